@@ -1,0 +1,77 @@
+//! The capability table: the architectures on which each assembler accepts each feature.
+//!
+//! Support follows the assembler, whatever the version of the file it is given. Which opcodes and
+//! types a file can hold follows the file's version, and stands in the op table of Tile IR.
+
+use crate::{Arch, ArchSet, CudaVersion};
+
+const NONE: ArchSet = ArchSet::empty();
+const ALL: ArchSet = ArchSet::all();
+const SM_107: ArchSet = ArchSet::SM_107;
+const FROM_100: ArchSet = ArchSet::SM_100
+    .union(ArchSet::SM_103)
+    .union(SM_107)
+    .union(ArchSet::SM_110)
+    .union(ArchSet::SM_120)
+    .union(ArchSet::SM_121);
+const FROM_90: ArchSet = FROM_100.union(ArchSet::SM_90);
+const FROM_89: ArchSet = FROM_90.union(ArchSet::SM_89);
+const NOT_107: ArchSet = ALL.difference(SM_107);
+const NOT_90_107: ArchSet = NOT_107.difference(ArchSet::SM_90);
+
+macro_rules! capabilities {
+    ($($(#[$doc:meta])* $name:ident $columns:tt)*) => {
+        /// Something that only some assemblers or architectures accept.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        pub enum Feature {
+            $($(#[$doc])* $name,)*
+        }
+
+        impl Feature {
+            /// Every feature, in the table's order.
+            pub const ALL: &[Feature] = &[$(Feature::$name),*];
+
+            fn columns(self) -> [ArchSet; CudaVersion::ASSEMBLERS.len()] {
+                match self {
+                    $(Feature::$name => $columns,)*
+                }
+            }
+        }
+    };
+}
+
+capabilities! {
+    //                 13.2        13.3      13.4      13.5
+    /// Compiling any kernel. This row bounds every other.
+    Kernel            [NOT_90_107, NOT_107,  ALL,      ALL]
+    /// The types f8E4M3FN and f8E5M2.
+    Fp8               [FROM_100,   FROM_90,  FROM_90,  FROM_89]
+    /// The type f8E8M0FNU.
+    Fp8E8M0           [FROM_100,   FROM_100, FROM_100, FROM_100]
+    /// The type f4E2M1FN.
+    Fp4               [NONE,       FROM_100, FROM_100, FROM_100]
+    /// The type f8E5M3FNU.
+    Fp8E5M3           [NONE,       NONE,     SM_107,   SM_107]
+    /// A cluster of more than one thread block.
+    Clusters          [FROM_100,   ALL,      ALL,      ALL]
+    /// The hint for the number of worker warps.
+    WorkerWarps       [NONE,       ALL,      ALL,      ALL]
+    /// Hints that name no architecture.
+    DefaultHints      [NONE,       ALL,      ALL,      ALL]
+    /// `return` inside `loop`.
+    ReturnInLoop      [NONE,       NONE,     ALL,      ALL]
+}
+
+impl Feature {
+    /// The architectures on which `assembler` accepts this feature.
+    pub fn archs(self, assembler: CudaVersion) -> ArchSet {
+        let column = CudaVersion::ASSEMBLERS.iter().rposition(|known| *known <= assembler);
+        column.map_or(NONE, |column| self.columns()[column] & Feature::Kernel.columns()[column])
+    }
+
+    /// The oldest assembler that accepts this feature on `arch`.
+    pub fn first_assembler(self, arch: Arch) -> Option<CudaVersion> {
+        CudaVersion::ASSEMBLERS.iter().copied().find(|assembler| self.archs(*assembler).has(arch))
+    }
+}
