@@ -1,0 +1,57 @@
+//! Points in a stream's work, and the time between them.
+
+use std::time::Duration;
+
+use crate::ffi::RawEvent;
+use crate::{Context, Error, Stream};
+
+/// A mark that the GPU stamps with the time when a stream reaches it.
+#[derive(Debug)]
+pub struct Event {
+    context: Context,
+    raw: RawEvent,
+}
+
+impl Event {
+    /// Makes an event that is not yet in any stream.
+    pub fn new(context: &Context) -> Result<Event, Error> {
+        let mut raw = RawEvent::NULL;
+        // SAFETY: the pointer is to a local, which is written before the call returns.
+        context.enter(|api| unsafe { api.cuEventCreate(&mut raw, 0) })?;
+        Ok(Event { context: context.clone(), raw })
+    }
+
+    /// Puts the mark after the work queued so far on `stream`, in place of any earlier one.
+    pub fn record(&self, stream: &Stream) -> Result<(), Error> {
+        stream.context().require_same(&self.context, "event")?;
+        // SAFETY: both handles are alive, and of one context.
+        stream.enter(|api, stream| unsafe { api.cuEventRecord(self.raw, stream) })
+    }
+
+    /// Waits until the stream reaches the mark.
+    pub fn synchronize(&self) -> Result<(), Error> {
+        // SAFETY: `self` keeps the event alive.
+        self.context.enter(|api| unsafe { api.cuEventSynchronize(self.raw) })
+    }
+
+    /// Waits for both marks, which must have been recorded, and gives the GPU's time from `earlier`
+    /// to this one. It is zero if `earlier` came later.
+    pub fn elapsed_since(&self, earlier: &Event) -> Result<Duration, Error> {
+        self.context.require_same(&earlier.context, "event")?;
+        earlier.synchronize()?;
+        self.synchronize()?;
+        let mut milliseconds = 0.0;
+        // SAFETY: both events are alive, and the pointer is to a local.
+        self.context.enter(|api| unsafe {
+            api.cuEventElapsedTime_v2(&mut milliseconds, earlier.raw, self.raw)
+        })?;
+        Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
+    }
+}
+
+impl Drop for Event {
+    fn drop(&mut self) {
+        // SAFETY: this is the handle's only owner, and the driver itself keeps a pending event.
+        let _ = self.context.enter(|api| unsafe { api.cuEventDestroy_v2(self.raw) });
+    }
+}

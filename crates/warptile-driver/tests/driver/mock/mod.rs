@@ -1,0 +1,89 @@
+//! Gives each test a copy of the mock driver, and so a state of its own.
+
+mod build;
+
+use std::ffi::{CString, c_char};
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use libloading::{Library, Symbol};
+use tempfile::TempDir;
+use warptile_driver::{Context, Driver, Error, Function, Module, Stream};
+
+pub struct Mock {
+    library: Library,
+    path: PathBuf,
+    _folder: TempDir,
+}
+
+impl Mock {
+    pub fn new() -> Mock {
+        static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| build::library(&[]));
+        Mock::open(&LIBRARY)
+    }
+
+    /// A driver with no `cuStreamSynchronize` and no `cuEventElapsedTime_v2`.
+    pub fn incomplete() -> Mock {
+        Mock::open(&build::library(&["--cfg=incomplete"]))
+    }
+
+    fn open(bytes: &[u8]) -> Mock {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        let path = folder.path().join(libloading::library_filename("pilote simulé"));
+        std::fs::write(&path, bytes).unwrap();
+        // SAFETY: the mock has no initialisers of its own.
+        Mock { library: unsafe { Library::new(&path) }.unwrap(), path, _folder: folder }
+    }
+
+    pub fn load(&self) -> Result<Driver, Error> {
+        // SAFETY: the mock follows `cuda.h`.
+        unsafe { Driver::load_from(&self.path) }
+    }
+
+    /// A stream on GPU `ordinal`. Only GPU 0 has memory pools.
+    pub fn stream(&self, ordinal: usize) -> Stream {
+        Stream::new(&Context::primary(&self.load().unwrap(), ordinal).unwrap()).unwrap()
+    }
+
+    /// Makes `call` return `status` from now on; `*` is every call.
+    pub fn fail(&self, call: &str, status: u32) {
+        let call = CString::new(call).unwrap();
+        self.control::<extern "C" fn(*const c_char, u32)>("mock_fail")(call.as_ptr(), status);
+    }
+
+    pub fn hide_devices(&self) {
+        self.control::<extern "C" fn()>("mock_hide_devices")();
+    }
+
+    pub fn live_handles(&self) -> usize {
+        self.control::<extern "C" fn() -> usize>("mock_live_handles")()
+    }
+
+    /// Sets this thread's current context, as another library would, and returns the last one.
+    pub fn swap_current(&self, context: usize) -> usize {
+        self.control::<extern "C" fn(usize) -> usize>("mock_swap_current")(context)
+    }
+
+    /// What the GPU has done since the last call.
+    pub fn log(&self) -> Vec<String> {
+        let take = self.control::<extern "C" fn(*mut u8, usize) -> usize>("mock_take_log");
+        let mut text = vec![0; 1 << 16];
+        let length = take(text.as_mut_ptr(), text.len());
+        str::from_utf8(&text[..length]).unwrap().lines().map(String::from).collect()
+    }
+
+    fn control<T>(&self, name: &str) -> Symbol<'_, T> {
+        // SAFETY: each caller above gives the type that `cuda.rs` declares.
+        unsafe { self.library.get(name) }.unwrap()
+    }
+}
+
+pub fn module(context: &Context) -> Module {
+    // SAFETY: the mock reads an image up to its NUL. This one is misaligned, and has none.
+    unsafe { Module::load(context, &b"-an image-"[1..9]) }.unwrap()
+}
+
+/// A kernel of `arity` parameters, which touches no memory.
+pub fn kernel(stream: &Stream, arity: usize) -> Function {
+    module(stream.context()).function(&format!("takes_{arity}")).unwrap()
+}
