@@ -47,12 +47,6 @@ capabilities! {
     Kernel            [NOT_90_107, NOT_107,  ALL,      ALL]
     /// The types f8E4M3FN and f8E5M2.
     Fp8               [FROM_100,   FROM_90,  FROM_90,  FROM_89]
-    /// The type f8E8M0FNU.
-    Fp8E8M0           [FROM_100,   FROM_100, FROM_100, FROM_100]
-    /// The type f4E2M1FN.
-    Fp4               [NONE,       FROM_100, FROM_100, FROM_100]
-    /// The type f8E5M3FNU.
-    Fp8E5M3           [NONE,       NONE,     SM_107,   SM_107]
     /// A cluster of more than one thread block.
     Clusters          [FROM_100,   ALL,      ALL,      ALL]
     /// The hint for the number of worker warps.

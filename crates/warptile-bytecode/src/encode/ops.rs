@@ -1,0 +1,153 @@
+//! Writing operations. The op table gives each one's fields in wire order.
+
+use warptile_tile_ir::{Block, Field, FieldInfo, Inst, Kernel, ResultCount, Value};
+
+use super::{Bytes, Encoder};
+
+impl Encoder<'_> {
+    pub(super) fn body(&mut self, kernel: &Kernel) -> Bytes {
+        let numbers = vec![0; kernel.value_count()];
+        let mut writer =
+            BodyWriter { encoder: self, kernel, out: Bytes::default(), numbers, next: 0 };
+        writer.block(kernel.body());
+        writer.out
+    }
+
+    /// A count, then the type of each value.
+    pub(super) fn value_types(
+        &mut self,
+        out: &mut Bytes,
+        kernel: &Kernel,
+        values: impl ExactSizeIterator<Item = Value>,
+    ) {
+        out.index(values.len());
+        values.for_each(|value| out.index(self.type_index(kernel.type_of(value))));
+    }
+}
+
+struct BodyWriter<'a, 'm> {
+    encoder: &'a mut Encoder<'m>,
+    kernel: &'a Kernel,
+    out: Bytes,
+    /// Each value's number on the wire. Numbering rewinds at the end of a block.
+    numbers: Vec<u32>,
+    next: u32,
+}
+
+/// A field's bit in its operation's flags, if it has one.
+fn flag(info: &FieldInfo, field: &Field) -> Option<bool> {
+    match field {
+        Field::Flag(on) => Some(*on),
+        _ => info.optional.then_some(!matches!(field, Field::Absent)),
+    }
+}
+
+impl BodyWriter<'_, '_> {
+    fn define(&mut self, value: Value) {
+        self.numbers[value.index()] = self.next;
+        self.next += 1;
+    }
+
+    fn operand(&mut self, value: Value) {
+        self.out.uint(self.numbers[value.index()].into());
+    }
+
+    fn block(&mut self, block: &Block) {
+        let first = self.next;
+        block.args.iter().for_each(|arg| self.define(*arg));
+        for inst in &block.ops {
+            inst.op.with_fields(|fields| self.op(inst, fields));
+            inst.results.iter().for_each(|result| self.define(result));
+        }
+        self.next = first;
+    }
+
+    fn op(&mut self, inst: &Inst, fields: &[(&FieldInfo, Field)]) {
+        let (op, version) = (inst.op.info(), self.encoder.version);
+        let encoder = &mut *self.encoder;
+        encoder.span = inst.span;
+        encoder.debug.op(encoder.module, inst.span, &mut encoder.strings);
+        if op.since > version {
+            encoder.too_new(format!("cuda_tile.{}", op.name), op.since);
+        }
+        self.out.uint(op.opcode.into());
+        if op.results == ResultCount::Counted {
+            self.out.index(inst.results.iter().len());
+        }
+        for result in inst.results.iter() {
+            self.out.index(encoder.type_index(self.kernel.type_of(result)));
+        }
+
+        let (mut flags, mut flag_count, mut operands, mut regions) = (0, 0, 0, 0);
+        for (info, field) in fields {
+            if info.since > version {
+                if !field.is_default() {
+                    encoder
+                        .too_new(format!("cuda_tile.{} with `{}`", op.name, info.name), info.since);
+                }
+            } else if let Some(on) = flag(info, field) {
+                flags |= u64::from(on) << flag_count;
+                flag_count += 1;
+            }
+            match field {
+                Field::Value(_) => operands += 1,
+                Field::Values(values) => operands += values.len(),
+                Field::Region(_) => regions += 1,
+                _ => {}
+            }
+        }
+        if flag_count > 0 {
+            self.out.uint(flags);
+        }
+
+        // Each count goes just before the first of what it counts.
+        let (mut operands, mut regions) = (op.joint_operands.then_some(operands), Some(regions));
+        for (_, field) in fields.iter().filter(|(info, _)| info.since <= version) {
+            let count = match field {
+                Field::Values(values) if !op.joint_operands => Some(values.len()),
+                Field::Value(_) | Field::Values(_) => operands.take(),
+                Field::Region(_) => regions.take(),
+                _ => None,
+            };
+            if let Some(count) = count {
+                self.out.index(count);
+            }
+            self.field(inst, *field);
+        }
+    }
+
+    fn field(&mut self, inst: &Inst, field: Field) {
+        let (encoder, out) = (&mut *self.encoder, &mut self.out);
+        match field {
+            Field::Absent | Field::Flag(_) => {}
+            Field::Enum { code, .. } => out.byte(code),
+            Field::Int(int) => out.index(int),
+            Field::Ints(ints) => out.list(4, ints.iter().map(|int| *int as u64)),
+            Field::Bools(bools) => out.list(1, bools.iter().map(|on| u64::from(*on))),
+            Field::Text(text) => encoder.string(out, text),
+            Field::Elements(elements) => {
+                let ty = encoder.module.ty(self.kernel.type_of(inst.results.at(0)));
+                match ty.as_tile().and_then(|tile| tile.scalar()) {
+                    Some(scalar) => encoder.elements(out, scalar, elements),
+                    None => encoder.unknown(ty),
+                }
+            }
+            Field::Literals(literals) => {
+                out.index(literals.len());
+                literals.iter().for_each(|literal| encoder.literal(out, *literal));
+            }
+            Field::Predicate(predicate) => encoder.predicate(out, predicate),
+            Field::Hints(groups) => encoder.hints(out, groups),
+            Field::Value(value) => self.operand(value),
+            Field::Values(values) => values.iter().for_each(|value| self.operand(*value)),
+            Field::Region(block) => {
+                let block_count = 1;
+                out.index(block_count);
+                encoder.value_types(out, self.kernel, block.args.iter().copied());
+                out.index(block.ops.len());
+                self.block(block);
+            }
+            other => encoder.unknown(other),
+        }
+    }
+}

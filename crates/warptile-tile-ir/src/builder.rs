@@ -1,0 +1,120 @@
+//! Building a module.
+
+use std::mem;
+
+use warptile_target::{Diagnostics, Span};
+
+use crate::{
+    Block, Hints, Inst, Kernel, Module, Op, Results, SpanId, Type, TypeId, Value, VerifyError,
+    verify,
+};
+
+/// Builds a [`Module`], one kernel after another.
+///
+/// Operations go to the end of the current block. Nothing is checked until [`finish`](Self::finish).
+/// Ids belong to the builder that made them, and values to their kernel: looking up a foreign one
+/// may panic.
+#[derive(Debug)]
+pub struct Builder {
+    module: Module,
+    /// Its `body` is the current block.
+    kernel: Kernel,
+    /// The blocks around the current one, outermost first.
+    outer: Vec<Block>,
+    span: Option<SpanId>,
+}
+
+fn empty_kernel(name: String) -> Kernel {
+    Kernel { name, hints: [].into(), span: None, body: Block::default(), value_types: Vec::new() }
+}
+
+impl Builder {
+    /// Starts a module whose first kernel is called `name`.
+    pub fn new(name: impl Into<String>) -> Builder {
+        let kernel = empty_kernel(name.into());
+        Builder { module: Module::default(), kernel, outer: Vec::new(), span: None }
+    }
+
+    /// Ends the current kernel and starts one called `name`.
+    pub fn next_kernel(&mut self, name: impl Into<String>) {
+        let mut done = mem::replace(&mut self.kernel, empty_kernel(name.into()));
+        // If a block was left open, the body around it lacks its terminator and is refused.
+        if let Some(body) = self.outer.drain(..).next() {
+            done.body = body;
+        }
+        self.module.kernels.push(done);
+    }
+
+    /// Sets the current kernel's hints, and the place of its definition.
+    pub fn describe_kernel(&mut self, hints: Hints, span: Option<SpanId>) {
+        (self.kernel.hints, self.kernel.span) = (hints, span);
+    }
+
+    /// The id of `ty`.
+    pub fn intern(&mut self, ty: Type) -> TypeId {
+        TypeId::new(self.module.types.insert_full(ty).0)
+    }
+
+    /// The id of `span`.
+    pub fn intern_span(&mut self, span: Span) -> SpanId {
+        SpanId::new(self.module.spans.insert_full(span).0)
+    }
+
+    /// Sets the source location of the operations that follow.
+    pub fn set_span(&mut self, span: Option<SpanId>) {
+        self.span = span;
+    }
+
+    /// The type behind `id`.
+    pub fn ty(&self, id: TypeId) -> &Type {
+        self.module.ty(id)
+    }
+
+    /// The type of `value`.
+    pub fn type_of(&self, value: Value) -> TypeId {
+        self.kernel.type_of(value)
+    }
+
+    /// A new value that nothing defines yet, for the arguments of a [`Block`].
+    pub fn value(&mut self, ty: TypeId) -> Value {
+        self.kernel.value_types.push(ty);
+        Value::new(self.kernel.value_types.len() - 1)
+    }
+
+    /// Adds an argument to the current block. In a kernel's body, that is a parameter.
+    pub fn arg(&mut self, ty: TypeId) -> Value {
+        let value = self.value(ty);
+        self.kernel.body.args.push(value);
+        value
+    }
+
+    /// Appends `op`, with results of the given types.
+    pub fn push(&mut self, op: Op, result_types: &[TypeId]) -> Results {
+        let results = Results::new(Value::new(self.kernel.value_count()), result_types.len());
+        self.kernel.value_types.extend(result_types);
+        self.kernel.body.ops.push(Inst { op, results, span: self.span });
+        results
+    }
+
+    /// Moves operations from a closed block to the end of the current one.
+    pub fn splice(&mut self, ops: impl IntoIterator<Item = Inst>) {
+        self.kernel.body.ops.extend(ops);
+    }
+
+    /// Makes `block` current, until [`close`](Self::close).
+    pub fn open(&mut self, block: Block) {
+        self.outer.push(mem::replace(&mut self.kernel.body, block));
+    }
+
+    /// Hands back the current block, for an operation's region, and returns to the one around it.
+    pub fn close(&mut self) -> Block {
+        mem::replace(&mut self.kernel.body, self.outer.pop().unwrap_or_default())
+    }
+
+    /// Verifies the module, and reports every fault in it.
+    pub fn finish(mut self) -> Result<Module, Diagnostics<VerifyError>> {
+        self.next_kernel("");
+        Diagnostics::check(verify::module(&self.module))?;
+        Ok(self.module)
+    }
+}

@@ -1,0 +1,324 @@
+//! The verifier: scopes, terminators and nesting here, and type rules in the submodules.
+
+mod control;
+mod elementwise;
+mod memory;
+mod shapes;
+mod types;
+
+use warptile_target::Located;
+
+use crate::ops::Typing;
+use crate::{
+    Block, Effect, Field, HintError, HintGroup, Inst, Interner, Kernel, Module, Op, ResultCount,
+    ScalarType, ShapeError, SpanId, TileType, Type, Value,
+};
+
+/// How deeply regions may nest.
+pub const MAX_NESTING: usize = 256;
+
+/// An operation or a kernel that breaks a rule of Tile IR.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[error("cuda_tile.{op}: {fault}")]
+#[diagnostic(forward(fault))]
+#[non_exhaustive]
+pub struct VerifyError {
+    /// The operation's name, or `entry` for the kernel itself.
+    pub op: &'static str,
+    /// The rule that it breaks.
+    pub fault: Fault,
+}
+
+/// A broken rule of Tile IR.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what its fields are")]
+pub enum Fault {
+    /// The operands or results have the wrong types.
+    #[error("needs {needs}, but has {found}")]
+    Types { needs: &'static str, found: String },
+
+    /// An option has a value that the operation does not take.
+    #[error("`{field}` must be {allowed}")]
+    Option { field: &'static str, allowed: String },
+
+    /// A type that cannot exist.
+    #[error("{ty} is not a type: it needs {needs}")]
+    MalformedType { ty: String, needs: &'static str },
+
+    /// A shape that no tile can have.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Shape(#[from] ShapeError),
+
+    /// A hint out of range.
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Hint(#[from] HintError),
+
+    /// An operand that is not defined before its use.
+    #[error("uses a value that is not in scope")]
+    #[diagnostic(help("a value leaves its region only through `yield`, `break` or `continue`"))]
+    OutOfScope,
+
+    /// A value with two definitions, or with ids from another builder.
+    #[error("defines a value twice, or uses an id from another builder")]
+    ForeignId,
+
+    /// A terminator that is missing, early or in the wrong region.
+    #[error("{0}")]
+    Terminator(&'static str),
+
+    /// An effect where only computation may happen.
+    #[error("cannot be in the body of a reduction or a scan, which must have no effects")]
+    #[diagnostic(help("move loads, stores, assertions and checked divisions out of the body"))]
+    Impure,
+
+    /// Regions nested past [`MAX_NESTING`].
+    #[error("regions nest more than {MAX_NESTING} deep")]
+    #[diagnostic(help("flatten the control flow, or use `select`"))]
+    TooDeep,
+
+    /// A kernel name that the assembler does not take.
+    #[error("`{}` cannot name a kernel", .0.escape_debug())]
+    #[diagnostic(help(
+        "give each kernel its own name: an ASCII letter or `_`, then letters, digits, `_` or `$`"
+    ))]
+    Name(String),
+}
+
+type Verdict = Result<(), Fault>;
+
+pub(crate) fn module(module: &Module) -> Vec<Located<VerifyError>> {
+    let mut found = Vec::new();
+    let mut names = Interner::default();
+    for kernel in &module.kernels {
+        let states = vec![State::Undefined; kernel.value_count()];
+        let mut verifier =
+            Verifier { module, kernel, states, around: Vec::new(), found: &mut found };
+        let header = verifier.header(names.insert(kernel.name()));
+        verifier.report("entry", header, kernel.span);
+        verifier.block(&kernel.body, "entry", kernel.span);
+    }
+    found
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Undefined,
+    InScope,
+    /// In scope, but with a type that was already reported, so its users are not checked.
+    Faulty,
+    Expired,
+}
+
+struct Verifier<'a> {
+    module: &'a Module,
+    kernel: &'a Kernel,
+    states: Vec<State>,
+    /// The operations whose regions hold the current block, outermost first.
+    around: Vec<&'a Inst>,
+    found: &'a mut Vec<Located<VerifyError>>,
+}
+
+fn hints(groups: &[HintGroup]) -> Verdict {
+    Ok(groups.iter().flat_map(|group| &group.hints).try_for_each(|hint| hint.check())?)
+}
+
+impl<'a> Verifier<'a> {
+    fn report(&mut self, op: &'static str, verdict: Verdict, span: Option<SpanId>) {
+        if let Err(fault) = verdict {
+            self.found.push(Located::new(VerifyError { op, fault }, self.module.locate(span)));
+        }
+    }
+
+    fn try_type(&self, value: Value) -> Option<&'a Type> {
+        self.module.types.get_index(self.kernel.value_types.get(value.index())?.index())
+    }
+
+    fn header(&self, name_is_new: bool) -> Verdict {
+        let name = self.kernel.name();
+        let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
+        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c));
+        if !(starts_well && is_plain && name_is_new) || name == "_" {
+            return Err(Fault::Name(name.to_owned()));
+        }
+        for ty in self.kernel.body.args.iter().filter_map(|param| self.try_type(*param)) {
+            if !ty.as_tile().is_some_and(|tile| tile.shape.is_empty()) {
+                return Err(Fault::Types { needs: "scalar parameters", found: ty.to_string() });
+            }
+        }
+        hints(&self.kernel.hints)
+    }
+
+    fn define(&mut self, value: Value) -> Verdict {
+        let ty = self.try_type(value);
+        let Some(state @ State::Undefined) = self.states.get_mut(value.index()) else {
+            return Err(Fault::ForeignId);
+        };
+        let verdict = ty.map_or(Err(Fault::ForeignId), types::check);
+        *state = if verdict.is_ok() { State::InScope } else { State::Faulty };
+        verdict
+    }
+
+    fn block(&mut self, block: &'a Block, owner: &'static str, span: Option<SpanId>) {
+        for arg in &block.args {
+            let verdict = self.define(*arg);
+            self.report(owner, verdict, span);
+        }
+        for (place, inst) in block.ops.iter().enumerate() {
+            self.inst(inst);
+            let is_last = place + 1 == block.ops.len();
+            if inst.op.info().effect == Effect::Terminator && !is_last {
+                let early = Fault::Terminator("must be the last operation of its block");
+                self.report(inst.op.info().name, Err(early), inst.span);
+            }
+        }
+        if block.ops.last().is_none_or(|last| last.op.info().effect != Effect::Terminator) {
+            self.report(owner, Err(Fault::Terminator("has a block with no terminator")), span);
+        }
+        let results = block.ops.iter().flat_map(|inst| inst.results.iter());
+        for value in block.args.iter().copied().chain(results) {
+            if let Some(state) = self.states.get_mut(value.index()) {
+                *state = State::Expired;
+            }
+        }
+    }
+
+    fn inst(&mut self, inst: &'a Inst) {
+        let name = inst.op.info().name;
+        let (mut verdict, mut typed) = (Ok(()), true);
+        inst.op.for_each_operand(|operand| match self.states.get(operand.index()) {
+            Some(State::InScope) => {}
+            Some(State::Faulty) => typed = false,
+            _ => verdict = Err(Fault::OutOfScope),
+        });
+        inst.op.for_each_region(|region| {
+            typed &= region.args.iter().all(|arg| self.try_type(*arg).is_some());
+            if self.around.len() == MAX_NESTING {
+                verdict = Err(Fault::TooDeep);
+                return;
+            }
+            self.around.push(inst);
+            self.block(region, name, inst.span);
+            self.around.pop();
+        });
+        for result in inst.results.iter() {
+            verdict = verdict.and(self.define(result));
+        }
+        if inst.span.is_some() && self.module.locate(inst.span).is_none() {
+            verdict = Err(Fault::ForeignId);
+        }
+        if typed && verdict.is_ok() {
+            verdict = Site { verifier: self, inst }.check();
+        }
+        self.report(name, verdict, inst.span);
+    }
+}
+
+/// One operation whose operands, results and region arguments all have types.
+#[derive(Clone, Copy)]
+struct Site<'a> {
+    verifier: &'a Verifier<'a>,
+    inst: &'a Inst,
+}
+
+impl<'a> Site<'a> {
+    fn check(self) -> Verdict {
+        let (op, info) = (&self.inst.op, self.inst.op.info());
+        let count = self.inst.results.iter().len();
+        let right_count = match (info.results, info.effect) {
+            (ResultCount::Fixed(fixed), _) => count == fixed,
+            (ResultCount::Counted, effect) => effect != Effect::Terminator || count == 0,
+        };
+        self.need(right_count, "another number of results")?;
+        let is_combiner = |inst: &&Inst| matches!(inst.op, Op::Reduce { .. } | Op::Scan { .. });
+        if info.effect == Effect::Observable && self.verifier.around.iter().any(is_combiner) {
+            return Err(Fault::Impure);
+        }
+        op.with_fields(|fields| {
+            fields.iter().try_for_each(|(_, field)| match field {
+                Field::Hints(groups) => hints(groups),
+                _ => Ok(()),
+            })
+        })?;
+        match info.typing {
+            Typing::Floats | Typing::Ints => self.arithmetic(),
+            // Each family passes over the operations of the others.
+            Typing::Own => {
+                self.conversion().and(self.shaping()).and(self.control()).and(self.memory())
+            }
+        }
+    }
+
+    /// The type of `value`, or a token for one whose foreign id is reported elsewhere.
+    fn ty(self, value: Value) -> &'a Type {
+        self.verifier.try_type(value).unwrap_or(&Type::Token)
+    }
+
+    fn types(self, values: &'a [Value]) -> impl ExactSizeIterator<Item = &'a Type> + Clone {
+        values.iter().map(move |value| self.ty(*value))
+    }
+
+    fn result_types(self) -> impl ExactSizeIterator<Item = &'a Type> + Clone {
+        self.inst.results.iter().map(move |value| self.ty(value))
+    }
+
+    fn result(self) -> Result<Value, Fault> {
+        self.need(self.inst.results.iter().len() == 1, "one result")?;
+        Ok(self.inst.results.at(0))
+    }
+
+    fn tile(self, value: Value) -> Result<&'a TileType, Fault> {
+        self.ty(value).as_tile().ok_or_else(|| self.mismatch("tiles"))
+    }
+
+    /// The element type and shape of a tile of numbers.
+    fn numbers(self, value: Value) -> Result<(ScalarType, &'a [usize]), Fault> {
+        let tile = self.tile(value)?;
+        Ok((tile.scalar().ok_or_else(|| self.mismatch("numbers, not pointers"))?, &tile.shape))
+    }
+
+    /// Checks that `values` are scalars of one integer type.
+    fn integer_scalars(self, values: impl IntoIterator<Item = Value>) -> Verdict {
+        let mut first = None;
+        values.into_iter().try_for_each(|value| {
+            let (ty, shape) = self.numbers(value)?;
+            let fits = !ty.is_float() && shape.is_empty() && *first.get_or_insert(ty) == ty;
+            self.need(fits, "scalars of one integer type as its indices, sizes or bounds")
+        })
+    }
+
+    fn need(self, holds: bool, needs: &'static str) -> Verdict {
+        if holds { Ok(()) } else { Err(self.mismatch(needs)) }
+    }
+
+    #[cold]
+    fn mismatch(self, needs: &'static str) -> Fault {
+        let mut operands = Vec::new();
+        self.inst.op.for_each_operand(|operand| operands.push(self.ty(operand).to_string()));
+        let results: Vec<String> = self.result_types().map(Type::to_string).collect();
+        Fault::Types {
+            needs,
+            found: format!("({}) -> ({})", operands.join(", "), results.join(", ")),
+        }
+    }
+}
+
+fn option(holds: bool, field: &'static str, allowed: &str) -> Verdict {
+    if holds { Ok(()) } else { Err(Fault::Option { field, allowed: allowed.to_owned() }) }
+}
+
+fn one_of<T: PartialEq + ToString>(field: &'static str, value: T, allowed: &[T]) -> Verdict {
+    if allowed.contains(&value) {
+        return Ok(());
+    }
+    let names: Vec<String> = allowed.iter().map(T::to_string).collect();
+    Err(Fault::Option { field, allowed: names.join(" or ") })
+}
+
+fn is_permutation(axes: &[usize], rank: usize) -> bool {
+    let mut sorted = axes.to_vec();
+    sorted.sort_unstable();
+    sorted.into_iter().eq(0..rank)
+}
