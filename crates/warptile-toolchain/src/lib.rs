@@ -1,0 +1,38 @@
+//! Finds, installs and runs `tileiras`, NVIDIA's assembler for Tile IR.
+//!
+//! [`Assembler::find`] picks one for an architecture, and [`Assembler::assemble`] turns bytecode
+//! into a cubin. Neither needs a GPU. Nothing is downloaded unless [`install`] is called.
+//!
+//! ```
+//! use warptile_target::Arch;
+//! use warptile_toolchain::{Assembler, Options};
+//!
+//! # let bytecode = include_bytes!("../tests/data/blend_dbg.v13_2.tilebc");
+//! match Assembler::find(Some(Arch::SM_90)) {
+//!     Ok(assembler) => {
+//!         let cubin = assembler.assemble(bytecode, Arch::SM_90, &Options::default())?;
+//!         assert!(cubin.starts_with(b"\x7fELF"));
+//!     }
+//!     Err(error) if error.is_unusable() => println!("nothing to assemble with: {error}"),
+//!     Err(error) => return Err(error),
+//! }
+//! # Ok::<(), warptile_toolchain::Error>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod assemble;
+mod assembler;
+mod cache;
+mod error;
+mod failure;
+mod install;
+mod process;
+mod search;
+
+pub use assemble::Options;
+pub use assembler::Assembler;
+pub use cache::cache_dir;
+pub use error::Error;
+pub use failure::Failure;
+pub use install::{RECOMMENDED, install, installed};

@@ -1,0 +1,97 @@
+//! Choosing among the assemblers on this machine.
+
+use std::collections::HashSet;
+use std::env;
+use std::path::PathBuf;
+
+use warptile_target::{Arch, BytecodeVersion, Refusal, TileTarget};
+
+use crate::assembler::executable;
+use crate::cache::path_variable;
+use crate::install::cached_executables;
+use crate::{Assembler, Error, RECOMMENDED};
+
+/// The variable that names the one assembler to use.
+pub(crate) const OVERRIDE: &str = "CUTILE_TILEIRAS_PATH";
+
+const ROOT_VARIABLES: [&str; 3] = ["CUDA_ROOT", "CUDA_HOME", "CUDA_PATH"];
+const USUAL_ROOTS: [&str; 2] = ["/usr/local/cuda", "/opt/cuda"];
+
+impl Assembler {
+    /// The first assembler of [`Assembler::search`] that knows `arch`. With `None`, the first that
+    /// reads warptile's bytecode.
+    pub fn find(arch: Option<Arch>) -> Result<Assembler, Error> {
+        if let Some(arch) = arch
+            && let Err(refusal @ Refusal::UnknownArch { .. }) = TileTarget::new(arch, RECOMMENDED)
+        {
+            return Err(Error::Refused(refusal));
+        }
+        if let Some(path) = path_variable(OVERRIDE) {
+            let chosen = Assembler::at(path).and_then(|only| only.check(arch).map(|()| only));
+            return chosen.map_err(overridden);
+        }
+        let (mut too_old, mut skipped) = (Vec::new(), Vec::new());
+        for found in Assembler::search() {
+            match found {
+                Ok(assembler) => match assembler.check(arch) {
+                    Ok(()) => return Ok(assembler),
+                    Err(error) => too_old.push((assembler.version(), error)),
+                },
+                // Not the candidate's fault, so the next would fare no better.
+                Err(error @ Error::Io { .. }) => return Err(error),
+                Err(error) => skipped.push(error),
+            }
+        }
+        let newest = too_old.into_iter().max_by_key(|(version, _)| *version);
+        Err(newest.map_or(Error::NotFound { skipped }, |(_, error)| error))
+    }
+
+    /// Every assembler on this machine, or why it does not work, in order of preference. Each is
+    /// run only when the iterator reaches it.
+    ///
+    /// If `CUTILE_TILEIRAS_PATH` is set, that file is the only one. Otherwise the order is:
+    ///
+    /// 1. warptile's cache: the [`RECOMMENDED`] release, then the others from the newest;
+    /// 2. the folders of `PATH`;
+    /// 3. `bin` under `CUDA_ROOT`, `CUDA_HOME`, `CUDA_PATH`, `/usr/local/cuda` and `/opt/cuda`.
+    pub fn search() -> impl Iterator<Item = Result<Assembler, Error>> {
+        let only = path_variable(OVERRIDE);
+        let others = if only.is_some() { Vec::new() } else { candidates() };
+        let only = only.into_iter().map(|path| Assembler::at(path).map_err(overridden));
+        only.chain(others.into_iter().map(Assembler::at))
+    }
+
+    fn check(&self, arch: Option<Arch>) -> Result<(), Error> {
+        let (path, version) = (self.path().to_owned(), self.version());
+        match arch.map(|arch| self.target(arch)) {
+            Some(Err(refusal)) => Err(Error::TooOld { path, refusal }),
+            _ if BytecodeVersion::newest_for(version).is_none() => {
+                Err(Error::Obsolete { path, version })
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn overridden(cause: Error) -> Error {
+    match cause {
+        Error::Io { .. } => cause,
+        _ => Error::Overridden { cause: Box::new(cause) },
+    }
+}
+
+/// The files that might be assemblers, each once.
+fn candidates() -> Vec<PathBuf> {
+    let path = env::var_os("PATH").unwrap_or_default();
+    let roots = ROOT_VARIABLES.into_iter().filter_map(path_variable);
+    let roots = roots.chain(USUAL_ROOTS.map(PathBuf::from));
+    let folders = env::split_paths(&path)
+        .filter(|folder| !folder.as_os_str().is_empty())
+        .chain(roots.map(|root| root.join("bin")));
+    let mut seen = HashSet::new();
+    cached_executables()
+        .into_iter()
+        .chain(folders.map(|folder| executable(&folder, "tileiras")))
+        .filter(|file| file.canonicalize().is_ok_and(|real| real.is_file() && seen.insert(real)))
+        .collect()
+}

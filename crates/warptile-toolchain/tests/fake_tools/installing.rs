@@ -1,0 +1,98 @@
+use std::fs;
+
+use warptile_target::CudaVersion;
+use warptile_toolchain::{Assembler, Error, cache_dir, install, installed};
+
+use crate::machine::{Machine, help, names};
+
+const VERSION: CudaVersion = CudaVersion::V13_3;
+
+/// A pip that logs its arguments, unpacks an assembler of `release`, and then runs `then`.
+fn pip(machine: &Machine, release: &str, then: &str) {
+    machine.assembler("wheels/nvidia/cu13", release, "");
+    let unpack = r#"echo "$@" >>"$MACHINE/calls"
+        while [ "$1" != --target ]; do shift; done
+        cp -R "$MACHINE/wheels" "$2""#;
+    machine.script("bin/python3", &format!("{unpack}\n{then}"));
+}
+
+fn toolchains(machine: &Machine) -> Vec<String> {
+    names(&machine.path("cache/toolchains"))
+}
+
+tests![
+    pinned_wheels_are_fetched_once,
+    concurrent_installs_share_one_fetch,
+    a_failed_fetch_leaves_nothing_and_keeps_its_words,
+    packages_of_another_release_are_not_kept,
+    a_damaged_or_interrupted_install_is_replaced,
+    what_is_missing_is_named,
+    the_cache_defaults_to_the_platforms,
+];
+
+fn pinned_wheels_are_fetched_once(machine: &Machine) {
+    pip(machine, "13.3", "");
+    assert_eq!((installed(), Assembler::installed(VERSION)), (vec![], None));
+    assert!(!machine.path("cache").exists() && !machine.path("calls").exists());
+
+    let assembler = install(VERSION).unwrap();
+    assert_eq!(install(VERSION).unwrap(), assembler);
+    assert_eq!(Assembler::find(None).unwrap(), assembler);
+    assert_eq!(installed(), [assembler]);
+    assert_eq!(toolchains(machine), ["13.3.36", "13.3.36.lock"]);
+    let calls = machine.read("calls");
+    let pins = " nvidia-cuda-tileiras==13.3.36 nvidia-cuda-nvcc==13.3.73 nvidia-nvvm==13.3.73\n";
+    assert!(calls.starts_with("-m pip install") && calls.contains(" --no-deps "), "{calls}");
+    assert!(calls.ends_with(pins) && calls.lines().count() == 1, "{calls}");
+}
+
+fn concurrent_installs_share_one_fetch(machine: &Machine) {
+    pip(machine, "13.3", "sleep 1");
+    let threads = [(); 8].map(|()| std::thread::spawn(|| install(VERSION)));
+    for result in threads.map(|thread| thread.join().unwrap()) {
+        assert_eq!(Some(result.unwrap()), Assembler::installed(VERSION));
+    }
+    assert_eq!(machine.read("calls").lines().count(), 1);
+}
+
+fn a_failed_fetch_leaves_nothing_and_keeps_its_words(machine: &Machine) {
+    pip(machine, "13.3", "echo no route to the index >&2; exit 1");
+    let error = install(VERSION).unwrap_err();
+    assert_eq!(error.to_string(), "pip could not install tileiras 13.3\nno route to the index");
+    assert_eq!(toolchains(machine), ["13.3.36.lock"]);
+}
+
+fn packages_of_another_release_are_not_kept(machine: &Machine) {
+    pip(machine, "13.2", "");
+    assert!(install(VERSION).unwrap_err().to_string().ends_with("release 13.2, not 13.3"));
+    assert_eq!(toolchains(machine), ["13.3.36.lock"]);
+}
+
+fn a_damaged_or_interrupted_install_is_replaced(machine: &Machine) {
+    pip(machine, "13.3", "");
+    let ptxas = install(VERSION).unwrap().tool("ptxas").unwrap();
+    fs::remove_file(&ptxas).unwrap();
+    machine.script("cache/toolchains/13.3.36.partial/old/half", "");
+    assert_eq!(Assembler::installed(VERSION), None);
+    assert_eq!(install(VERSION).unwrap().tool("ptxas"), Some(ptxas));
+    assert_eq!(toolchains(machine), ["13.3.36", "13.3.36.lock"]);
+}
+
+fn what_is_missing_is_named(machine: &Machine) {
+    let error = install(CudaVersion::new(12, 9)).unwrap_err();
+    assert_eq!(help(&error), "choose one of 13.2, 13.3, 13.4, 13.5; 13.4 is recommended");
+    let error = install(VERSION).unwrap_err();
+    assert!(matches!(error, Error::NoPython { .. }) && help(&error).contains("Python 3"));
+
+    machine.set("WARPTILE_CACHE_DIR", machine.script("a file", ""));
+    let error = install(VERSION).unwrap_err();
+    assert!(matches!(error, Error::Io { .. }) && error.to_string().contains("a file"));
+}
+
+fn the_cache_defaults_to_the_platforms(machine: &Machine) {
+    machine.set("WARPTILE_CACHE_DIR", "");
+    machine.set("HOME", machine.path("home"));
+    machine.set("XDG_CACHE_HOME", "");
+    let folder = if cfg!(target_os = "macos") { "Library/Caches" } else { ".cache" };
+    assert_eq!(cache_dir().unwrap(), machine.path("home").join(folder).join("warptile"));
+}
