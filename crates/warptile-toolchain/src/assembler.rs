@@ -62,7 +62,7 @@ impl Assembler {
         &self.path
     }
 
-    /// Another tool of the same installation, such as `ptxas` or `tileirdisasm`, if it has that one.
+    /// Another tool of the same installation, such as `ptxas` or `tileirdisasm`, if it has it.
     pub fn tool(&self, name: &str) -> Option<PathBuf> {
         Some(executable(self.path.parent()?, name)).filter(|path| path.is_file())
     }

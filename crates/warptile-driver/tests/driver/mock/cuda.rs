@@ -144,7 +144,8 @@ exports! { s;
     cuDeviceGet(out: *mut i32, ordinal: i32) { *out = ordinal }
     cuDeviceGetName(out: *mut u8, capacity: i32, device: i32) {
         let name = ["Mock Hopper\0", "Mock Ampère\0"][device as usize];
-        std::slice::from_raw_parts_mut(out, capacity as usize)[..name.len()].copy_from_slice(name.as_bytes());
+        let out = std::slice::from_raw_parts_mut(out, capacity as usize);
+        out[..name.len()].copy_from_slice(name.as_bytes());
     }
     cuDeviceGetAttribute(out: *mut i32, attribute: u32, device: i32) {
         let values = match attribute {
@@ -225,7 +226,7 @@ exports! { s;
     }
     cuModuleUnload(module: usize) { s.destroy(module)?; s.note("unload") }
     // The config is read as words, at the offsets that `cuda.h` gives.
-    cuLaunchKernelEx(config: *const [u32; 14], function: usize, params: *const *const u64, extra: usize) {
+    cuLaunchKernelEx(config: *const u8, function: usize, params: *const *const u64, extra: usize) {
         let words: [u32; 7] = config.cast::<[u32; 7]>().read();
         let [stream, attributes] = config.byte_add(32).cast::<[usize; 2]>().read();
         assert_eq!((attributes, config.byte_add(48).cast::<u32>().read(), extra), (0, 0, 0));

@@ -1,0 +1,44 @@
+//! The `warptile` command. Each subcommand has a module.
+//!
+//! ```text
+//! warptile toolchain install 13.4
+//! warptile doctor
+//! ```
+//!
+//! It exits with 0 for success, 1 for refused input or a failed check, and 2 for wrong usage.
+
+#![forbid(unsafe_code)]
+
+mod doctor;
+mod output;
+mod toolchain;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Tools for GPU kernels written in Rust.
+#[derive(Parser)]
+#[command(name = "warptile", version)]
+enum Command {
+    /// Show the driver, the GPUs, the assemblers, what each allows, and how to mend what is missing
+    Doctor,
+    /// Install or list NVIDIA's assemblers
+    #[command(subcommand)]
+    Toolchain(toolchain::Command),
+}
+
+fn main() -> ExitCode {
+    output::style_diagnostics();
+    let result = match Command::parse() {
+        Command::Doctor => doctor::run(),
+        Command::Toolchain(command) => toolchain::run(command),
+    };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(report) => {
+            output::note(format_args!("{report:?}"));
+            ExitCode::FAILURE
+        }
+    }
+}

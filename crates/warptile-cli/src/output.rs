@@ -1,0 +1,33 @@
+//! Results go to stdout, and everything else to stderr.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, IsTerminal, Write};
+
+use miette::{MietteHandlerOpts, Result, miette};
+
+/// Keeps diagnostics plain and unwrapped unless a person is reading them.
+pub fn style_diagnostics() {
+    let _ = miette::set_hook(Box::new(|_| {
+        let options = MietteHandlerOpts::new();
+        Box::new(if io::stderr().is_terminal() {
+            options.build()
+        } else {
+            options.color(false).terminal_links(false).wrap_lines(false).build()
+        })
+    }));
+}
+
+/// Prints a result and a newline. A reader that has left, such as `head`, is no error.
+pub fn result(text: impl Display) -> Result<()> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(miette!("could not write to standard output: {error}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Prints progress or a diagnostic. If that fails there is nowhere left to say so.
+pub fn note(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}

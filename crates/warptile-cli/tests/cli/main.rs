@@ -1,0 +1,8 @@
+//! Runs the binary on machines made of a mock driver and scripts. They need Linux's loader.
+
+#![cfg(target_os = "linux")]
+
+mod doctor;
+mod machine;
+mod toolchain;
+mod usage;
