@@ -80,13 +80,12 @@ fn check_memory(module: &Module, kernel: &Kernel, limit: u64) -> Result<(), Fail
         let tile = module.ty(kernel.type_of(value)).as_tile();
         tile.map_or(0, |tile| (tile.elements() * element_bytes(tile.element)) as u64)
     };
-    let mut needed = 0;
-    kernel.body().walk(&mut |inst| {
-        needed += inst.results.iter().map(bytes).sum::<u64>();
-        inst.op.for_each_region(|Block { args, .. }| {
-            needed += args.iter().copied().map(bytes).sum::<u64>();
-        });
-    });
+    let (mut needed, mut blocks) = (0, vec![kernel.body()]);
+    while let Some(Block { args, ops }) = blocks.pop() {
+        let results = ops.iter().flat_map(|inst| inst.results.iter());
+        needed += args.iter().copied().chain(results).map(bytes).sum::<u64>();
+        ops.iter().for_each(|inst| inst.op.for_each_region(|region| blocks.push(region)));
+    }
     if needed > limit { Err(FailureKind::TooMuchMemory { needed, limit }) } else { Ok(()) }
 }
 

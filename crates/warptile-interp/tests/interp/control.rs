@@ -1,5 +1,5 @@
 use warptile_interp::{FailureKind, Options, Report, run};
-use warptile_tile_ir::{Op, Predicate, Value};
+use warptile_tile_ir::{MAX_NESTING, Op, Predicate, Value};
 
 use crate::kernel::{K, eval, failure, unary};
 
@@ -72,6 +72,18 @@ fn return_leaves_the_kernel_from_inside_a_loop() {
         });
         assert_eq!(output.unwrap(), [stored]);
     }
+}
+
+#[test]
+fn the_deepest_nesting_runs() {
+    fn nest(k: &mut K, depth: usize) -> Value {
+        if depth == 0 {
+            return k.scalar(7);
+        }
+        let body = k.region(&[], |k, _| Op::Break { values: [nest(k, depth - 1)].into() });
+        k.op::<i32>(Op::Loop { initial: [].into(), body }, &[])
+    }
+    assert_eq!(eval::<i32>(|k| nest(k, MAX_NESTING)).unwrap(), [7]);
 }
 
 #[test]
