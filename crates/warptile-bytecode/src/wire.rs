@@ -65,6 +65,7 @@ pub enum AttributeTag {
 pub enum DebugTag {
     CompileUnit = 1,
     File = 2,
+    LexicalBlock = 3,
     Location = 4,
     Subprogram = 5,
 }

@@ -1,10 +1,13 @@
 //! Whether a target accepts a module.
 
-use warptile_target::{Diagnostics, Feature, Located, Refusal, TileTarget};
+use std::fmt::Display;
 
+use warptile_target::{ArchSet, CudaVersion, Diagnostics, Feature, Located, Refusal, TileTarget};
+
+use crate::verify::{is_fold, regions};
 use crate::{
     Block, ElementType, Field, Hint, HintGroup, Inst, Interner, Kernel, Module, Op, ScalarType,
-    SpanId, Type, Value,
+    SpanId, TileType, Type, Value,
 };
 
 impl Module {
@@ -15,7 +18,7 @@ impl Module {
             let types_seen = Interner::default();
             let mut gate = Gate { module: self, kernel, target, types_seen, found: &mut found };
             gate.hints(kernel.hints(), kernel.span());
-            gate.block(kernel.body(), false);
+            gate.block(kernel.body(), Inside::default());
             // A parameter's type is best shown where it is used, so it comes last.
             kernel.body().args.iter().for_each(|param| gate.value(*param, kernel.span()));
         }
@@ -38,6 +41,13 @@ fn hint_feature(hint: Hint) -> Option<Feature> {
     }
 }
 
+/// The kinds of region around an operation.
+#[derive(Clone, Copy, Default)]
+struct Inside {
+    a_loop: bool,
+    a_fold: bool,
+}
+
 struct Gate<'a> {
     module: &'a Module,
     kernel: &'a Kernel,
@@ -54,15 +64,50 @@ impl Gate<'_> {
         }
     }
 
-    fn block(&mut self, block: &Block, in_loop: bool) {
-        for inst in &block.ops {
-            self.op(inst, in_loop);
-            let in_loop = in_loop || matches!(inst.op, Op::Loop { .. });
-            inst.op.for_each_region(|region| self.block(region, in_loop));
+    /// Refuses `what` on any assembler before `needed`, whatever the architecture.
+    fn mended_in(&mut self, needed: CudaVersion, what: impl Display, span: Option<SpanId>) {
+        let (assembler, arch) = (self.target.assembler(), self.target.arch());
+        if assembler < needed {
+            let what = what.to_string();
+            self.report(Err(Refusal::AssemblerTooOld { what, needed, assembler, arch }), span);
         }
     }
 
-    fn op(&mut self, Inst { op, results, span }: &Inst, in_loop: bool) {
+    fn block(&mut self, block: &Block, inside: Inside) {
+        for inst in &block.ops {
+            self.op(inst, inside);
+            self.assembler_faults(inst, inside);
+            let inside = Inside {
+                a_loop: inside.a_loop || matches!(inst.op, Op::Loop { .. }),
+                a_fold: inside.a_fold || is_fold(&inst.op),
+            };
+            regions(&inst.op).into_iter().for_each(|region| self.block(region, inside));
+        }
+    }
+
+    /// Valid operations that one release fails on.
+    fn assembler_faults(&mut self, Inst { op, span, .. }: &Inst, inside: Inside) {
+        match op {
+            Op::If { .. } | Op::DivI { .. } | Op::MakeTensorView { .. }
+                if inside.a_fold && self.target.assembler() == CudaVersion::V13_3 =>
+            {
+                let what = format_args!("cuda_tile.{} in a reduction or a scan", op.info().name);
+                self.mended_in(CudaVersion::V13_4, what, *span);
+            }
+            Op::FToI { saturating: true, source, .. } => {
+                let source = self.module.ty(self.kernel.type_of(*source));
+                if let Some(ty) = source.as_tile().and_then(TileType::scalar)
+                    && ty.bits() == 8
+                {
+                    let what = format_args!("a saturating cuda_tile.ftoi from {ty}");
+                    self.mended_in(CudaVersion::V13_5, what, *span);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    fn op(&mut self, Inst { op, results, span }: &Inst, inside: Inside) {
         let (name, target) = (op.info().name, self.target);
         self.report(
             target.require_bytecode(op.info().since, format_args!("cuda_tile.{name}")),
@@ -77,7 +122,7 @@ impl Gate<'_> {
                 }
             }
         });
-        if in_loop && matches!(op, Op::Return { .. }) {
+        if inside.a_loop && matches!(op, Op::Return { .. }) {
             self.report(target.require(Feature::ReturnInLoop, "`return` inside `loop`"), *span);
         }
         // Pointers and views lead to a tile, whose line says more than the parameter list does.
@@ -108,7 +153,16 @@ impl Gate<'_> {
                 let what = "a hint for no named architecture";
                 self.report(self.target.require(Feature::DefaultHints, what), span);
             }
-            if group.arch.is_some_and(|arch| arch != self.target.arch()) {
+            if let Some(arch) = group.arch.filter(|arch| *arch != self.target.arch()) {
+                // 13.2 checks even the hints that it will not use.
+                let is_known = |hint: &Hint| match hint {
+                    Hint::ClusterSize(2..) => arch.number() >= 90,
+                    Hint::WorkerWarps(_) => false,
+                    _ => true,
+                };
+                if !(ArchSet::all().has(arch) && group.hints.iter().all(is_known)) {
+                    self.mended_in(CudaVersion::V13_3, format_args!("a hint for {arch}"), span);
+                }
                 continue;
             }
             for hint in &group.hints {

@@ -1,13 +1,31 @@
 //! Writing source locations.
 
 use rustc_hash::FxHashMap;
-use warptile_tile_ir::{Kernel, Module, SpanId};
+use warptile_target::Span;
+use warptile_tile_ir::{Block, Kernel, Module, SpanId};
 
 use super::{Bytes, Table};
 use crate::wire::DebugTag;
 
 /// The attribute id of a location that is not known. Real ones count from 1.
 const UNKNOWN: usize = 0;
+
+/// A file's name as the assembler can take it. With line information it goes into a PTX string,
+/// which can hold no quote and cannot be empty.
+fn file_name(span: &Span) -> String {
+    match span.file() {
+        "" => "<unnamed>".to_owned(),
+        name => name.replace('"', "%22"),
+    }
+}
+
+fn first_span(block: &Block) -> Option<SpanId> {
+    block.ops.iter().find_map(|inst| {
+        let mut regions = Vec::new();
+        inst.op.for_each_region(|region| regions.push(region));
+        inst.span.or_else(|| regions.into_iter().find_map(first_span))
+    })
+}
 
 #[derive(Default)]
 pub struct DebugInfo {
@@ -16,8 +34,9 @@ pub struct DebugInfo {
     ids: Vec<usize>,
     /// Where each function's run starts in `ids`.
     starts: Vec<usize>,
-    /// The current function's subprogram, and the locations made in it.
+    /// The current function's subprogram, the name of its file, and the locations made in it.
     scope: usize,
+    path: usize,
     locations: FxHashMap<SpanId, usize>,
 }
 
@@ -25,14 +44,11 @@ impl DebugInfo {
     /// Starts a function's run, and gives its debug index.
     pub fn function(&mut self, module: &Module, kernel: &Kernel, strings: &mut Table) -> usize {
         // Operations can have locations only inside a function that has one.
-        let mut first = kernel.span();
-        if first.is_none() {
-            kernel.body().walk(&mut |inst| first = first.or(inst.span));
-        }
+        let first = kernel.span().or_else(|| first_span(kernel.body()));
         if let Some(span) = first.map(|id| module.span(id)) {
-            let [path, directory, name] =
-                [span.file(), "", kernel.name()].map(|text| strings.intern(text.as_bytes()));
-            let file = self.attribute(DebugTag::File, &[path, directory]);
+            let name = strings.intern(kernel.name().as_bytes());
+            self.path = strings.intern(file_name(span).as_bytes());
+            let file = self.file(self.path, strings);
             let unit = self.attribute(DebugTag::CompileUnit, &[file]);
             let line = span.line() as usize;
             self.scope =
@@ -54,11 +70,23 @@ impl DebugInfo {
             return *known;
         }
         let span = module.span(id);
-        let file = strings.intern(span.file().as_bytes());
-        let fields = [self.scope, file, span.line() as usize, span.column() as usize];
-        let location = self.attribute(DebugTag::Location, &fields);
+        let path = strings.intern(file_name(span).as_bytes());
+        let (line, column) = (span.line() as usize, span.column() as usize);
+        // A cubin's line table takes the file from the scope, whatever the location says.
+        let scope = if path == self.path {
+            self.scope
+        } else {
+            let file = self.file(path, strings);
+            self.attribute(DebugTag::LexicalBlock, &[self.scope, file, line, column])
+        };
+        let location = self.attribute(DebugTag::Location, &[scope, path, line, column]);
         self.locations.insert(id, location);
         location
+    }
+
+    fn file(&mut self, path: usize, strings: &mut Table) -> usize {
+        let directory = strings.intern(b"");
+        self.attribute(DebugTag::File, &[path, directory])
     }
 
     fn attribute(&mut self, tag: DebugTag, fields: &[usize]) -> usize {

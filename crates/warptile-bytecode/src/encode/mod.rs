@@ -30,6 +30,8 @@ pub enum EncodeError {
 }
 
 /// Writes `module` in the layout of `version`, with its source locations as debug information.
+///
+/// A `"` in a file's name is written as `%22`, since the assembler fails on it.
 pub fn encode(
     module: &Module,
     version: BytecodeVersion,

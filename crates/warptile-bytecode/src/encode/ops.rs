@@ -56,13 +56,28 @@ impl BodyWriter<'_, '_> {
         let first = self.next;
         block.args.iter().for_each(|arg| self.define(*arg));
         for inst in &block.ops {
-            inst.op.with_fields(|fields| self.op(inst, fields));
+            // Regions come last on the wire. Unoptimised, `with_fields` takes too much stack to
+            // recurse from inside it.
+            let regions = inst.op.with_fields(|fields| self.op(inst, fields));
+            if !regions.is_empty() {
+                self.out.index(regions.len());
+            }
+            regions.into_iter().for_each(|region| self.region(region));
             inst.results.iter().for_each(|result| self.define(result));
         }
         self.next = first;
     }
 
-    fn op(&mut self, inst: &Inst, fields: &[(&FieldInfo, Field)]) {
+    fn region(&mut self, block: &Block) {
+        let block_count = 1;
+        self.out.index(block_count);
+        self.encoder.value_types(&mut self.out, self.kernel, block.args.iter().copied());
+        self.out.index(block.ops.len());
+        self.block(block);
+    }
+
+    /// Writes all but the regions, and hands those back.
+    fn op<'a>(&mut self, inst: &Inst, fields: &[(&FieldInfo, Field<'a>)]) -> Vec<&'a Block> {
         let (op, version) = (inst.op.info(), self.encoder.version);
         let encoder = &mut *self.encoder;
         encoder.span = inst.span;
@@ -78,7 +93,7 @@ impl BodyWriter<'_, '_> {
             self.out.index(encoder.type_index(self.kernel.type_of(result)));
         }
 
-        let (mut flags, mut flag_count, mut operands, mut regions) = (0, 0, 0, 0);
+        let (mut flags, mut flag_count, mut operands, mut regions) = (0, 0, 0, Vec::new());
         for (info, field) in fields {
             if info.since > version {
                 if !field.is_default() {
@@ -92,7 +107,7 @@ impl BodyWriter<'_, '_> {
             match field {
                 Field::Value(_) => operands += 1,
                 Field::Values(values) => operands += values.len(),
-                Field::Region(_) => regions += 1,
+                Field::Region(block) => regions.push(*block),
                 _ => {}
             }
         }
@@ -101,12 +116,11 @@ impl BodyWriter<'_, '_> {
         }
 
         // Each count goes just before the first of what it counts.
-        let (mut operands, mut regions) = (op.joint_operands.then_some(operands), Some(regions));
+        let mut operands = op.joint_operands.then_some(operands);
         for (_, field) in fields.iter().filter(|(info, _)| info.since <= version) {
             let count = match field {
                 Field::Values(values) if !op.joint_operands => Some(values.len()),
                 Field::Value(_) | Field::Values(_) => operands.take(),
-                Field::Region(_) => regions.take(),
                 _ => None,
             };
             if let Some(count) = count {
@@ -114,12 +128,13 @@ impl BodyWriter<'_, '_> {
             }
             self.field(inst, *field);
         }
+        regions
     }
 
     fn field(&mut self, inst: &Inst, field: Field) {
         let (encoder, out) = (&mut *self.encoder, &mut self.out);
         match field {
-            Field::Absent | Field::Flag(_) => {}
+            Field::Absent | Field::Flag(_) | Field::Region(_) => {}
             Field::Enum { code, .. } => out.byte(code),
             Field::Int(int) => out.index(int),
             Field::Ints(ints) => out.list(4, ints.iter().map(|int| *int as u64)),
@@ -140,13 +155,6 @@ impl BodyWriter<'_, '_> {
             Field::Hints(groups) => encoder.hints(out, groups),
             Field::Value(value) => self.operand(value),
             Field::Values(values) => values.iter().for_each(|value| self.operand(*value)),
-            Field::Region(block) => {
-                let block_count = 1;
-                out.index(block_count);
-                encoder.value_types(out, self.kernel, block.args.iter().copied());
-                out.index(block.ops.len());
-                self.block(block);
-            }
             other => encoder.unknown(other),
         }
     }

@@ -10,7 +10,7 @@ use crate::{Field, Op, Overflow, Rounding, ScalarType, Signedness, Value};
 const IEEE: &[Rounding] = &[NearestEven, Zero, NegativeInf, PositiveInf];
 
 /// Floats narrower than 16 bits are only stored, converted and multiplied as matrices.
-fn has_arithmetic(ty: ScalarType) -> bool {
+pub(super) fn has_arithmetic(ty: ScalarType) -> bool {
     ty.is_float() && ty.bits() >= 16
 }
 

@@ -2,6 +2,7 @@
 
 mod control;
 mod elementwise;
+mod hints;
 mod memory;
 mod shapes;
 mod types;
@@ -10,8 +11,8 @@ use warptile_target::Located;
 
 use crate::ops::Typing;
 use crate::{
-    Block, Effect, Field, HintError, HintGroup, Inst, Interner, Kernel, Module, Op, ResultCount,
-    ScalarType, ShapeError, SpanId, TileType, Type, Value,
+    Block, Effect, Field, HintError, Inst, Interner, Kernel, Module, Op, ResultCount, ScalarType,
+    ShapeError, SpanId, TileType, Type, Value,
 };
 
 /// How deeply regions may nest.
@@ -69,9 +70,11 @@ pub enum Fault {
     #[error("{0}")]
     Terminator(&'static str),
 
-    /// An effect where only computation may happen.
-    #[error("cannot be in the body of a reduction or a scan, which must have no effects")]
-    #[diagnostic(help("move loads, stores, assertions and checked divisions out of the body"))]
+    /// An effect, a loop or an assumption where only plain computation may happen.
+    #[error("cannot be in the body of a reduction or a scan, which must have no effects or loops")]
+    #[diagnostic(help(
+        "move loads, stores, assertions, assumptions, checked divisions, loops and other folds out of it"
+    ))]
     Impure,
 
     /// Regions nested past [`MAX_NESTING`].
@@ -121,10 +124,6 @@ struct Verifier<'a> {
     found: &'a mut Vec<Located<VerifyError>>,
 }
 
-fn hints(groups: &[HintGroup]) -> Verdict {
-    Ok(groups.iter().flat_map(|group| &group.hints).try_for_each(|hint| hint.check())?)
-}
-
 impl<'a> Verifier<'a> {
     fn report(&mut self, op: &'static str, verdict: Verdict, span: Option<SpanId>) {
         if let Err(fault) = verdict {
@@ -140,7 +139,8 @@ impl<'a> Verifier<'a> {
         let name = self.kernel.name();
         let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
         let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c));
-        if !(starts_well && is_plain && name_is_new) || name == "_" {
+        let is_reserved_in_ptx = matches!(name, "_" | "WARP_SZ");
+        if !(starts_well && is_plain && name_is_new) || is_reserved_in_ptx {
             return Err(Fault::Name(name.to_owned()));
         }
         for ty in self.kernel.body.args.iter().filter_map(|param| self.try_type(*param)) {
@@ -148,7 +148,7 @@ impl<'a> Verifier<'a> {
                 return Err(Fault::Types { needs: "scalar parameters", found: ty.to_string() });
             }
         }
-        hints(&self.kernel.hints)
+        hints::check(&self.kernel.hints, hints::Owner::Kernel)
     }
 
     fn define(&mut self, value: Value) -> Verdict {
@@ -193,16 +193,16 @@ impl<'a> Verifier<'a> {
             Some(State::Faulty) => typed = false,
             _ => verdict = Err(Fault::OutOfScope),
         });
-        inst.op.for_each_region(|region| {
+        for region in regions(&inst.op) {
             typed &= region.args.iter().all(|arg| self.try_type(*arg).is_some());
             if self.around.len() == MAX_NESTING {
                 verdict = Err(Fault::TooDeep);
-                return;
+                break;
             }
             self.around.push(inst);
             self.block(region, name, inst.span);
             self.around.pop();
-        });
+        }
         for result in inst.results.iter() {
             verdict = verdict.and(self.define(result));
         }
@@ -232,13 +232,12 @@ impl<'a> Site<'a> {
             (ResultCount::Counted, effect) => effect != Effect::Terminator || count == 0,
         };
         self.need(right_count, "another number of results")?;
-        let is_combiner = |inst: &&Inst| matches!(inst.op, Op::Reduce { .. } | Op::Scan { .. });
-        if info.effect == Effect::Observable && self.verifier.around.iter().any(is_combiner) {
+        if !can_be_in_fold(op) && self.verifier.around.iter().any(|inst| is_fold(&inst.op)) {
             return Err(Fault::Impure);
         }
         op.with_fields(|fields| {
             fields.iter().try_for_each(|(_, field)| match field {
-                Field::Hints(groups) => hints(groups),
+                Field::Hints(groups) => hints::check(groups, hints::Owner::Access),
                 _ => Ok(()),
             })
         })?;
@@ -303,6 +302,24 @@ impl<'a> Site<'a> {
             found: format!("({}) -> ({})", operands.join(", "), results.join(", ")),
         }
     }
+}
+
+/// The regions of `op`. Unoptimised, the visit takes too much stack to recurse from inside it.
+pub(crate) fn regions(op: &Op) -> Vec<&Block> {
+    let mut regions = Vec::new();
+    op.for_each_region(|region| regions.push(region));
+    regions
+}
+
+pub(crate) fn is_fold(op: &Op) -> bool {
+    matches!(op, Op::Reduce { .. } | Op::Scan { .. })
+}
+
+/// The assembler counts loops and assumptions as effects, and crashes on a fold within a fold.
+fn can_be_in_fold(op: &Op) -> bool {
+    op.info().effect != Effect::Observable
+        && !matches!(op, Op::For { .. } | Op::Loop { .. } | Op::Assume { .. })
+        && !is_fold(op)
 }
 
 fn option(holds: bool, field: &'static str, allowed: &str) -> Verdict {

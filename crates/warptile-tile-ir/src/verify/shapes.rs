@@ -1,5 +1,6 @@
 //! Type rules for the operations that make, reshape and combine tiles.
 
+use super::elementwise::has_arithmetic;
 use super::{Fault, Site, Verdict, is_permutation, option};
 use crate::ScalarType::{BF16, F8E4M3FN, F8E5M2, F16, F32, F64, I8, I32};
 use crate::{Block, Literal, Op, ScalarType, Type, Value};
@@ -142,6 +143,8 @@ impl<'a> Site<'a> {
         }
         for (at, (source, result)) in sources.iter().zip(self.inst.results.iter()).enumerate() {
             let (ty, own_shape) = self.numbers(*source)?;
+            // The assembler's own verifier lets these through, and its code generator then fails.
+            self.need(!ty.is_float() || has_arithmetic(ty), "8-bit floats widened first")?;
             self.need(
                 own_shape == shape && self.numbers(result)? == (ty, &folded),
                 "sources of one shape, and results to match",

@@ -1,0 +1,6 @@
+//! The verifier's and the gate's verdicts. The bytecode crate's tests put them to NVIDIA's tools.
+
+mod gate;
+#[path = "../samples/mod.rs"]
+mod samples;
+mod verifier;
