@@ -96,6 +96,11 @@ impl Builder {
         results
     }
 
+    /// The block that operations go to.
+    pub fn current(&self) -> &Block {
+        &self.kernel.body
+    }
+
     /// Moves operations from a closed block to the end of the current one.
     pub fn splice(&mut self, ops: impl IntoIterator<Item = Inst>) {
         self.kernel.body.ops.extend(ops);

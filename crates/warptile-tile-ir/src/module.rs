@@ -86,7 +86,10 @@ impl Block {
     pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Inst)) {
         for inst in &self.ops {
             visit(inst);
-            inst.op.for_each_region(|region| region.walk(visit));
+            // Recursing from inside `for_each_region` would keep its large frame on the stack.
+            let mut regions = Vec::new();
+            inst.op.for_each_region(|region| regions.push(region));
+            regions.into_iter().for_each(|region| region.walk(visit));
         }
     }
 }

@@ -167,6 +167,17 @@ pub fn check_tile_shape(shape: &[usize]) -> Result<(), ShapeError> {
     Ok(())
 }
 
+/// Whether the shapes are `[M, K]`, `[K, N]` and `[M, N]`, with or without one batch axis in front.
+pub fn is_matrix_product(shapes: [&[usize]; 3]) -> bool {
+    match shapes {
+        [[batch @ .., m, k], [rhs_batch @ .., inner, n], [acc_batch @ .., rows, columns]] => {
+            let batched = batch.len() <= 1 && batch == rhs_batch && batch == acc_batch;
+            batched && (m, k, n) == (rows, inner, columns)
+        }
+        _ => false,
+    }
+}
+
 fn extents(extents: &[Option<u64>]) -> Vec<String> {
     extents.iter().map(|extent| extent.map_or("?".into(), |known| known.to_string())).collect()
 }

@@ -109,15 +109,7 @@ impl<'a> Site<'a> {
             a == b && types.contains(&(a, c)),
             "operand and accumulator types that it multiplies",
         )?;
-        let multiplies = match (left, right, sums) {
-            ([batch @ .., m, k], [right_batch @ .., inner, n], [sum_batch @ .., rows, columns]) => {
-                batch.len() <= 1
-                    && batch == right_batch
-                    && batch == sum_batch
-                    && (m, k, n) == (rows, inner, columns)
-            }
-            _ => false,
-        };
+        let multiplies = crate::is_matrix_product([left, right, sums]);
         self.need(multiplies, "shapes MxK, KxN and MxN, with or without one batch axis")
     }
 

@@ -1,0 +1,166 @@
+//! Why a kernel or a launch is refused.
+
+use warptile_tile_ir::{HintError, MAX_NESTING, Padding, ScalarType, ShapeError, VerifyError};
+
+use crate::launch::MAX_TILES;
+use crate::stage::MAX_VALUES;
+
+/// A mistake in a kernel or in its arguments. Finding one needs no GPU.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what the variant and its fields are")]
+pub enum KernelError {
+    #[error("shape mismatch: {lhs:?} and {rhs:?}")]
+    #[diagnostic(help(
+        "aligned from the last axis, sizes must be equal or 1; use `reshape` or `transpose`"
+    ))]
+    ShapeMismatch { lhs: Vec<usize>, rhs: Vec<usize> },
+
+    #[error("shape mismatch: {operation} cannot make {to:?} from {from:?}")]
+    #[diagnostic(help("{rule}"))]
+    Reshape { operation: &'static str, from: Vec<usize>, to: Vec<usize>, rule: &'static str },
+
+    #[error("shape mismatch: `mma` cannot add {lhs:?} times {rhs:?} to {acc:?}")]
+    #[diagnostic(help(
+        "the shapes must be [M, K], [K, N] and [M, N], with or without one batch axis in front"
+    ))]
+    Product { lhs: Vec<usize>, rhs: Vec<usize>, acc: Vec<usize> },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    TileShape(#[from] ShapeError),
+
+    #[error("there is no axis {axis}: the rank is {rank}")]
+    #[diagnostic(help("axes count from 0, and must be less than the rank"))]
+    Axis { axis: usize, rank: usize },
+
+    #[error("{axes:?} is not an order of {rank} axes")]
+    #[diagnostic(help("name each axis once, counting from 0"))]
+    Permutation { axes: Vec<usize>, rank: usize },
+
+    #[error("{given} {what} were given, but the rank is {rank}")]
+    #[diagnostic(help("give one for each axis"))]
+    Rank { what: &'static str, given: usize, rank: usize },
+
+    #[error("{what} must be one value, but has shape {shape:?}")]
+    #[diagnostic(help("reduce it first; to choose element by element, use `select`, `&` and `|`"))]
+    NotScalar { what: &'static str, shape: Vec<usize> },
+
+    #[error("{what} must be a constant")]
+    #[diagnostic(help("make it with `scalar` from a host value"))]
+    NotConstant { what: &'static str },
+
+    #[error("{element} cannot count to {count}")]
+    #[diagnostic(help("use a wider integer type"))]
+    Iota { element: ScalarType, count: usize },
+
+    #[error("`bitcast` cannot turn {from} into {to}, whose width differs")]
+    #[diagnostic(help("use `cast` to convert the value"))]
+    Bitcast { from: ScalarType, to: ScalarType },
+
+    #[error("{element} has no value for the padding `{padding}`")]
+    #[diagnostic(help("pad with zero, and use `select` to put another value past the edge"))]
+    Padding { padding: Padding, element: ScalarType },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Hint(#[from] HintError),
+
+    #[error("axis {axis} of `{name}` is too long to count in an i32")]
+    #[diagnostic(help("use `size_i64`, or larger tiles"))]
+    AxisTooLong { name: &'static str, axis: usize },
+
+    #[error("a value is used outside the device `if` or loop that made it")]
+    #[diagnostic(help(
+        "assign it to a `let mut` variable declared before that region, or make it the region's result"
+    ))]
+    EscapedRegion,
+
+    #[error("a value is used outside the kernel that made it")]
+    #[diagnostic(help(
+        "values last for one specialisation: pass data between kernels in a tensor"
+    ))]
+    EscapedKernel,
+
+    #[error("{what} is a host value, and changes under device control flow")]
+    #[diagnostic(help(
+        "host values are fixed while the kernel is specialised: make it a device value with \
+         `scalar(..)`, or unroll the loop with `unroll(..)`"
+    ))]
+    HostChanged { what: String },
+
+    #[error("{what} has shape {first:?} on one path and {second:?} on another")]
+    #[diagnostic(help("shapes are static: give it its final shape before the `if` or loop"))]
+    ShapeChanged { what: String, first: Vec<usize>, second: Vec<usize> },
+
+    #[error(
+        "`{name}!` would run once, while the kernel is specialised, and not when this path is taken"
+    )]
+    #[diagnostic(help(
+        "move it out of device control flow, or store the value and print it on the host"
+    ))]
+    HostEffect { name: &'static str },
+
+    #[error("the kernel panicked while it was being specialised: {message}")]
+    #[diagnostic(help(
+        "this depends only on host values, such as tile shapes and plain arguments"
+    ))]
+    Panicked { message: String },
+
+    #[error("no path through this function gives its result")]
+    #[diagnostic(help("move the `panic!` or the endless loop to the caller"))]
+    NeverReturns,
+
+    #[error("device control flow nests more than {MAX_NESTING} deep")]
+    #[diagnostic(help("recursion that ends on a device value must become a loop"))]
+    TooDeep,
+
+    #[error("the kernel has more than {MAX_VALUES} values")]
+    #[diagnostic(help(
+        "loops over anything but a range unroll: use `for i in a..b` for long ones"
+    ))]
+    TooLarge,
+
+    #[error("the closure `{name}` captures variables")]
+    #[diagnostic(help(
+        "a kernel is cached by its closure's type: pass what it needs as another argument"
+    ))]
+    Captures { name: &'static str },
+
+    #[error("the kernel has no output, so it has no grid")]
+    #[diagnostic(help("add a `&mut OutTile` parameter, and pass it a partition"))]
+    NoOutput,
+
+    #[error("`{name}` has a grid of {grid:?} tiles, but `{first}` has {first_grid:?}")]
+    #[diagnostic(help(
+        "each block writes one tile of every output: choose tile shapes that give one grid"
+    ))]
+    GridMismatch {
+        name: &'static str,
+        grid: Vec<usize>,
+        first: &'static str,
+        first_grid: Vec<usize>,
+    },
+
+    #[error("`{name}` has a grid of {grid:?} tiles, which is more than {MAX_TILES}")]
+    #[diagnostic(help("use larger tiles"))]
+    GridTooLarge { name: &'static str, grid: Vec<usize> },
+
+    #[error(
+        "the output `{name}` has shape {shape:?} and strides {strides:?}, so its elements may overlap"
+    )]
+    #[diagnostic(help(
+        "write to a tensor in which each stride spans all the axes with smaller strides"
+    ))]
+    Overlapping { name: &'static str, shape: Vec<usize>, strides: Vec<usize> },
+
+    #[error("the output `{name}` shares memory with `{other}`")]
+    #[diagnostic(help(
+        "to update a tensor in place, pass it once and read it with `OutTile::load`"
+    ))]
+    Aliased { name: &'static str, other: &'static str },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Invalid(#[from] VerifyError),
+}

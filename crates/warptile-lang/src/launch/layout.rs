@@ -1,0 +1,109 @@
+//! What a kernel is specialised on about a tensor, and what it is passed at each launch.
+
+use std::ops::Range;
+
+use super::TensorArg;
+
+/// The widest load or store, in bytes. Alignment beyond it buys nothing.
+const VECTOR_BYTES: usize = 16;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Layout<'a> {
+    shape: &'a [usize],
+    strides: &'a [usize],
+    element_bytes: usize,
+    offset: usize,
+}
+
+pub(crate) struct Axis {
+    pub size_divisor: u64,
+    /// `None` for a stride of 1, which is compiled in.
+    pub stride_divisor: Option<u64>,
+}
+
+impl<'a> Layout<'a> {
+    pub fn of(tensor: &'a dyn TensorArg) -> Layout<'a> {
+        Layout {
+            shape: tensor.shape(),
+            strides: tensor.strides(),
+            element_bytes: tensor.element().bytes(),
+            offset: tensor.offset(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.shape.contains(&0)
+    }
+
+    fn pairs(self) -> impl Iterator<Item = (usize, usize)> + 'a {
+        self.shape.iter().copied().zip(self.strides.iter().copied())
+    }
+
+    /// The elements from its first to its last.
+    fn extent(self) -> usize {
+        let reach = |(size, stride): (usize, usize)| size.saturating_sub(1).saturating_mul(stride);
+        self.pairs().map(reach).fold(1, usize::saturating_add)
+    }
+
+    /// The bytes of its allocation that it lies within.
+    pub fn bytes(self) -> Range<usize> {
+        let length =
+            if self.is_empty() { 0 } else { self.extent().saturating_mul(self.element_bytes) };
+        self.offset..self.offset.saturating_add(length)
+    }
+
+    /// Whether it needs 64-bit sizes and strides.
+    pub fn is_wide(self) -> bool {
+        // A tile may reach past the edge, so there must be room for one more.
+        let limit = i32::MAX as usize - warptile_tile_ir::MAX_TILE_ELEMENTS;
+        self.extent() > limit || self.pairs().any(|(size, stride)| size.max(stride) > limit)
+    }
+
+    /// A power of two that divides its address.
+    pub fn alignment(self) -> u64 {
+        (if self.offset.is_multiple_of(VECTOR_BYTES) { VECTOR_BYTES } else { 1 }) as u64
+    }
+
+    /// Whole vectors, or nothing: finer classes would compile more kernels than they speed up.
+    fn divisor(self, extent: usize) -> u64 {
+        let vector = VECTOR_BYTES / self.element_bytes;
+        (if extent.is_multiple_of(vector) { vector } else { 1 }) as u64
+    }
+
+    pub fn axes(self) -> impl Iterator<Item = Axis> + 'a {
+        self.pairs().map(move |(size, stride)| Axis {
+            size_divisor: self.divisor(size),
+            stride_divisor: (stride != 1).then(|| self.divisor(stride)),
+        })
+    }
+
+    /// Appends everything that the kernel is specialised on.
+    pub fn write_key(self, key: &mut Vec<u8>) {
+        key.extend(self.shape.len().to_le_bytes());
+        key.extend([self.is_empty().into(), self.is_wide().into(), self.alignment() as u8]);
+        self.axes().for_each(|axis| {
+            key.extend([axis.size_divisor as u8, axis.stride_divisor.unwrap_or(0) as u8])
+        });
+    }
+
+    /// The parameters that follow its address: the sizes, then the strides that are not 1.
+    pub fn params(self) -> impl Iterator<Item = u64> + 'a {
+        self.shape
+            .iter()
+            .chain(self.strides.iter().filter(|stride| **stride != 1))
+            .map(|extent| *extent as u64)
+    }
+
+    /// Whether each element surely has its own address: each stride spans all the smaller ones.
+    pub fn is_disjoint(self) -> bool {
+        let long = || self.pairs().enumerate().filter(|(_, (size, _))| *size > 1);
+        self.is_empty()
+            || long().all(|(axis, (_, stride))| {
+                let inner = long().filter(|(other, (_, step))| (*step, *other) < (stride, axis));
+                inner
+                    .map(|(_, (size, step))| (size - 1).saturating_mul(step))
+                    .fold(0, usize::saturating_add)
+                    < stride
+            })
+    }
+}

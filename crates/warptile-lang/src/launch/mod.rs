@@ -1,0 +1,72 @@
+//! A kernel with its arguments, and what a device needs to run it.
+
+mod argument;
+mod layout;
+mod plan;
+mod tensor;
+
+pub use argument::{Argument, Arguments, definition};
+pub(crate) use layout::Layout;
+pub(crate) use plan::MAX_TILES;
+pub use plan::{Conditions, Key, Param, Plan};
+pub(crate) use tensor::Tiling;
+pub use tensor::{Partition, TensorArg, TensorSpec};
+use warptile_target::{Arch, Diagnostics};
+use warptile_tile_ir::{Hint, Module};
+
+use crate::KernelError;
+
+/// Something that runs kernels.
+pub trait Backend {
+    /// Why a launch can fail.
+    type Error;
+
+    /// Checks `launch`, specialises its kernel if need be, and queues it.
+    fn run(&self, launch: Launch) -> Result<(), Self::Error>;
+}
+
+/// A kernel with its arguments. Calling a `#[kernel]` function gives one.
+#[must_use = "nothing runs until `launch` is called"]
+pub struct Launch {
+    args: Arguments,
+    identity: std::any::TypeId,
+    /// Occupancy, worker warps and cluster size.
+    hints: [Option<Hint>; 3],
+    body: Box<dyn FnOnce()>,
+}
+
+impl Launch {
+    /// Hints how many blocks should fit on a multiprocessor at once, from 1 to 32.
+    pub fn occupancy(mut self, blocks: u32) -> Self {
+        self.hints[0] = Some(Hint::Occupancy(blocks));
+        self
+    }
+
+    /// Hints how many warps of a block compute: 4, the default, or 8. An accumulator larger than
+    /// 128 x 128 needs 8, or it spills.
+    pub fn worker_warps(mut self, warps: u32) -> Self {
+        self.hints[1] = Some(Hint::WorkerWarps(warps));
+        self
+    }
+
+    /// Hints how many thread blocks work together on each tile: a power of two up to 16.
+    pub fn cluster_size(mut self, blocks: u32) -> Self {
+        self.hints[2] = Some(Hint::ClusterSize(blocks));
+        self
+    }
+
+    /// Queues the kernel on `device`, after what was queued there before.
+    pub fn launch<B: Backend>(self, device: &B) -> Result<(), B::Error> {
+        device.run(self)
+    }
+
+    /// The kernel as Tile IR, specialised for these arguments. Its hints name no architecture.
+    pub fn trace(self) -> Result<Module, Diagnostics<KernelError>> {
+        Ok(self.plan()?.trace(None)?.0)
+    }
+
+    /// Like [`trace`](Self::trace), with hints for `arch`, which tileiras 13.2 requires.
+    pub fn trace_for(self, arch: Arch) -> Result<Module, Diagnostics<KernelError>> {
+        Ok(self.plan()?.trace(Some(arch))?.0)
+    }
+}

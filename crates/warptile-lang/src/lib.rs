@@ -1,0 +1,59 @@
+//! The warptile kernel language.
+//!
+//! A kernel is a Rust function over typed handles. It runs once for each specialisation and records
+//! Tile IR as it goes, so rustc checks its types, and generics, traits and closures simply work.
+//! Accepted code means what it means in Rust; the rest is refused at the user's line.
+//!
+//! This crate only compiles. `warptile` adds devices and tensors.
+//!
+//! ```
+//! use warptile_lang::{OutTile, TensorSpec, View, kernel};
+//!
+//! #[kernel]
+//! fn double(y: &mut OutTile<f32>, x: &View<f32>) {
+//!     y.store(x.load_like(y) * 2.0);
+//! }
+//!
+//! let spec = TensorSpec::<f32>::new([1000]);
+//! let module = double(spec.partition([256]), &spec).trace()?;
+//! assert_eq!(module.kernels()[0].name(), "double_kernel");
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+#![forbid(unsafe_code)]
+
+mod element;
+mod error;
+mod launch;
+mod memory;
+mod range;
+mod stage;
+#[doc(hidden)]
+mod support;
+mod tile;
+
+pub use element::{Bits, Element, Float, Int, MmaInto, Number, Signed};
+pub use error::KernelError;
+pub use launch::{Argument, Launch, Partition, TensorSpec};
+pub use memory::{OutTile, Tiles, View};
+pub use range::unroll;
+pub use stage::{Staged, Visitor};
+#[doc(hidden)]
+pub use support::__private;
+pub use tile::{Index, Indices, Operand, Scalar, Tile, mma, reduce, scalar};
+pub use warptile_dtype::{bf16, f8e4m3fn, f8e5m2, f16};
+/// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
+pub use warptile_macros::Staged;
+/// Gives a helper function, an `impl` or a trait the kernel language's control flow, comparisons
+/// and casts. A helper that needs none of them needs no attribute.
+pub use warptile_macros::device;
+/// Turns a function into a tile kernel. Calling it gives a [`Launch`].
+///
+/// Hints go in the attribute: `#[kernel(occupancy = 2, worker_warps = 8, cluster_size = 2)]`.
+pub use warptile_macros::kernel;
+pub use warptile_tile_ir::Padding;
+
+/// What a device needs in order to run a [`Launch`].
+pub mod backend {
+    pub use crate::launch::{Backend, Conditions, Key, Param, Plan, TensorArg};
+}

@@ -1,0 +1,110 @@
+//! Proving tile indices in range, so that safety costs nothing at run time.
+//!
+//! An index that is known to be below one bound needs no guard against another if the first is no
+//! greater. The launch's own sizes decide that, and the answer is kept as a [`Condition`]: a later
+//! launch reuses the kernel only if it gives the same answers.
+
+use warptile_tile_ir::Value;
+
+use super::TensorParam;
+use crate::KernelError;
+use crate::element::Num;
+use crate::stage::{Fact, Traced, Tracer};
+use crate::tile::Binary;
+
+/// A number that the host knows at each launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Bound {
+    Const(u64),
+    /// How many tiles of size `tile` cover an axis.
+    Count {
+        tensor: usize,
+        axis: usize,
+        tile: usize,
+    },
+}
+
+impl Bound {
+    fn evaluate<'a>(self, tensors: &impl Fn(usize) -> &'a TensorParam) -> u64 {
+        match self {
+            Bound::Const(value) => value,
+            Bound::Count { tensor, axis, tile } => {
+                tensors(tensor).tensor.shape()[axis].div_ceil(tile) as u64
+            }
+        }
+    }
+}
+
+/// Whether `low <= high`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Condition {
+    low: Bound,
+    high: Bound,
+    holds: bool,
+}
+
+impl Condition {
+    pub fn is_met_by(self, tensors: &[TensorParam]) -> bool {
+        let tensors = |number: usize| &tensors[number];
+        (self.low.evaluate(&tensors) <= self.high.evaluate(&tensors)) == self.holds
+    }
+}
+
+impl Tracer {
+    /// Whether `low <= high`, for this launch and for every other that will share its kernel.
+    pub(super) fn at_most(&mut self, low: Bound, high: Bound) -> bool {
+        let tensors = |number: usize| &self.memory.tensors[number].param;
+        let condition =
+            Condition { low, high, holds: low.evaluate(&tensors) <= high.evaluate(&tensors) };
+        if low != high && !self.memory.conditions.contains(&condition) {
+            self.memory.conditions.push(condition);
+        }
+        condition.holds
+    }
+
+    /// A bound that `value` is less than, if it is also known not to be negative.
+    ///
+    /// Facts other than constants are only given to values below half their type's range, so they
+    /// hold whether it is read as signed or not.
+    pub(crate) fn bound_above(&self, num: Num, value: Value) -> Option<Bound> {
+        match self.fact(value) {
+            Fact::Const(bits) => {
+                u64::try_from(num.integer(bits)).ok()?.checked_add(1).map(Bound::Const)
+            }
+            Fact::Below(bound) => Some(bound),
+            Fact::Equals(_) | Fact::Unknown => None,
+        }
+    }
+
+    /// A bound that `value` does not exceed, if it is also known not to be negative.
+    pub(crate) fn bound_at_least(&self, num: Num, value: Value) -> Option<Bound> {
+        match self.fact(value) {
+            Fact::Const(bits) => u64::try_from(num.integer(bits)).ok().map(Bound::Const),
+            Fact::Below(bound) | Fact::Equals(bound) => Some(bound),
+            Fact::Unknown => None,
+        }
+    }
+
+    /// How many tiles of size `tile` cover an axis, in the tensor's index type.
+    pub(super) fn raw_count(&mut self, tensor: usize, axis: usize, tile: usize) -> Value {
+        let state = &self.memory.tensors[tensor];
+        let (num, size) = (state.index, state.sizes[axis]);
+        if tile == 1 { size } else { self.with_constant(Binary::DivCeil, num, size, tile as u64) }
+    }
+
+    /// The same as an `i32` or an `i64`.
+    pub(super) fn count(&mut self, tensor: usize, axis: usize, tile: usize, to: Num) -> Traced {
+        let state = &self.memory.tensors[tensor];
+        let (name, from, rank) = (state.param.name, state.index, state.sizes.len());
+        if axis >= rank {
+            return Err(KernelError::Axis { axis, rank }.into());
+        }
+        let bound = Bound::Count { tensor, axis, tile };
+        if from.ty.bits() > to.ty.bits() && !self.at_most(bound, Bound::Const(to.greatest())) {
+            return Err(KernelError::AxisTooLong { name, axis }.into());
+        }
+        let count = self.raw_count(tensor, axis, tile);
+        let count = self.convert(count, from, to);
+        Ok(self.with_fact(count, Fact::Equals(bound)))
+    }
+}

@@ -1,0 +1,91 @@
+//! Which tile each block works on.
+
+use warptile_tile_ir::{Comparison, Op, Type, Value};
+
+use super::Bound;
+use crate::element::Num;
+use crate::stage::{Fact, Traced, Tracer};
+use crate::tile::Binary;
+
+/// The most tile blocks along one axis of a hardware grid.
+const MAX_BLOCKS_PER_AXIS: u32 = (1 << 24) - 1;
+
+/// The hardware grid for `tiles` tiles: one row of blocks, or as few rows as will hold them.
+pub(crate) fn grid_of(tiles: u32) -> [u32; 3] {
+    let rows = tiles.div_ceil(MAX_BLOCKS_PER_AXIS).max(1);
+    [tiles.div_ceil(rows), rows, 1]
+}
+
+impl Tracer {
+    /// Works out this block's tile of the output `tensor`.
+    ///
+    /// Blocks take tiles in row-major order, but with `group` over 1 they go down bands of that
+    /// many rows. Either way each tile gets exactly one block.
+    pub(crate) fn locate_block(
+        &mut self,
+        tensor: usize,
+        tile: &[usize],
+        group: usize,
+        many_rows: bool,
+    ) -> Traced<()> {
+        let num = Num::U32;
+        let mut counts = Vec::new();
+        for (axis, size) in tile.iter().enumerate() {
+            counts.push(self.count(tensor, axis, *size, Num::I32)?);
+        }
+        let id = self.ir.intern(Type::scalar(num.ty));
+        let block = self.push(Op::GetTileBlockId {}, &[id; 3]);
+        let mut rest = block[0];
+        if many_rows {
+            let width = self.push(Op::GetNumTileBlocks {}, &[id; 3])[0];
+            let before = self.apply(Binary::Mul, num, block[1], width);
+            rest = self.apply(Binary::Add, num, before, rest);
+            let one = self.constant_like(rest, 1);
+            let tiles =
+                counts.iter().fold(one, |tiles, count| self.apply(Binary::Mul, num, tiles, *count));
+            let is_spare = self.compare(Comparison::GreaterThanOrEqual, num, rest, tiles);
+            self.when(is_spare, |tracer| _ = tracer.push(Op::Return { values: [].into() }, &[]));
+        }
+
+        let mut index = Vec::new();
+        if let ([.., rows, columns], 2..) = (&counts[..], group) {
+            let plane = self.apply(Binary::Mul, num, *rows, *columns);
+            let place = if counts.len() > 2 { self.take_digit(&mut rest, plane) } else { rest };
+            index.extend(self.banded(place, [*rows, *columns], group));
+        }
+        for axis in (0..counts.len() - index.len()).rev() {
+            index.push(if axis > 0 { self.take_digit(&mut rest, counts[axis]) } else { rest });
+        }
+        index.reverse();
+        for (axis, value) in index.iter().enumerate() {
+            self.with_fact(*value, Fact::Below(Bound::Count { tensor, axis, tile: tile[axis] }));
+        }
+        self.memory.index = index;
+        Ok(())
+    }
+
+    /// Divides `number` by `base`, and gives the remainder.
+    fn take_digit(&mut self, number: &mut Value, base: Value) -> Value {
+        let digit = self.apply(Binary::Rem, Num::U32, *number, base);
+        *number = self.apply(Binary::Div, Num::U32, *number, base);
+        digit
+    }
+
+    /// The column and row of tile number `place`, in bands of `group` rows. The last may be short.
+    fn banded(
+        &mut self,
+        mut place: Value,
+        [rows, columns]: [Value; 2],
+        group: usize,
+    ) -> [Value; 2] {
+        let num = Num::U32;
+        let group = self.with_constant(Binary::Min, num, rows, (group as u64).min(num.greatest()));
+        let band = self.apply(Binary::Mul, num, group, columns);
+        let mut column = self.take_digit(&mut place, band);
+        let top = self.apply(Binary::Mul, num, place, group);
+        let below = self.apply(Binary::Sub, num, rows, top);
+        let height = self.apply(Binary::Min, num, below, group);
+        let row = self.take_digit(&mut column, height);
+        [column, self.apply(Binary::Add, num, top, row)]
+    }
+}

@@ -1,0 +1,91 @@
+//! Tensors as a kernel sees them, and the tokens that order its accesses.
+
+mod access;
+mod bounds;
+mod grid;
+mod handles;
+
+use std::sync::Arc;
+
+pub(crate) use bounds::{Bound, Condition};
+pub(crate) use grid::grid_of;
+pub(crate) use handles::TensorRef;
+pub use handles::{OutTile, Tiles, View};
+use warptile_tile_ir::{ElementType, Op, Predicate, TensorViewType, Type, Value};
+
+use crate::element::Num;
+use crate::launch::{Layout, TensorArg, Tiling};
+use crate::stage::Tracer;
+
+/// What the tracer knows of memory.
+#[derive(Default)]
+pub(crate) struct Memory {
+    tensors: Vec<TensorState>,
+    /// For each tensor, what its next access is ordered after. An input's never changes.
+    pub tokens: Vec<Value>,
+    /// This block's tile, in the grid that all outputs share.
+    index: Vec<Value>,
+    /// What the kernel relies on about its tensors' sizes.
+    pub conditions: Vec<Condition>,
+}
+
+/// A tensor that a launch was given.
+#[derive(Clone)]
+pub(crate) struct TensorParam {
+    pub name: &'static str,
+    pub tensor: Arc<dyn TensorArg>,
+    /// How it is cut, if it is an output.
+    pub tiling: Option<Tiling>,
+}
+
+struct TensorState {
+    param: TensorParam,
+    /// The type of its sizes, strides and tile indices.
+    index: Num,
+    sizes: Vec<Value>,
+    /// Tile IR has no view of an empty tensor.
+    view: Option<(Value, TensorViewType)>,
+}
+
+impl Tracer {
+    /// Declares a tensor's parameters, in the order that [`Layout::params`] gives their values.
+    pub(crate) fn declare_tensor(&mut self, param: TensorParam) {
+        let (element, layout) = (param.tensor.element(), Layout::of(&*param.tensor));
+        let index = if layout.is_wide() { Num::I64 } else { Num::I32 };
+        let base =
+            self.param(Type::scalar(ElementType::pointer(element)), layout.alignment(), false);
+        let mut extent = |divisor| self.param(Type::scalar(index.ty), divisor, true);
+        let sizes: Vec<Value> = layout.axes().map(|axis| extent(axis.size_divisor)).collect();
+        let strides: Vec<Option<Value>> =
+            layout.axes().map(|axis| axis.stride_divisor.map(&mut extent)).collect();
+        let view = (!layout.is_empty()).then(|| {
+            let known = strides.iter().map(|stride| stride.is_none().then_some(1));
+            let mut ty = TensorViewType::new(element, vec![None; sizes.len()], known.collect());
+            if sizes.is_empty() {
+                // Tile IR cannot cut a view of rank 0, so it gets an axis of size 1.
+                (ty.shape, ty.strides) = (vec![Some(1)], vec![Some(1)]);
+            }
+            let op = Op::MakeTensorView {
+                base,
+                shape: sizes[..].into(),
+                strides: strides.into_iter().flatten().collect(),
+            };
+            (self.emit(op, Type::TensorView(ty.clone())), ty)
+        });
+        let token = self.emit(Op::MakeToken {}, Type::Token);
+        self.memory.tokens.push(token);
+        self.memory.tensors.push(TensorState { param, index, sizes, view });
+    }
+
+    fn param(&mut self, ty: Type, divisor: u64, is_extent: bool) -> Value {
+        let ty = self.ir.intern(ty);
+        let predicates = [
+            is_extent.then_some(Predicate::Bounded { lower: Some(0), upper: None }),
+            (divisor > 1).then_some(Predicate::DivBy(divisor)),
+        ];
+        let param = self.arg(ty);
+        predicates.into_iter().flatten().fold(param, |source, predicate| {
+            self.emit_like(Op::Assume { predicate, source }, source)
+        })
+    }
+}

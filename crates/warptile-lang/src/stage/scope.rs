@@ -1,0 +1,278 @@
+//! Loops, and everything else that a jump can go to.
+//!
+//! Tile IR can only jump to the innermost loop. A function or labelled block that the device leaves
+//! early becomes a loop that runs once, and a jump further out breaks from each loop in turn.
+
+use std::convert::Infallible;
+use std::sync::{Mutex, PoisonError};
+
+use warptile_tile_ir::{Comparison, Op, Value};
+
+use super::visit::Snapshot;
+use super::{Handle, Region, Staged, State, Tracer, in_kernel, with_tracer};
+use crate::element::Num;
+use crate::tile::Binary;
+
+/// Says that a path has jumped away or failed, so nothing after it is recorded.
+#[doc(hidden)]
+pub struct Gone;
+
+#[doc(hidden)]
+pub type Flow<V> = Result<V, Gone>;
+
+/// A count from `lower` to below `upper`, by one.
+#[derive(Clone, Copy)]
+pub(crate) struct Counter {
+    pub num: Num,
+    pub lower: Value,
+    pub upper: Value,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    Once,
+    Loop,
+    For(Counter),
+}
+
+/// Where a jump goes: to the end of a frame, or with `again`, to its start.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) struct Route {
+    pub frame: usize,
+    pub again: bool,
+}
+
+pub(super) struct Jump {
+    pub route: Route,
+    /// Stands in for its operands until the frame closes and they are known.
+    pub marker: Value,
+    pub snapshot: Snapshot,
+    pub values: Vec<Value>,
+}
+
+pub(super) struct Frame {
+    pub shape: Shape,
+    pub entry: Snapshot,
+    /// The values that a loop starts with, and the arguments that stand for them in its body.
+    pub initial: Vec<Value>,
+    pub args: Vec<Value>,
+    /// The next value of a `loop`'s own counter, which is carried after the others.
+    pub next_count: Option<Value>,
+    /// The jumps in it that no inner frame took, in order.
+    pub jumps: Vec<Jump>,
+    returned: bool,
+}
+
+impl Frame {
+    pub fn kernel() -> Frame {
+        let (entry, [initial, args]) = Default::default();
+        Frame {
+            shape: Shape::Once,
+            entry,
+            initial,
+            args,
+            next_count: None,
+            jumps: Vec::new(),
+            returned: false,
+        }
+    }
+
+    pub fn was_left(&self) -> bool {
+        self.returned || !self.jumps.is_empty()
+    }
+}
+
+/// The target of `break`, `continue` or `return`, with the value that it is left with.
+#[doc(hidden)]
+pub struct Scope<V> {
+    frame: usize,
+    result: Mutex<Option<V>>,
+}
+
+impl<V: Staged> Scope<V> {
+    fn new(frame: usize) -> Self {
+        Scope { frame, result: Mutex::new(None) }
+    }
+
+    #[track_caller]
+    pub fn leave(&self, mut result: V, mut state: impl State) -> Gone {
+        self.leave_with(&mut result, &mut state);
+        self.keep(result)
+    }
+
+    #[track_caller]
+    pub fn again(&self, mut state: impl State) -> Gone {
+        self.again_with(&mut state);
+        Gone
+    }
+
+    #[track_caller]
+    fn leave_with(&self, result: &mut V, state: &mut dyn State) {
+        let snapshot = Snapshot::of(state, Some(result));
+        with_tracer(|tracer| tracer.jump(Route { frame: self.frame, again: false }, snapshot));
+    }
+
+    #[track_caller]
+    fn again_with(&self, state: &mut dyn State) {
+        let snapshot = Snapshot::of(state, None);
+        with_tracer(|tracer| tracer.jump(Route { frame: self.frame, again: true }, snapshot));
+    }
+
+    fn keep(&self, result: V) -> Gone {
+        *self.result.lock().unwrap_or_else(PoisonError::into_inner) = Some(result);
+        Gone
+    }
+
+    /// Ends the frame, and gives `state` and the result the values that they have after it.
+    #[track_caller]
+    fn close(self, region: Option<Region>, state: &mut dyn State) -> Flow<V> {
+        let mut result = self.result.into_inner().unwrap_or_else(PoisonError::into_inner);
+        if let Some(region) = region {
+            let last = Snapshot::of(state, result.as_mut().map(|value| value as &mut dyn Staged));
+            let handles = in_kernel(|tracer| tracer.close_frame(region, &last));
+            Snapshot::write(&handles, state, result.as_mut().map(|value| value as &mut dyn Staged));
+        }
+        result.ok_or(Gone)
+    }
+}
+
+/// Ends the kernel on this path.
+#[track_caller]
+pub fn leave_kernel((): ()) -> Gone {
+    with_tracer(|tracer| tracer.jump(Route { frame: 0, again: false }, Snapshot::default()));
+    Gone
+}
+
+/// Runs `body` once, as something that jumps can leave.
+#[track_caller]
+pub fn once<S: State, V: Staged>(
+    state: S,
+    body: impl Fn(&Scope<V>, S) -> (Flow<V>, S) + Sync,
+) -> (Flow<V>, S) {
+    let opened = with_tracer(|tracer| tracer.open_frame(Shape::Once, Snapshot::default()));
+    let (frame, region) = opened.unzip();
+    let scope = Scope::new(frame.unwrap_or(0));
+    let (flow, mut state) = body(&scope, state);
+    if let Ok(mut result) = flow {
+        scope.leave_with(&mut result, &mut state);
+        scope.keep(result);
+    }
+    (scope.close(region, &mut state), state)
+}
+
+/// A `loop` that a `break` leaves.
+#[track_caller]
+pub fn repeat<S: State, V: Staged>(
+    state: S,
+    body: impl Fn(&Scope<V>, S) -> (Flow<()>, S) + Sync,
+) -> (Flow<V>, S) {
+    run_loop(Shape::Loop, state, |scope, _, state| body(scope, state))
+}
+
+/// A `loop` that no `break` of its own leaves.
+#[track_caller]
+pub fn forever<S: State>(
+    state: S,
+    body: impl Fn(&Scope<Infallible>, S) -> (Flow<()>, S) + Sync,
+) -> (Flow<Infallible>, S) {
+    repeat(state, body)
+}
+
+/// A loop over `counter`, which is `None` if it was refused. If `breaks`, it has to be a `loop`.
+#[track_caller]
+pub(crate) fn counted<S: State>(
+    counter: Option<Counter>,
+    breaks: bool,
+    state: S,
+    body: impl FnOnce(&Scope<()>, Option<Value>, S) -> (Flow<()>, S),
+) -> (Flow<()>, S) {
+    let at = std::panic::Location::caller();
+    let shape = counter.filter(|_| !breaks).map_or(Shape::Loop, Shape::For);
+    run_loop(shape, state, |scope, mut count, mut state| {
+        scope.keep(());
+        if let (Some(counter), None) = (counter, count) {
+            let done = Snapshot::of(&mut state, Some(&mut ()));
+            count = with_tracer(|tracer| tracer.go_to(at).count_in_loop(counter, done));
+        }
+        body(scope, count, state)
+    })
+}
+
+#[track_caller]
+fn run_loop<S: State, V: Staged>(
+    shape: Shape,
+    mut state: S,
+    body: impl FnOnce(&Scope<V>, Option<Value>, S) -> (Flow<()>, S),
+) -> (Flow<V>, S) {
+    let entry = Snapshot::of(&mut state, None);
+    let (frame, region) = in_kernel(|tracer| tracer.open_frame(shape, entry));
+    let (count, handles) = in_kernel(Tracer::enter_loop);
+    Snapshot::write(&handles, &mut state, None);
+    let scope = Scope::new(frame);
+    let (flow, mut state) = body(&scope, count, state);
+    if flow.is_ok() {
+        scope.again_with(&mut state);
+    }
+    (scope.close(Some(region), &mut state), state)
+}
+
+impl Tracer {
+    fn frame(&mut self) -> &mut Frame {
+        self.frames.last_mut().expect("the kernel's frame stays open")
+    }
+
+    fn open_frame(&mut self, shape: Shape, entry: Snapshot) -> (usize, Region) {
+        let initial = entry.values(self);
+        self.frames.push(Frame { shape, entry, initial, ..Frame::kernel() });
+        (self.frames.len() - 1, self.open(!matches!(shape, Shape::Once)))
+    }
+
+    /// Gives the current loop's body its arguments: a `for`'s counter, and the carried handles.
+    fn enter_loop(&mut self) -> (Option<Value>, Vec<Handle>) {
+        let Frame { shape, entry, initial, .. } = self.frame();
+        let (shape, entry, initial) = (*shape, entry.clone(), initial.clone());
+        let count = match shape {
+            Shape::For(counter) => Some(self.arg(self.ir.type_of(counter.lower))),
+            _ => None,
+        };
+        let args: Vec<Value> =
+            initial.iter().map(|value| self.arg(self.ir.type_of(*value))).collect();
+        let handles = entry.adopt((!self.failed()).then_some(&args), self);
+        self.frame().args = args;
+        (count, handles)
+    }
+
+    /// Makes the current `loop` count, and leave with `done` when the count runs out.
+    fn count_in_loop(&mut self, Counter { num, lower, upper }: Counter, done: Snapshot) -> Value {
+        let count = self.arg(self.ir.type_of(lower));
+        let finished = self.compare(Comparison::GreaterThanOrEqual, num, count, upper);
+        let route = Route { frame: self.frames.len() - 1, again: false };
+        self.when(finished, |tracer| tracer.jump(route, done));
+        let next = self.with_constant(Binary::Add, num, count, 1);
+        let frame = self.frame();
+        frame.initial.push(lower);
+        frame.args.push(count);
+        frame.next_count = Some(next);
+        count
+    }
+
+    /// Ends the current block with a jump that hands over `snapshot`.
+    pub(super) fn jump(&mut self, route: Route, snapshot: Snapshot) {
+        let mut values = snapshot.values(self);
+        if self.frames.len() == 1 {
+            self.frame().returned = true;
+            self.push(Op::Return { values: [].into() }, &[]);
+            return;
+        }
+        let token = self.ir.intern(warptile_tile_ir::Type::Token);
+        let marker = self.ir.value(token);
+        self.define(marker);
+        if route.again && route.frame == self.frames.len() - 1 {
+            values.extend(self.frame().next_count);
+            self.push(Op::Continue { values: [marker].into() }, &[]);
+        } else {
+            self.push(Op::Break { values: [marker].into() }, &[]);
+        }
+        self.frame().jumps.push(Jump { route, marker, snapshot, values });
+    }
+}

@@ -1,0 +1,256 @@
+//! The first pass: rewrites that need no knowledge of names.
+//!
+//! Afterwards the only control flow that can be the device's is `if`, `for` and `loop`.
+
+use std::collections::HashSet;
+
+use proc_macro2::{Ident, Span};
+use quote::{ToTokens, quote};
+use syn::spanned::Spanned;
+use syn::visit_mut::{self, VisitMut};
+use syn::{BinOp, Block, Expr, ExprIf, Pat, Stmt, Type, parse_quote, parse_quote_spanned};
+
+use crate::syntax::{
+    Errors, Runtime, has_let, hidden, is_literal, macro_name, peel, skip_static_code,
+};
+use crate::{matches, std_macros};
+
+const NUMBER_TYPES: &[&str] =
+    &["i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
+
+pub fn run(runtime: &Runtime, body: &mut Expr) -> syn::Result<()> {
+    let mut pass = Desugar { runtime, uninitialised: HashSet::new(), errors: Errors::default() };
+    pass.visit_expr_mut(body);
+    pass.errors.finish()
+}
+
+/// In an arm of an `if`, turns a host value into a tile if the condition was one.
+pub fn lifter() -> Ident {
+    hidden("lift")
+}
+
+struct Desugar<'a> {
+    runtime: &'a Runtime,
+    /// Names declared with no value, whose type a later assignment may have to give.
+    uninitialised: HashSet<Ident>,
+    errors: Errors,
+}
+
+/// What an arm of an `if` ends with.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+enum Tail {
+    Jump,
+    Literal,
+    Other,
+}
+
+fn block_tail(block: &Block) -> Tail {
+    match block.stmts.last() {
+        Some(Stmt::Expr(expr, None)) => tail(expr),
+        Some(Stmt::Expr(expr, Some(_))) if tail(expr) == Tail::Jump => Tail::Jump,
+        Some(Stmt::Macro(stmt)) if std_macros::diverges(&macro_name(&stmt.mac)) => Tail::Jump,
+        _ => Tail::Other,
+    }
+}
+
+fn tail(expr: &Expr) -> Tail {
+    match peel(expr) {
+        Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => Tail::Jump,
+        Expr::Macro(expr) if std_macros::diverges(&macro_name(&expr.mac)) => Tail::Jump,
+        Expr::Block(expr) if expr.label.is_none() => block_tail(&expr.block),
+        Expr::If(ExprIf { then_branch, else_branch: Some((_, otherwise)), .. }) => {
+            let (first, second) = (block_tail(then_branch), tail(otherwise));
+            if first < second { second } else { first }
+        }
+        expr if is_literal(expr) => Tail::Literal,
+        _ => Tail::Other,
+    }
+}
+
+/// Applies `wrap` to each literal that `block` may end with, and with `into_ifs`, to those that
+/// the arms of a last `if` end with.
+fn wrap_literals(block: &mut Block, into_ifs: bool, wrap: &dyn Fn(&Expr) -> Expr) {
+    fn in_expr(expr: &mut Expr, into_ifs: bool, wrap: &dyn Fn(&Expr) -> Expr) {
+        match expr {
+            _ if is_literal(expr) => *expr = wrap(expr),
+            Expr::Block(inner) if inner.label.is_none() => {
+                wrap_literals(&mut inner.block, into_ifs, wrap)
+            }
+            Expr::If(ExprIf { then_branch, else_branch: Some((_, otherwise)), .. }) if into_ifs => {
+                wrap_literals(then_branch, into_ifs, wrap);
+                in_expr(otherwise, into_ifs, wrap);
+            }
+            _ => {}
+        }
+    }
+    if let Some(Stmt::Expr(last, None)) = block.stmts.last_mut() {
+        in_expr(last, into_ifs, wrap);
+    }
+}
+
+fn lift(expr: &Expr, span: Span) -> Expr {
+    let (lifter, method) = (lifter(), Ident::new("lift", span));
+    parse_quote!(#lifter.#method(#expr))
+}
+
+impl Desugar<'_> {
+    /// A literal that becomes a tile if its neighbours are tiles.
+    fn adapt(&self, literal: &Expr) -> Expr {
+        Expr::Verbatim(self.runtime.call("literal", literal.span(), literal.to_token_stream()))
+    }
+
+    /// Rewrites that leave code which must itself be rewritten.
+    fn expand(&mut self, expr: &Expr) -> Option<Expr> {
+        match expr {
+            Expr::While(syn::ExprWhile { label, while_token, cond, body, .. })
+                if !has_let(cond) =>
+            {
+                Some(
+                    parse_quote_spanned!(while_token.span=> #label loop { if (#cond) {} else { break; } #body }),
+                )
+            }
+            // rustc ignores the invisible group around a macro's argument when it comes back from here.
+            Expr::Group(syn::ExprGroup { expr, .. }) => Some(parse_quote!((#expr))),
+            Expr::Match(matching) => matches::to_ifs(self.runtime, matching),
+            Expr::Macro(call) => {
+                std_macros::expand(self.runtime, &call.mac).unwrap_or_else(|error| {
+                    self.errors.push(error);
+                    None
+                })
+            }
+            Expr::Binary(syn::ExprBinary { left, op, right, .. }) if !has_let(expr) => {
+                let (span, evaluated) = (op.span(), || lift(right, op.span()).into_token_stream());
+                let (then, otherwise) = match op {
+                    BinOp::And(_) => {
+                        (evaluated(), self.runtime.call("literal", span, quote!(false)))
+                    }
+                    BinOp::Or(_) => (self.runtime.call("literal", span, quote!(true)), evaluated()),
+                    _ => return None,
+                };
+                Some(parse_quote_spanned!(span=> (if (#left) { #then } else { #otherwise })))
+            }
+            _ => None,
+        }
+    }
+
+    /// Lets `if c { x } else { 0 }` and `if c { 1 } else { 2 }` give tiles.
+    fn adapt_arms(&self, expr: &mut Expr) {
+        let ends_with = tail(expr);
+        let Expr::If(ExprIf { cond, then_branch, else_branch: Some((_, otherwise)), .. }) = expr
+        else {
+            return;
+        };
+        let mut else_block: Block = parse_quote!({});
+        else_block.stmts.push(Stmt::Expr(std::mem::replace(otherwise, Expr::PLACEHOLDER), None));
+        for arm in [then_branch, &mut else_block] {
+            match ends_with {
+                Tail::Other => wrap_literals(arm, true, &|literal| self.adapt(literal)),
+                Tail::Literal if !has_let(cond) => {
+                    wrap_literals(arm, false, &|literal| lift(literal, literal.span()))
+                }
+                _ => {}
+            }
+        }
+        if let Some(Stmt::Expr(arm, _)) = else_block.stmts.pop() {
+            **otherwise = arm;
+        }
+    }
+
+    /// Operators that Rust fixes the meaning of, as calls that dispatch on type.
+    fn overload(&self, expr: &Expr) -> Option<Expr> {
+        let runtime = self.runtime;
+        match expr {
+            Expr::Binary(syn::ExprBinary { left, op, right, .. }) => {
+                let (method, comparison) = match op {
+                    BinOp::Eq(_) => ("__equate", quote!(Equal)),
+                    BinOp::Ne(_) => ("__equate", quote!(NotEqual)),
+                    BinOp::Lt(_) => ("__order", quote!(LessThan)),
+                    BinOp::Le(_) => ("__order", quote!(LessThanOrEqual)),
+                    BinOp::Gt(_) => ("__order", quote!(GreaterThan)),
+                    BinOp::Ge(_) => ("__order", quote!(GreaterThanOrEqual)),
+                    _ => return None,
+                };
+                let method = Ident::new(method, op.span());
+                Some(
+                    parse_quote!(#runtime::Pair(&(#left), &(#right)).#method(#runtime::Comparison::#comparison)),
+                )
+            }
+            // A literal takes its type from the cast, so it stays as it is.
+            Expr::Cast(syn::ExprCast { expr, as_token, ty, .. })
+                if is_number_type(ty) && !is_literal(expr) =>
+            {
+                let (method, value) = (Ident::new("__cast", as_token.span), hidden("value"));
+                Some(parse_quote!(#runtime::Cast(#expr).#method::<#ty>(|#value| #value as #ty)))
+            }
+            _ => None,
+        }
+    }
+
+    fn adapt_operands(&self, expr: &mut Expr) {
+        match expr {
+            Expr::Array(array) if !array.elems.iter().all(is_literal) => {
+                for element in array.elems.iter_mut().filter(|element| is_literal(element)) {
+                    *element = self.adapt(element);
+                }
+            }
+            Expr::Assign(assign) if is_literal(&assign.right) => {
+                let untyped = match &*assign.left {
+                    Expr::Path(place) => {
+                        place.path.get_ident().is_some_and(|name| self.uninitialised.contains(name))
+                    }
+                    place => matches!(place, Expr::Infer(_)),
+                };
+                if !untyped {
+                    *assign.right = self.adapt(&assign.right);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn is_number_type(ty: &Type) -> bool {
+    match ty {
+        Type::Group(inner) => is_number_type(&inner.elem),
+        Type::Path(ty) => NUMBER_TYPES.iter().any(|name| ty.path.is_ident(name)),
+        _ => false,
+    }
+}
+
+impl VisitMut for Desugar<'_> {
+    skip_static_code!(mut);
+
+    fn visit_stmt_mut(&mut self, stmt: &mut Stmt) {
+        match stmt {
+            Stmt::Local(syn::Local { pat: Pat::Ident(name), init: None, .. }) => {
+                self.uninitialised.insert(name.ident.clone());
+            }
+            Stmt::Macro(call) => {
+                let expr = Expr::Macro(syn::ExprMacro { attrs: Vec::new(), mac: call.mac.clone() });
+                if let Some(expanded) = self.expand(&expr) {
+                    let attrs = &call.attrs;
+                    *stmt = Stmt::Expr(parse_quote!(#(#attrs)* { #expanded }), call.semi_token);
+                }
+            }
+            _ => {}
+        }
+        visit_mut::visit_stmt_mut(self, stmt);
+    }
+
+    fn visit_expr_mut(&mut self, expr: &mut Expr) {
+        if let Some(expanded) = self.expand(expr) {
+            *expr = expanded;
+        }
+        let always_jumps = matches!(expr, Expr::If(_)) && tail(expr) == Tail::Jump;
+        self.adapt_arms(expr);
+        self.adapt_operands(expr);
+        visit_mut::visit_expr_mut(self, expr);
+        if let Some(call) = self.overload(expr) {
+            *expr = call;
+        } else if always_jumps {
+            // Nothing else would say what type its arms give.
+            let runtime = self.runtime;
+            *expr = parse_quote!({ #runtime::unreached(#expr) });
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! What the passes share: paths into the runtime, and questions about syntax.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote};
+use syn::{Expr, ExprRange, Lit, UnOp};
+
+/// The crate that generated code calls. As tokens, it is that crate's `__private` module.
+pub struct Runtime(&'static str);
+
+impl Runtime {
+    pub fn new(root: &'static str) -> Runtime {
+        Runtime(root)
+    }
+
+    pub fn root(&self) -> TokenStream {
+        let root = Ident::new(self.0, Span::call_site());
+        quote!(::#root)
+    }
+
+    /// A call that `#[track_caller]` sees at `span`.
+    pub fn call(&self, name: &str, span: Span, args: TokenStream) -> TokenStream {
+        let (root, name) = (Ident::new(self.0, span), Ident::new(name, span));
+        quote::quote_spanned!(span=> ::#root::__private::#name(#args))
+    }
+}
+
+impl ToTokens for Runtime {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let root = self.root();
+        tokens.extend(quote!(#root::__private));
+    }
+}
+
+/// A local name that the user's code cannot see.
+pub fn hidden(name: &str) -> Ident {
+    Ident::new(&format!("__{name}"), Span::mixed_site())
+}
+
+/// Collects errors, so that one run reports them all.
+#[derive(Default)]
+pub struct Errors(Option<syn::Error>);
+
+impl Errors {
+    pub fn push(&mut self, error: syn::Error) {
+        match &mut self.0 {
+            Some(first) => first.combine(error),
+            None => self.0 = Some(error),
+        }
+    }
+
+    pub fn add(&mut self, span: Span, message: impl std::fmt::Display) {
+        self.push(syn::Error::new(span, message));
+    }
+
+    pub fn finish(self) -> syn::Result<()> {
+        self.0.map_or(Ok(()), Err)
+    }
+}
+
+/// `expr` without parentheses, or the invisible ones around a macro's argument.
+pub fn peel(expr: &Expr) -> &Expr {
+    match expr {
+        Expr::Paren(inner) => peel(&inner.expr),
+        Expr::Group(inner) => peel(&inner.expr),
+        _ => expr,
+    }
+}
+
+/// Whether `expr` is a number or a `bool`, written out.
+pub fn is_literal(expr: &Expr) -> bool {
+    match peel(expr) {
+        Expr::Lit(literal) => matches!(literal.lit, Lit::Int(_) | Lit::Float(_) | Lit::Bool(_)),
+        Expr::Unary(unary) => !matches!(unary.op, UnOp::Deref(_)) && is_literal(&unary.expr),
+        _ => false,
+    }
+}
+
+/// Whether a condition binds a pattern, which makes it the host's.
+pub fn has_let(condition: &Expr) -> bool {
+    match condition {
+        Expr::Let(_) => true,
+        Expr::Binary(binary) => has_let(&binary.left) || has_let(&binary.right),
+        _ => false,
+    }
+}
+
+/// The range under any `rev` and `step_by`, if `iterator` makes its `for` a device loop.
+pub fn device_range(iterator: &Expr) -> Option<&ExprRange> {
+    match peel(iterator) {
+        Expr::Range(range) => Some(range),
+        Expr::MethodCall(call) if call.method == "rev" || call.method == "step_by" => {
+            device_range(&call.receiver)
+        }
+        _ => None,
+    }
+}
+
+/// The last segment of a macro's path.
+pub fn macro_name(mac: &syn::Macro) -> String {
+    mac.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
+}
+
+/// Keeps a visitor out of what is not run as the function runs: items, types and constants.
+macro_rules! skip_static_code {
+    (mut) => {
+        skip_static_code!(
+            visit_item_mut: &mut syn::Item,
+            visit_type_mut: &mut syn::Type,
+            visit_pat_mut: &mut syn::Pat,
+            visit_attribute_mut: &mut syn::Attribute,
+            visit_expr_const_mut: &mut syn::ExprConst,
+            visit_generic_argument_mut: &mut syn::GenericArgument
+        );
+
+        fn visit_expr_repeat_mut(&mut self, repeat: &mut syn::ExprRepeat) {
+            self.visit_expr_mut(&mut repeat.expr);
+        }
+    };
+    ($($method:ident: $node:ty),*) => {$(
+        fn $method(&mut self, _: $node) {}
+    )*};
+}
+pub(crate) use skip_static_code;

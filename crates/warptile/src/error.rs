@@ -1,0 +1,70 @@
+//! Everything that can go wrong between a launcher and a result.
+
+use std::fmt;
+
+use warptile_target::{Diagnostics, Located, Refusal, Span};
+
+use crate::{KernelError, TensorError};
+
+/// A result whose error is warptile's.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+macro_rules! errors {
+    ($($(#[$doc:meta])* $variant:ident($cause:ty),)*) => {
+        /// Why an operation failed.
+        ///
+        /// It is a [`miette::Diagnostic`], with the source line and the remedy. `Debug` prints those
+        /// too, so returning it from `main` is enough.
+        #[derive(thiserror::Error, miette::Diagnostic)]
+        #[non_exhaustive]
+        pub enum Error {$(
+            $(#[$doc])*
+            #[error(transparent)]
+            #[diagnostic(transparent)]
+            $variant(#[from] $cause),
+        )*}
+    };
+}
+
+errors! {
+    /// A mistake in a kernel or in its arguments.
+    Kernel(Diagnostics<KernelError>),
+    /// A tensor that cannot be made or used.
+    Tensor(Located<TensorError>),
+    /// Something that the GPU or its assembler does not allow.
+    Target(Diagnostics<Refusal>),
+    /// Something that the selected bytecode cannot hold.
+    Encode(Diagnostics<warptile_bytecode::EncodeError>),
+    /// The assembler is missing, too old, or failed.
+    Toolchain(warptile_toolchain::Error),
+    /// The driver is missing, or the GPU failed. A kernel's panic shows here, at the next wait.
+    Driver(warptile_driver::Error),
+    /// A kernel panicked on the interpreter, or failed one of its checks.
+    Interpreter(warptile_interp::Report),
+}
+
+impl Error {
+    /// The user's line, if the error has one.
+    pub fn span(&self) -> Option<&Span> {
+        match self {
+            Error::Kernel(errors) => errors.first().span(),
+            Error::Tensor(error) => error.span(),
+            Error::Target(errors) => errors.first().span(),
+            Error::Encode(errors) => errors.first().span(),
+            Error::Interpreter(report) => report.span(),
+            Error::Toolchain(_) | Error::Driver(_) => None,
+        }
+    }
+}
+
+impl From<Refusal> for Error {
+    fn from(refusal: Refusal) -> Error {
+        Error::Target(Located::new(refusal, None).into())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        miette::NarratableReportHandler::new().render_report(f, self)
+    }
+}

@@ -1,0 +1,66 @@
+//! Write NVIDIA GPU kernels in ordinary Rust.
+//!
+//! A [`kernel`] works on [`Tile`]s. It is specialised for its arguments at the first launch, checked
+//! against the target, and compiled by NVIDIA's assembler. With no GPU it runs on a CPU interpreter.
+//!
+//! ```
+//! use warptile::prelude::*;
+//!
+//! #[kernel]
+//! fn scale(y: &mut OutTile<f32>, x: &View<f32>, by: Scalar<f32>) {
+//!     y.store(x.load_like(y) * by);
+//! }
+//!
+//! let device = Device::interpreter();
+//! let x = device.tensor([3], &[1.0, 2.0, 3.0])?;
+//! let mut y = device.zeros([3])?;
+//! scale(y.partition([2]), &x, 10.0).launch(&device)?;
+//! assert_eq!(y.to_vec()?, [10.0, 20.0, 30.0]);
+//! # Ok::<(), warptile::Error>(())
+//! ```
+
+#![deny(unsafe_code)]
+
+mod compile;
+mod device;
+mod error;
+mod tensor;
+
+pub use compile::compile;
+pub use device::Device;
+pub use error::{Error, Result};
+pub use tensor::{Tensor, TensorError};
+pub use warptile_lang::*;
+/// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
+pub use warptile_macros::WarptileStaged as Staged;
+/// Gives a helper function, an `impl` or a trait the kernel language's control flow, comparisons
+/// and casts. A helper that needs none of them needs no attribute.
+pub use warptile_macros::warptile_device as device;
+/// Turns a function into a tile kernel. Calling it gives a [`Launch`].
+///
+/// Hints go in the attribute: `#[kernel(occupancy = 2, worker_warps = 8, cluster_size = 2)]`.
+pub use warptile_macros::warptile_kernel as kernel;
+pub use {
+    warptile_bytecode as bytecode, warptile_driver as driver, warptile_interp as interp,
+    warptile_target as target, warptile_tile_ir as ir, warptile_toolchain as toolchain,
+};
+
+/// What most kernels and their callers use.
+pub mod prelude {
+    pub use crate::{
+        Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar, Staged, Tensor,
+        Tile, View, bf16, device, f16, kernel, mma, scalar, unroll,
+    };
+}
+
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../../../README.md")]
+    struct Readme;
+    #[doc = include_str!("../../../docs/language.md")]
+    struct Language;
+    #[doc = include_str!("../../../docs/tensors.md")]
+    struct Tensors;
+    #[doc = include_str!("../../../docs/targets.md")]
+    struct Targets;
+}

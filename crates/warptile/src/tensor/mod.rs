@@ -1,0 +1,230 @@
+//! Tensors, and copying them to and from the host.
+
+mod error;
+mod storage;
+mod views;
+
+use std::fmt;
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+pub use error::TensorError;
+use error::refuse;
+pub(crate) use storage::Storage;
+use warptile_dtype::ScalarType;
+use warptile_lang::__private::Arguments;
+use warptile_lang::backend::TensorArg;
+
+use crate::{Argument, Device, Element, Partition, Result, View};
+
+/// A strided array of any rank in a device's memory.
+///
+/// Clones, slices and transposes are views: they share the memory, which is freed after the last of
+/// them and after the kernels that use it.
+pub struct Tensor<T> {
+    view: Arc<Strided>,
+    element: PhantomData<T>,
+}
+
+/// A view that lies within its storage, and whose strides are positive.
+pub(crate) struct Strided {
+    pub storage: Arc<Storage>,
+    element: ScalarType,
+    shape: Vec<usize>,
+    strides: Vec<usize>,
+    /// In elements.
+    offset: usize,
+}
+
+/// The number of elements, if the sizes that are not zero have a product that fits.
+fn count(shape: &[usize]) -> Option<usize> {
+    let product =
+        shape.iter().try_fold(1usize, |product, size| product.checked_mul((*size).max(1)));
+    product
+        .filter(|product| isize::try_from(*product).is_ok())
+        .map(|product| if shape.contains(&0) { 0 } else { product })
+}
+
+/// The elements from a view's first to its last.
+fn extent(shape: &[usize], strides: &[usize]) -> Option<usize> {
+    if shape.contains(&0) {
+        return Some(0);
+    }
+    shape.iter().zip(strides).try_fold(1usize, |extent, (size, stride)| {
+        extent.checked_add((size - 1).checked_mul(*stride)?)
+    })
+}
+
+fn row_major(shape: &[usize]) -> Vec<usize> {
+    let mut strides = vec![1usize; shape.len()];
+    for axis in (1..shape.len()).rev() {
+        strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1));
+    }
+    strides
+}
+
+impl<T: Element> Tensor<T> {
+    #[track_caller]
+    pub(crate) fn zeros(device: &Device, shape: &[usize]) -> Result<Self> {
+        let Some(bytes) = count(shape).and_then(|count| count.checked_mul(size_of::<T>())) else {
+            return refuse(TensorError::TooLarge { shape: shape.to_vec() });
+        };
+        Self::new(Arc::new(Storage::zeroed(device, bytes)?), shape.to_vec(), row_major(shape), 0)
+    }
+
+    /// The only way to make a tensor. Launches are sound because of its checks.
+    #[track_caller]
+    fn new(
+        storage: Arc<Storage>,
+        shape: Vec<usize>,
+        strides: Vec<usize>,
+        offset: usize,
+    ) -> Result<Self> {
+        if shape.len() != strides.len() || strides.iter().any(|stride| stride.cast_signed() < 1) {
+            return refuse(TensorError::Strides { shape, strides });
+        }
+        let offset = match count(&shape) {
+            None => return refuse(TensorError::TooLarge { shape }),
+            Some(0) => 0,
+            Some(_) => offset,
+        };
+        let available = (storage.bytes / size_of::<T>()).saturating_sub(offset);
+        if extent(&shape, &strides).is_none_or(|extent| extent > available) {
+            return refuse(TensorError::OutOfBounds { shape, strides, available });
+        }
+        Ok(Tensor {
+            view: Arc::new(Strided { storage, element: T::TYPE, shape, strides, offset }),
+            element: PhantomData,
+        })
+    }
+
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        &self.view.shape
+    }
+
+    /// The step between neighbours along each axis, in elements.
+    pub fn strides(&self) -> &[usize] {
+        &self.view.strides
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.shape().iter().product()
+    }
+
+    /// Whether any axis has size 0.
+    pub fn is_empty(&self) -> bool {
+        self.shape().contains(&0)
+    }
+
+    /// Whether the elements are in row-major order with no gaps.
+    pub fn is_contiguous(&self) -> bool {
+        let mut axes = self.shape().iter().zip(self.strides()).zip(row_major(self.shape()));
+        self.is_empty() || axes.all(|((size, stride), dense)| *size == 1 || *stride == dense)
+    }
+
+    /// The device whose memory it is in.
+    pub fn device(&self) -> &Device {
+        &self.view.storage.device
+    }
+
+    /// The tensor as a kernel's output, cut into tiles of shape `tile`. Each gets one block.
+    #[track_caller]
+    pub fn partition(&mut self, tile: impl AsRef<[usize]>) -> Partition<T> {
+        Partition::new(self.view.clone(), tile.as_ref())
+    }
+
+    /// The elements in row-major order. It waits for the kernels that were launched before.
+    #[track_caller]
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let Strided { storage, shape, strides, .. } = &*self.view;
+        let mut bytes = storage::host_bytes(extent(shape, strides).unwrap_or(0) * size_of::<T>())?;
+        storage.read(self.view.offset(), &mut bytes)?;
+        let mut elements = Vec::new();
+        if elements.try_reserve_exact(self.len()).is_err() {
+            return refuse(TensorError::OutOfMemory {
+                bytes: self.len().saturating_mul(size_of::<T>()),
+            });
+        }
+        let (mut index, mut at) = (vec![0; shape.len()], 0);
+        for _ in 0..self.len() {
+            let mut raw = [0; 8];
+            raw[..size_of::<T>()].copy_from_slice(&bytes[at * size_of::<T>()..][..size_of::<T>()]);
+            elements.push(T::from_raw(u64::from_le_bytes(raw)));
+            for axis in (0..shape.len()).rev() {
+                if index[axis] + 1 < shape[axis] {
+                    (index[axis], at) = (index[axis] + 1, at + strides[axis]);
+                    break;
+                }
+                (index[axis], at) = (0, at - index[axis] * strides[axis]);
+            }
+        }
+        Ok(elements)
+    }
+
+    /// Overwrites a contiguous tensor with `elements`.
+    #[track_caller]
+    pub fn copy_from(&mut self, elements: &[T]) -> Result<()> {
+        self.require_contiguous("copy_from")?;
+        if elements.len() != self.len() {
+            return refuse(TensorError::Length {
+                given: elements.len(),
+                shape: self.shape().to_vec(),
+            });
+        }
+        self.view.storage.write(self.view.offset(), bytemuck::cast_slice(elements))
+    }
+
+    #[track_caller]
+    fn require_contiguous(&self, operation: &'static str) -> Result<()> {
+        if self.is_contiguous() {
+            return Ok(());
+        }
+        refuse(TensorError::NotContiguous {
+            operation,
+            shape: self.shape().to_vec(),
+            strides: self.strides().to_vec(),
+        })
+    }
+}
+
+impl<T> Clone for Tensor<T> {
+    fn clone(&self) -> Self {
+        Tensor { view: self.view.clone(), element: PhantomData }
+    }
+}
+
+impl<T: Element> fmt::Debug for Tensor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor<{}>{:?} on {}", std::any::type_name::<T>(), self.shape(), self.device())
+    }
+}
+
+impl<T: Element> Argument<View<T>> for &Tensor<T> {
+    fn bind(self, args: &mut Arguments) -> View<T> {
+        args.input(self.view.clone())
+    }
+}
+
+impl TensorArg for Strided {
+    fn element(&self) -> ScalarType {
+        self.element
+    }
+
+    fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
+    fn allocation(&self) -> usize {
+        Arc::as_ptr(&self.storage).addr()
+    }
+
+    fn offset(&self) -> usize {
+        self.offset * self.element.bytes()
+    }
+}
