@@ -11,7 +11,7 @@ use crate::stage::{
     Counter, Fact, Flow, Handle, Scope, State, Traced, Tracer, attempt, counted, record,
 };
 use crate::tile::Binary;
-use crate::{Index, Int, Operand, Tile};
+use crate::{Int, Operand, Tile};
 
 /// Makes a `for` over a range unroll: `for i in unroll(0..4)` gives `i` as a host value.
 ///
@@ -35,7 +35,7 @@ struct Ends {
 
 enum Adapter {
     Rev,
-    StepBy(Handle, Num),
+    StepBy(Handle),
 }
 
 #[doc(hidden)]
@@ -52,8 +52,8 @@ impl<T> Range<T> {
     }
 
     #[track_caller]
-    pub fn step_by<I: Index>(mut self, step: I) -> Self {
-        self.ends.adapters.push(Adapter::StepBy(step.into_index().handle, Num::of::<I::Int>()));
+    pub fn step_by(mut self, step: impl Operand<usize>) -> Self {
+        self.ends.adapters.push(Adapter::StepBy(step.into_tile().handle));
         self
     }
 }
@@ -124,18 +124,11 @@ impl Tracer {
                     first = self.apply(Binary::Add, wide, first, length);
                     step = self.apply(Binary::Sub, wide, zero, step);
                 }
-                Adapter::StepBy(by, by_num) => {
-                    let (by, least) =
-                        (self.single(by, "a step")?, self.constant(by_num.ty, 1, &[]));
-                    let is_positive =
-                        self.compare(Comparison::GreaterThanOrEqual, by_num, by, least);
-                    let by = self.checked(
-                        is_positive,
-                        "the step of `step_by` must be positive",
-                        by,
-                        least,
-                    );
-                    let by = self.convert(by, by_num, wide);
+                Adapter::StepBy(by) => {
+                    let by = self.single(by, "a step")?;
+                    let by = self.convert(by, Num::of::<usize>(), wide);
+                    let (nonzero, one) = (self.differs(wide, by, 0), self.constant_like(by, 1));
+                    let by = self.checked(nonzero, "assertion failed: step != 0", by, one);
                     last_count = self.apply(Binary::Div, wide, last_count, by);
                     step = self.apply(Binary::Mul, wide, step, by);
                 }
