@@ -1,0 +1,78 @@
+//! The Python process that runs the peers. It is idle while we are timed, and we while it is.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::{Child, ChildStdout, Command, Stdio};
+
+use miette::{IntoDiagnostic, Result, WrapErr, ensure};
+use warptile::Device;
+use warptile::toolchain::Assembler;
+
+use crate::timing::{FLUSH_BYTES, SAMPLES, WARM_UP};
+
+const NEEDS: &str = "the peers need python3 with torch and cuda-tile; `--no-peers` leaves them out";
+
+pub struct Peers {
+    worker: Child,
+    replies: BufReader<ChildStdout>,
+    /// cuTile Python reads a kernel's source from its file.
+    _script: tempfile::NamedTempFile,
+}
+
+impl Peers {
+    pub fn start(device: &Device) -> Result<Peers> {
+        let mut script = tempfile::NamedTempFile::with_suffix(".py").into_diagnostic()?;
+        script.write_all(include_bytes!("../../../peers/worker.py")).into_diagnostic()?;
+        // cuTile Python must use the same assembler as we do, with that assembler's own parts.
+        let assembler = Assembler::find(device.arch())?;
+        let inherited = std::env::var_os("PATH").unwrap_or_default();
+        let path = assembler
+            .path()
+            .parent()
+            .map(Into::into)
+            .into_iter()
+            .chain(std::env::split_paths(&inherited));
+        let mut command = Command::new("python3");
+        command.arg(script.path()).env("PATH", std::env::join_paths(path).into_diagnostic()?);
+        command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env_remove("CUDA_ROOT");
+        let mut worker = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .into_diagnostic()
+            .wrap_err(NEEDS)?;
+        let replies = BufReader::new(worker.stdout.take().expect("it was piped"));
+        Ok(Peers { worker, replies, _script: script })
+    }
+
+    /// Makes and checks the contenders for `work`, and gives each one's name and setting.
+    pub fn prepare(&mut self, work: &str) -> Result<Vec<(String, String)>> {
+        serde_json::from_str(&self.ask(&format!("prepare {work}"))?).into_diagnostic()
+    }
+
+    /// One turn of a contender: each sample, in milliseconds.
+    pub fn time(&mut self, number: usize) -> Result<Vec<f64>> {
+        serde_json::from_str(
+            &self.ask(&format!("time {number} {WARM_UP} {SAMPLES} {FLUSH_BYTES}"))?,
+        )
+        .into_diagnostic()
+    }
+
+    fn ask(&mut self, request: &str) -> Result<String> {
+        let mut reply = String::new();
+        let sent = writeln!(self.worker.stdin.as_mut().expect("it was piped"), "{request}");
+        let read = sent.and_then(|()| self.replies.read_line(&mut reply));
+        ensure!(
+            read.is_ok_and(|bytes| bytes > 0),
+            help = NEEDS,
+            "the peers' process ended at `{request}`"
+        );
+        Ok(reply)
+    }
+}
+
+impl Drop for Peers {
+    fn drop(&mut self) {
+        // Waiting closes its input, which ends it.
+        _ = self.worker.wait();
+    }
+}

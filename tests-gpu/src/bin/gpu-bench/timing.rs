@@ -1,0 +1,43 @@
+//! One turn of one contender. The peers' worker does the same, with these numbers.
+
+use miette::Result;
+use warptile::driver::{Buffer, Event};
+use warptile::{Device, Launch};
+
+pub const WARM_UP: usize = 10;
+pub const SAMPLES: usize = 50;
+/// Several times any L2 cache. Clearing it also lets the host queue ahead of the GPU.
+pub const FLUSH_BYTES: usize = 256 << 20;
+
+pub struct Timer {
+    device: Device,
+    flush: Buffer,
+    events: Vec<[Event; 2]>,
+}
+
+impl Timer {
+    pub fn new(device: &Device) -> Result<Timer> {
+        let stream = device.stream().expect("a GPU has a stream");
+        let pair = |_| Ok([Event::new(stream.context())?, Event::new(stream.context())?]);
+        let events = (0..WARM_UP + SAMPLES).map(pair).collect::<Result<_>>()?;
+        Ok(Timer { device: device.clone(), flush: Buffer::zeroed(stream, FLUSH_BYTES)?, events })
+    }
+
+    /// Each sample, in milliseconds.
+    pub fn time(&self, launch: &mut dyn FnMut() -> Launch) -> Result<Vec<f64>> {
+        for [start, end] in &self.events {
+            self.flush.fill(0)?;
+            start.record(self.flush.stream())?;
+            launch().launch(&self.device)?;
+            end.record(self.flush.stream())?;
+        }
+        let samples = self.events[WARM_UP..].iter();
+        samples.map(|[start, end]| Ok(end.elapsed_since(start)?.as_secs_f64() * 1e3)).collect()
+    }
+}
+
+pub fn median(values: &[f64]) -> f64 {
+    let mut sorted = values.to_vec();
+    sorted.sort_by(f64::total_cmp);
+    sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
+}

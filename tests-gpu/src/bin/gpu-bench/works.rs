@@ -1,0 +1,96 @@
+//! What is timed, and our contenders for it.
+
+use miette::{Result, ensure};
+use warptile::Launch;
+use warptile::prelude::*;
+use warptile_tests_gpu::kernels::{add::add, gemm::gemm};
+use warptile_tests_gpu::random::normal;
+
+pub struct Work {
+    pub name: &'static str,
+    pub unit: &'static str,
+    /// How much of the unit's quantity one launch does.
+    pub amount: f64,
+    /// Makes our contenders, and checks each one's result.
+    pub prepare: fn(&Device) -> Result<Vec<Contender>>,
+}
+
+pub struct Contender {
+    pub setting: String,
+    pub launch: Box<dyn FnMut() -> Launch>,
+}
+
+const ADD_LENGTH: usize = 1 << 28;
+
+const fn gemm_work<const SIZE: usize>(name: &'static str) -> Work {
+    Work {
+        name,
+        unit: "TFLOP/s",
+        amount: 2e-12 * SIZE.pow(3) as f64,
+        prepare: prepare_gemm::<SIZE>,
+    }
+}
+
+pub const WORKS: &[Work] = &[
+    Work { name: "add-f32", unit: "GB/s", amount: 12e-9 * ADD_LENGTH as f64, prepare: prepare_add },
+    gemm_work::<4096>("gemm-bf16-4096"),
+    gemm_work::<8192>("gemm-bf16-8192"),
+];
+
+fn prepare_add(device: &Device) -> Result<Vec<Contender>> {
+    let [left, right] = [1, 2].map(|seed| normal::<f32>(seed, 1 << 22).repeat(ADD_LENGTH >> 22));
+    let (x, y) = (device.tensor([ADD_LENGTH], &left)?, device.tensor([ADD_LENGTH], &right)?);
+    let z = device.zeros([ADD_LENGTH])?;
+    let mut output = z.clone();
+    let mut launch = move || add(output.partition([1024]), &x, &y);
+    launch().launch(device)?;
+    let sums = left.iter().zip(&right).map(|(x, y)| x + y);
+    ensure!(z.to_vec()?.into_iter().eq(sums), "the sums are wrong");
+    Ok(vec![Contender { setting: "1024".to_owned(), launch: Box::new(launch) }])
+}
+
+/// The tile, the occupancy, the cluster size and the worker warps.
+const GEMM_SETTINGS: &[([usize; 2], u32, u32, u32)] =
+    &[([128, 128], 2, 1, 4), ([128, 256], 1, 1, 8), ([256, 128], 1, 1, 8), ([256, 256], 1, 2, 8)];
+
+fn prepare_gemm<const SIZE: usize>(device: &Device) -> Result<Vec<Contender>> {
+    let [left, right] = [3, 4].map(|seed| normal::<bf16>(seed, SIZE * SIZE));
+    let (a, b) = (device.tensor([SIZE; 2], &left)?, device.tensor([SIZE; 2], &right)?);
+    let mut c = device.zeros([SIZE; 2])?;
+    // One element from each 128 x 128 block, so every tile of every setting has one.
+    let mut rng = fastrand::Rng::with_seed(5);
+    let corners = (0..SIZE).step_by(128).flat_map(|i| (0..SIZE).step_by(128).map(move |j| (i, j)));
+    let probes = corners.map(|(i, j)| {
+        let (i, j) = (i + rng.usize(..128), j + rng.usize(..128));
+        (
+            i * SIZE + j,
+            (0..SIZE).map(|k| left[i * SIZE + k].to_f64() * right[k * SIZE + j].to_f64()).sum(),
+        )
+    });
+    let probes: Vec<(usize, f64)> = probes.collect();
+
+    let mut contenders = Vec::new();
+    for &(tile, occupancy, cluster, warps) in GEMM_SETTINGS {
+        let setting = format!(
+            "{}x{}x64, occupancy {occupancy}, cluster {cluster}, {warps} warps",
+            tile[0], tile[1]
+        );
+        let (a, b, mut output) = (a.clone(), b.clone(), c.clone());
+        let mut launch = move || {
+            let product = gemm(output.partition(tile).grouped(8), &a, &b, 64, |acc| acc);
+            product.occupancy(occupancy).cluster_size(cluster).worker_warps(warps)
+        };
+        c.copy_from(&vec![bf16::NAN; SIZE * SIZE])?;
+        launch().launch(device)?;
+        let found = c.to_vec()?;
+        let is_close = |(at, exact): &(usize, f64)| {
+            (found[*at].to_f64() - exact).abs() < exact.abs() / 256.0 + 0.01
+        };
+        ensure!(
+            found.iter().all(|value| value.is_finite()) && probes.iter().all(is_close),
+            "the product is wrong with {setting}"
+        );
+        contenders.push(Contender { setting, launch: Box::new(launch) });
+    }
+    Ok(contenders)
+}

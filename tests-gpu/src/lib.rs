@@ -1,0 +1,95 @@
+//! One suite for both devices: `gpu-test` runs it on a GPU, and `cargo test` on the interpreter.
+
+mod cache;
+mod differential;
+mod references;
+mod rig;
+mod tensors;
+mod tiles;
+
+/// The kernels of the examples.
+#[path = "../../crates/warptile/examples/kernels"]
+pub mod kernels {
+    pub mod add;
+    pub mod gemm;
+    pub mod softmax;
+}
+pub mod helpers;
+pub mod random;
+
+pub use rig::Rig;
+use warptile::target::Feature;
+
+/// How a case must be kept apart from the others on a GPU.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Isolation {
+    /// It can run beside others.
+    Shared,
+    /// It looks at the kernel cache or at the clock, or takes much memory, so it runs alone.
+    Serial,
+    /// It leaves the GPU's context unusable, so it has a process of its own.
+    Faults,
+}
+
+/// What a case needs beyond one device.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Need {
+    /// An architecture that has this feature.
+    Feature(Feature),
+    /// This many GiB of memory. On the interpreter such a case is also slow.
+    Memory(u64),
+    /// A second device.
+    TwoDevices,
+}
+
+/// A test that runs on any device.
+pub struct Case {
+    /// Its path.
+    pub name: String,
+    /// How it must be run.
+    pub isolation: Isolation,
+    /// What it needs.
+    pub need: Option<Need>,
+    /// The test, which panics if it fails.
+    pub run: Box<dyn FnOnce(&Rig) -> warptile::Result<()> + Send>,
+}
+
+impl Case {
+    fn new(
+        name: impl Into<String>,
+        run: impl FnOnce(&Rig) -> warptile::Result<()> + Send + 'static,
+    ) -> Case {
+        Case { name: name.into(), isolation: Isolation::Shared, need: None, run: Box::new(run) }
+    }
+
+    fn isolated(self, isolation: Isolation) -> Case {
+        Case { isolation, ..self }
+    }
+
+    fn needs(self, need: Need) -> Case {
+        Case { need: Some(need), ..self }
+    }
+}
+
+/// A case named after its function, under this module's name.
+macro_rules! case {
+    ($function:expr) => {{
+        let module = module_path!().split_once("::").map_or("", |(_, module)| module);
+        $crate::Case::new(
+            format!("{module}::{}", stringify!($function).replace(' ', "")),
+            $function,
+        )
+    }};
+}
+use case;
+
+/// Every case.
+pub fn cases() -> Vec<Case> {
+    [differential::cases, references::cases, tensors::cases, tiles::cases, cache::cases]
+        .iter()
+        .flat_map(|cases| cases())
+        .collect()
+}
+
+/// Starts a line by which a case in its own process says what the GPU must have printed.
+pub const EXPECTED_OUTPUT: &str = "the GPU should have printed: ";

@@ -1,0 +1,60 @@
+//! The tasks that need a GPU, run here or bundled for a runner that has no Rust.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use miette::{IntoDiagnostic, Result, WrapErr, ensure};
+use warptile::Device;
+
+use crate::shell::{self, cargo, root};
+
+const MAX_BUNDLE_BYTES: u64 = 8 << 20;
+
+#[derive(clap::Args)]
+pub struct Options {
+    /// Writes the program and a `run` script to DIR, and runs nothing.
+    #[arg(long, value_name = "DIR", conflicts_with = "args")]
+    bundle: Option<PathBuf>,
+
+    /// Filters and flags for the program itself. `-- --help` lists them.
+    #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+    args: Vec<OsString>,
+}
+
+pub fn run(program: &str, options: &Options) -> Result<()> {
+    if options.bundle.is_none() {
+        shell::assembler(Device::cuda(0)?.arch().expect("a GPU has an architecture"))?;
+    }
+    shell::run(
+        cargo("build --locked --profile gpu --package warptile-tests-gpu --bin").arg(program),
+    )?;
+    let built = shell::target_dir()?
+        .join("gpu")
+        .join(program)
+        .with_extension(std::env::consts::EXE_EXTENSION);
+    let Some(folder) = &options.bundle else {
+        return shell::run(Command::new(built).args(&options.args));
+    };
+    let bytes = bundle(program, &built, folder).into_diagnostic();
+    let bytes =
+        bytes.wrap_err_with(|| format!("could not write a bundle to {}", folder.display()))?;
+    ensure!(
+        bytes < MAX_BUNDLE_BYTES,
+        "the bundle has {bytes} bytes, and must have under {MAX_BUNDLE_BYTES}"
+    );
+    println!("wrote {} KiB; on the runner, start {}", bytes >> 10, folder.join("run").display());
+    Ok(())
+}
+
+/// Gives the bytes written.
+fn bundle(program: &str, built: &Path, folder: &Path) -> std::io::Result<u64> {
+    fs::create_dir_all(folder)?;
+    let bytes = fs::copy(built, folder.join(program))?;
+    // Copying the script first gives it its permissions.
+    let (template, script) = (root().join("ci/bundle-run.sh"), folder.join("run"));
+    let script_bytes = fs::copy(&template, &script)?;
+    fs::write(script, fs::read_to_string(template)?.replace("@PROGRAM@", program))?;
+    Ok(bytes + script_bytes)
+}

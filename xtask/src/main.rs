@@ -1,0 +1,38 @@
+//! The project's own tasks: `cargo xtask --help`.
+
+mod checks;
+mod demo;
+mod gpu;
+mod shell;
+
+use clap::Parser;
+
+/// The project's own tasks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Compiles a GEMM to a cubin, runs it on the GPU or the interpreter, and checks the result.
+    Demo,
+    /// Installs the four assemblers, and runs every test that needs no GPU.
+    Test {
+        /// Runs the long sweeps whole, and not a sample of each.
+        #[arg(long)]
+        full: bool,
+    },
+    /// Runs rustfmt, clippy, rustdoc, cargo-deny, ruff and mypy.
+    Lint,
+    /// Runs the tests that need a GPU. Fails if there is none.
+    GpuTest(gpu::Options),
+    /// Times kernels on a GPU beside their peers. `--json FILE` also writes a line for each result.
+    GpuBench(gpu::Options),
+}
+
+fn main() -> miette::Result<()> {
+    match Task::parse() {
+        Task::Demo => demo::run(),
+        Task::Test { full } => checks::test(full),
+        Task::Lint => checks::lint(),
+        Task::GpuTest(options) => gpu::run("gpu-test", &options),
+        Task::GpuBench(options) => gpu::run("gpu-bench", &options),
+    }
+}
