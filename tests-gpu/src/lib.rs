@@ -42,6 +42,8 @@ pub enum Need {
     TwoDevices,
 }
 
+type Test = Box<dyn FnOnce(&Rig) -> warptile::Result<()> + Send>;
+
 /// A test that runs on any device.
 pub struct Case {
     /// Its path.
@@ -51,7 +53,7 @@ pub struct Case {
     /// What it needs.
     pub need: Option<Need>,
     /// The test, which panics if it fails.
-    pub run: Box<dyn FnOnce(&Rig) -> warptile::Result<()> + Send>,
+    pub run: Test,
 }
 
 impl Case {

@@ -150,13 +150,13 @@ fn scans_combine_in_order(rig: &Rig) -> Result<()> {
     };
     let forward =
         apply(rig, &x, &[1024], |x| x.scan(0, 0, |before, next| next.eq(0).select(before, next)))?;
-    assert_eq!(forward, fill(&values));
+    assert!(forward == fill(&values));
     let mut backward = apply(rig, &x, &[1024], |x| {
         x.scan_rev(0, 0, |before, next| next.eq(0).select(before, next))
     })?;
     backward.reverse();
     values.reverse();
-    assert_eq!(backward, fill(&values));
+    assert!(backward == fill(&values));
     Ok(())
 }
 
@@ -256,12 +256,19 @@ fn conversions_round_once<T: Element>(rig: &Rig) -> Result<()> {
         middles.iter().map(|x| *x as f32).flat_map(|x| [x.next_down(), x, x.next_up()]).collect();
     check(rig, &singles, |value| nearest(value.into()))?;
     let doubles: Vec<f64> = middles.iter().flat_map(|x| [x.next_down(), *x, x.next_up()]).collect();
-    check(rig, &doubles, nearest)?;
+    check(rig, &doubles, |value| {
+        nearest(if T::TYPE.bits() < 16 { (value as f32).into() } else { value })
+    })?;
     let integers: Vec<i32> = middles
         .iter()
         .flat_map(|x| [-1, 0, 1].map(|step| (*x as i32).saturating_add(step)))
         .collect();
-    check(rig, &integers, |value| nearest(value.into()))
+    check(rig, &integers, |value| nearest(value.into()))?;
+    let longs = middles
+        .iter()
+        .filter(|x| x.abs() < 9e15)
+        .flat_map(|x| [-1, 0, 1].map(|step| *x as i64 + step));
+    check(rig, &longs.collect::<Vec<_>>(), |value| nearest(value as f64))
 }
 
 fn fp8_products_are_exact(rig: &Rig) -> Result<()> {

@@ -144,7 +144,7 @@ fn options_that_a_version_lacks_are_refused_at_their_line() {
 
 #[test]
 fn file_names_that_the_assembler_fails_on_are_respelled() {
-    for (name, written) in [("say \"é\".rs", "say %22é%22.rs"), ("", "<unnamed>")] {
+    for (name, written) in [("say \"é\" %s.rs", "say _é_ _s.rs"), ("", "<unnamed>")] {
         let bytes = encode(&K::module(|k| k.at(name, 1, 1)).unwrap(), V13_4).unwrap();
         assert!(bytes.ends_with(format!("k{written}\0").as_bytes()), "{bytes:x?}");
     }

@@ -4,14 +4,16 @@
 
 use std::collections::HashSet;
 
-use proc_macro2::{Ident, Span};
-use quote::{ToTokens, quote};
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
+use syn::visit::Visit;
 use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Block, Expr, ExprIf, Pat, Stmt, Type, parse_quote, parse_quote_spanned};
 
 use crate::syntax::{
-    Errors, Runtime, has_let, hidden, is_literal, macro_name, peel, skip_static_code,
+    Errors, Runtime, has_let, hidden, is_assignment, is_literal, macro_name, method, peel,
+    skip_static_code,
 };
 use crate::{matches, std_macros};
 
@@ -89,8 +91,8 @@ fn wrap_literals(block: &mut Block, into_ifs: bool, wrap: &dyn Fn(&Expr) -> Expr
 }
 
 fn lift(expr: &Expr, span: Span) -> Expr {
-    let (lifter, method) = (lifter(), Ident::new("lift", span));
-    parse_quote!(#lifter.#method(#expr))
+    let call = method(lifter(), "lift", span, expr.to_token_stream());
+    parse_quote!(#call)
 }
 
 impl Desugar<'_> {
@@ -110,7 +112,9 @@ impl Desugar<'_> {
                 )
             }
             // rustc ignores the invisible group around a macro's argument when it comes back from here.
-            Expr::Group(syn::ExprGroup { expr, .. }) => Some(parse_quote!((#expr))),
+            Expr::Group(syn::ExprGroup { expr, .. }) => {
+                Some(parse_quote_spanned!(expr.span()=> (#expr)))
+            }
             Expr::Match(matching) => matches::to_ifs(self.runtime, matching),
             Expr::Macro(call) => {
                 std_macros::expand(self.runtime, &call.mac).unwrap_or_else(|error| {
@@ -157,11 +161,18 @@ impl Desugar<'_> {
     }
 
     /// Operators that Rust fixes the meaning of, as calls that dispatch on type.
-    fn overload(&self, expr: &Expr) -> Option<Expr> {
+    fn overload(&self, expr: &Expr) -> Option<TokenStream> {
         let runtime = self.runtime;
         match expr {
+            // As for numbers, the right side comes first: its `if` may have to carry the left.
+            Expr::Binary(syn::ExprBinary { left, op, right, .. })
+                if is_assignment(op) && has_if(right) =>
+            {
+                let value = Ident::new("__operand", op.span());
+                Some(quote_spanned!(op.span()=> match (#right,) { (#value,) => #left #op #value }))
+            }
             Expr::Binary(syn::ExprBinary { left, op, right, .. }) => {
-                let (method, comparison) = match op {
+                let (name, comparison) = match op {
                     BinOp::Eq(_) => ("__equate", quote!(Equal)),
                     BinOp::Ne(_) => ("__equate", quote!(NotEqual)),
                     BinOp::Lt(_) => ("__order", quote!(LessThan)),
@@ -170,17 +181,16 @@ impl Desugar<'_> {
                     BinOp::Ge(_) => ("__order", quote!(GreaterThanOrEqual)),
                     _ => return None,
                 };
-                let method = Ident::new(method, op.span());
-                Some(
-                    parse_quote!(#runtime::Pair(&(#left), &(#right)).#method(#runtime::Comparison::#comparison)),
-                )
+                let pair = runtime.call("Pair", left.span(), quote!(&(#left), &(#right)));
+                Some(method(pair, name, op.span(), quote!(#runtime::Comparison::#comparison)))
             }
             // A literal takes its type from the cast, so it stays as it is.
             Expr::Cast(syn::ExprCast { expr, as_token, ty, .. })
                 if is_number_type(ty) && !is_literal(expr) =>
             {
-                let (method, value) = (Ident::new("__cast", as_token.span), hidden("value"));
-                Some(parse_quote!(#runtime::Cast(#expr).#method::<#ty>(|#value| #value as #ty)))
+                let cast = runtime.call("Cast", expr.span(), expr.to_token_stream());
+                let value = hidden("value");
+                Some(method(cast, "__cast", as_token.span, quote!(|#value| #value as #ty)))
             }
             _ => None,
         }
@@ -207,6 +217,18 @@ impl Desugar<'_> {
             _ => {}
         }
     }
+}
+
+fn has_if(expr: &Expr) -> bool {
+    struct Search(bool);
+    impl Visit<'_> for Search {
+        fn visit_expr_if(&mut self, _: &ExprIf) {
+            self.0 = true;
+        }
+    }
+    let mut search = Search(false);
+    search.visit_expr(expr);
+    search.0
 }
 
 fn is_number_type(ty: &Type) -> bool {
@@ -246,7 +268,7 @@ impl VisitMut for Desugar<'_> {
         self.adapt_operands(expr);
         visit_mut::visit_expr_mut(self, expr);
         if let Some(call) = self.overload(expr) {
-            *expr = call;
+            *expr = parse_quote!(#call);
         } else if always_jumps {
             // Nothing else would say what type its arms give.
             let runtime = self.runtime;

@@ -84,7 +84,7 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
     Ok(quote! {
         #(#attrs)*
         #[track_caller]
-        #[allow(unused_mut)]
+        #[allow(unused_mut, clippy::multiple_bound_locations)]
         #visibility fn #name #generics(#(#params),*) -> #root::Launch #where_clause {
             #body
             fn __instance<#(#declared),*>() {}

@@ -13,7 +13,7 @@ use syn::{Expr, Lifetime, RangeLimits, ReturnType, Stmt};
 use crate::desugar::lifter;
 use crate::std_macros;
 use crate::survey::{Carried, Kind, Survey};
-use crate::syntax::{Runtime, hidden, peel, skip_static_code};
+use crate::syntax::{Runtime, hidden, method, peel, placed, skip_static_code};
 
 pub fn run(runtime: &Runtime, survey: &Survey, output: &ReturnType, body: &mut Expr) {
     let returns_unit = matches!(output, ReturnType::Default);
@@ -52,9 +52,9 @@ fn device_iterator(runtime: &Runtime, iterator: &Expr) -> TokenStream {
             let inclusive = matches!(limits, RangeLimits::Closed(_));
             runtime.call("range", limits.span(), quote!(#start, #end, #inclusive))
         }
-        Expr::MethodCall(syn::ExprMethodCall { receiver, method, args, .. }) => {
+        Expr::MethodCall(syn::ExprMethodCall { receiver, method: name, args, .. }) => {
             let receiver = device_iterator(runtime, receiver);
-            quote!(#receiver.#method(#args))
+            method(receiver, &name.to_string(), name.span(), args.to_token_stream())
         }
         other => other.into_token_stream(),
     }
@@ -171,16 +171,12 @@ impl Lower<'_> {
         let otherwise = else_branch.as_ref().map_or(quote!(()), |(_, arm)| arm.to_token_stream());
         let otherwise = self.closure(construct, quote!(), otherwise);
         let (condition, lifter) = (hidden("condition"), lifter());
-        let [method, lifter_method] =
-            ["__branch", "__lifter"].map(|name| Ident::new(name, if_token.span));
-        let call = self.drive(
-            construct,
-            if_token.span,
-            |state| quote!(#condition.#method(#state, #then, #otherwise)),
-        );
+        let call = self.drive(construct, if_token.span, |state| {
+            method(&condition, "__branch", if_token.span, quote!(#state, #then, #otherwise))
+        });
         quote!(#(#attrs)* {
             let #condition = #cond;
-            let #lifter = #condition.#lifter_method();
+            let #lifter = #condition.__lifter();
             #call
         })
     }
@@ -253,12 +249,14 @@ impl Lower<'_> {
         let state =
             self.list(target, "VarRef", |text, Carried { name, .. }| quote!(#text, &mut #name));
         let again = kind == Kind::DeviceLoop && matches!(node, Expr::Continue(_));
-        let (scope, method) =
-            (scope_name(target), Ident::new(if again { "again" } else { "leave" }, span));
+        let scope = scope_name(target);
         let gone = match kind {
             Kind::Kernel => self.runtime.call("leave_kernel", span, value),
-            _ if again => quote!(#scope.#method(#state)),
-            _ => quote!({ let #result = #value; #scope.#method(#result, #state) }),
+            _ if again => method(scope, "again", span, state),
+            _ => {
+                let leave = method(scope, "leave", span, quote!(#result, #state));
+                quote!({ let #result = #value; #leave })
+            }
         };
         self.stop(gone, span)
     }
@@ -302,7 +300,7 @@ impl VisitMut for Lower<'_> {
             }
         };
         if let Some(tokens) = lowered {
-            *node = Expr::Verbatim(tokens);
+            *node = Expr::Verbatim(placed(tokens, node.span()));
         }
     }
 }

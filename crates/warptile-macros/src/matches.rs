@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprMatch, Lit, Pat, PatIdent, RangeLimits, parse_quote};
 
-use crate::syntax::{Runtime, hidden};
+use crate::syntax::{Runtime, hidden, placed};
 
 /// The chain, if the patterns show that the scrutinee is an integer or a `bool`.
 pub fn to_ifs(runtime: &Runtime, matching: &ExprMatch) -> Option<Expr> {
@@ -40,13 +40,15 @@ pub fn to_ifs(runtime: &Runtime, matching: &ExprMatch) -> Option<Expr> {
         quote!(#[allow(unused_variables)] #pattern #guard => {})
     });
     let probe = Ident::new("__probe", Span::mixed_site().located_at(expr.span()));
-    let check =
-        quote!(#runtime::check_patterns(&#value, |#probe| #match_token #probe { #(#patterns)* }));
-    Some(parse_quote!({
+    let arms = placed(quote!({ #(#patterns)* }), matching.brace_token.span.join());
+    let check = quote!(#runtime::check_patterns(&#value, |#probe| #match_token #probe #arms));
+    let block = quote!({
         let #value = #expr;
         #runtime::verbatim!(#check);
         #chain
-    }))
+    });
+    let block = placed(block, span);
+    Some(parse_quote!(#block))
 }
 
 struct Pattern<'a> {

@@ -1,12 +1,12 @@
 //! The standard macros with effects, which must not fire while a kernel is being specialised.
 
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
 use syn::spanned::Spanned;
 use syn::{Expr, Macro, Token, parse_quote};
 
-use crate::syntax::{Runtime, hidden, macro_name};
+use crate::syntax::{Runtime, hidden, macro_name, method};
 
 /// Each macro that always panics, with its message when it is given none.
 const PANICS: &[(&str, &str)] = &[
@@ -68,8 +68,9 @@ pub fn expand(runtime: &Runtime, mac: &Macro) -> syn::Result<Option<Expr>> {
             message(&format!("assertion failed: {quoted}"), &input.parse()?, operator.is_some()),
         ))
     })?;
-    let (holds, method) = (hidden("holds"), Ident::new("__assert", span));
-    let check = quote!({ let #holds = #condition; #holds.#method(|| #text) });
+    let holds = hidden("holds");
+    let assertion = method(&holds, "__assert", span, quote!(|| #text));
+    let check = quote!({ let #holds = #condition; #assertion });
     Ok(Some(match always == name {
         true => parse_quote!(#check),
         false => parse_quote!(if ::std::cfg!(debug_assertions) #check),

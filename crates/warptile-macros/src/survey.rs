@@ -6,10 +6,10 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use syn::visit::{self, Visit};
-use syn::{BinOp, Block, Expr, FnArg, Label, Lifetime, Pat, Type};
+use syn::{Block, Expr, FnArg, Label, Lifetime, Pat, Type};
 
 use crate::function::Role;
-use crate::syntax::{Errors, device_range, has_let, peel, skip_static_code};
+use crate::syntax::{Errors, device_range, has_let, is_assignment, peel, skip_static_code};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -312,7 +312,7 @@ impl Surveyor {
             if crossed.iter().any(|id| self.survey.constructs[*id].staged) {
                 self.errors.add(
                     *span,
-                    "`?` cannot leave an `if` or a loop in kernel code: use `match` and `return`",
+                    "`?` cannot be in an `if`, a loop or a function that returns from one: use `let .. else`",
                 );
             }
         }
@@ -465,21 +465,4 @@ impl Surveyor {
             _ => {}
         }
     }
-}
-
-fn is_assignment(op: &BinOp) -> bool {
-    use BinOp::*;
-    matches!(
-        op,
-        AddAssign(_)
-            | SubAssign(_)
-            | MulAssign(_)
-            | DivAssign(_)
-            | RemAssign(_)
-            | BitXorAssign(_)
-            | BitAndAssign(_)
-            | BitOrAssign(_)
-            | ShlAssign(_)
-            | ShrAssign(_)
-    )
 }

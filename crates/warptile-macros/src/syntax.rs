@@ -1,8 +1,8 @@
 //! What the passes share: paths into the runtime, and questions about syntax.
 
-use proc_macro2::{Ident, Span, TokenStream};
+use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{Expr, ExprRange, Lit, UnOp};
+use syn::{BinOp, Expr, ExprRange, Lit, UnOp};
 
 /// The crate that generated code calls. As tokens, it is that crate's `__private` module.
 pub struct Runtime(&'static str);
@@ -29,6 +29,26 @@ impl ToTokens for Runtime {
         let root = self.root();
         tokens.extend(quote!(#root::__private));
     }
+}
+
+/// A method call that `#[track_caller]` sees at `span`.
+pub fn method(receiver: impl ToTokens, name: &str, span: Span, args: TokenStream) -> TokenStream {
+    let name = Ident::new(name, span);
+    quote::quote_spanned!(span=> #receiver.#name(#args))
+}
+
+/// `tokens`, with their outermost brackets at `span`.
+///
+/// An expression that starts or ends with a macro's token is located at the macro's attribute, and
+/// so is each operator that has it as an operand.
+pub fn placed(tokens: TokenStream, span: Span) -> TokenStream {
+    let place = |mut token| {
+        if let TokenTree::Group(group) = &mut token {
+            group.set_span(span);
+        }
+        token
+    };
+    tokens.into_iter().map(place).collect()
 }
 
 /// A local name that the user's code cannot see.
@@ -73,6 +93,24 @@ pub fn is_literal(expr: &Expr) -> bool {
         Expr::Unary(unary) => !matches!(unary.op, UnOp::Deref(_)) && is_literal(&unary.expr),
         _ => false,
     }
+}
+
+/// Whether `op` is `+=` or one of its kin.
+pub fn is_assignment(op: &BinOp) -> bool {
+    use BinOp::*;
+    matches!(
+        op,
+        AddAssign(_)
+            | SubAssign(_)
+            | MulAssign(_)
+            | DivAssign(_)
+            | RemAssign(_)
+            | BitXorAssign(_)
+            | BitAndAssign(_)
+            | BitOrAssign(_)
+            | ShlAssign(_)
+            | ShrAssign(_)
+    )
 }
 
 /// Whether a condition binds a pattern, which makes it the host's.

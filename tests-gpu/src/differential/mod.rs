@@ -162,7 +162,7 @@ fn both_panic<A: Element, B: Element, R: Element>(
                 assert!(report.to_string().contains(message), "{report}, not {message}")
             }
             Error::Driver(error) => {
-                assert_eq!(error.status(), Some(Status::ASSERT), "{error}");
+                assert_eq!(error.status(), Some(Status::LAUNCH_FAILED), "{error}");
                 println!("{}{message}", crate::EXPECTED_OUTPUT);
             }
             other => return Err(other),

@@ -11,11 +11,11 @@ use crate::wire::DebugTag;
 const UNKNOWN: usize = 0;
 
 /// A file's name as the assembler can take it. With line information it goes into a PTX string,
-/// which can hold no quote and cannot be empty.
+/// which can hold no quote and cannot be empty. An assertion puts it in a `printf` format.
 fn file_name(span: &Span) -> String {
     match span.file() {
         "" => "<unnamed>".to_owned(),
-        name => name.replace('"', "%22"),
+        name => name.replace(['"', '%'], "_"),
     }
 }
 

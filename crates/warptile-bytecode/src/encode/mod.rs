@@ -31,7 +31,7 @@ pub enum EncodeError {
 
 /// Writes `module` in the layout of `version`, with its source locations as debug information.
 ///
-/// A `"` in a file's name is written as `%22`, since the assembler fails on it.
+/// A `"` or `%` in a file's name is written as `_`, since the assembler does not escape them.
 pub fn encode(
     module: &Module,
     version: BytecodeVersion,

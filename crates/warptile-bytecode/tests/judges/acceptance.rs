@@ -92,7 +92,7 @@ pub fn file_names(assembler: &Assembler, version: BytecodeVersion) {
     let bytes = encode(&module.unwrap(), version).unwrap();
     let cubin = assembler.assemble(&bytes, target(assembler, version).arch(), &options).unwrap();
     let text = String::from_utf8_lossy(&cubin);
-    for expected in ["my kernel.rs", " %22chaud%22", "helper.rs"] {
+    for expected in ["my kernel.rs", " _chaud_", "helper.rs"] {
         assert!(text.contains(expected), "the cubin lacks {expected}");
     }
 }

@@ -257,7 +257,7 @@ fn source_locations(reader: &Reader) {
     let text = reader.read(&module.unwrap(), &["-g"]);
     let after = |start: &str| text.split_once(start).expect(start).1.lines().next().unwrap();
     let definition = |name: &str| after(&format!("\n{name} = "));
-    let awkward = r#""src/l'\C3\A9t\C3\A9 %22chaud%22/my kernel.rs""#;
+    let awkward = r#""src/l'\C3\A9t\C3\A9 _chaud_/my kernel.rs""#;
     for (line, file, place, kernel) in [
         ("\n}", awkward, "10:1", "k"),
         ("{\n  }", awkward, "11:5", "k"),

@@ -8,8 +8,9 @@ use crate::machine::{Machine, Outcome};
 use crate::tile::{Tile, Word};
 
 /// Where the next element and the accumulator stand in each pair of a body's arguments.
-const ELEMENT: usize = 0;
-const ACCUMULATOR: usize = 1;
+/// NVIDIA's description has them the other way round, but a scan on a GPU has them so.
+const ACCUMULATOR: usize = 0;
+const ELEMENT: usize = 1;
 
 /// The lines of a tile that run along the folded axis.
 #[derive(Clone, Copy)]

@@ -11,7 +11,8 @@ impl Machine<'_, '_> {
     pub(super) fn assert(&self, inst: &Inst, message: &str, condition: Value) -> Outcome {
         let tile = self.tile(condition);
         self.check_each(inst, condition, |at| {
-            (tile.bits(at) == 0).then(|| FailureKind::Assert { message: message.to_owned() })
+            (tile.bits(at) == 0)
+                .then(|| FailureKind::Assert { message: message.replace("%%", "%") })
         })
     }
 

@@ -29,12 +29,12 @@ fn differences(axis: usize, scan: Option<Direction>, swap: bool, plain: bool) ->
 }
 
 #[test]
-fn a_body_takes_the_element_and_then_the_accumulator() {
+fn a_body_takes_the_accumulator_and_then_the_element() {
     for plain in [true, false] {
-        assert_eq!(differences(0, None, false, plain), [104; 4]);
-        assert_eq!(differences(1, None, true, plain), [98, 96, 90, 88]);
-        assert_eq!(differences(2, None, true, plain), [99, 95, 91, 87]);
-        let scan = |direction| differences(1, Some(direction), true, plain);
+        assert_eq!(differences(0, None, true, plain), [104; 4]);
+        assert_eq!(differences(1, None, false, plain), [98, 96, 90, 88]);
+        assert_eq!(differences(2, None, false, plain), [99, 95, 91, 87]);
+        let scan = |direction| differences(1, Some(direction), false, plain);
         assert_eq!(scan(Direction::Forward), [100, 99, 98, 96, 96, 95, 90, 88]);
         assert_eq!(scan(Direction::Reverse), [98, 96, 98, 97, 90, 88, 94, 93]);
     }
@@ -61,11 +61,11 @@ fn two_sources_fold_together_through_a_branch() {
         let sources = [k.vector(&[3i64, 9, -4, 9]), k.numbered(&[4])].into();
         let (wide, int) = (k.tile::<i64>(&[]), k.tile::<i32>(&[]));
         let body = k.region(&[wide, wide, int, int], |k, args| {
-            let condition = k.less(args[1], args[0]);
+            let condition = k.less(args[0], args[1]);
             let mut side = |values: [Value; 2]| {
                 k.region(&[], |_: &mut K, _| Op::Yield { values: values.into() })
             };
-            let (then_block, else_block) = (side([args[0], args[2]]), side([args[1], args[3]]));
+            let (then_block, else_block) = (side([args[1], args[3]]), side([args[0], args[2]]));
             let best = k.0.push(Op::If { condition, then_block, else_block }, &[wide, int]);
             Op::Yield { values: best.iter().collect() }
         });

@@ -206,6 +206,8 @@ impl Tracer {
                     Located::new(fault.cause().clone().into(), fault.span().cloned())
                 })),
             }
+            // One operator can record several operations with the same fault.
+            self.errors.dedup();
         }
         Err(Diagnostics::check(self.errors).expect_err("there is at least one error"))
     }

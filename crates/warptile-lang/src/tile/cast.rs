@@ -10,6 +10,7 @@ use crate::{Element, KernelError};
 impl<T: Element> Tile<T> {
     /// Converts as `as` does: integers wrap, and floats round to nearest. A float going to an
     /// integer drops its fraction and clamps, and NaN gives 0. Anything but zero is `true`.
+    /// An 8-bit float clamps too, and an `f64` reaches one by way of `f32`.
     #[track_caller]
     pub fn cast<U: Element>(self) -> Tile<U> {
         self.map(|tracer, value| Ok(tracer.convert(value, Num::of::<T>(), Num::of::<U>())))
@@ -40,6 +41,11 @@ impl Tracer {
             _ if to == Num::BOOL => self.differs(from, source, 0),
             (false, false) => self.resize(source, from, to),
             (true, false) => self.saturate(source, from, to),
+            // The GPU rounds twice here. Saying so keeps the interpreter in step with it.
+            (true, true) if from.ty.bits() == 64 && to.ty.bits() < 16 => {
+                let single = self.convert(source, from, Num::F32);
+                self.convert(single, Num::F32, to)
+            }
             (true, true) => self.retype(Op::FToF { rounding, source }, source, to),
             (false, true) => self.retype(
                 Op::IToF { signedness: from.signedness(), rounding, source },

@@ -143,7 +143,7 @@ impl Tracer {
     }
 
     pub(crate) fn assert(&mut self, condition: Value, message: &str) {
-        self.push(Op::Assert { message: message.into(), condition }, &[]);
+        self.push(Op::Assert { message: message.replace('%', "%%").into(), condition }, &[]);
     }
 
     pub(crate) fn compare(

@@ -165,6 +165,7 @@ ops! {
     /// Ends the kernel.
     Return = 92 "return" (n, Terminator, Own) { values: Values }
     /// Fails the launch with `message` if any element of `condition` is false.
+    /// The assembler uses the message as a `printf` format, so a `%` in it must be doubled.
     Assert = 5 "assert" (0, Observable, Own) { message: Box<str>, condition: Value }
     /// `source`, with a promise about it.
     Assume = 6 "assume" (1, Pure, Own) { predicate: Predicate, source: Value }

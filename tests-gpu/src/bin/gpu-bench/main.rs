@@ -26,7 +26,7 @@ struct Args {
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
     /// How many times each contender takes its turn.
-    #[arg(long, default_value_t = 9, value_parser = clap::value_parser!(u16).range(5..))]
+    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u16).range(5..))]
     rounds: u16,
     /// Leaves out the peers, which need Python with torch and cuda-tile.
     #[arg(long)]
@@ -104,6 +104,7 @@ fn measure(
         // A GPU's clock depends on what it has just run, so nobody keeps the same neighbour.
         rng.shuffle(&mut order);
         for turn in order.iter().copied() {
+            std::thread::sleep(timing::REST);
             let samples = match (turn.checked_sub(ours.len()), &mut peers) {
                 (Some(number), Some(peers)) => peers.time(number)?,
                 _ => timer.time(&mut ours[turn].launch)?,

@@ -4,8 +4,10 @@ use miette::Result;
 use warptile::driver::{Buffer, Event};
 use warptile::{Device, Launch};
 
-pub const WARM_UP: usize = 10;
-pub const SAMPLES: usize = 50;
+pub const WARM_UP: usize = 5;
+pub const SAMPLES: usize = 20;
+/// Before each turn, so that no contender inherits a clock that the last one's power use lowered.
+pub const REST: std::time::Duration = std::time::Duration::from_millis(100);
 /// Several times any L2 cache. Clearing it also lets the host queue ahead of the GPU.
 pub const FLUSH_BYTES: usize = 256 << 20;
 

@@ -1,0 +1,15 @@
+//! Tensors, launches and compilation, with no GPU and no NVIDIA software.
+
+mod compiling;
+mod launching;
+mod tensors;
+
+/// `result` is an error with this message, at the caller's line.
+#[track_caller]
+fn assert_refused<T>(result: warptile::Result<T>, message: &str) {
+    let (error, caller) = (result.err().expect("it was accepted"), std::panic::Location::caller());
+    assert_eq!(error.to_string(), message);
+    let span = error.span().unwrap();
+    assert_eq!(span.file(), caller.file());
+    assert!(span.line().abs_diff(caller.line()) <= 2, "{span}, not near {caller}");
+}
