@@ -176,7 +176,8 @@ fn gemm_with_operands_smaller_than_the_output_pads(rig: &Rig) -> Result<()> {
 
 fn gemm_is_right_under_every_hint(rig: &Rig) -> Result<()> {
     let (a, b) = (random::<bf16>(rig, 16, &[392, 200])?, random::<bf16>(rig, 17, &[200, 264])?);
-    let hinted: [(_, fn(Launch) -> Launch); 3] = [
+    type Hinting = fn(Launch) -> Launch;
+    let hinted: [(_, Hinting); 3] = [
         ([128, 128], |launch| launch.occupancy(2)),
         ([128, 256], |launch| launch.occupancy(1).worker_warps(8)),
         ([256, 128], |launch| launch.cluster_size(2)),

@@ -41,8 +41,8 @@ impl Tracer {
             _ if to == Num::BOOL => self.differs(from, source, 0),
             (false, false) => self.resize(source, from, to),
             (true, false) => self.saturate(source, from, to),
-            // The GPU rounds twice here. Saying so keeps the interpreter in step with it.
-            (true, true) if from.ty.bits() == 64 && to.ty.bits() < 16 => {
+            // Left to itself, the GPU takes an integer through f16 and an f64 through f32.
+            (is_float, true) if to.ty.bits() < 16 && (!is_float || from.ty.bits() == 64) => {
                 let single = self.convert(source, from, Num::F32);
                 self.convert(single, Num::F32, to)
             }
