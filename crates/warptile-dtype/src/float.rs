@@ -9,13 +9,18 @@ pub(crate) enum Specials {
     SaturatingIeee,
     /// No infinity, and one NaN with every bit set. Conversion clamps.
     SaturatingNanOnly,
+    /// No infinity and no NaN. Conversion clamps, and NaN becomes the largest value.
+    Finite,
 }
 
 /// The layout of a floating-point type: a sign, an exponent and a mantissa.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FloatFormat {
+    is_signed: bool,
     exponent_bits: u32,
     mantissa_bits: u32,
+    /// Unused bits below the mantissa.
+    pub(crate) spare_bits: u32,
     specials: Specials,
 }
 
@@ -25,35 +30,60 @@ fn scale(value: f64, exponent: i32) -> f64 {
 }
 
 impl FloatFormat {
-    pub(crate) const fn new(bits: u32, exponent_bits: u32, specials: Specials) -> Self {
-        Self { exponent_bits, mantissa_bits: bits - 1 - exponent_bits, specials }
+    pub(crate) const fn new(bits: u32, widths: [u32; 3], specials: Specials) -> Self {
+        let [sign_bits, exponent_bits, mantissa_bits] = widths;
+        let spare_bits = bits - sign_bits - exponent_bits - mantissa_bits;
+        Self { is_signed: sign_bits == 1, exponent_bits, mantissa_bits, spare_bits, specials }
     }
 
     /// Whether the layout has infinities.
     pub const fn has_infinity(self) -> bool {
-        !matches!(self.specials, Specials::SaturatingNanOnly)
+        matches!(self.specials, Specials::Ieee | Specials::SaturatingIeee)
+    }
+
+    /// Whether the layout has a NaN.
+    pub const fn has_nan(self) -> bool {
+        !matches!(self.specials, Specials::Finite)
+    }
+
+    /// Whether the layout has a zero. One with no mantissa holds only powers of two.
+    pub const fn has_zero(self) -> bool {
+        self.mantissa_bits > 0
     }
 
     /// The bits of positive infinity, if the layout has it.
     pub const fn infinity(self) -> Option<u64> {
-        if self.has_infinity() { Some(self.largest() + 1) } else { None }
+        if self.has_infinity() { Some((self.largest() + 1) << self.spare_bits) } else { None }
     }
 
-    /// The bit that holds the sign.
+    /// The bit that holds the sign, or 0 if the layout has no negative values.
     pub const fn sign_bit(self) -> u64 {
-        1 << (self.exponent_bits + self.mantissa_bits)
+        (self.is_signed as u64) << (self.exponent_bits + self.mantissa_bits + self.spare_bits)
+    }
+
+    /// The exponent and mantissa with every bit set.
+    const fn all_ones(self) -> u64 {
+        (1 << (self.exponent_bits + self.mantissa_bits)) - 1
     }
 
     const fn largest(self) -> u64 {
-        if self.has_infinity() {
-            self.sign_bit() - (1 << self.mantissa_bits) - 1
-        } else {
-            self.sign_bit() - 2
+        match self.specials {
+            Specials::Ieee | Specials::SaturatingIeee => {
+                self.all_ones() - (1 << self.mantissa_bits)
+            }
+            Specials::SaturatingNanOnly => self.all_ones() - 1,
+            Specials::Finite => self.all_ones(),
         }
     }
 
+    /// A layout with no zero has no subnormals either: its codes start one binade lower, at the
+    /// code that would have been 1.
+    const fn skipped_codes(self) -> u64 {
+        !self.has_zero() as u64
+    }
+
     const fn min_exponent(self) -> i32 {
-        2 - (1 << (self.exponent_bits - 1))
+        2 - (1 << (self.exponent_bits - 1)) - self.skipped_codes() as i32
     }
 
     const fn is_f64(self) -> bool {
@@ -65,13 +95,14 @@ impl FloatFormat {
         if self.is_f64() {
             return f64::from_bits(bits);
         }
-        let magnitude = bits & (self.sign_bit() - 1);
-        let value = if Some(magnitude) == self.infinity() {
+        let magnitude = (bits >> self.spare_bits) & self.all_ones();
+        let value = if Some(magnitude << self.spare_bits) == self.infinity() {
             f64::INFINITY
         } else if magnitude > self.largest() {
             f64::NAN
         } else {
             // Subnormals share the smallest normal exponent and lack the leading one.
+            let magnitude = magnitude + self.skipped_codes();
             let binade = (magnitude >> self.mantissa_bits).saturating_sub(1);
             let significand = magnitude - (binade << self.mantissa_bits);
             scale(
@@ -82,14 +113,15 @@ impl FloatFormat {
         if bits & self.sign_bit() == 0 { value } else { -value }
     }
 
-    /// The bits of the nearest value, ties to even. The 8-bit layouts clamp what is too large,
-    /// infinities included, to their largest finite value.
+    /// The bits of the nearest value, ties to an even significand. Layouts of 8 bits or fewer clamp
+    /// what is too large, infinities included, to their largest finite value. Those with no sign
+    /// take the magnitude.
     pub fn encode(self, value: f64) -> u64 {
         if self.is_f64() {
             return value.to_bits();
         }
         if value.is_nan() {
-            return self.sign_bit() - 1;
+            return self.all_ones() << self.spare_bits;
         }
         let exponent =
             ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(self.min_exponent(), 512);
@@ -97,9 +129,10 @@ impl FloatFormat {
             scale(value.abs(), self.mantissa_bits as i32 - exponent).round_ties_even();
         // A significand that rounds up to the next power of two carries into the exponent.
         let binade = ((exponent - self.min_exponent()) as u64) << self.mantissa_bits;
+        let code = binade.saturating_add(significand as u64).saturating_sub(self.skipped_codes());
         let limit = self.largest() + u64::from(self.specials == Specials::Ieee);
         let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
-        sign | binade.saturating_add(significand as u64).min(limit)
+        sign | code.min(limit) << self.spare_bits
     }
 }
 
@@ -129,7 +162,8 @@ mod tests {
             for low in 0..format.largest() {
                 let middle = format.decode(low).midpoint(format.decode(low + 1));
                 assert_eq!(format.encode(format.decode(low)), low, "{ty}");
-                assert_eq!(format.encode(middle), low + low % 2, "{ty}");
+                let even = if format.has_zero() { low + low % 2 } else { low + 1 };
+                assert_eq!(format.encode(middle), even, "{ty}");
                 assert_eq!(format.encode(middle.next_down()), low, "{ty}");
                 assert_eq!(format.encode(-middle.next_up()), (low + 1) | format.sign_bit(), "{ty}");
             }
@@ -142,6 +176,37 @@ mod tests {
         for value in [0.1, -0.0, 1e-45, 7e-46, 1e-320, 3.402_823_5e38, 3.5e38, 1e300, f64::INFINITY]
         {
             assert_eq!(format.encode(value), u64::from((value as f32).to_bits()), "{value}");
+        }
+    }
+
+    #[test]
+    fn scales_and_nibbles_have_their_published_values() {
+        let values = |ty: ScalarType, bits: &[u64]| -> Vec<f64> {
+            bits.iter().map(|bits| ty.float_format().unwrap().decode(*bits)).collect()
+        };
+        let nibbles = values(ScalarType::F4E2M1FN, &[0, 1, 2, 3, 4, 5, 6, 7, 15]);
+        assert_eq!(nibbles, [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0, -6.0]);
+        let powers = values(ScalarType::F8E8M0FNU, &[0, 127, 254]);
+        assert_eq!(powers, [2f64.powi(-127), 1.0, 2f64.powi(127)]);
+        let scales = values(ScalarType::F8E5M3FNU, &[0, 1, 0x78, 0xFE]);
+        assert_eq!(scales, [0.0, 2f64.powi(-17), 1.0, 114_688.0]);
+        for ty in [ScalarType::F8E8M0FNU, ScalarType::F8E5M3FNU] {
+            assert!(values(ty, &[0xFF])[0].is_nan());
+            assert_eq!(ty.float_format().unwrap().encode(0.0), 0);
+        }
+    }
+
+    #[test]
+    fn tf32_is_an_f32_with_ten_bits_of_mantissa() {
+        let format = ScalarType::TF32.float_format().unwrap();
+        let step = 2f32.powi(-10);
+        for (value, nearest) in [
+            (1.0 + step / 2.0, 1.0),
+            (-1.0 - 1.5 * step, -1.0 - 2.0 * step),
+            (f32::MAX, f32::INFINITY),
+        ] {
+            assert_eq!(format.encode(value.into()), u64::from(f32::to_bits(nearest)));
+            assert_eq!(format.decode(f32::to_bits(nearest).into()), f64::from(nearest));
         }
     }
 

@@ -42,21 +42,30 @@ impl fmt::Display for CudaVersion {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum BytecodeVersion {
+    /// Tile IR 13.1.
+    V13_1 = 1,
     /// Tile IR 13.2.
     V13_2 = 2,
     /// Tile IR 13.3.
     V13_3 = 3,
     /// Tile IR 13.4.
     V13_4 = 4,
+    /// Tile IR 13.5.
+    V13_5 = 5,
 }
 
 impl BytecodeVersion {
-    /// Every version that warptile writes, oldest first.
-    pub const ALL: &[Self] = &[Self::V13_2, Self::V13_3, Self::V13_4];
+    /// Every version that warptile reads and writes, oldest first.
+    pub const ALL: &[Self] = &[Self::V13_1, Self::V13_2, Self::V13_3, Self::V13_4, Self::V13_5];
 
     /// The release that introduced this layout.
     pub const fn release(self) -> CudaVersion {
         CudaVersion::new(13, self as u32)
+    }
+
+    /// The layout that `release` introduced, if warptile knows it.
+    pub fn from_release(release: CudaVersion) -> Option<Self> {
+        Self::ALL.iter().copied().find(|version| version.release() == release)
     }
 
     /// The newest layout that both warptile and `assembler` know.

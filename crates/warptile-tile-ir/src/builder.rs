@@ -5,8 +5,8 @@ use std::mem;
 use warptile_target::{Diagnostics, Span};
 
 use crate::{
-    Block, Hints, Inst, Kernel, Module, Op, Results, SpanId, Type, TypeId, Value, VerifyError,
-    verify,
+    Block, Dictionary, Global, Hints, Inst, Kernel, Location, Module, Op, Results, Scope, ScopeId,
+    SpanId, Type, TypeId, Value, VerifyError, verify,
 };
 
 /// Builds a [`Module`], one kernel after another.
@@ -19,20 +19,36 @@ pub struct Builder {
     module: Module,
     /// Its `body` is the current block.
     kernel: Kernel,
+    /// False until `kernel` has a name.
+    is_started: bool,
     /// The blocks around the current one, outermost first.
     outer: Vec<Block>,
     span: Option<SpanId>,
 }
 
 fn empty_kernel(name: String) -> Kernel {
-    Kernel { name, hints: [].into(), span: None, body: Block::default(), value_types: Vec::new() }
+    Kernel {
+        name,
+        hints: [].into(),
+        param_attributes: Vec::new(),
+        span: None,
+        body: Block::default(),
+        value_types: Vec::new(),
+    }
 }
 
 impl Builder {
     /// Starts a module whose first kernel is called `name`.
     pub fn new(name: impl Into<String>) -> Builder {
-        let kernel = empty_kernel(name.into());
-        Builder { module: Module::default(), kernel, outer: Vec::new(), span: None }
+        let mut builder = Builder::empty();
+        builder.next_kernel(name);
+        builder
+    }
+
+    /// Starts a module with no kernel. [`next_kernel`](Self::next_kernel) starts the first.
+    pub fn empty() -> Builder {
+        let (module, kernel) = (Module::default(), empty_kernel(String::new()));
+        Builder { module, kernel, is_started: false, outer: Vec::new(), span: None }
     }
 
     /// Ends the current kernel and starts one called `name`.
@@ -42,12 +58,36 @@ impl Builder {
         if let Some(body) = self.outer.drain(..).next() {
             done.body = body;
         }
-        self.module.kernels.push(done);
+        done.body.ops.shrink_to_fit();
+        // Code that came before any kernel's name is kept, and refused for having none.
+        if mem::replace(&mut self.is_started, true) || done.body != Block::default() {
+            self.module.kernels.push(done);
+        }
     }
 
     /// Sets the current kernel's hints, and the place of its definition.
     pub fn describe_kernel(&mut self, hints: Hints, span: Option<SpanId>) {
         (self.kernel.hints, self.kernel.span) = (hints, span);
+    }
+
+    /// Sets the attributes of the current kernel's parameters: one dictionary for each, or none.
+    pub fn describe_params(&mut self, attributes: Vec<Dictionary>) {
+        self.kernel.param_attributes = attributes;
+    }
+
+    /// Adds a global, which any kernel can reach with `get_global`.
+    pub fn add_global(&mut self, global: Global) {
+        self.module.globals.push(global);
+    }
+
+    /// The globals so far.
+    pub fn globals(&self) -> &[Global] {
+        &self.module.globals
+    }
+
+    /// Names the tool that made the module.
+    pub fn set_producer(&mut self, producer: impl Into<String>) {
+        self.module.producer = Some(producer.into());
     }
 
     /// The id of `ty`.
@@ -57,7 +97,17 @@ impl Builder {
 
     /// The id of `span`.
     pub fn intern_span(&mut self, span: Span) -> SpanId {
-        SpanId::new(self.module.spans.insert_full(span).0)
+        self.intern_location(Location::Plain(span))
+    }
+
+    /// The id of `location`.
+    pub fn intern_location(&mut self, location: Location) -> SpanId {
+        self.module.intern_location(location)
+    }
+
+    /// The id of `scope`.
+    pub fn intern_scope(&mut self, scope: Scope) -> ScopeId {
+        ScopeId::new(self.module.scopes.insert_full(scope).0)
     }
 
     /// Sets the source location of the operations that follow.
@@ -113,6 +163,7 @@ impl Builder {
 
     /// Hands back the current block, for an operation's region, and returns to the one around it.
     pub fn close(&mut self) -> Block {
+        self.kernel.body.ops.shrink_to_fit();
         mem::replace(&mut self.kernel.body, self.outer.pop().unwrap_or_default())
     }
 

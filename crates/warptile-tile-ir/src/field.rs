@@ -1,8 +1,10 @@
 //! The fields of any operation, seen without knowing which operation it is.
 
+use std::sync::Arc;
+
 use warptile_target::BytecodeVersion;
 
-use crate::{Block, HintGroup, Hints, Literal, Predicate, Value};
+use crate::{Block, EnumInfo, HintGroup, Hints, Literal, Predicate, Value};
 
 /// What the op table says about a field.
 #[derive(Clone, Copy, Debug)]
@@ -10,10 +12,78 @@ use crate::{Block, HintGroup, Hints, Literal, Predicate, Value};
 pub struct FieldInfo {
     /// The field's name.
     pub name: &'static str,
+    /// What it holds.
+    pub kind: FieldKind,
     /// Whether it may be [`Field::Absent`].
     pub optional: bool,
     /// The first bytecode version that has it. Older ones imply its default.
     pub since: BytecodeVersion,
+}
+
+/// What a field holds. Each kind has a variant of the same name in [`Field`] and [`FieldValue`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "`Field` describes each")]
+pub enum FieldKind {
+    Flag,
+    Enum(&'static EnumInfo),
+    Int,
+    Ints,
+    Bools,
+    Text,
+    Elements,
+    Literals,
+    Predicate,
+    Hints,
+    Value,
+    Values,
+    Region,
+}
+
+/// An owned [`Field`], for [`OpInfo::build`](crate::OpInfo::build).
+#[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "`Field` describes each")]
+pub enum FieldValue {
+    /// The default, of any field that [has one](FieldInfo::has_default).
+    Absent,
+    Flag(bool),
+    /// The value's code.
+    Enum(u8),
+    Int(usize),
+    Ints(Box<[usize]>),
+    Bools(Box<[bool]>),
+    Text(Arc<str>),
+    Elements(Arc<[u64]>),
+    Literals(Box<[Literal]>),
+    Predicate(Predicate),
+    Hints(Hints),
+    Value(Value),
+    Values(Box<[Value]>),
+    Region(Box<Block>),
+}
+
+impl FieldInfo {
+    /// Whether the field may be left out. A flag is then off, and no promise is made.
+    pub fn has_default(&self) -> bool {
+        match self.kind {
+            _ if self.optional => true,
+            FieldKind::Flag | FieldKind::Bools => true,
+            FieldKind::Enum(info) => info.default.is_some(),
+            _ => false,
+        }
+    }
+
+    /// The first bytecode version that can give this field the value `field`.
+    pub fn version_for(&self, field: &Field) -> BytecodeVersion {
+        match (self.kind, field) {
+            _ if field.is_default() => BytecodeVersion::V13_1,
+            (FieldKind::Enum(info), Field::Enum { code, .. }) => {
+                self.since.max(info.since[usize::from(*code)])
+            }
+            _ => self.since,
+        }
+    }
 }
 
 /// The value of a field.
@@ -39,14 +109,14 @@ pub enum Field<'a> {
     Ints(&'a [usize]),
     /// One promise for each axis.
     Bools(&'a [bool]),
-    /// A message.
+    /// A message or a symbol.
     Text(&'a str),
     /// The bits of each element of the result, or of one that fills it.
     Elements(&'a [u64]),
     /// Typed constants.
     Literals(&'a [Literal]),
     /// An assumption.
-    Predicate(Predicate),
+    Predicate(&'a Predicate),
     /// Advice to the assembler.
     Hints(&'a [HintGroup]),
     /// An operand.
@@ -71,10 +141,13 @@ impl Field<'_> {
 }
 
 /// A Rust type that the op table uses for fields.
-pub(crate) trait FieldType {
+pub(crate) trait FieldType: Sized {
+    const KIND: FieldKind;
     const OPTIONAL: bool = false;
 
     fn view(&self) -> Field<'_>;
+
+    fn from_value(value: FieldValue) -> Option<Self>;
 
     fn operands_mut(&mut self) -> &mut [Value] {
         &mut []
@@ -85,64 +158,59 @@ pub(crate) trait FieldType {
     }
 }
 
-macro_rules! plain_fields {
-    ($($rust:ty: |$this:ident| $field:expr;)*) => {$(
+macro_rules! field_types {
+    ($($rust:ty: $kind:ident |$this:ident| $view:expr $(=> $default:expr)? $(, $extra:item)?;)*) => {$(
         impl FieldType for $rust {
+            const KIND: FieldKind = FieldKind::$kind;
+
             fn view(&self) -> Field<'_> {
                 let $this = self;
-                $field
+                Field::$kind($view)
             }
+
+            fn from_value(value: FieldValue) -> Option<Self> {
+                match value {
+                    FieldValue::$kind(held) => Some(held),
+                    $(FieldValue::Absent => Some($default),)?
+                    _ => None,
+                }
+            }
+
+            $($extra)?
         }
     )*};
 }
 
-plain_fields! {
-    bool: |on| Field::Flag(*on);
-    usize: |int| Field::Int(*int);
-    Box<[usize]>: |ints| Field::Ints(ints);
-    Box<[bool]>: |bools| Field::Bools(bools);
-    Box<str>: |text| Field::Text(text);
-    Box<[u64]>: |elements| Field::Elements(elements);
-    Box<[Literal]>: |literals| Field::Literals(literals);
-    Predicate: |predicate| Field::Predicate(*predicate);
-    Hints: |hints| Field::Hints(hints);
-}
-
-impl FieldType for Value {
-    fn view(&self) -> Field<'_> {
-        Field::Value(*self)
-    }
-
-    fn operands_mut(&mut self) -> &mut [Value] {
+field_types! {
+    bool: Flag |on| *on => false;
+    usize: Int |int| *int;
+    Box<[usize]>: Ints |ints| ints;
+    Box<[bool]>: Bools |bools| bools => [].into();
+    Arc<str>: Text |text| text;
+    Arc<[u64]>: Elements |elements| elements;
+    Box<[Literal]>: Literals |literals| literals;
+    Predicate: Predicate |predicate| predicate;
+    Hints: Hints |hints| hints;
+    Value: Value |value| *value, fn operands_mut(&mut self) -> &mut [Value] {
         std::slice::from_mut(self)
-    }
-}
-
-impl FieldType for Box<[Value]> {
-    fn view(&self) -> Field<'_> {
-        Field::Values(self)
-    }
-
-    fn operands_mut(&mut self) -> &mut [Value] {
-        self
-    }
-}
-
-impl FieldType for Box<Block> {
-    fn view(&self) -> Field<'_> {
-        Field::Region(self)
-    }
-
-    fn region_mut(&mut self) -> Option<&mut Block> {
-        Some(self)
-    }
+    };
+    Box<[Value]>: Values |values| values, fn operands_mut(&mut self) -> &mut [Value] { self };
+    Box<Block>: Region |block| block, fn region_mut(&mut self) -> Option<&mut Block> { Some(self) };
 }
 
 impl<T: FieldType> FieldType for Option<T> {
+    const KIND: FieldKind = T::KIND;
     const OPTIONAL: bool = true;
 
     fn view(&self) -> Field<'_> {
         self.as_ref().map_or(Field::Absent, T::view)
+    }
+
+    fn from_value(value: FieldValue) -> Option<Self> {
+        match value {
+            FieldValue::Absent => Some(None),
+            given => T::from_value(given).map(Some),
+        }
     }
 
     fn operands_mut(&mut self) -> &mut [Value] {

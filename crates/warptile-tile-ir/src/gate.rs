@@ -149,6 +149,13 @@ impl Gate<'_> {
 
     fn hints(&mut self, groups: &[HintGroup], span: Option<SpanId>) {
         for group in groups {
+            struct Group {
+                arch: Option<warptile_target::Arch>,
+                hints: Vec<Hint>,
+            }
+            let hints =
+                group.entries.iter().filter_map(|(name, value)| Hint::from_entry(name, value));
+            let group = Group { arch: group.target.parse().ok(), hints: hints.collect() };
             if group.arch.is_none() {
                 let what = "a hint for no named architecture";
                 self.report(self.target.require(Feature::DefaultHints, what), span);

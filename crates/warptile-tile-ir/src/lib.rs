@@ -19,8 +19,11 @@
 
 mod attributes;
 mod builder;
+mod debug;
+mod enums;
 mod field;
 mod gate;
+mod hints;
 mod module;
 mod ops;
 mod types;
@@ -28,12 +31,26 @@ mod verify;
 
 pub use attributes::*;
 pub use builder::Builder;
-pub use field::{Field, FieldInfo};
-pub use module::{Block, Inst, Kernel, Module, Results, SpanId, TypeId, Value};
+pub use debug::{DebugFile, Location, Scope};
+pub use enums::*;
+pub use field::{Field, FieldInfo, FieldKind, FieldValue};
+pub use hints::{Hint, HintError, HintGroup, Hints};
+pub use module::{Block, Global, Inst, Kernel, Module, Results, ScopeId, SpanId, TypeId, Value};
 pub use ops::{Effect, Op, OpInfo, ResultCount};
 pub use types::*;
 pub use verify::{Fault, MAX_NESTING, VerifyError};
 pub use warptile_dtype::ScalarType;
+
+/// The bytecode version that a row of a table names, or else the first.
+macro_rules! since {
+    () => {
+        warptile_target::BytecodeVersion::V13_1
+    };
+    ($version:ident) => {
+        warptile_target::BytecodeVersion::$version
+    };
+}
+use since;
 
 /// The map behind every table here: ordered by insertion, so that output is reproducible.
 type Interner<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;

@@ -1,8 +1,10 @@
 //! Modules, kernels and blocks.
 
-use warptile_target::Span;
+use std::sync::{Arc, LazyLock};
 
-use crate::{HintGroup, Hints, Interner, Op, Type};
+use warptile_target::{Source, Span};
+
+use crate::{Dictionary, HintGroup, Hints, Interner, Location, Op, Scope, Type, Visibility};
 
 macro_rules! ids {
     ($($(#[$doc:meta])* $name:ident)*) => {$(
@@ -28,8 +30,10 @@ ids! {
     Value
     /// A type of one module. Equal types have equal ids.
     TypeId
-    /// A source location of one module.
+    /// A [`Location`] of one module.
     SpanId
+    /// A [`Scope`] of one module.
+    ScopeId
 }
 
 /// The results of an operation.
@@ -99,6 +103,7 @@ impl Block {
 pub struct Kernel {
     pub(crate) name: String,
     pub(crate) hints: Hints,
+    pub(crate) param_attributes: Vec<Dictionary>,
     pub(crate) span: Option<SpanId>,
     pub(crate) body: Block,
     pub(crate) value_types: Vec<TypeId>,
@@ -113,6 +118,11 @@ impl Kernel {
     /// Advice to the assembler.
     pub fn hints(&self) -> &[HintGroup] {
         &self.hints
+    }
+
+    /// The attributes of each parameter, or an empty list. Bytecode holds them from 13.5 on.
+    pub fn param_attributes(&self) -> &[Dictionary] {
+        &self.param_attributes
     }
 
     /// Where it was defined.
@@ -136,11 +146,44 @@ impl Kernel {
     }
 }
 
-/// Kernels that passed the verifier.
+/// A variable in global memory, which lives as long as its module is loaded.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Global {
+    /// Its symbol.
+    pub name: Arc<str>,
+    /// Its type: a tile of numbers, of rank 1.
+    pub ty: TypeId,
+    /// Its first value: the bits of each element, or of one that fills it.
+    pub elements: Arc<[u64]>,
+    /// Its alignment in bytes, or 0 for that of its elements.
+    pub alignment: u64,
+    /// Whether the host can look it up.
+    pub visibility: Visibility,
+    /// Whether writing to it is undefined.
+    pub constant: bool,
+    /// Where it was defined, for diagnostics. Bytecode does not hold this.
+    pub span: Option<SpanId>,
+}
+
+impl Global {
+    /// A public, writable global with its natural alignment.
+    pub fn new(name: impl Into<Arc<str>>, ty: TypeId, elements: impl Into<Arc<[u64]>>) -> Global {
+        let (name, elements, visibility) = (name.into(), elements.into(), Visibility::Public);
+        Global { name, ty, elements, alignment: 0, visibility, constant: false, span: None }
+    }
+}
+
+/// Kernels and globals that passed the verifier.
 #[derive(Clone, Debug, Default)]
 pub struct Module {
     pub(crate) types: Interner<Type>,
-    pub(crate) spans: Interner<Span>,
+    pub(crate) locations: Interner<Location>,
+    /// For each location, the innermost one inside it whose place is known.
+    pub(crate) innermost: Vec<SpanId>,
+    pub(crate) scopes: Interner<Scope>,
+    pub(crate) globals: Vec<Global>,
+    pub(crate) producer: Option<String>,
     pub(crate) kernels: Vec<Kernel>,
 }
 
@@ -148,6 +191,16 @@ impl Module {
     /// The kernels, in order of definition.
     pub fn kernels(&self) -> &[Kernel] {
         &self.kernels
+    }
+
+    /// The globals, in order of definition.
+    pub fn globals(&self) -> &[Global] {
+        &self.globals
+    }
+
+    /// The name of the tool that made the module, if it gave one.
+    pub fn producer(&self) -> Option<&str> {
+        self.producer.as_deref()
     }
 
     /// The type behind one of this module's ids.
@@ -161,12 +214,56 @@ impl Module {
     }
 
     /// The location behind one of this module's ids.
-    pub fn span(&self, id: SpanId) -> &Span {
-        &self.spans[id.index()]
+    pub fn location(&self, id: SpanId) -> &Location {
+        &self.locations[id.index()]
     }
 
-    /// A copy of the location behind `id`, for a diagnostic.
+    /// Every location, in order of id. Each comes after those that it refers to.
+    pub fn locations(&self) -> impl ExactSizeIterator<Item = (SpanId, &Location)> {
+        self.locations.iter().enumerate().map(|(index, location)| (SpanId::new(index), location))
+    }
+
+    /// The scope behind one of this module's ids.
+    pub fn scope(&self, id: ScopeId) -> &Scope {
+        &self.scopes[id.index()]
+    }
+
+    /// Every scope, in order of id. Each comes after its parent.
+    pub fn scopes(&self) -> impl ExactSizeIterator<Item = (ScopeId, &Scope)> {
+        self.scopes.iter().enumerate().map(|(index, scope)| (ScopeId::new(index), scope))
+    }
+
+    /// The line and column behind one of this module's ids. For a call site, that is the callee's.
+    pub fn span(&self, id: SpanId) -> &Span {
+        static UNKNOWN: LazyLock<Span> =
+            LazyLock::new(|| Span::new(Source::named("<unknown>"), 0, 0));
+        self.known_span(id).unwrap_or_else(|| &UNKNOWN)
+    }
+
+    /// A copy of the line and column behind `id`, for a diagnostic.
     pub fn locate(&self, id: Option<SpanId>) -> Option<Span> {
-        self.spans.get_index(id?.index()).cloned()
+        self.known_span(id?).cloned()
+    }
+
+    fn known_span(&self, id: SpanId) -> Option<&Span> {
+        match self.location(*self.innermost.get(id.index())?) {
+            Location::Plain(span) | Location::Scoped(span, _) => Some(span),
+            Location::CallSite { .. } => None,
+        }
+    }
+
+    pub(crate) fn intern_location(&mut self, location: Location) -> SpanId {
+        let inner = match location {
+            Location::CallSite { callee, caller } => {
+                [callee, caller].into_iter().flatten().find(|id| self.known_span(*id).is_some())
+            }
+            _ => None,
+        };
+        let (index, is_new) = self.locations.insert_full(location);
+        let id = SpanId::new(index);
+        if is_new {
+            self.innermost.push(inner.map_or(id, |inner| self.innermost[inner.index()]));
+        }
+        id
     }
 }

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use crate::{Padding, ScalarType};
+use warptile_target::BytecodeVersion;
+
+use crate::{Padding, PointerClass, ScalarType};
 
 /// The most elements that a tile may have.
 pub const MAX_TILE_ELEMENTS: usize = 1 << 24;
@@ -19,6 +21,10 @@ pub enum Type {
     TensorView(TensorViewType),
     /// A tensor view cut into a grid of equal tiles.
     PartitionView(PartitionViewType),
+    /// A tensor view cut into tiles that start a fixed step apart.
+    StridedView(StridedViewType),
+    /// A tensor view whose tiles are gathered and scattered along one axis.
+    GatherScatterView(GatherScatterViewType),
 }
 
 /// What a tile holds.
@@ -37,6 +43,8 @@ pub enum ElementType {
 pub struct PointerType {
     /// What it points at.
     pub pointee: ScalarType,
+    /// The kind of memory that it points into, if that is stated.
+    pub class: Option<PointerClass>,
 }
 
 /// The type of a tile.
@@ -59,6 +67,8 @@ pub struct TensorViewType {
     pub shape: Vec<Option<u64>>,
     /// Its strides in elements, all positive.
     pub strides: Vec<Option<u64>>,
+    /// The kind of memory that it views, if that is stated.
+    pub class: Option<PointerClass>,
 }
 
 /// The type of a partition view.
@@ -75,7 +85,53 @@ pub struct PartitionViewType {
     pub padding: Option<Padding>,
 }
 
+/// The type of a strided view.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct StridedViewType {
+    /// The tiles, as if they lay side by side.
+    pub partition: PartitionViewType,
+    /// For each axis of the tile, the elements from the start of one tile to that of the next.
+    pub steps: Vec<usize>,
+}
+
+/// The type of a gather/scatter view. It is indexed by elements, not by tiles.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct GatherScatterViewType {
+    /// The shape of each tile.
+    pub tile: Vec<usize>,
+    /// The tensor view that is accessed.
+    pub view: TensorViewType,
+    /// The axis whose index is a tile, with an element for each row.
+    pub sparse_axis: usize,
+    /// What a load gives beyond the view's edge. With none, those elements are undefined.
+    pub padding: Option<Padding>,
+}
+
+/// The first bytecode version that has `scalar`.
+pub fn scalar_since(scalar: ScalarType) -> BytecodeVersion {
+    match scalar {
+        ScalarType::F8E8M0FNU => BytecodeVersion::V13_2,
+        ScalarType::F4E2M1FN | ScalarType::I4 => BytecodeVersion::V13_3,
+        ScalarType::F8E5M3FNU => BytecodeVersion::V13_4,
+        _ => BytecodeVersion::V13_1,
+    }
+}
+
 impl Type {
+    /// The tensor view and the shape of the tiles, if this is a view that loads and stores take.
+    pub fn as_tiled_view(&self) -> Option<(&TensorViewType, &[usize])> {
+        match self {
+            Type::PartitionView(partition)
+            | Type::StridedView(StridedViewType { partition, .. }) => {
+                Some((&partition.view, &partition.tile))
+            }
+            Type::GatherScatterView(sparse) => Some((&sparse.view, &sparse.tile)),
+            _ => None,
+        }
+    }
+
     /// A tile of `element`.
     pub fn tile(element: impl Into<ElementType>, shape: impl Into<Vec<usize>>) -> Type {
         Type::Tile(TileType { element: element.into(), shape: shape.into() })
@@ -98,7 +154,20 @@ impl Type {
 impl ElementType {
     /// A pointer to `pointee`.
     pub fn pointer(pointee: ScalarType) -> ElementType {
-        ElementType::Pointer(PointerType { pointee })
+        PointerType::new(pointee, None).into()
+    }
+}
+
+impl PointerType {
+    /// A pointer to `pointee`, in memory of this class.
+    pub fn new(pointee: ScalarType, class: Option<PointerClass>) -> PointerType {
+        PointerType { pointee, class }
+    }
+}
+
+impl From<PointerType> for ElementType {
+    fn from(pointer: PointerType) -> ElementType {
+        ElementType::Pointer(pointer)
     }
 }
 
@@ -126,7 +195,7 @@ impl TileType {
 impl TensorViewType {
     /// A view of `element` with these sizes and strides.
     pub fn new(element: ScalarType, shape: Vec<Option<u64>>, strides: Vec<Option<u64>>) -> Self {
-        Self { element, shape, strides }
+        Self { element, shape, strides, class: None }
     }
 }
 
@@ -134,6 +203,25 @@ impl PartitionViewType {
     /// `view` cut into tiles of shape `tile`, with the axes in the same order.
     pub fn new(view: TensorViewType, tile: Vec<usize>, padding: Option<Padding>) -> Self {
         Self { dim_map: (0..tile.len()).collect(), tile, view, padding }
+    }
+}
+
+impl StridedViewType {
+    /// The tiles of `partition`, `steps` apart.
+    pub fn new(partition: PartitionViewType, steps: Vec<usize>) -> Self {
+        Self { partition, steps }
+    }
+}
+
+impl GatherScatterViewType {
+    /// `view` as tiles of shape `tile`, gathered along `sparse_axis`.
+    pub fn new(
+        view: TensorViewType,
+        tile: Vec<usize>,
+        sparse_axis: usize,
+        padding: Option<Padding>,
+    ) -> Self {
+        Self { tile, view, sparse_axis, padding }
     }
 }
 
@@ -182,11 +270,17 @@ fn extents(extents: &[Option<u64>]) -> Vec<String> {
     extents.iter().map(|extent| extent.map_or("?".into(), |known| known.to_string())).collect()
 }
 
+fn class(class: Option<PointerClass>) -> String {
+    class.map_or(String::new(), |class| format!(", {class}"))
+}
+
 impl fmt::Display for ElementType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             ElementType::Scalar(scalar) => scalar.fmt(f),
-            ElementType::Pointer(pointer) => write!(f, "ptr<{}>", pointer.pointee),
+            ElementType::Pointer(pointer) => {
+                write!(f, "ptr<{}{}>", pointer.pointee, class(pointer.class))
+            }
         }
     }
 }
@@ -195,7 +289,7 @@ impl fmt::Display for TensorViewType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let sizes: String = extents(&self.shape).into_iter().map(|size| size + "x").collect();
         let strides = extents(&self.strides).join(",");
-        write!(f, "tensor_view<{sizes}{}, strides=[{strides}]>", self.element)
+        write!(f, "tensor_view<{sizes}{}, strides=[{strides}]{}>", self.element, class(self.class))
     }
 }
 
@@ -211,6 +305,13 @@ impl fmt::Display for Type {
             Type::TensorView(view) => view.fmt(f),
             Type::PartitionView(PartitionViewType { tile, view, .. }) => {
                 write!(f, "partition_view<tile={tile:?}, {view}>")
+            }
+            Type::StridedView(StridedViewType { partition, steps }) => {
+                let PartitionViewType { tile, view, .. } = partition;
+                write!(f, "strided_view<tile={tile:?}, steps={steps:?}, {view}>")
+            }
+            Type::GatherScatterView(GatherScatterViewType { tile, view, sparse_axis, .. }) => {
+                write!(f, "gather_scatter_view<tile={tile:?}, {view}, sparse_axis={sparse_axis}>")
             }
         }
     }

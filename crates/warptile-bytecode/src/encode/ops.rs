@@ -141,11 +141,7 @@ impl BodyWriter<'_, '_> {
             Field::Bools(bools) => out.list(1, bools.iter().map(|on| u64::from(*on))),
             Field::Text(text) => encoder.string(out, text),
             Field::Elements(elements) => {
-                let ty = encoder.module.ty(self.kernel.type_of(inst.results.at(0)));
-                match ty.as_tile().and_then(|tile| tile.scalar()) {
-                    Some(scalar) => encoder.elements(out, scalar, elements),
-                    None => encoder.unknown(ty),
-                }
+                encoder.elements(out, self.kernel.type_of(inst.results.at(0)), elements);
             }
             Field::Literals(literals) => {
                 out.index(literals.len());

@@ -56,7 +56,7 @@ impl Encoder<'_> {
         self.types.intern(&item.0)
     }
 
-    fn element_type(&mut self, element: ElementType) -> usize {
+    pub(super) fn element_type(&mut self, element: ElementType) -> usize {
         match element {
             ElementType::Scalar(scalar) => self.scalar_type(scalar),
             ElementType::Pointer(pointer) => {

@@ -16,14 +16,14 @@ impl Machine<'_, '_> {
     }
 
     pub(super) fn assumption(&self, inst: &Inst) -> Outcome<Option<Tile>> {
-        let Op::Assume { predicate, source } = inst.op else { return Ok(None) };
+        let Op::Assume { ref predicate, source } = inst.op else { return Ok(None) };
         let (tile, number) = (self.tile(source), self.tile_type(source).scalar());
         let value = |at| match number {
             Some(ty) => ty.sign_extend(tile.bits(at)),
             None => Address(tile.bits(at)).offset().cast_signed(),
         };
         let broken = |at, assumed| FailureKind::FalseAssumption { value: value(at), assumed };
-        match predicate {
+        match *predicate {
             Predicate::DivBy(divisor) => self.check_each(inst, source, |at| {
                 let is_knowable = number.is_some() || divisor <= Address::BUFFER_ALIGNMENT;
                 let holds = is_knowable && value(at).cast_unsigned().is_multiple_of(divisor);

@@ -189,6 +189,6 @@ impl Tracer {
     }
 
     pub(crate) fn hints(&self, hints: Vec<Hint>) -> Hints {
-        (!hints.is_empty()).then_some(HintGroup { arch: self.arch, hints }).into_iter().collect()
+        (!hints.is_empty()).then(|| HintGroup::new(self.arch, hints)).into_iter().collect()
     }
 }

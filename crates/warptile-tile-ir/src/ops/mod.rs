@@ -5,7 +5,7 @@ mod table;
 pub use table::Op;
 use warptile_target::BytecodeVersion;
 
-use crate::{Block, Field, Value};
+use crate::{Block, Field, FieldInfo, FieldValue, Value};
 
 /// What the op table says about an operation.
 #[derive(Debug)]
@@ -23,7 +23,52 @@ pub struct OpInfo {
     pub effect: Effect,
     /// Whether bytecode counts all its operands together, and not each list apart.
     pub joint_operands: bool,
+    /// Its fields, in wire order. Regions come last.
+    pub fields: &'static [FieldInfo],
+    /// What it does, in Markdown.
+    pub doc: &'static str,
     pub(crate) typing: Typing,
+    construct: fn(&mut dyn Iterator<Item = FieldValue>) -> Option<Op>,
+}
+
+impl OpInfo {
+    /// Every row of the table.
+    pub fn all() -> &'static [OpInfo] {
+        table::ROWS
+    }
+
+    /// The operation with this number in bytecode.
+    pub fn from_opcode(opcode: u32) -> Option<&'static OpInfo> {
+        table::row_of_opcode(opcode)
+    }
+
+    /// The operation with this name, without `cuda_tile.`.
+    pub fn from_name(name: &str) -> Option<&'static OpInfo> {
+        table::row_of_name(name)
+    }
+
+    /// The first bytecode version that lists its results. In an older one they take no numbers.
+    pub fn results_since(&self) -> BytecodeVersion {
+        if self.name == "print_tko" { BytecodeVersion::V13_2 } else { self.since }
+    }
+
+    /// Makes the operation from a value for each of its [`fields`](Self::fields), in order.
+    ///
+    /// Gives `None` if one is missing, is of another kind, or is an enum's code out of range.
+    pub fn build(&self, values: impl IntoIterator<Item = FieldValue>) -> Option<Op> {
+        let mut op = (self.construct)(&mut values.into_iter())?;
+        if let Op::LoadViewTko { in_bounds, indices, .. }
+        | Op::StoreViewTko { in_bounds, indices, .. }
+        | Op::AtomicRedViewTko { in_bounds, indices, .. }
+        | Op::MultimemLoadReduceViewTko { in_bounds, indices, .. }
+        | Op::MultimemReduceViewTko { in_bounds, indices, .. }
+        | Op::MultimemStoreViewTko { in_bounds, indices, .. } = &mut op
+            && in_bounds.is_empty()
+        {
+            *in_bounds = vec![false; indices.len()].into();
+        }
+        Some(op)
+    }
 }
 
 /// How many results an operation has.
@@ -62,14 +107,12 @@ pub(crate) enum Typing {
 /// `Variant = opcode "name" [first version] (results, effect, typing[, joint]) { fields }`,
 /// with the fields in wire order and `@version` after one that was added later.
 macro_rules! ops {
-    (@since) => { BytecodeVersion::ALL[0] };
-    (@since $version:ident) => { BytecodeVersion::$version };
     (@results n) => { ResultCount::Counted };
     (@results $count:literal) => { ResultCount::Fixed($count) };
     (@joint) => { false };
     (@joint joint) => { true };
     ($(
-        $(#[$doc:meta])*
+        $(#[doc = $doc:literal])*
         $variant:ident = $opcode:literal $name:literal $($since:ident)?
         ($results:tt, $effect:ident, $typing:ident $(, $joint:ident)?)
         { $($field:ident $(@ $added:ident)?: $ty:ty),* $(,)? }
@@ -79,36 +122,51 @@ macro_rules! ops {
         #[non_exhaustive]
         #[expect(missing_docs, reason = "each operation's text covers its fields")]
         pub enum Op {
-            $($(#[$doc])* $variant { $($field: $ty),* },)*
+            $($(#[doc = $doc])* $variant { $($field: $ty),* },)*
+        }
+
+        /// Each operation's place in `ROWS`.
+        enum Row { $($variant,)* }
+
+        pub(super) static ROWS: &[OpInfo] = &[$(OpInfo {
+            name: $name,
+            opcode: $opcode,
+            since: since!($($since)?),
+            results: ops!(@results $results),
+            effect: Effect::$effect,
+            joint_operands: ops!(@joint $($joint)?),
+            fields: &[$(FieldInfo {
+                name: stringify!($field),
+                kind: <$ty>::KIND,
+                optional: <$ty>::OPTIONAL,
+                since: since!($($added)?),
+            }),*],
+            doc: concat!($($doc),*),
+            typing: Typing::$typing,
+            construct: |_values| Some(Op::$variant { $($field: <$ty>::from_value(_values.next()?)?),* }),
+        }),*];
+
+        pub(super) fn row_of_opcode(opcode: u32) -> Option<&'static OpInfo> {
+            Some(&ROWS[match opcode { $($opcode => Row::$variant,)* _ => return None } as usize])
+        }
+
+        pub(super) fn row_of_name(name: &str) -> Option<&'static OpInfo> {
+            Some(&ROWS[match name { $($name => Row::$variant,)* _ => return None } as usize])
         }
 
         impl Op {
             /// This operation's row of the table.
+            #[inline]
             pub fn info(&self) -> &'static OpInfo {
-                match self {
-                    $(Op::$variant { .. } => &const { OpInfo {
-                        name: $name,
-                        opcode: $opcode,
-                        since: ops!(@since $($since)?),
-                        results: ops!(@results $results),
-                        effect: Effect::$effect,
-                        joint_operands: ops!(@joint $($joint)?),
-                        typing: Typing::$typing,
-                    } },)*
-                }
+                &ROWS[match self { $(Op::$variant { .. } => Row::$variant,)* } as usize]
             }
 
             /// Calls `with` on all the fields, in wire order.
             pub fn with_fields<'a, R>(&'a self, with: impl FnOnce(&[(&FieldInfo, Field<'a>)]) -> R) -> R {
+                let mut infos = self.info().fields.iter();
+                let mut info = || infos.next().expect("the row lists each field");
                 let fields: &[(&FieldInfo, Field<'a>)] = match self {
-                    $(Op::$variant { $($field),* } => &[$((
-                        &const { FieldInfo {
-                            name: stringify!($field),
-                            optional: <$ty>::OPTIONAL,
-                            since: ops!(@since $($added)?),
-                        } },
-                        $field.view(),
-                    )),*],)*
+                    $(Op::$variant { $($field),* } => &[$((info(), $field.view())),*],)*
                 };
                 with(fields)
             }

@@ -66,7 +66,7 @@ impl<'a> Site<'a> {
             Op::Assert { condition, .. } => {
                 self.need(self.numbers(*condition)?.0 == I1, "an i1 tile")
             }
-            Op::Assume { predicate, source } => self.assumption(*predicate, *source),
+            Op::Assume { predicate, source } => self.assumption(predicate, *source),
             Op::GetTileBlockId {} | Op::GetNumTileBlocks {} => self
                 .need(self.result_types().all(|ty| *ty == Type::scalar(I32)), "three i32 scalars"),
             _ => Ok(()),
@@ -89,9 +89,12 @@ impl<'a> Site<'a> {
         )
     }
 
-    fn assumption(self, predicate: Predicate, source: Value) -> Verdict {
+    fn assumption(self, predicate: &Predicate, source: Value) -> Verdict {
         self.need(self.ty(source) == self.ty(self.result()?), "a result of the operand's type")?;
-        match (predicate, self.tile(source)?.element) {
+        if matches!(self.ty(source), Type::TensorView(_)) {
+            return Ok(());
+        }
+        match (predicate.clone(), self.tile(source)?.element) {
             (_, ElementType::Scalar(ty)) if ty.is_float() => {
                 Err(self.mismatch("integers or pointers"))
             }
@@ -109,6 +112,7 @@ impl<'a> Site<'a> {
                 option(fit && ordered, "predicate", "ordered bounds that the type can hold")
             }
             (Predicate::Bounded { .. }, ElementType::Pointer(_)) => Err(self.mismatch("integers")),
+            _ => Ok(()),
         }
     }
 }

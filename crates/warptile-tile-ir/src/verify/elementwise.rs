@@ -92,7 +92,11 @@ impl Site<'_> {
                 })
             }
             Op::FToF { rounding, source } => {
-                one_of("rounding", rounding, &[NearestEven])?;
+                one_of(
+                    "rounding",
+                    rounding,
+                    &[NearestEven, Zero, NegativeInf, PositiveInf, Rounding::NearestAway],
+                )?;
                 self.converts(source, "two different float types", |from, to| {
                     from.is_float() && to.is_float() && from != to
                 })

@@ -1,41 +1,14 @@
-//! Rules for hints. Newer assemblers drop a wrong one without a word.
+//! Rules for hints. Whether the assembler honours one is for the gate to say.
 
 use super::{Verdict, option};
-use crate::{Hint, HintGroup, Interner};
+use crate::{HintGroup, Interner};
 
-/// What a hint advises on.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Owner {
-    Kernel,
-    Access,
-}
-
-impl Owner {
-    fn of(hint: Hint) -> Owner {
-        match hint {
-            Hint::ClusterSize(_) | Hint::Occupancy(_) | Hint::WorkerWarps(_) => Owner::Kernel,
-            Hint::Latency(_) | Hint::AllowTma(_) => Owner::Access,
-        }
-    }
-
-    fn takes(self) -> &'static str {
-        match self {
-            Owner::Kernel => "left out, or replaced by a hint for a kernel",
-            Owner::Access => "left out, or replaced by a hint for a load or store",
-        }
-    }
-}
-
-pub(super) fn check(groups: &[HintGroup], owner: Owner) -> Verdict {
-    let mut archs = Interner::default();
+pub(super) fn check(groups: &[HintGroup]) -> Verdict {
+    let mut targets = Interner::default();
     for group in groups {
-        option(archs.insert(group.arch), "hints", "given once for each architecture")?;
+        option(targets.insert(&group.target), "hints", "given once for each architecture")?;
         let mut names = Interner::default();
-        for hint in &group.hints {
-            option(Owner::of(*hint) == owner, hint.name(), owner.takes())?;
-            option(names.insert(hint.name()), hint.name(), "given once")?;
-            hint.check()?;
-        }
+        option(group.entries.iter().all(|(name, _)| names.insert(name)), "hints", "given once")?;
     }
     Ok(())
 }

@@ -148,7 +148,7 @@ impl<'a> Verifier<'a> {
                 return Err(Fault::Types { needs: "scalar parameters", found: ty.to_string() });
             }
         }
-        hints::check(&self.kernel.hints, hints::Owner::Kernel)
+        hints::check(&self.kernel.hints)
     }
 
     fn define(&mut self, value: Value) -> Verdict {
@@ -206,7 +206,7 @@ impl<'a> Verifier<'a> {
         for result in inst.results.iter() {
             verdict = verdict.and(self.define(result));
         }
-        if inst.span.is_some() && self.module.locate(inst.span).is_none() {
+        if inst.span.is_some_and(|span| span.index() >= self.module.locations.len()) {
             verdict = Err(Fault::ForeignId);
         }
         if typed && verdict.is_ok() {
@@ -237,7 +237,7 @@ impl<'a> Site<'a> {
         }
         op.with_fields(|fields| {
             fields.iter().try_for_each(|(_, field)| match field {
-                Field::Hints(groups) => hints::check(groups, hints::Owner::Access),
+                Field::Hints(groups) => hints::check(groups),
                 _ => Ok(()),
             })
         })?;

@@ -14,6 +14,7 @@ const FLOAT_PRODUCTS: &[(ScalarType, ScalarType)] = &[
     (F16, F16),
     (F16, F32),
     (BF16, F32),
+    (ScalarType::TF32, F32),
     (F32, F32),
     (F64, F64),
 ];

@@ -8,7 +8,9 @@ pub(super) fn check(ty: &Type) -> Verdict {
         Type::Token => None,
         Type::Tile(tile) => return Ok(check_tile_shape(&tile.shape)?),
         Type::TensorView(view) => tensor_flaw(view),
-        Type::PartitionView(partition) => {
+        Type::GatherScatterView(sparse) => tensor_flaw(&sparse.view),
+        Type::PartitionView(partition)
+        | Type::StridedView(crate::StridedViewType { partition, .. }) => {
             check_tile_shape(&partition.tile)?;
             tensor_flaw(&partition.view).or(partition_flaw(partition))
         }

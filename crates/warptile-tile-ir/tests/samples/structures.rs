@@ -17,7 +17,7 @@ fn less(k: &K, lhs: Value, rhs: Value) -> Value {
 }
 
 pub fn hints(arch: Option<Arch>, hints: &[Hint]) -> Hints {
-    [HintGroup { arch, hints: hints.into() }].into()
+    [HintGroup::new(arch, hints.iter().copied())].into()
 }
 
 pub fn return_in_loop(k: &K) {
