@@ -2,6 +2,7 @@
 
 mod cache;
 mod differential;
+mod raw;
 mod references;
 mod rig;
 mod tensors;
@@ -27,8 +28,8 @@ pub enum Isolation {
     Shared,
     /// It looks at the kernel cache or at the clock, or takes much memory, so it runs alone.
     Serial,
-    /// It leaves the GPU's context unusable, so it has a process of its own.
-    Faults,
+    /// It leaves the GPU's context unusable, or makes the GPU print, so it has a process of its own.
+    Process,
 }
 
 /// What a case needs beyond one device.
@@ -52,6 +53,8 @@ pub struct Case {
     pub isolation: Isolation,
     /// What it needs.
     pub need: Option<Need>,
+    /// Whether it uses operations that the interpreter lacks.
+    pub gpu_only: bool,
     /// The test, which panics if it fails.
     pub run: Test,
 }
@@ -61,7 +64,7 @@ impl Case {
         name: impl Into<String>,
         run: impl FnOnce(&Rig) -> warptile::Result<()> + Send + 'static,
     ) -> Case {
-        Case { name: name.into(), isolation: Isolation::Shared, need: None, run: Box::new(run) }
+        Case { name: name.into(), isolation: Isolation::Shared, need: None, gpu_only: false, run: Box::new(run) }
     }
 
     fn isolated(self, isolation: Isolation) -> Case {
@@ -87,7 +90,7 @@ use case;
 
 /// Every case.
 pub fn cases() -> Vec<Case> {
-    [differential::cases, references::cases, tensors::cases, tiles::cases, cache::cases]
+    [differential::cases, references::cases, tensors::cases, tiles::cases, cache::cases, raw::cases]
         .iter()
         .flat_map(|cases| cases())
         .collect()

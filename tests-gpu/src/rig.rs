@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Mutex;
 
-use warptile::target::{Arch, TileTarget};
+use warptile::target::Arch;
 use warptile::toolchain::Assembler;
 use warptile::{Device, Element, Launch, Result, Tensor};
 
@@ -14,7 +14,7 @@ pub struct Rig {
     pub device: Device,
     /// Another device, if there is one.
     pub second_device: Option<Device>,
-    assemblers: Vec<(Assembler, TileTarget)>,
+    assemblers: Vec<Assembler>,
     /// Whether each kernel goes to one of the assemblers, and not to all.
     sampled: bool,
     assembled: Mutex<HashSet<Vec<u8>>>,
@@ -32,13 +32,14 @@ impl Rig {
         }
     }
 
-    /// Also compiles each kernel with `assemblers`, for Hopper if they can and otherwise Blackwell.
+    /// Also compiles each kernel with `assemblers`, which are in order of age.
     pub fn assembling(self, assemblers: Vec<Assembler>, sampled: bool) -> Rig {
-        let with_target = |assembler: Assembler| {
-            let target = assembler.target(Arch::SM_90).or_else(|_| assembler.target(Arch::SM_120));
-            (assembler, target.expect("every assembler knows sm_120"))
-        };
-        Rig { assemblers: assemblers.into_iter().map(with_target).collect(), sampled, ..self }
+        Rig { assemblers, sampled, ..self }
+    }
+
+    /// How many different kernels the assemblers have been given.
+    pub fn assembled(&self) -> usize {
+        self.assembled.lock().unwrap().len()
     }
 
     /// Runs the launch that `make` gives, and waits for it.
@@ -49,21 +50,29 @@ impl Rig {
     }
 
     fn assemble(&self, make: &mut dyn FnMut() -> Launch) -> Result<()> {
-        let Some((_, newest)) = self.assemblers.last() else { return Ok(()) };
-        let bytes = warptile::bytecode::encode(&make().trace()?, newest.bytecode())?;
-        let chosen = BuildHasherDefault::<DefaultHasher>::new().hash_one(&bytes) as usize
-            % self.assemblers.len();
-        if !self.assembled.lock().unwrap().insert(bytes) {
+        let Some(newest) = self.assemblers.last() else { return Ok(()) };
+        let bytes = warptile::bytecode::encode(&make().trace()?, newest.target(Arch::SM_90)?.bytecode())?;
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&bytes) as usize;
+        if self.assembled.lock().unwrap().contains(&bytes) {
             return Ok(());
         }
-        for (number, (assembler, target)) in self.assemblers.iter().enumerate() {
-            let module = make().trace_for(target.arch())?;
-            // What the gate refuses for an older assembler must still suit the newest.
-            let is_gated = module.check(*target).is_err() && target != newest;
-            if (!self.sampled || number == chosen) && !is_gated {
-                warptile::compile(&module, assembler, *target)?;
+        // Each assembler takes it for the first of these architectures that the gate allows.
+        let mut jobs = Vec::new();
+        for assembler in &self.assemblers {
+            for target in [Arch::SM_90, Arch::SM_120, Arch::SM_107].into_iter().flat_map(|arch| assembler.target(arch)) {
+                let module = make().trace_for(target.arch())?;
+                if module.check(target).is_ok() {
+                    jobs.push((module, assembler, target));
+                    break;
+                }
             }
         }
+        assert!(!jobs.is_empty(), "no target allows the kernel");
+        let chosen = if self.sampled { &jobs[hash % jobs.len()..][..1] } else { &jobs };
+        for (module, assembler, target) in chosen {
+            warptile::compile(module, assembler, *target)?;
+        }
+        self.assembled.lock().unwrap().insert(bytes);
         Ok(())
     }
 

@@ -29,7 +29,7 @@ pub fn cases() -> Vec<Case> {
 }
 
 /// Runs `function` on the whole of `x` as one tile, and gives all of a result of `shape`.
-fn apply<T: Element, R: Element>(
+pub(crate) fn apply<T: Element, R: Element>(
     rig: &Rig,
     x: &Tensor<T>,
     shape: &[usize],

@@ -7,7 +7,8 @@
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
-use warptile::Device;
+use warptile::interp::FailureKind;
+use warptile::{Device, Error};
 use warptile::target::CudaVersion;
 use warptile::toolchain::Assembler;
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
@@ -23,11 +24,19 @@ fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
         Some(Need::Memory(_)) => !is_full,
         Some(Need::Feature(_)) | None => false,
     };
+    let cannot_run = cannot_run || case.gpu_only && assemblers.as_ref().is_some_and(Vec::is_empty);
     let ignored = cannot_run || assemblers.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
     let trial = Trial::test(format!("{group}::{}", case.name), move || {
         let assemblers = assemblers.ok_or("`cargo xtask test` installs the assemblers")?;
         let rig = Rig::new(Device::interpreter(), None).assembling(assemblers, !is_full);
-        (case.run)(&rig).map_err(|error| format!("{error:?}").into())
+        match (case.run)(&rig) {
+            // Such a case is done once its one kernel is assembled.
+            Err(Error::Interpreter(report)) if case.gpu_only && matches!(report.cause().kind, FailureKind::Unsupported { .. }) => {
+                assert_eq!(rig.assembled(), 1);
+                Ok(())
+            }
+            outcome => outcome.map_err(|error| format!("{error:?}").into()),
+        }
     });
     trial.with_ignored_flag(ignored)
 }

@@ -1,6 +1,6 @@
 //! What each element type can do.
 
-use warptile_dtype::{ScalarType, bf16, f8e4m3fn, f8e5m2, f16};
+use warptile_dtype::{ScalarType, bf16, f8e4m3fn, f8e5m2, f16, tf32};
 
 /// A type that tiles and tensors can hold.
 pub trait Element: warptile_dtype::Element {}
@@ -47,7 +47,8 @@ macro_rules! for_each {
     };
     (element: $each:ident) => {
         $crate::element::for_each!(number: $each);
-        $each!(bool, $crate::f8e4m3fn, $crate::f8e5m2);
+        $each!(bool, $crate::i4, $crate::tf32, $crate::f4e2m1fn);
+        $each!($crate::f8e4m3fn, $crate::f8e5m2, $crate::f8e8m0fnu, $crate::f8e5m3fnu);
     };
 }
 pub(crate) use for_each;
@@ -65,7 +66,7 @@ for_each!(float: floats);
 mark!(Bits: bool);
 mark!(Signed: i8, i16, i32, i64, isize);
 mark!(MmaInto<f16>: f8e4m3fn, f8e5m2, f16);
-mark!(MmaInto<f32>: f8e4m3fn, f8e5m2, f16, bf16, f32);
+mark!(MmaInto<f32>: f8e4m3fn, f8e5m2, f16, bf16, tf32, f32);
 mark!(MmaInto<f64>: f64);
 mark!(MmaInto<i32>: i8, u8);
 
@@ -86,6 +87,17 @@ impl Num {
 
     pub const fn of<T: Element>() -> Num {
         Num { ty: T::TYPE, signed: T::SIGNED }
+    }
+
+    /// The type that stands in for one that can only be stored and converted.
+    pub fn widened(self) -> Num {
+        use ScalarType::{BF16, F16, F32, F64, I4};
+        match self.ty {
+            I4 => Num::I32,
+            F16 | BF16 | F32 | F64 => self,
+            ty if ty.is_float() => Num::F32,
+            _ => self,
+        }
     }
 
     pub fn signedness(self) -> warptile_tile_ir::Signedness {

@@ -3,6 +3,7 @@
 use warptile_tile_ir::{HintError, MAX_NESTING, Padding, ScalarType, ShapeError, VerifyError};
 
 use crate::launch::MAX_TILES;
+use crate::memory::MAX_GRID;
 use crate::stage::MAX_VALUES;
 
 /// A mistake in a kernel or in its arguments. Finding one needs no GPU.
@@ -128,8 +129,32 @@ pub enum KernelError {
     Captures { name: &'static str },
 
     #[error("the kernel has no output, so it has no grid")]
-    #[diagnostic(help("add a `&mut OutTile` parameter, and pass it a partition"))]
+    #[diagnostic(help("pass a partition for a `&mut OutTile`, or for a raw kernel call `grid`"))]
     NoOutput,
+
+    #[error("the launch states a grid, but the partition of `{name}` sets it")]
+    #[diagnostic(help("remove the call to `grid`"))]
+    TwoGrids { name: &'static str },
+
+    #[error("a grid of {grid:?} blocks is larger than {MAX_GRID:?}")]
+    #[diagnostic(help("give each block more to do, or use another axis"))]
+    TooManyBlocks { grid: [u32; 3] },
+
+    #[error("{element} cannot be passed to a kernel, since two of them share a byte")]
+    #[diagnostic(help("pass `u8`, and use `raw::unpack` or cast a raw pointer"))]
+    Packed { element: ScalarType },
+
+    #[error("`{name}` is empty, and Tile IR has no view of an empty tensor")]
+    #[diagnostic(help("do not launch this kernel on an empty tensor"))]
+    Empty { name: &'static str },
+
+    #[error("this access has no option `{option}`")]
+    #[diagnostic(help("remove it: its documentation says which accesses have it"))]
+    NoSuchOption { option: &'static str },
+
+    #[error("the text has {placeholders} placeholders for {tiles} tiles")]
+    #[diagnostic(help("write one `{{}}` for each tile"))]
+    Placeholders { placeholders: usize, tiles: usize },
 
     #[error("`{name}` has a grid of {grid:?} tiles, but `{first}` has {first_grid:?}")]
     #[diagnostic(help(

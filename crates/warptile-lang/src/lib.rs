@@ -20,13 +20,14 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod element;
 mod error;
 mod launch;
 mod memory;
 mod range;
+pub mod raw;
 mod stage;
 #[doc(hidden)]
 mod support;
@@ -41,7 +42,7 @@ pub use stage::{Staged, Visitor};
 #[doc(hidden)]
 pub use support::__private;
 pub use tile::{Index, Indices, Operand, Scalar, Tile, mma, reduce, scalar};
-pub use warptile_dtype::{bf16, f8e4m3fn, f8e5m2, f16};
+pub use warptile_dtype::{bf16, f4e2m1fn, f8e4m3fn, f8e5m2, f8e5m3fnu, f8e8m0fnu, f16, i4, tf32};
 /// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
 pub use warptile_macros::Staged;
 /// Gives a helper function, an `impl` or a trait the kernel language's control flow, comparisons

@@ -23,9 +23,7 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
             "a kernel returns nothing: store its results through a `&mut OutTile`",
         ));
     }
-    if let Some(word) = body.sig.unsafety {
-        return Err(syn::Error::new(word.span, "a tile kernel is safe to launch: remove `unsafe`"));
-    }
+    let unsafety = body.sig.unsafety;
     let (root, name) = (runtime.root(), body.sig.ident.clone());
     let visibility = std::mem::replace(&mut body.vis, syn::Visibility::Inherited);
     let attrs = std::mem::take(&mut body.attrs);
@@ -84,8 +82,8 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
     Ok(quote! {
         #(#attrs)*
         #[track_caller]
-        #[allow(unused_mut, clippy::multiple_bound_locations)]
-        #visibility fn #name #generics(#(#params),*) -> #root::Launch #where_clause {
+        #[allow(unused_mut, clippy::multiple_bound_locations, clippy::undocumented_unsafe_blocks)]
+        #visibility #unsafety fn #name #generics(#(#params),*) -> #root::Launch #where_clause {
             #body
             fn __instance<#(#declared),*>() {}
             // A closure does not track its caller, so this names the kernel and not the launch.
@@ -93,7 +91,7 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
             let mut #args = #runtime::Arguments::new(#definition());
             #(#bindings)*
             let #identity = ::core::any::Any::type_id(&(__instance::<#(#named),*>, #(#closures),*));
-            #args.finish(#identity, move || __body::<#(#named),*>(#(#passed),*)) #(#hints)*
+            #args.finish(#identity, move || #unsafety { __body::<#(#named),*>(#(#passed),*) }) #(#hints)*
         }
     })
 }

@@ -57,7 +57,7 @@ fn lack(need: Need, rig: &Rig, target: TileTarget, memory: u64) -> Option<String
 
 fn trial(case: Case, rig: Arc<Rig>) -> Trial {
     Trial::test(case.name.clone(), move || match case.isolation {
-        Isolation::Faults => run_in_child(&case.name),
+        Isolation::Process => run_in_child(&case.name),
         _ => (case.run)(&rig).map_err(|error| format!("{error:?}").into()),
     })
 }

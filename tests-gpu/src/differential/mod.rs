@@ -169,5 +169,5 @@ fn both_panic<A: Element, B: Element, R: Element>(
         }
         Ok(())
     });
-    case.isolated(Isolation::Faults)
+    case.isolated(Isolation::Process)
 }

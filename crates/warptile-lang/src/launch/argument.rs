@@ -8,8 +8,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use warptile_tile_ir::ScalarType;
 
-use super::{Launch, TensorArg, Tiling};
-use crate::memory::{TensorParam, TensorRef};
+use super::{Launch, TensorArg};
+use crate::memory::{Role, TensorParam, TensorRef};
+use crate::raw::Memory;
 use crate::stage::{At, Handle};
 use crate::{Element, Padding, Staged, Tile, View, Visitor};
 
@@ -19,6 +20,7 @@ use crate::{Element, Padding, Staged, Tile, View, Visitor};
 /// |---|---|---|
 /// | `OutTile<T>` | a [`Partition`](crate::Partition) | reuses the kernel if it is aligned alike |
 /// | `View<T>` | `&Tensor<T>` | likewise |
+/// | [`raw::Memory<T>`](Memory) | `&mut Tensor<T>` | likewise |
 /// | `Scalar<T>` | a `T` | reuses the kernel |
 /// | a number, `bool`, or a type that derives `Staged` | itself | specialises again |
 /// | a tuple, array, `Vec` or `Option` of these | the same of their arguments | as its parts do |
@@ -95,20 +97,20 @@ impl Arguments {
     }
 
     pub fn input<T: Element>(&mut self, tensor: Arc<dyn TensorArg>) -> View<T> {
-        View::new(self.tensor(tensor, None))
+        View::new(self.tensor(tensor, Role::Input))
     }
 
-    pub(super) fn tensor(
-        &mut self,
-        tensor: Arc<dyn TensorArg>,
-        tiling: Option<Tiling>,
-    ) -> TensorRef {
-        self.tensors.push(TensorParam { name: self.name, tensor, tiling });
+    pub fn raw<T: Element>(&mut self, tensor: Arc<dyn TensorArg>) -> Memory<T> {
+        Memory { tensor: self.tensor(tensor, Role::Raw), element: PhantomData }
+    }
+
+    pub(super) fn tensor(&mut self, tensor: Arc<dyn TensorArg>, role: Role) -> TensorRef {
+        self.tensors.push(TensorParam { name: self.name, tensor, role });
         TensorRef { launch: self.id, number: self.tensors.len() - 1, origin: self.at }
     }
 
     pub fn finish(self, identity: TypeId, body: impl FnOnce() + 'static) -> Launch {
-        Launch { args: self, identity, hints: [None; 3], body: Box::new(body) }
+        Launch { args: self, identity, hints: [None; 3], grid: None, body: Box::new(body) }
     }
 }
 

@@ -32,6 +32,7 @@ pub struct Launch {
     identity: std::any::TypeId,
     /// Occupancy, worker warps and cluster size.
     hints: [Option<Hint>; 3],
+    grid: Option<[u32; 3]>,
     body: Box<dyn FnOnce()>,
 }
 
@@ -52,6 +53,12 @@ impl Launch {
     /// Hints how many thread blocks work together on each tile: a power of two up to 16.
     pub fn cluster_size(mut self, blocks: u32) -> Self {
         self.hints[2] = Some(Hint::ClusterSize(blocks));
+        self
+    }
+
+    /// Sets the blocks along x, y and z, for a [raw](crate::raw) kernel that has no `OutTile`.
+    pub fn grid(mut self, blocks: [u32; 3]) -> Self {
+        self.grid = Some(blocks);
         self
     }
 

@@ -9,7 +9,7 @@ use warptile_tile_ir::{Hint, Module, Type, check_tile_shape};
 
 use super::{Launch, Layout, TensorArg, Tiling};
 use crate::KernelError;
-use crate::memory::{Condition, Memory, TensorParam, grid_of};
+use crate::memory::{Condition, MAX_GRID, Memory, Role, TensorParam, grid_of};
 use crate::stage::{self, At, Tracer};
 
 /// The most tiles that an output may be cut into.
@@ -19,8 +19,8 @@ pub(crate) const MAX_TILES: usize = i32::MAX as usize;
 /// memory with any other argument.
 pub struct Plan {
     launch: Launch,
-    /// The output that sets the grid.
-    first_output: usize,
+    /// The output that sets the grid, unless the launch states it.
+    first_output: Option<usize>,
     grid: [u32; 3],
 }
 
@@ -68,9 +68,17 @@ impl Launch {
             .flatten()
             .try_for_each(|hint| hint.check())
             .or_else(|error| refuse(error, at))?;
+        if let Some(packed) = tensors
+            .iter()
+            .map(|param| param.tensor.element())
+            .chain(self.args.scalars.iter().map(|(ty, _)| *ty))
+            .find(|ty| ty.bits() == 4)
+        {
+            return refuse(KernelError::Packed { element: packed }, at);
+        }
         let mut first: Option<(usize, &TensorParam, &Tiling)> = None;
         for (number, output) in tensors.iter().enumerate() {
-            let Some(tiling) = &output.tiling else { continue };
+            let Some(tiling) = output.tiling() else { continue };
             check_output(number, tensors, tiling, at)?;
             let (_, leader, its_tiling) = *first.get_or_insert((number, output, tiling));
             let grids =
@@ -88,15 +96,25 @@ impl Launch {
                 );
             }
         }
-        let Some((first_output, output, tiling)) = first else {
-            return refuse(KernelError::NoOutput, at);
+        let (first_output, output, tiling) = match (first, self.grid) {
+            (Some(first), None) => first,
+            (None, Some(grid))
+                if grid.iter().zip(MAX_GRID).all(|(blocks, most)| *blocks <= most) =>
+            {
+                return Ok(Plan { launch: self, first_output: None, grid });
+            }
+            (None, Some(grid)) => return refuse(KernelError::TooManyBlocks { grid }, at),
+            (Some((_, output, _)), Some(_)) => {
+                return refuse(KernelError::TwoGrids { name: output.name }, at);
+            }
+            (None, None) => return refuse(KernelError::NoOutput, at),
         };
         let tiles = tile_counts(&*output.tensor, tiling).fold(1, usize::saturating_mul);
         if tiles > MAX_TILES {
             let grid = tile_counts(&*output.tensor, tiling).collect();
             return refuse(KernelError::GridTooLarge { name: output.name, grid }, tiling.at);
         }
-        Ok(Plan { launch: self, first_output, grid: grid_of(tiles as u32) })
+        Ok(Plan { launch: self, first_output: Some(first_output), grid: grid_of(tiles as u32) })
     }
 }
 
@@ -156,9 +174,14 @@ impl Plan {
         self.launch.args.at
     }
 
-    /// The blocks to launch. With an empty output there are none, and the first count is 0.
+    /// The blocks to launch. With an empty output there are none, and a count is 0.
     pub fn grid(&self) -> [u32; 3] {
         self.grid
+    }
+
+    /// Whether the output's tiles are spread over several rows of blocks.
+    fn has_many_rows(&self) -> bool {
+        self.first_output.is_some() && self.grid[1] > 1
     }
 
     /// Each tensor, in order of number, with its parameter's name and whether it is written.
@@ -167,7 +190,7 @@ impl Plan {
             .args
             .tensors
             .iter()
-            .map(|param| (param.name, &param.tensor, param.tiling.is_some()))
+            .map(|param| (param.name, &param.tensor, !matches!(param.role, Role::Input)))
     }
 
     /// The kernel's parameters, in order.
@@ -188,8 +211,9 @@ impl Plan {
             [args.scalars.len(), args.tensors.len()].map(usize::to_le_bytes).as_flattened(),
         );
         bytes.extend(args.scalars.iter().map(|(ty, _)| *ty as u8));
-        bytes.push((self.grid[1] > 1).into());
-        for TensorParam { tensor, tiling, .. } in &args.tensors {
+        bytes.push(self.has_many_rows().into());
+        for param in &args.tensors {
+            let (tensor, tiling) = (&param.tensor, param.tiling());
             Layout::of(&**tensor).write_key(&mut bytes);
             bytes.extend([tensor.element() as u8, tiling.is_some().into()]);
             if let Some(Tiling { tile, group, .. }) = tiling {
@@ -213,6 +237,7 @@ impl Plan {
         self,
         arch: Option<Arch>,
     ) -> Result<(Module, Conditions), Diagnostics<KernelError>> {
+        let many_rows = self.has_many_rows();
         let Launch { args, hints, body, .. } = self.launch;
         let mut tracer =
             Tracer::new(args.id, symbol(args.kernel.name), Memory::default(), arch, args.kernel.at);
@@ -220,10 +245,12 @@ impl Plan {
             let ty = tracer.ir.intern(Type::scalar(ty));
             tracer.arg(ty);
         }
-        let tiling = args.tensors[self.first_output].tiling.clone().expect("it is an output");
+        let output = self
+            .first_output
+            .and_then(|number| Some((number, args.tensors[number].tiling()?.clone())));
         args.tensors.into_iter().for_each(|tensor| tracer.declare_tensor(tensor));
-        if let Err(stop) =
-            tracer.locate_block(self.first_output, &tiling.tile, tiling.group, self.grid[1] > 1)
+        if let Some((number, Tiling { tile, group, .. })) = output
+            && let Err(stop) = tracer.locate_block(number, &tile, group, many_rows)
         {
             tracer.report(stop);
         }

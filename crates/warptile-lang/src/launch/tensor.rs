@@ -8,6 +8,8 @@ use std::sync::Arc;
 use warptile_tile_ir::ScalarType;
 
 use super::{Argument, Arguments};
+use crate::memory::Role;
+use crate::raw::Memory;
 use crate::stage::At;
 use crate::{Element, OutTile, View};
 
@@ -68,7 +70,7 @@ impl<T: Element> Partition<T> {
 
 impl<T: Element> Argument<OutTile<T>> for Partition<T> {
     fn bind(self, args: &mut Arguments) -> OutTile<T> {
-        OutTile::new(args.tensor(self.tensor, Some(self.tiling)))
+        OutTile::new(args.tensor(self.tensor, Role::Output(self.tiling)))
     }
 }
 
@@ -123,5 +125,11 @@ impl<T: Element> TensorArg for TensorSpec<T> {
 impl<T: Element> Argument<View<T>> for &TensorSpec<T> {
     fn bind(self, args: &mut Arguments) -> View<T> {
         args.input(Arc::new(self.clone()))
+    }
+}
+
+impl<T: Element> Argument<Memory<T>> for &mut TensorSpec<T> {
+    fn bind(self, args: &mut Arguments) -> Memory<T> {
+        args.raw(Arc::new(self.clone()))
     }
 }

@@ -7,12 +7,12 @@ use crate::element::Num;
 use crate::stage::{Fact, Traced, Tracer};
 use crate::tile::Binary;
 
-/// The most tile blocks along one axis of a hardware grid.
-const MAX_BLOCKS_PER_AXIS: u32 = (1 << 24) - 1;
+/// The most tile blocks along each axis of a hardware grid.
+pub(crate) const MAX_GRID: [u32; 3] = [(1 << 24) - 1, 65_535, 65_535];
 
 /// The hardware grid for `tiles` tiles: one row of blocks, or as few rows as will hold them.
 pub(crate) fn grid_of(tiles: u32) -> [u32; 3] {
-    let rows = tiles.div_ceil(MAX_BLOCKS_PER_AXIS).max(1);
+    let rows = tiles.div_ceil(MAX_GRID[0]).max(1);
     [tiles.div_ceil(rows), rows, 1]
 }
 

@@ -7,7 +7,8 @@ use warptile_tile_ir::{Hint, Padding, check_tile_shape};
 
 use super::access::Access;
 use crate::element::Num;
-use crate::stage::{At, Handle, Staged, Stop, Traced, Tracer, Visitor, attempt, record};
+use crate::raw::Memory;
+use crate::stage::{At, Staged, Stop, Traced, Tracer, Visitor, attempt, refused};
 use crate::tile::per_axis;
 use crate::{Element, Indices, KernelError, Operand, Scalar, Tile};
 
@@ -20,7 +21,7 @@ pub(crate) struct TensorRef {
 }
 
 impl TensorRef {
-    fn resolve(self, tracer: &mut Tracer) -> Traced<usize> {
+    pub fn resolve(self, tracer: &mut Tracer) -> Traced<usize> {
         tracer.check_owner(self.launch, self.origin).map(|()| self.number)
     }
 
@@ -34,7 +35,7 @@ impl TensorRef {
 
 /// A tensor that a kernel reads. No block can write to it during the launch.
 pub struct View<T> {
-    tensor: TensorRef,
+    pub(crate) tensor: TensorRef,
     element: PhantomData<T>,
 }
 
@@ -51,7 +52,7 @@ pub struct Tiles<T> {
 ///
 /// Its loads and stores happen in program order.
 pub struct OutTile<T> {
-    tensor: TensorRef,
+    pub(crate) tensor: TensorRef,
     access: Access,
     /// Not `Send`: a store from another thread would never be recorded.
     element: PhantomData<(T, MutexGuard<'static, ()>)>,
@@ -100,7 +101,7 @@ impl<T: Element> Tiles<T> {
     pub fn count(&self, axis: usize) -> Scalar<i32> {
         match &self.shape {
             Some(shape) => self.tensor.count(axis, shape.get(axis).copied().unwrap_or(1)),
-            None => Tile::record(|_| Err(Stop::Reported)),
+            None => Tile::new(refused()),
         }
     }
 
@@ -124,7 +125,7 @@ impl<T: Element> OutTile<T> {
     /// The tensor's number, and the shape of its tiles.
     fn resolve(&self, tracer: &mut Tracer) -> Traced<(usize, Vec<usize>)> {
         let tensor = self.tensor.resolve(tracer)?;
-        let tiling = tracer.memory.tensors[tensor].param.tiling.as_ref();
+        let tiling = tracer.memory.tensors[tensor].param.tiling();
         Ok((tensor, tiling.map(|tiling| tiling.tile.clone()).unwrap_or_default()))
     }
 
@@ -143,8 +144,8 @@ impl<T: Element> OutTile<T> {
     /// The tile's place in the grid, counted in tiles. `N` must be the rank.
     #[track_caller]
     pub fn index<const N: usize>(&self) -> [Scalar<i32>; N] {
-        let (indices, refused): (_, Handle) = (self.indices(), record(|_| Err(Stop::Reported)));
-        attempt(|_| per_axis(&indices)).unwrap_or([Tile::new(refused); N])
+        let indices = self.indices();
+        attempt(|_| per_axis(&indices)).unwrap_or([Tile::new(refused()); N])
     }
 
     /// The tile's place in the grid, for code that works at any rank.
@@ -199,7 +200,7 @@ macro_rules! sizes {
         }
     )*};
 }
-sizes!(View OutTile);
+sizes!(View OutTile Memory);
 
 macro_rules! options {
     ($($handle:ident { $($field:ident),* })*) => {$(

@@ -8,20 +8,21 @@ mod handles;
 use std::sync::Arc;
 
 pub(crate) use bounds::{Bound, Condition};
-pub(crate) use grid::grid_of;
+pub(crate) use grid::{MAX_GRID, grid_of};
 pub(crate) use handles::TensorRef;
 pub use handles::{OutTile, Tiles, View};
 use warptile_tile_ir::{ElementType, Op, Predicate, TensorViewType, Type, Value};
 
+use crate::KernelError;
 use crate::element::Num;
 use crate::launch::{Layout, TensorArg, Tiling};
-use crate::stage::Tracer;
+use crate::stage::{Traced, Tracer};
 
 /// What the tracer knows of memory.
 #[derive(Default)]
 pub(crate) struct Memory {
     tensors: Vec<TensorState>,
-    /// For each tensor, what its next access is ordered after. An input's never changes.
+    /// For each tensor, what its next access is ordered after. A load from an input leaves it as it is.
     pub tokens: Vec<Value>,
     /// This block's tile, in the grid that all outputs share.
     index: Vec<Value>,
@@ -34,17 +35,42 @@ pub(crate) struct Memory {
 pub(crate) struct TensorParam {
     pub name: &'static str,
     pub tensor: Arc<dyn TensorArg>,
+    pub role: Role,
+}
+
+#[derive(Clone)]
+pub(crate) enum Role {
+    Input,
+    Output(Tiling),
+    Raw,
+}
+
+impl TensorParam {
     /// How it is cut, if it is an output.
-    pub tiling: Option<Tiling>,
+    pub fn tiling(&self) -> Option<&Tiling> {
+        if let Role::Output(tiling) = &self.role { Some(tiling) } else { None }
+    }
 }
 
 struct TensorState {
     param: TensorParam,
     /// The type of its sizes, strides and tile indices.
     index: Num,
+    base: Value,
     sizes: Vec<Value>,
     /// Tile IR has no view of an empty tensor.
     view: Option<(Value, TensorViewType)>,
+}
+
+impl Memory {
+    pub fn base(&self, tensor: usize) -> Value {
+        self.tensors[tensor].base
+    }
+
+    pub fn view(&self, tensor: usize) -> Traced {
+        let TensorState { view, param, .. } = &self.tensors[tensor];
+        Ok(view.as_ref().ok_or(KernelError::Empty { name: param.name })?.0)
+    }
 }
 
 impl Tracer {
@@ -74,7 +100,7 @@ impl Tracer {
         });
         let token = self.emit(Op::MakeToken {}, Type::Token);
         self.memory.tokens.push(token);
-        self.memory.tensors.push(TensorState { param, index, sizes, view });
+        self.memory.tensors.push(TensorState { param, index, base, sizes, view });
     }
 
     fn param(&mut self, ty: Type, divisor: u64, is_extent: bool) -> Value {

@@ -166,6 +166,10 @@ impl Tracer {
                 match self.ir.ty(types[*number]) {
                     _ if exit.route == jump.route => jump.values[*slot],
                     Type::Token => self.push(Op::MakeToken {}, &[types[*number]])[0],
+                    Type::Tile(pointers) if pointers.scalar().is_none() => {
+                        let source = self.constant(Num::I64.ty, 0, &pointers.shape.clone());
+                        self.push(Op::IntToPtr { source }, &[types[*number]])[0]
+                    }
                     _ => self.push(Op::Constant { elements: [0].into() }, &[types[*number]])[0],
                 }
             }));

@@ -17,7 +17,8 @@ pub use visit::{Staged, State, Var, VarRef, Visitor};
 pub(crate) use visit::{handles_of, replace_handles};
 use warptile_target::{Arch, Diagnostics, Located};
 use warptile_tile_ir::{
-    Block, Builder, Hints, MAX_NESTING, Module, Op, ScalarType, Type, TypeId, Value,
+    Block, Builder, ElementType, Hints, MAX_NESTING, Module, Op, ScalarType, SpanId, Type, TypeId,
+    Value,
 };
 
 use self::scope::Frame;
@@ -140,6 +141,12 @@ pub(crate) fn record(inside: impl FnOnce(&mut Tracer) -> Traced) -> Handle {
     recorded.unwrap_or(outside)
 }
 
+/// A handle for what an earlier refusal kept from being made.
+#[track_caller]
+pub(crate) fn refused() -> Handle {
+    record(|_| Err(Stop::Reported))
+}
+
 /// Makes a function's text known, as it starts to run.
 pub fn enter(excerpt: &'static Excerpt) {
     TRACER
@@ -198,7 +205,7 @@ impl Tracer {
             if !is_terminated(self.ir.current()) {
                 self.push(Op::Return { values: [].into() }, &[]);
             }
-            let span = self.sources.id(&mut self.ir, at);
+            let span = self.span();
             self.ir.describe_kernel(hints, Some(span));
             match self.ir.finish() {
                 Ok(module) => return Ok((module, self.memory)),
@@ -214,7 +221,7 @@ impl Tracer {
 
     pub fn go_to(&mut self, at: At) -> &mut Tracer {
         self.at = at;
-        let span = self.sources.id(&mut self.ir, at);
+        let span = self.span();
         self.ir.set_span(Some(span));
         self
     }
@@ -303,9 +310,25 @@ impl Tracer {
         self.ir.ty(self.ir.type_of(value)).as_tile().map_or(&[], |tile| &tile.shape)
     }
 
+    /// What a tile holds. A token or a view that is folded like one is taken for a `bool`, and the
+    /// verifier refuses what comes of it.
+    pub fn element_type(&self, value: Value) -> ElementType {
+        self.ir
+            .ty(self.ir.type_of(value))
+            .as_tile()
+            .map_or(ScalarType::I1.into(), |tile| tile.element)
+    }
+
     pub fn element(&self, value: Value) -> ScalarType {
-        let tile = self.ir.ty(self.ir.type_of(value)).as_tile();
-        tile.and_then(|tile| tile.scalar()).expect("handles are tiles of numbers")
+        match self.element_type(value) {
+            ElementType::Scalar(scalar) => scalar,
+            _ => ScalarType::I1,
+        }
+    }
+
+    /// The user's line behind what is being recorded.
+    pub fn span(&mut self) -> SpanId {
+        self.sources.id(&mut self.ir, self.at)
     }
 
     fn define(&mut self, value: Value) -> Value {

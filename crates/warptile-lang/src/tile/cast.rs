@@ -10,7 +10,7 @@ use crate::{Element, KernelError};
 impl<T: Element> Tile<T> {
     /// Converts as `as` does: integers wrap, and floats round to nearest. A float going to an
     /// integer drops its fraction and clamps, and NaN gives 0. Anything but zero is `true`.
-    /// An 8-bit float clamps too, and an `f64` reaches one by way of `f32`.
+    /// Floats of 8 bits or fewer clamp too. They and `tf32` are reached by way of `f32`.
     #[track_caller]
     pub fn cast<U: Element>(self) -> Tile<U> {
         self.map(|tracer, value| Ok(tracer.convert(value, Num::of::<T>(), Num::of::<U>())))
@@ -30,7 +30,7 @@ impl<T: Element> Tile<T> {
 }
 
 impl Tracer {
-    fn retype(&mut self, op: Op, like: Value, to: Num) -> Value {
+    pub(crate) fn retype(&mut self, op: Op, like: Value, to: Num) -> Value {
         self.emit(op, Type::tile(to.ty, self.shape(like)))
     }
 
@@ -38,14 +38,16 @@ impl Tracer {
         let rounding = Rounding::NearestEven;
         match (from.ty.is_float(), to.ty.is_float()) {
             _ if from.ty == to.ty => source,
+            // Left to itself, the GPU would take an integer to an 8-bit float through f16.
+            _ if let Some(via) =
+                [from, to].map(Num::widened).into_iter().find(|via| ![from, to].contains(via)) =>
+            {
+                let wider = self.convert(source, from, via);
+                self.convert(wider, via, to)
+            }
             _ if to == Num::BOOL => self.differs(from, source, 0),
             (false, false) => self.resize(source, from, to),
             (true, false) => self.saturate(source, from, to),
-            // Left to itself, the GPU takes an integer through f16 and an f64 through f32.
-            (is_float, true) if to.ty.bits() < 16 && (!is_float || from.ty.bits() == 64) => {
-                let single = self.convert(source, from, Num::F32);
-                self.convert(single, Num::F32, to)
-            }
             (true, true) => self.retype(Op::FToF { rounding, source }, source, to),
             (false, true) => self.retype(
                 Op::IToF { signedness: from.signedness(), rounding, source },

@@ -5,8 +5,7 @@ use warptile_tile_ir::{Direction, Literal, Op, Type, Value};
 use super::{Binary, Tile, scalar};
 use crate::element::Num;
 use crate::stage::{
-    Fact, Handle, Region, Staged, Stop, Traced, Tracer, attempt, handles_of, record,
-    replace_handles,
+    Fact, Handle, Region, Staged, Traced, Tracer, attempt, handles_of, refused, replace_handles,
 };
 use crate::{Element, KernelError, MmaInto, Number};
 
@@ -15,7 +14,15 @@ use crate::{Element, KernelError, MmaInto, Number};
 /// The shapes are `[M, K]`, `[K, N]` and `[M, N]`, with or without one batch axis in front.
 #[track_caller]
 pub fn mma<T: MmaInto<A>, A: Number>(lhs: Tile<T>, rhs: Tile<T>, acc: Tile<A>) -> Tile<A> {
-    Tile::record(|tracer| tracer.mma(Num::of::<T>(), [lhs.handle, rhs.handle, acc.handle]))
+    Tile::record(|tracer| {
+        let [lhs, rhs, acc] = tracer.product_operands([lhs.handle, rhs.handle, acc.handle])?;
+        let [lhs_signedness, rhs_signedness] = [Num::of::<T>().signedness(); 2];
+        let op = match T::TYPE.is_float() {
+            true => Op::MmaF { fast_acc: false, lhs, rhs, acc },
+            false => Op::MmaI { lhs_signedness, rhs_signedness, lhs, rhs, acc },
+        };
+        Ok(tracer.emit_like(op, acc))
+    })
 }
 
 /// Reduces several tiles of one shape together, such as values and their indices.
@@ -57,10 +64,9 @@ fn fold<S: Staged + Clone>(
         }
         None => None,
     };
-    let refused = record(|_| Err(Stop::Reported));
     replace_handles(
         &mut tiles,
-        &mut results.into_iter().flatten().chain(std::iter::repeat(refused)),
+        &mut results.into_iter().flatten().chain(std::iter::repeat(refused())),
     );
     tiles
 }
@@ -244,18 +250,14 @@ impl Tracer {
         Ok(results.collect())
     }
 
-    fn mma(&mut self, num: Num, [lhs, rhs, acc]: [Handle; 3]) -> Traced {
-        let (lhs, rhs, acc) = (self.value(lhs)?, self.value(rhs)?, self.value(acc)?);
-        let shapes = [lhs, rhs, acc].map(|value| self.shape(value));
+    /// The values of a matrix product's operands and accumulator, whose shapes must fit.
+    pub(crate) fn product_operands(&mut self, [lhs, rhs, acc]: [Handle; 3]) -> Traced<[Value; 3]> {
+        let values = [self.value(lhs)?, self.value(rhs)?, self.value(acc)?];
+        let shapes = values.map(|value| self.shape(value));
         if !warptile_tile_ir::is_matrix_product(shapes) {
             let [lhs, rhs, acc] = shapes.map(<[usize]>::to_vec);
             return Err(KernelError::Product { lhs, rhs, acc }.into());
         }
-        let (lhs_signedness, rhs_signedness) = (num.signedness(), num.signedness());
-        let op = match num.ty.is_float() {
-            true => Op::MmaF { fast_acc: false, lhs, rhs, acc },
-            false => Op::MmaI { lhs_signedness, rhs_signedness, lhs, rhs, acc },
-        };
-        Ok(self.emit_like(op, acc))
+        Ok(values)
     }
 }

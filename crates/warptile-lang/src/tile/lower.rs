@@ -24,6 +24,11 @@ pub(crate) enum Binary {
     Atan2,
 }
 
+/// `text` as a `printf` format that prints it. Assertions' messages are used as formats too.
+pub(crate) fn printf_text(text: &str) -> String {
+    text.replace('%', "%%").replace('\0', "\\0")
+}
+
 impl Tracer {
     pub(crate) fn constant(&mut self, ty: ScalarType, bits: u64, shape: &[usize]) -> Value {
         let value = self.emit(Op::Constant { elements: [bits].into() }, Type::tile(ty, shape));
@@ -143,7 +148,7 @@ impl Tracer {
     }
 
     pub(crate) fn assert(&mut self, condition: Value, message: &str) {
-        self.push(Op::Assert { message: message.replace('%', "%%").into(), condition }, &[]);
+        self.push(Op::Assert { message: printf_text(message).into(), condition }, &[]);
     }
 
     pub(crate) fn compare(
@@ -153,7 +158,8 @@ impl Tracer {
         lhs: Value,
         rhs: Value,
     ) -> Value {
-        let shape = self.shape(lhs).to_vec();
+        let [lhs, rhs] = [lhs, rhs].map(|side| self.convert(side, num, num.widened()));
+        let (num, shape) = (num.widened(), self.shape(lhs).to_vec());
         let op = if num.ty.is_float() {
             // As in Rust, NaN is unequal to everything and satisfies nothing else.
             let ordering = if comparison == Comparison::NotEqual {
@@ -161,9 +167,6 @@ impl Tracer {
             } else {
                 NanOrdering::Ordered
             };
-            let [lhs, rhs] = [lhs, rhs].map(|side| {
-                if num.ty.bits() < 16 { self.convert(side, num, Num::F32) } else { side }
-            });
             Op::CmpF { comparison, ordering, lhs, rhs }
         } else if let (Fact::Const(a), Fact::Const(b)) = (self.fact(lhs), self.fact(rhs)) {
             let order = num.integer(a).cmp(&num.integer(b));

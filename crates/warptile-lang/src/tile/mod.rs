@@ -11,7 +11,7 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use fold::{mma, reduce};
-pub(crate) use lower::Binary;
+pub(crate) use lower::{Binary, printf_text};
 use warptile_tile_ir::{Op, Type, Value, check_tile_shape};
 
 use crate::element::Num;

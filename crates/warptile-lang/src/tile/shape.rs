@@ -7,7 +7,12 @@ use crate::element::Num;
 use crate::stage::{Fact, Handle, Traced, Tracer};
 use crate::{Element, KernelError};
 
-fn cannot(operation: &'static str, from: &[usize], to: &[usize], rule: &'static str) -> Traced {
+fn cannot<T>(
+    operation: &'static str,
+    from: &[usize],
+    to: &[usize],
+    rule: &'static str,
+) -> Traced<T> {
     Err(KernelError::Reshape { operation, from: from.to_vec(), to: to.to_vec(), rule }.into())
 }
 
@@ -82,7 +87,10 @@ impl<T: Element> Tile<T> {
     #[track_caller]
     pub fn extract(self, shape: impl AsRef<[usize]>, index: impl Indices) -> Self {
         let (shape, index) = (shape.as_ref(), index.list());
-        self.map(|tracer, value| tracer.extract(value, shape, &index))
+        self.map(|tracer, source| {
+            let indices = tracer.part_indices("`extract`", source, shape, &index)?;
+            Ok(tracer.emit(Op::Extract { source, indices }, Type::tile(T::TYPE, shape)))
+        })
     }
 }
 
@@ -144,10 +152,10 @@ impl Tracer {
 
     /// Broadcasts `value` to a shape that it is known to fit.
     pub(crate) fn expand(&mut self, value: Value, shape: &[usize]) -> Value {
-        let (own, element) = (self.shape(value), self.element(value));
+        let (own, element) = (self.shape(value), self.element_type(value));
         match self.fact(value) {
             _ if own == shape => value,
-            Fact::Const(bits) => self.constant(element, bits, shape),
+            Fact::Const(bits) => self.constant(self.element(value), bits, shape),
             _ => {
                 let ranked = [&vec![1; shape.len() - own.len()], own].concat();
                 let source = self.reshape(value, &ranked);
@@ -164,7 +172,7 @@ impl Tracer {
         if self.shape(source) == shape {
             return source;
         }
-        self.emit(Op::Reshape { source }, Type::tile(self.element(source), shape))
+        self.emit(Op::Reshape { source }, Type::tile(self.element_type(source), shape))
     }
 
     fn permute(&mut self, source: Value, axes: &[usize]) -> Traced {
@@ -183,12 +191,19 @@ impl Tracer {
         ))
     }
 
-    fn extract(&mut self, source: Value, shape: &[usize], index: &[AnyIndex]) -> Traced {
+    /// The checked index of a part of `source` that has `shape`.
+    pub(crate) fn part_indices(
+        &mut self,
+        operation: &'static str,
+        source: Value,
+        shape: &[usize],
+        index: &[AnyIndex],
+    ) -> Traced<Box<[Value]>> {
         let from = self.shape(source).to_vec();
         check_tile_shape(shape)?;
         if shape.len() != from.len() || shape.iter().zip(&from).any(|(part, whole)| part > whole) {
             return cannot(
-                "`extract`",
+                operation,
                 &from,
                 shape,
                 "a part has the tile's rank, and no larger size",
@@ -209,12 +224,10 @@ impl Tracer {
             let [zero, count] =
                 [0, whole / part].map(|count| self.constant_like(index, count as u64));
             let in_range = self.compare(Comparison::LessThan, Num::U64, index, count);
-            let index = self.checked(in_range, "index out of bounds in `extract`", index, zero);
+            let index =
+                self.checked(in_range, &format!("index out of bounds in {operation}"), index, zero);
             indices.push(self.convert(index, Num::U64, Num::I32));
         }
-        Ok(self.emit(
-            Op::Extract { source, indices: indices.into() },
-            Type::tile(self.element(source), shape),
-        ))
+        Ok(indices.into())
     }
 }

@@ -57,8 +57,8 @@ impl Cuda {
         let function = self.kernels.get(plan, Some(self.arch), |module| self.load(&module))?;
         // SAFETY: The function was traced under this plan's key, which fixes the number and types
         // of its parameters and the alignment that it assumes, and the plan meets its conditions.
-        // The language lets it read only within each tensor's shape and write only its block's
-        // own tile. The plan found the outputs disjoint and unaliased, and every `Strided` lies
+        // Outside the user's own `unsafe`, it reads only within each tensor's shape and writes only
+        // its block's own tile. The plan found the outputs disjoint and unaliased, and every `Strided` lies
         // within its allocation. All use of those allocations, freeing too, is on this stream.
         Ok(unsafe { self.stream.launch(&function, &config, &params) }?)
     }

@@ -15,6 +15,7 @@ use warptile_dtype::ScalarType;
 use warptile_lang::__private::Arguments;
 use warptile_lang::backend::TensorArg;
 
+use crate::raw::Memory;
 use crate::{Argument, Device, Element, Partition, Result, View};
 
 /// A strided array of any rank in a device's memory.
@@ -204,6 +205,12 @@ impl<T: Element> fmt::Debug for Tensor<T> {
 impl<T: Element> Argument<View<T>> for &Tensor<T> {
     fn bind(self, args: &mut Arguments) -> View<T> {
         args.input(self.view.clone())
+    }
+}
+
+impl<T: Element> Argument<Memory<T>> for &mut Tensor<T> {
+    fn bind(self, args: &mut Arguments) -> Memory<T> {
+        args.raw(self.view.clone())
     }
 }
 

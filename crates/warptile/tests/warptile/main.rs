@@ -1,6 +1,7 @@
 //! Tensors, launches and compilation, with no GPU and no NVIDIA software.
 
 mod compiling;
+mod gates;
 mod launching;
 mod tensors;
 
