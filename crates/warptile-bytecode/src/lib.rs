@@ -16,8 +16,10 @@
 
 #![forbid(unsafe_code)]
 
+mod decode;
 mod encode;
 mod wire;
 
+pub use decode::{Damage, DecodeError, decode, is_bytecode};
 pub use encode::{EncodeError, encode};
 pub use warptile_target::BytecodeVersion;

@@ -24,8 +24,10 @@ mod enums;
 mod field;
 mod gate;
 mod hints;
+mod limits;
 mod module;
 mod ops;
+pub mod text;
 mod types;
 mod verify;
 
@@ -35,6 +37,7 @@ pub use debug::{DebugFile, Location, Scope};
 pub use enums::*;
 pub use field::{Field, FieldInfo, FieldKind, FieldValue};
 pub use hints::{Hint, HintError, HintGroup, Hints};
+pub use limits::{MAX_ATTRIBUTE_NESTING, MAX_RANK};
 pub use module::{Block, Global, Inst, Kernel, Module, Results, ScopeId, SpanId, TypeId, Value};
 pub use ops::{Effect, Op, OpInfo, ResultCount};
 pub use types::*;
