@@ -64,7 +64,13 @@ impl Case {
         name: impl Into<String>,
         run: impl FnOnce(&Rig) -> warptile::Result<()> + Send + 'static,
     ) -> Case {
-        Case { name: name.into(), isolation: Isolation::Shared, need: None, gpu_only: false, run: Box::new(run) }
+        Case {
+            name: name.into(),
+            isolation: Isolation::Shared,
+            need: None,
+            gpu_only: false,
+            run: Box::new(run),
+        }
     }
 
     fn isolated(self, isolation: Isolation) -> Case {

@@ -51,7 +51,8 @@ impl Rig {
 
     fn assemble(&self, make: &mut dyn FnMut() -> Launch) -> Result<()> {
         let Some(newest) = self.assemblers.last() else { return Ok(()) };
-        let bytes = warptile::bytecode::encode(&make().trace()?, newest.target(Arch::SM_90)?.bytecode())?;
+        let bytes =
+            warptile::bytecode::encode(&make().trace()?, newest.target(Arch::SM_90)?.bytecode())?;
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(&bytes) as usize;
         if self.assembled.lock().unwrap().contains(&bytes) {
             return Ok(());
@@ -59,7 +60,10 @@ impl Rig {
         // Each assembler takes it for the first of these architectures that the gate allows.
         let mut jobs = Vec::new();
         for assembler in &self.assemblers {
-            for target in [Arch::SM_90, Arch::SM_120, Arch::SM_107].into_iter().flat_map(|arch| assembler.target(arch)) {
+            for target in [Arch::SM_90, Arch::SM_120, Arch::SM_107]
+                .into_iter()
+                .flat_map(|arch| assembler.target(arch))
+            {
                 let module = make().trace_for(target.arch())?;
                 if module.check(target).is_ok() {
                     jobs.push((module, assembler, target));

@@ -8,9 +8,9 @@ use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 use warptile::interp::FailureKind;
-use warptile::{Device, Error};
 use warptile::target::CudaVersion;
 use warptile::toolchain::Assembler;
+use warptile::{Device, Error};
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
 
 fn is_set(variable: &str) -> bool {
@@ -31,7 +31,10 @@ fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
         let rig = Rig::new(Device::interpreter(), None).assembling(assemblers, !is_full);
         match (case.run)(&rig) {
             // Such a case is done once its one kernel is assembled.
-            Err(Error::Interpreter(report)) if case.gpu_only && matches!(report.cause().kind, FailureKind::Unsupported { .. }) => {
+            Err(Error::Interpreter(report))
+                if case.gpu_only
+                    && matches!(report.cause().kind, FailureKind::Unsupported { .. }) =>
+            {
                 assert_eq!(rig.assembled(), 1);
                 Ok(())
             }
@@ -45,10 +48,10 @@ fn main() -> ExitCode {
     let assemblers: Option<Vec<_>> =
         CudaVersion::ASSEMBLERS.iter().copied().map(Assembler::installed).collect();
     let interpreted = cases().into_iter().map(|case| trial("interpreter", case, Some(Vec::new())));
-    // The cache cases count traces, which assembling would add to.
+    // These count traces, which assembling would add to, or take minutes on the interpreter.
     let assembled = cases()
         .into_iter()
-        .filter(|case| case.isolation != Isolation::Serial || case.need.is_some());
+        .filter(|case| case.isolation != Isolation::Serial);
     let assembled = assembled.map(|case| trial("assemblers", case, assemblers.clone()));
     libtest_mimic::run(&Arguments::from_args(), interpreted.chain(assembled).collect()).exit_code()
 }

@@ -61,6 +61,8 @@ mod manual {
     struct Language;
     #[doc = include_str!("../../../docs/tensors.md")]
     struct Tensors;
+    #[doc = include_str!("../../../docs/raw.md")]
+    struct Raw;
     #[doc = include_str!("../../../docs/targets.md")]
     struct Targets;
 }

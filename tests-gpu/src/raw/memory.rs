@@ -3,8 +3,8 @@
 use warptile::Result;
 use warptile::prelude::*;
 use warptile::raw::{
-    self, Access, AtomicMode, Global, Memory, MemoryOrder, MemoryScope, PointerClass, Predicate, Ptr,
-    TensorView, Token,
+    self, Access, AtomicMode, Global, Memory, MemoryOrder, MemoryScope, PointerClass, Predicate,
+    Ptr, TensorView, Token,
 };
 
 use crate::{Case, EXPECTED_OUTPUT, Isolation, Rig, case};
@@ -34,8 +34,15 @@ fn masked_pointers_gather_and_scatter(rig: &Rig) -> Result<()> {
     unsafe fn reverse(to: &Memory<i32>, from: &View<i32>) {
         let lanes = Tile::<u8>::iota(8);
         let inside = Access::unordered().mask((lanes as i32) < from.size(0)).latency(2);
-        let (x, _) = unsafe { Ptr::<i32>::from_addr(from.raw().ptr().addr()).offset(lanes).load(-1, inside) };
-        unsafe { to.ptr().offset(7).offset(-(lanes as i64)).store(x, Access::unordered().mask(lanes != 2)) };
+        let (x, _) = unsafe {
+            Ptr::<i32>::from_addr(from.raw().ptr().addr()).offset(lanes).load(-1, inside)
+        };
+        unsafe {
+            to.ptr()
+                .offset(7)
+                .offset(-(lanes as i64))
+                .store(x, Access::unordered().mask(lanes != 2))
+        };
     }
     let (from, mut to) = (counting(rig, &[5])?, rig.tensor(&[8], |_| 99)?);
     rig.run(|| unsafe { reverse(&mut to, &from) }.grid([1, 1, 1]))?;
@@ -46,7 +53,9 @@ fn masked_pointers_gather_and_scatter(rig: &Rig) -> Result<()> {
 fn classified_pointers_and_promises_keep_their_meaning(rig: &Rig) -> Result<()> {
     #[kernel]
     unsafe fn copy(out: &mut OutTile<u32>, x: &View<i32>) {
-        let base = unsafe { x.raw().ptr().classified(PointerClass::Default).assume(Predicate::DivBy(16)) }.cast::<u32>();
+        let base =
+            unsafe { x.raw().ptr().classified(PointerClass::Default).assume(Predicate::DivBy(16)) }
+                .cast::<u32>();
         let mut offsets = Tile::<i64>::iota(4) + Tile::<i64>::iota(2).reshape([2, 1]) * 8;
         let promises = [
             Predicate::DivByEvery { divisor: 4, every: 4, along: 1 },
@@ -57,9 +66,17 @@ fn classified_pointers_and_promises_keep_their_meaning(rig: &Rig) -> Result<()> 
         }
         let rows = Tile::<u32>::iota(2).reshape([2, 1]).broadcast([2, 4]);
         let rows = unsafe { raw::assume(rows, Predicate::SameElements([1, 4].into())) };
-        let view = unsafe { TensorView::new(base, &[2.into(), (x.size(0) / 2).into()], &[8.into(), 1.into()]) };
-        let (through_view, _) = unsafe { view.partition([2, 4]).load([0, 1], Access::unordered().in_bounds([true, true])) };
-        out.store(unsafe { base.offset(offsets).load(0, Access::unordered()) }.0 + through_view * 100 + rows * 10_000);
+        let view = unsafe {
+            TensorView::new(base, &[2.into(), (x.size(0) / 2).into()], &[8.into(), 1.into()])
+        };
+        let (through_view, _) = unsafe {
+            view.partition([2, 4]).load([0, 1], Access::unordered().in_bounds([true, true]))
+        };
+        out.store(
+            unsafe { base.offset(offsets).load(0, Access::unordered()) }.0
+                + through_view * 100
+                + rows * 10_000,
+        );
     }
     let (x, mut out) = (counting(rig, &[16])?, rig.device.zeros([2, 4])?);
     rig.run(|| unsafe { copy(out.partition([2, 4]), &x) })?;
@@ -72,7 +89,8 @@ fn atomics_count_every_block(rig: &Rig) -> Result<()> {
     unsafe fn tally(ints: &Memory<i32>, total: &Memory<f32>) {
         let ([x, y, z], [width, height, _]) = (raw::block_id(), raw::grid_size());
         let number = (z * height + y) * width + x;
-        let modes = [AtomicMode::Add, AtomicMode::Max, AtomicMode::Min, AtomicMode::UMax, AtomicMode::Xor];
+        let modes =
+            [AtomicMode::Add, AtomicMode::Max, AtomicMode::Min, AtomicMode::UMax, AtomicMode::Xor];
         for (slot, mode) in modes.into_iter().enumerate() {
             unsafe { ints.ptr().offset(slot).atomic_rmw(mode, number - 5, Access::unordered()) };
         }
@@ -80,12 +98,17 @@ fn atomics_count_every_block(rig: &Rig) -> Result<()> {
         // Exactly one block wins the exchange.
         let claim = Access::unordered().ordered(MemoryOrder::AcqRel, MemoryScope::System);
         let (old, token) = unsafe { ints.ptr().offset(5).atomic_cas(0, 7, claim) };
-        unsafe { ints.ptr().offset(6).atomic_rmw(AtomicMode::Add, 1, Access::after(token).mask(old == 0)) };
+        unsafe {
+            ints.ptr().offset(6).atomic_rmw(AtomicMode::Add, 1, Access::after(token).mask(old == 0))
+        };
     }
     let (mut ints, mut total) = (rig.device.zeros([7])?, rig.device.zeros([1])?);
     rig.run(|| unsafe { tally(&mut ints, &mut total) }.grid([5, 4, 3]))?;
     let values = -5..55;
-    assert_eq!(ints.to_vec()?, [values.clone().sum(), 54, -5, -1, values.fold(0, |a, b| a ^ b), 7, 1]);
+    assert_eq!(
+        ints.to_vec()?,
+        [values.clone().sum(), 54, -5, -1, values.fold(0, |a, b| a ^ b), 7, 1]
+    );
     assert_eq!(total.to_vec()?, [30.0]);
     Ok(())
 }
@@ -108,15 +131,18 @@ fn allocations_hold_what_is_stored(rig: &Rig) -> Result<()> {
 }
 
 fn globals_start_as_declared(rig: &Rig) -> Result<()> {
-    static TAPS: Global<f32> = Global::new("taps", &[0.5, -1.0, 2.0, 8.0]).constant().private().aligned(64);
+    static TAPS: Global<f32> =
+        Global::new("taps", &[0.5, -1.0, 2.0, 8.0]).constant().private().aligned(64);
     static TICKETS: Global<i32> = Global::new("tickets", &[100]);
 
     #[kernel]
     fn draw(out: &mut OutTile<f32>) {
         raw::producer("a test");
         assert!(TAPS.ptr().addr() % 64 == 0);
-        let (taps, _) = unsafe { TAPS.ptr().offset(Tile::<i32>::iota(4)).load(0.0, Access::unordered()) };
-        let (ticket, _) = unsafe { TICKETS.ptr().atomic_rmw(AtomicMode::Add, 1, Access::unordered()) };
+        let (taps, _) =
+            unsafe { TAPS.ptr().offset(Tile::<i32>::iota(4)).load(0.0, Access::unordered()) };
+        let (ticket, _) =
+            unsafe { TICKETS.ptr().atomic_rmw(AtomicMode::Add, 1, Access::unordered()) };
         out.store(taps + ticket as f32);
     }
     let mut out = rig.device.zeros([8])?;
@@ -131,12 +157,21 @@ fn rows_are_gathered_and_scattered(rig: &Rig) -> Result<()> {
     #[kernel]
     unsafe fn shuffle(to: &Memory<i32>, from: &View<i32>) {
         let rows = from.raw().view().gather_scatter([4, 8], 0).padding(Padding::Zero);
-        let (x, _) = unsafe { rows.load((Tile::from_slice(&[5, 0, 5, 2]), 4), Access::unordered()) };
-        unsafe { to.view().gather_scatter([4, 8], 0).store((Tile::from_slice(&[1, 4, 0, 3]), 0), x, Access::unordered()) };
+        let (x, _) =
+            unsafe { rows.load((Tile::from_slice(&[5, 0, 5, 2]), 4), Access::unordered()) };
+        unsafe {
+            to.view().gather_scatter([4, 8], 0).store(
+                (Tile::from_slice(&[1, 4, 0, 3]), 0),
+                x,
+                Access::unordered(),
+            )
+        };
     }
     let (from, mut to) = (counting(rig, &[6, 10])?, rig.tensor(&[5, 8], |_| -1)?);
     rig.run(|| unsafe { shuffle(&mut to, &from) }.grid([1, 1, 1]))?;
-    let row = |source: i32| [4, 5, 6, 7, 8, 9].map(|column| source * 10 + column).into_iter().chain([0, 0]).collect();
+    let row = |source: i32| {
+        [4, 5, 6, 7, 8, 9].map(|column| source * 10 + column).into_iter().chain([0, 0]).collect()
+    };
     assert_eq!(to.to_vec()?, [row(5), row(5), vec![-1; 8], row(2), row(0)].concat());
     Ok(())
 }
@@ -144,16 +179,25 @@ fn rows_are_gathered_and_scattered(rig: &Rig) -> Result<()> {
 fn strided_tiles_overlap_and_reduce(rig: &Rig) -> Result<()> {
     #[kernel]
     unsafe fn overlap_add(sums: &Memory<f32>, x: &View<f32>) {
-        let ([window, _, _], windows) = (raw::block_id(), x.raw().view().strided([8], [3]).padding(Padding::Zero));
+        let ([window, _, _], windows) =
+            (raw::block_id(), x.raw().view().strided([8], [3]).padding(Padding::Zero));
         assert!(windows.count(0) == 7 && x.raw().view().size(0) == 20);
         let (tile, loaded) = unsafe { windows.load([window], Access::unordered()) };
-        unsafe { sums.view().strided([8], [4]).atomic_reduce(AtomicMode::AddF, [window], tile, Access::after(loaded)) };
+        unsafe {
+            sums.view().strided([8], [4]).atomic_reduce(
+                AtomicMode::AddF,
+                [window],
+                tile,
+                Access::after(loaded),
+            )
+        };
     }
     let (x, mut sums) = (rig.tensor(&[20], |at| at as f32)?, rig.device.zeros([32])?);
     rig.run(|| unsafe { overlap_add(&mut sums, &x) }.grid([7, 1, 1]))?;
     let mut expected = [0.0; 32];
     for (window, lane) in (0..7).flat_map(|window| (0..8).map(move |lane| (window, lane))) {
-        expected[window * 4 + lane] += if window * 3 + lane < 20 { (window * 3 + lane) as f32 } else { 0.0 };
+        expected[window * 4 + lane] +=
+            if window * 3 + lane < 20 { (window * 3 + lane) as f32 } else { 0.0 };
     }
     assert_eq!(sums.to_vec()?, expected);
     Ok(())
@@ -162,9 +206,13 @@ fn strided_tiles_overlap_and_reduce(rig: &Rig) -> Result<()> {
 fn a_view_of_rank_four_can_be_transposed_and_ordered(rig: &Rig) -> Result<()> {
     #[kernel]
     unsafe fn swap_axes(to: &Memory<i32>, from: &View<i32>) {
-        let acquire = Access::unordered().ordered(MemoryOrder::Acquire, MemoryScope::Device).tma(false);
-        let (x, loaded) = unsafe { from.raw().view().partition([2, 2, 4, 2]).dim_map([0, 1, 3, 2]).load([0i64; 4], acquire) };
-        let release = Access::after(loaded).ordered(MemoryOrder::Release, MemoryScope::TileBlock).latency(5);
+        let acquire =
+            Access::unordered().ordered(MemoryOrder::Acquire, MemoryScope::Device).tma(false);
+        let (x, loaded) = unsafe {
+            from.raw().view().partition([2, 2, 4, 2]).dim_map([0, 1, 3, 2]).load([0i64; 4], acquire)
+        };
+        let release =
+            Access::after(loaded).ordered(MemoryOrder::Release, MemoryScope::TileBlock).latency(5);
         unsafe { to.view().partition([2, 2, 4, 2]).store([0; 4], x, release) };
     }
     let (from, mut to) = (counting(rig, &[2, 2, 2, 4])?, rig.device.zeros([2, 2, 4, 2])?);
@@ -181,8 +229,14 @@ fn tokens_order_safe_and_raw_accesses(rig: &Rig) -> Result<()> {
         out.store(out.load() + 1);
         let (mut token, mut last) = (raw::memory_fence_alias_tko(memory.token()), memory.ptr());
         for _ in 0..passes {
-            let (x, loaded) = unsafe { memory.ptr().offset(255 - lanes).load(0, Access::after(token)) };
-            token = unsafe { memory.ptr().offset(lanes).store(x * 2, Access::after(Token::join(&[loaded, token]))) };
+            let (x, loaded) =
+                unsafe { memory.ptr().offset(255 - lanes).load(0, Access::after(token)) };
+            token = unsafe {
+                memory
+                    .ptr()
+                    .offset(lanes)
+                    .store(x * 2, Access::after(Token::join(&[loaded, token])))
+            };
             last = last.offset(1);
         }
         memory.follow(token);
@@ -225,7 +279,11 @@ fn printing_keeps_text_and_values(rig: &Rig) -> Result<()> {
     fn report(out: &mut OutTile<i32>) {
         let x = out.load();
         raw::assert(x >= 0, "never");
-        let first = raw::print("100%s of {} and {}", &[&(x.sum(0).reshape([]) as i8 - 9), &scalar(u64::MAX)], None);
+        let first = raw::print(
+            "100%s of {} and {}",
+            &[&(x.sum(0).reshape([]) as i8 - 9), &scalar(u64::MAX)],
+            None,
+        );
         raw::print(", {} é {}\n", &[&scalar(bf16::from_f32(0.5)), &x], first);
     }
     let mut out = counting(rig, &[4])?;

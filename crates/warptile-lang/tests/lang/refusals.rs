@@ -29,7 +29,7 @@ macro_rules! refused {
         #[test]
         fn $name() {
             #[kernel]
-            #[allow(unused)]
+            #[allow(unused, clippy::undocumented_unsafe_blocks)]
             fn faulty($out: &mut OutTile<f32>, $x: &View<f32>, $n: Scalar<i32>) $body
             assert_refused(faulty(matrix().partition([16, 16]), &matrix(), 1), &[$(($message, $code)),+]);
         }
@@ -147,6 +147,17 @@ refused! {
         out.store(stash.into_inner().unwrap().unwrap());
     } "a value is used outside the device `if` or loop that made it" at "out.store";
 
+    mistakes_in_raw_operations(out, x, n) {
+        let pointer = x.raw().ptr();
+        let _ = unsafe { pointer.load(0.0, raw::Access::unordered().tma(true)) };
+        let _ = unsafe { pointer.store(out.load(), raw::Access::unordered()) };
+        let _ = raw::print("{} and {}", &[&n], None);
+        let _ = raw::insert(Tile::zeros([32, 1]), out.load(), [0, 0]);
+    } "this access has no option `tma`" at "pointer.load",
+    "shape mismatch: an access through pointers cannot make [] from [16, 16]" at "pointer.store",
+    "the text has 2 placeholders for 1 tiles" at "raw::print",
+    "shape mismatch: `insert` cannot make [32, 1] from [16, 16]" at "raw::insert";
+
     printing_under_device_control(out, x, n) {
         if n > 0 {
             println!("reached");
@@ -230,8 +241,15 @@ fn bad_launches() {
         &[("axis 0 of `first` is too long to count in an i32", "first.size(0)")],
     );
 
+    assert_refused(launch(&[4]).grid([1; 3]), &[("the launch states a grid, but the partition of `to` sets it", "copy(")]);
+    let nibbles = TensorSpec::<i4>::new([8]);
+    let message = "i4 cannot be passed to a kernel, since two of them share a byte";
+    assert_refused(copy(nibbles.partition([8]), &nibbles, Padding::Zero), &[(message, "copy(")]);
+
     #[kernel]
     fn idle(_: &View<f32>) {}
+    let message = "a grid of [1, 65536, 1] blocks is larger than [16777215, 65535, 65535]";
+    assert_refused(idle(&vector()).grid([1, 1 << 16, 1]), &[(message, "idle(")]);
     assert_refused(
         idle(&vector()),
         &[("the kernel has no output, so it has no grid", "idle(&vector())")],

@@ -31,7 +31,8 @@ fn insert_refuses_13_3_before_tileiras_with_source_span() {
         let patched = raw::insert(Tile::zeros([8, 8]), out.load(), [1, 1]);
         out.store(patched);
     }
-    let message = "cuda_tile.insert requires Tile IR 13.4 or newer; selected Tile IR 13.3, target sm_120";
+    let message =
+        "cuda_tile.insert requires Tile IR 13.4 or newer; selected Tile IR 13.3, target sm_120";
     assert_gated(patch(matrix().partition([64, 64])), "13.3", message, LINE);
 }
 
@@ -45,10 +46,16 @@ fn scale_format_refuses_sm_120_even_with_13_4() {
         let product = raw::mmaf_scaled(x, x, out.load(), scales, scales.transpose());
         out.store(product);
     }
-    let launch = || scaled(matrix().partition([64, 64]), &TensorSpec::new([2048]), &TensorSpec::new([64, 2]));
+    let launch = || {
+        scaled(matrix().partition([64, 64]), &TensorSpec::new([2048]), &TensorSpec::new([64, 2]))
+    };
     let message = "cuda_tile.mmaf_scaled with f8E5M3FNU scales requires sm_107; selected Tile IR 13.4, target sm_120";
     assert_gated(launch(), "13.4", message, LINE);
-    launch().trace().unwrap().check(TileTarget::new(Arch::SM_107, CudaVersion::V13_4).unwrap()).unwrap();
+    launch()
+        .trace()
+        .unwrap()
+        .check(TileTarget::new(Arch::SM_107, CudaVersion::V13_4).unwrap())
+        .unwrap();
 }
 
 #[test]
@@ -61,7 +68,9 @@ fn every_refusal_comes_in_one_run_and_follows_the_chosen_bytecode() {
         let _ = raw::alloca::<f32>(4, 16);
         let _ = Global::new("table", &[1.0f32]).constant().ptr();
         // SAFETY: The kernel is only traced.
-        let _ = unsafe { x.view().partition([4, 4]).load([0, 0], Access::unordered().in_bounds([true; 2])) };
+        let _ = unsafe {
+            x.view().partition([4, 4]).load([0, 0], Access::unordered().in_bounds([true; 2]))
+        };
         // SAFETY: Likewise.
         let _ = unsafe { x.ptr().classified(PointerClass::Default) };
     }
@@ -69,12 +78,16 @@ fn every_refusal_comes_in_one_run_and_follows_the_chosen_bytecode() {
     let module = unsafe { modern(&mut matrix()) }.grid([1; 3]).trace().unwrap();
     let newest = TileTarget::new(Arch::SM_120, CudaVersion::V13_4).unwrap();
     let lines = |version| -> Vec<u32> {
-        let Err(refusals) = module.check(newest.with_bytecode(version).unwrap()) else { return Vec::new() };
-        let mut lines: Vec<u32> = refusals.all().iter().map(|refusal| refusal.span().unwrap().line() - LINE).collect();
+        let Err(refusals) = module.check(newest.with_bytecode(version).unwrap()) else {
+            return Vec::new();
+        };
+        let mut lines: Vec<u32> =
+            refusals.all().iter().map(|refusal| refusal.span().unwrap().line() - LINE).collect();
         lines.sort_unstable();
         lines
     };
-    let counts = [BytecodeVersion::V13_2, BytecodeVersion::V13_3, BytecodeVersion::V13_4].map(|version| lines(version).len());
+    let counts = [BytecodeVersion::V13_2, BytecodeVersion::V13_3, BytecodeVersion::V13_4]
+        .map(|version| lines(version).len());
     assert_eq!(counts, [6, 3, 0]);
     assert_eq!(lines(BytecodeVersion::V13_2)[..4], [0, 1, 2, 3]);
 }
