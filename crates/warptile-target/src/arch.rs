@@ -89,6 +89,15 @@ impl FromStr for Arch {
 }
 
 impl ArchSet {
+    /// The architectures that have thread block clusters and programmatic dependent launch.
+    pub const WITH_CLUSTERS: ArchSet = ArchSet::all().difference(
+        ArchSet::SM_80
+            .union(ArchSet::SM_86)
+            .union(ArchSet::SM_87)
+            .union(ArchSet::SM_88)
+            .union(ArchSet::SM_89),
+    );
+
     /// Whether `arch` is in the set.
     pub fn has(self, arch: Arch) -> bool {
         self.archs().any(|member| member == arch)

@@ -16,21 +16,27 @@ const FROM_100: ArchSet = ArchSet::SM_100
     .union(ArchSet::SM_121);
 const FROM_90: ArchSet = FROM_100.union(ArchSet::SM_90);
 const FROM_89: ArchSet = FROM_90.union(ArchSet::SM_89);
+const MULTICAST: ArchSet = ArchSet::SM_100.union(ArchSet::SM_103).union(SM_107);
 const NOT_107: ArchSet = ALL.difference(SM_107);
 const NOT_90_107: ArchSet = NOT_107.difference(ArchSet::SM_90);
 
 macro_rules! capabilities {
-    ($($(#[$doc:meta])* $name:ident $columns:tt)*) => {
+    ($(#[doc = $doc:literal] $name:ident $columns:tt)*) => {
         /// Something that only some assemblers or architectures accept.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Feature {
-            $($(#[$doc])* $name,)*
+            $(#[doc = $doc] $name,)*
         }
 
         impl Feature {
             /// Every feature, in the table's order.
             pub const ALL: &[Feature] = &[$(Feature::$name),*];
+
+            /// What the feature is, as a sentence of Markdown.
+            pub fn description(self) -> &'static str {
+                match self { $(Feature::$name => $doc.trim_ascii(),)* }
+            }
 
             fn columns(self) -> [ArchSet; CudaVersion::ASSEMBLERS.len()] {
                 match self {
@@ -47,12 +53,34 @@ capabilities! {
     Kernel            [NOT_90_107, NOT_107,  ALL,      ALL]
     /// The types f8E4M3FN and f8E5M2.
     Fp8               [FROM_100,   FROM_90,  FROM_90,  FROM_89]
+    /// The type f8E8M0FNU.
+    E8M0              [FROM_100,   FROM_100, FROM_100, FROM_100]
+    /// The type f4E2M1FN.
+    Fp4               [NONE,       FROM_100, FROM_100, FROM_100]
+    /// The type f8E5M3FNU, also as the scales of `mmaf_scaled`.
+    E5M3              [NONE,       NONE,     SM_107,   SM_107]
+    /// `mmaf_scaled`.
+    ScaledMma         [NONE,       FROM_100, FROM_100, FROM_100]
+    /// `ftof` to f8E8M0FNU.
+    ToE8M0            [NONE,       FROM_100, FROM_100, FROM_100]
+    /// Any other `ftof` that does not round to nearest even.
+    DirectedRounding  [NONE,       NONE,     ALL,      ALL]
+    /// A saturating `ftoi` from a float of 8 bits or fewer.
+    SaturatingFp8     [NONE,       NONE,     NONE,     ALL]
+    /// Atomic addition of bf16.
+    Bf16Atomics       [NONE,       FROM_89,  FROM_89,  FROM_89]
+    /// Unicast and multicast pointers, and the multimem operations.
+    Multicast         [NONE,       NONE,     NONE,     MULTICAST]
+    /// `if`, `divi` or `make_tensor_view` in the body of a reduction or a scan.
+    BranchInFold      [ALL,        NONE,     ALL,      ALL]
     /// A cluster of more than one thread block.
     Clusters          [FROM_100,   ALL,      ALL,      ALL]
     /// The hint for the number of worker warps.
     WorkerWarps       [NONE,       ALL,      ALL,      ALL]
     /// Hints that name no architecture.
     DefaultHints      [NONE,       ALL,      ALL,      ALL]
+    /// Hints with unknown names or targets, or with values out of range.
+    UnknownHints      [NONE,       ALL,      ALL,      ALL]
     /// `return` inside `loop`.
     ReturnInLoop      [NONE,       NONE,     ALL,      ALL]
 }

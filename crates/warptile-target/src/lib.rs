@@ -26,5 +26,5 @@ pub use arch::{Arch, ArchSet, ParseArchError};
 pub use capability::Feature;
 pub use located::{Diagnostics, Located};
 pub use span::{Source, Span};
-pub use tile_target::{Refusal, TileTarget};
+pub use tile_target::{Refusal, TileTarget, Warning};
 pub use version::{BytecodeVersion, CudaVersion, ParseVersionError};

@@ -6,6 +6,12 @@ use std::sync::Arc;
 
 use miette::{MietteError, MietteSpanContents, SourceCode, SourceSpan, SpanContents};
 
+/// The largest file that is read to show a line of it.
+const MAX_SOURCE_BYTES: u64 = 1 << 20;
+
+/// The longest line that is shown. It helps nobody beyond this, and the renderer fails at 65,536.
+const MAX_SHOWN_LINE_BYTES: usize = 4096;
+
 /// A source file's name, with as much of its text as is known.
 #[derive(Debug)]
 pub struct Source {
@@ -32,9 +38,11 @@ impl Source {
     /// Looks for the file where Cargo would have compiled it: relative to a folder above this one.
     fn read_from_disk(&self) -> Option<Arc<Source>> {
         let here = std::env::current_dir().ok()?;
-        let text =
-            here.ancestors().find_map(|dir| std::fs::read_to_string(dir.join(&self.name)).ok())?;
-        Some(Self::excerpt(&self.name, 1, text))
+        // A decoded module can name anything, such as a device or a huge file.
+        let is_source = |file: std::fs::Metadata| file.is_file() && file.len() <= MAX_SOURCE_BYTES;
+        let mut paths = here.ancestors().map(|dir| dir.join(&self.name));
+        let path = paths.find(|path| path.metadata().is_ok_and(is_source))?;
+        Some(Self::excerpt(&self.name, 1, std::fs::read_to_string(path).ok()?))
     }
 }
 
@@ -105,7 +113,7 @@ impl Span {
         let mut lines = self.source.text.split_inclusive('\n');
         let skipped = self.line.checked_sub(self.source.first_line)? as usize;
         let line_start: usize = lines.by_ref().take(skipped).map(str::len).sum();
-        let line = lines.next()?;
+        let line = lines.next().filter(|line| line.len() <= MAX_SHOWN_LINE_BYTES)?;
         let (start, first) = line.char_indices().nth(self.column.checked_sub(1)? as usize)?;
         let word = line[start..].chars().take_while(|c| c.is_alphanumeric() || *c == '_');
         let length = word.map(char::len_utf8).sum::<usize>().max(first.len_utf8());

@@ -61,8 +61,9 @@ impl TileTarget {
         if self.allows(feature) {
             return Ok(());
         }
-        if let Some(needed) = feature.first_assembler(self.arch) {
-            return Err(self.assembler_too_old(what, needed));
+        let mut newer = CudaVersion::ASSEMBLERS.iter().filter(|known| **known > self.assembler);
+        if let Some(needed) = newer.find(|known| feature.archs(**known).has(self.arch)) {
+            return Err(self.assembler_too_old(what, *needed));
         }
         let needed = (CudaVersion::ASSEMBLERS.iter())
             .map(|known| feature.archs(self.assembler.max(*known)))
@@ -123,4 +124,21 @@ pub enum Refusal {
     #[error("{what} requires {needed}; selected {target}")]
     #[diagnostic(help("compile for {needed}, or write the kernel without it"))]
     WrongArch { what: String, needed: ArchSet, target: TileTarget },
+}
+
+/// Something that the assembler accepts, and then ignores without a word.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
+#[error("{what} has no effect; selected {target}")]
+#[diagnostic(severity(Warning), help("{remedy}"))]
+pub struct Warning {
+    what: String,
+    remedy: String,
+    target: TileTarget,
+}
+
+impl TileTarget {
+    /// A warning that this target ignores `what`.
+    pub fn ignores(self, what: impl fmt::Display, remedy: impl fmt::Display) -> Warning {
+        Warning { what: what.to_string(), remedy: remedy.to_string(), target: self }
+    }
 }

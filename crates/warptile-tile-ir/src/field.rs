@@ -75,6 +75,7 @@ impl FieldInfo {
     }
 
     /// The first bytecode version that can give this field the value `field`.
+    #[inline]
     pub fn version_for(&self, field: &Field) -> BytecodeVersion {
         match (self.kind, field) {
             _ if field.is_default() => BytecodeVersion::V13_1,
@@ -129,6 +130,7 @@ pub enum Field<'a> {
 
 impl Field<'_> {
     /// Whether a bytecode version without this field means the same.
+    #[inline]
     pub fn is_default(&self) -> bool {
         match self {
             Field::Absent => true,

@@ -80,8 +80,8 @@ impl Hint {
 #[diagnostic(help("use {allowed}"))]
 pub struct HintError {
     name: &'static str,
-    value: u32,
-    allowed: &'static str,
+    pub(crate) value: u32,
+    pub(crate) allowed: &'static str,
 }
 
 /// The hints for one architecture. Names and values that no assembler knows are kept as they came.

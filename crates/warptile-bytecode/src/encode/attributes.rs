@@ -14,7 +14,7 @@ impl Encoder<'_> {
         let Some(ty) = tile.as_tile().and_then(|tile| tile.scalar()) else {
             return self.unknown(tile);
         };
-        let mut item = Bytes::default();
+        let mut item = Bytes(Vec::with_capacity(size_of_val(elements) + 16));
         if ty != ScalarType::I1 {
             let (width, spare) = (constant_bytes(ty), ty.spare_bits());
             item.index(elements.len() * width);

@@ -6,8 +6,11 @@ mod debug;
 mod ops;
 mod types;
 
+use std::fmt::Display;
+
+use warptile_target::BytecodeVersion::{V13_3, V13_5};
 use warptile_target::{BytecodeVersion, Diagnostics, Located};
-use warptile_tile_ir::{Kernel, Module, SpanId};
+use warptile_tile_ir::{Global, Kernel, Module, Scope, SpanId};
 
 use self::bytes::{Bytes, Table};
 use self::debug::DebugInfo;
@@ -36,14 +39,16 @@ pub fn encode(
     module: &Module,
     version: BytecodeVersion,
 ) -> Result<Vec<u8>, Diagnostics<EncodeError>> {
+    let mut strings = Table::default();
+    let debug = DebugInfo::new(module, version, &mut strings);
     let mut encoder = Encoder {
         module,
         version,
-        strings: Table::default(),
+        strings,
         constants: Table::default(),
         types: Table::default(),
         type_indices: vec![None; module.type_count()],
-        debug: DebugInfo::default(),
+        debug,
         span: None,
         refused: Vec::new(),
     };
@@ -54,6 +59,20 @@ pub fn encode(
         out.index(module.kernels().len());
         module.kernels().iter().for_each(|kernel| encoder.function(out, kernel));
     });
+    if !module.globals().is_empty() {
+        file.section(Section::GLOBALS, |out| {
+            out.index(module.globals().len());
+            module.globals().iter().for_each(|global| encoder.global(out, global));
+        });
+    }
+    encoder.span = None;
+    if let Some(producer) = module.producer() {
+        encoder.require(V13_3, "a module's producer");
+        file.section(Section::PRODUCER, |out| encoder.string(out, producer));
+    }
+    if module.scopes().any(|(_, scope)| matches!(scope, Scope::Subprogram { flags: 1.., .. })) {
+        encoder.require(V13_5, "a subprogram with flags");
+    }
     file.section(Section::CONSTANTS, |out| out.table(8, &encoder.constants));
     file.section(Section::DEBUG, |out| encoder.debug.write(out));
     file.section(Section::TYPES, |out| out.table(4, &encoder.types));
@@ -83,16 +102,40 @@ impl Encoder<'_> {
         self.string(out, kernel.name());
         out.index(self.function_type(kernel));
         let mut flags = FunctionFlags::KERNEL;
-        flags.set(FunctionFlags::HAS_HINTS, !kernel.hints().is_empty());
+        let is_13_5 = self.version >= V13_5;
+        flags.set(FunctionFlags::HAS_HINTS, !is_13_5 && !kernel.hints().is_empty());
         out.byte(flags.bits());
         out.index(self.debug.function(self.module, kernel, &mut self.strings));
-        if flags.contains(FunctionFlags::HAS_HINTS) {
+        if is_13_5 || flags.contains(FunctionFlags::HAS_HINTS) {
             out.byte(AttributeTag::Hints as u8);
             self.hints(out, kernel.hints());
+        }
+        let attributes = kernel.param_attributes();
+        if is_13_5 {
+            out.byte(AttributeTag::Array as u8);
+            out.index(attributes.len());
+            attributes.iter().for_each(|entries| self.dictionary(out, entries));
+        } else if attributes.iter().any(|entries| !entries.is_empty()) {
+            self.require(V13_5, "a parameter's attribute");
         }
         let mut body = self.body(kernel);
         out.index(body.0.len());
         out.0.append(&mut body.0);
+    }
+
+    fn global(&mut self, out: &mut Bytes, global: &Global) {
+        self.span = global.span;
+        self.string(out, &global.name);
+        out.index(self.type_index(global.ty));
+        self.elements(out, global.ty, &global.elements);
+        out.uint(global.alignment);
+        self.require(global.visibility.since(), format_args!("a {} global", global.visibility));
+        if global.constant {
+            self.require(V13_3, "a constant global");
+        }
+        if self.version >= V13_3 {
+            out.0.extend([global.visibility as u8, global.constant.into()]);
+        }
     }
 
     fn string(&mut self, out: &mut Bytes, text: &str) {
@@ -104,8 +147,16 @@ impl Encoder<'_> {
         self.refused.push(Located::new(error, self.module.locate(self.span)));
     }
 
-    fn too_new(&mut self, what: String, needed: BytecodeVersion) {
-        self.refuse(EncodeError::TooNew { what, needed, selected: self.version });
+    /// Refuses `what`, which bytecode holds from `needed` on, unless the version is that new.
+    #[inline]
+    fn require(&mut self, needed: BytecodeVersion, what: impl Display) {
+        if needed > self.version {
+            self.refuse(EncodeError::TooNew {
+                what: what.to_string(),
+                needed,
+                selected: self.version,
+            });
+        }
     }
 
     fn unknown(&mut self, what: impl std::fmt::Debug) {

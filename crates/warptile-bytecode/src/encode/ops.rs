@@ -3,12 +3,22 @@
 use warptile_tile_ir::{Block, Field, FieldInfo, Inst, Kernel, ResultCount, Value};
 
 use super::{Bytes, Encoder};
+use crate::BytecodeVersion;
+
+/// The number of a result that the version does not list.
+const UNNUMBERED: u32 = u32::MAX;
+
+fn listed_results(inst: &Inst, version: BytecodeVersion) -> impl ExactSizeIterator<Item = Value> {
+    let info = inst.op.info();
+    let is_listed = version >= BytecodeVersion::V13_2 || info.results_since() == info.since;
+    inst.results.iter().take(if is_listed { usize::MAX } else { 0 })
+}
 
 impl Encoder<'_> {
     pub(super) fn body(&mut self, kernel: &Kernel) -> Bytes {
-        let numbers = vec![0; kernel.value_count()];
+        let numbers = vec![UNNUMBERED; kernel.value_count()];
         let mut writer =
-            BodyWriter { encoder: self, kernel, out: Bytes::default(), numbers, next: 0 };
+            BodyWriter { encoder: self, kernel, out: Bytes::roomy(), numbers, next: 0 };
         writer.block(kernel.body());
         writer.out
     }
@@ -48,8 +58,13 @@ impl BodyWriter<'_, '_> {
         self.next += 1;
     }
 
+    #[inline]
     fn operand(&mut self, value: Value) {
-        self.out.uint(self.numbers[value.index()].into());
+        let number = self.numbers[value.index()];
+        if number == UNNUMBERED {
+            self.encoder.require(BytecodeVersion::V13_2, "the token of cuda_tile.print_tko");
+        }
+        self.out.uint(number.into());
     }
 
     fn block(&mut self, block: &Block) {
@@ -63,7 +78,7 @@ impl BodyWriter<'_, '_> {
                 self.out.index(regions.len());
             }
             regions.into_iter().for_each(|region| self.region(region));
-            inst.results.iter().for_each(|result| self.define(result));
+            listed_results(inst, self.encoder.version).for_each(|result| self.define(result));
         }
         self.next = first;
     }
@@ -82,25 +97,23 @@ impl BodyWriter<'_, '_> {
         let encoder = &mut *self.encoder;
         encoder.span = inst.span;
         encoder.debug.op(encoder.module, inst.span, &mut encoder.strings);
-        if op.since > version {
-            encoder.too_new(format!("cuda_tile.{}", op.name), op.since);
-        }
+        encoder.require(op.since, format_args!("cuda_tile.{}", op.name));
         self.out.uint(op.opcode.into());
+        let listed = listed_results(inst, version);
         if op.results == ResultCount::Counted {
-            self.out.index(inst.results.iter().len());
+            self.out.index(listed.len());
         }
-        for result in inst.results.iter() {
+        for result in listed {
             self.out.index(encoder.type_index(self.kernel.type_of(result)));
         }
 
         let (mut flags, mut flag_count, mut operands, mut regions) = (0, 0, 0, Vec::new());
         for (info, field) in fields {
-            if info.since > version {
-                if !field.is_default() {
-                    encoder
-                        .too_new(format!("cuda_tile.{} with `{}`", op.name, info.name), info.since);
-                }
-            } else if let Some(on) = flag(info, field) {
+            let needed = info.version_for(field);
+            if needed > version && op.since <= version {
+                encoder.require(needed, op.with_option(info, field));
+            }
+            if let Some(on) = flag(info, field).filter(|_| info.since <= version) {
                 flags |= u64::from(on) << flag_count;
                 flag_count += 1;
             }

@@ -2,7 +2,8 @@
 
 use warptile_target::BytecodeVersion::{V13_3, V13_4};
 use warptile_tile_ir::{
-    ElementType, Kernel, PartitionViewType, ScalarType, TensorViewType, Type, TypeId,
+    ElementType, GatherScatterViewType, Kernel, PartitionViewType, PointerClass, ScalarType,
+    TensorViewType, Type, TypeId, scalar_since,
 };
 
 use super::{Bytes, Encoder};
@@ -17,10 +18,12 @@ fn sizes(out: &mut Bytes, width: usize, sizes: &[usize]) {
 }
 
 impl Encoder<'_> {
+    #[inline]
     pub(super) fn type_index(&mut self, id: TypeId) -> usize {
-        if let Some(index) = self.type_indices[id.index()] {
-            return index;
-        }
+        self.type_indices[id.index()].unwrap_or_else(|| self.new_type(id))
+    }
+
+    fn new_type(&mut self, id: TypeId) -> usize {
         let item = match self.module.ty(id) {
             Type::Token => tagged(TypeTag::Token),
             Type::Tile(tile) => {
@@ -30,7 +33,11 @@ impl Encoder<'_> {
                 item
             }
             Type::TensorView(view) => self.tensor_view(view),
-            Type::PartitionView(partition) => self.partition_view(partition),
+            Type::PartitionView(partition) => self.partition_view(partition, None),
+            Type::StridedView(strided) => {
+                self.partition_view(&strided.partition, Some(&strided.steps))
+            }
+            Type::GatherScatterView(sparse) => self.gather_scatter_view(sparse),
             other => {
                 self.unknown(other);
                 Bytes::default()
@@ -45,7 +52,12 @@ impl Encoder<'_> {
             Some((_, tag)) => item.uint(*tag),
             None => self.unknown(scalar),
         }
-        self.types.intern(&item.0)
+        let next = self.types.len();
+        let index = self.types.intern(&item.0);
+        if index == next {
+            self.require(scalar_since(scalar), scalar);
+        }
+        index
     }
 
     pub(super) fn function_type(&mut self, kernel: &Kernel) -> usize {
@@ -60,7 +72,7 @@ impl Encoder<'_> {
         match element {
             ElementType::Scalar(scalar) => self.scalar_type(scalar),
             ElementType::Pointer(pointer) => {
-                let item = self.addressed(TypeTag::Pointer, pointer.pointee);
+                let item = self.addressed(TypeTag::Pointer, pointer.pointee, pointer.class, &[]);
                 self.types.intern(&item.0)
             }
             other => {
@@ -70,38 +82,67 @@ impl Encoder<'_> {
         }
     }
 
-    /// The start of a pointer or a tensor view. From 13.4 both have flags, for a pointer attribute.
-    fn addressed(&mut self, tag: TypeTag, element: ScalarType) -> Bytes {
+    /// A pointer or a tensor view. From 13.4 both have flags, which say whether a class ends them.
+    fn addressed(
+        &mut self,
+        tag: TypeTag,
+        element: ScalarType,
+        class: Option<PointerClass>,
+        extents: &[&[Option<u64>]],
+    ) -> Bytes {
         let mut item = tagged(tag);
         if self.version >= V13_4 {
-            item.uint(0);
+            item.byte(class.is_some().into());
         }
         item.index(self.scalar_type(element));
+        for extents in extents {
+            item.list(8, extents.iter().map(|extent| extent.unwrap_or(DYNAMIC.cast_unsigned())));
+        }
+        if let Some(class) = class {
+            self.require(class.since(), format_args!("a pointer of class `{class}`"));
+            item.byte(class as u8);
+        }
         item
     }
 
     fn tensor_view(&mut self, view: &TensorViewType) -> Bytes {
-        let mut item = self.addressed(TypeTag::TensorView, view.element);
-        for extents in [&view.shape, &view.strides] {
-            item.list(8, extents.iter().map(|extent| extent.unwrap_or(DYNAMIC.cast_unsigned())));
-        }
-        item
+        self.addressed(TypeTag::TensorView, view.element, view.class, &[&view.shape, &view.strides])
     }
 
-    fn partition_view(&mut self, partition: &PartitionViewType) -> Bytes {
-        let mut item = tagged(TypeTag::PartitionView);
+    fn tensor_view_index(&mut self, view: &TensorViewType) -> usize {
+        let item = self.tensor_view(view);
+        self.types.intern(&item.0)
+    }
+
+    /// With `steps`, a strided view.
+    fn partition_view(&mut self, partition: &PartitionViewType, steps: Option<&[usize]>) -> Bytes {
+        let mut item = tagged(steps.map_or(TypeTag::PartitionView, |_| TypeTag::StridedView));
         let is_padded = u8::from(partition.padding.is_some());
         if self.version >= V13_3 {
             item.byte(is_padded);
         }
         sizes(&mut item, 4, &partition.tile);
-        let view = self.tensor_view(&partition.view);
-        item.index(self.types.intern(&view.0));
+        if let Some(steps) = steps {
+            self.require(V13_3, "a strided view");
+            sizes(&mut item, 4, steps);
+        }
+        item.index(self.tensor_view_index(&partition.view));
         sizes(&mut item, 4, &partition.dim_map);
         if self.version < V13_3 {
             item.byte(is_padded);
         }
         item.0.extend(partition.padding.map(|padding| padding as u8));
+        item
+    }
+
+    fn gather_scatter_view(&mut self, sparse: &GatherScatterViewType) -> Bytes {
+        self.require(V13_3, "a gather/scatter view");
+        let mut item = tagged(TypeTag::GatherScatterView);
+        item.byte(sparse.padding.is_some().into());
+        sizes(&mut item, 4, &sparse.tile);
+        item.index(self.tensor_view_index(&sparse.view));
+        item.index(sparse.sparse_axis);
+        item.0.extend(sparse.padding.map(|padding| padding as u8));
         item
     }
 }

@@ -52,6 +52,16 @@ impl OpInfo {
         if self.name == "print_tko" { BytecodeVersion::V13_2 } else { self.since }
     }
 
+    /// Names the operation with one of its options, for a refusal.
+    pub fn with_option(&self, info: &FieldInfo, field: &Field) -> String {
+        match field {
+            Field::Enum { name, .. } if info.version_for(field) > info.since => {
+                format!("cuda_tile.{} with `{name}`", self.name)
+            }
+            _ => format!("cuda_tile.{} with `{}`", self.name, info.name),
+        }
+    }
+
     /// Makes the operation from a value for each of its [`fields`](Self::fields), in order.
     ///
     /// Gives `None` if one is missing, is of another kind, or is an enum's code out of range.

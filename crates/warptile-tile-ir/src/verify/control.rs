@@ -4,6 +4,23 @@ use super::{Fault, Site, Verdict, option};
 use crate::ScalarType::{I1, I32};
 use crate::{ElementType, Inst, Op, Predicate, Type, Value};
 
+/// How many values a C-style format prints, unless a conversion in it never ends.
+fn conversions(format: &str) -> Option<usize> {
+    let (mut count, mut rest) = (0, format.chars());
+    while rest.any(|c| c == '%') {
+        count += usize::from(rest.find(|c| "diuoxXeEfFgGaAcspn%".contains(*c))? != '%');
+    }
+    Some(count)
+}
+
+fn divisor(divisor: u64) -> Verdict {
+    option(
+        divisor.is_power_of_two() && divisor <= 1 << 62,
+        "predicate",
+        "a power of two up to 2^62",
+    )
+}
+
 impl<'a> Site<'a> {
     pub(super) fn control(self) -> Verdict {
         match &self.inst.op {
@@ -66,6 +83,16 @@ impl<'a> Site<'a> {
             Op::Assert { condition, .. } => {
                 self.need(self.numbers(*condition)?.0 == I1, "an i1 tile")
             }
+            Op::PrintTko { format, values, token } => {
+                values.iter().try_for_each(|value| self.tile(*value).map(drop))?;
+                let fits = conversions(format) == Some(values.len());
+                option(
+                    fits,
+                    "format",
+                    "text with one `%` conversion for each value, and `%%` for `%`",
+                )?;
+                self.tokens([*token, Some(self.result()?)])
+            }
             Op::Assume { predicate, source } => self.assumption(predicate, *source),
             Op::GetTileBlockId {} | Op::GetNumTileBlocks {} => self
                 .need(self.result_types().all(|ty| *ty == Type::scalar(I32)), "three i32 scalars"),
@@ -91,19 +118,34 @@ impl<'a> Site<'a> {
 
     fn assumption(self, predicate: &Predicate, source: Value) -> Verdict {
         self.need(self.ty(source) == self.ty(self.result()?), "a result of the operand's type")?;
-        if matches!(self.ty(source), Type::TensorView(_)) {
-            return Ok(());
+        if let (Predicate::DivBy(by), Type::TensorView(_)) = (predicate, self.ty(source)) {
+            return divisor(*by);
         }
-        match (predicate.clone(), self.tile(source)?.element) {
+        let tile = self.tile(source)?;
+        let is_run = |length: i64, size: usize| (0..=size as i64).contains(&length);
+        match (predicate, tile.element) {
             (_, ElementType::Scalar(ty)) if ty.is_float() => {
                 Err(self.mismatch("integers or pointers"))
             }
-            (Predicate::DivBy(divisor), _) => option(
-                divisor.is_power_of_two() && divisor <= 1 << 62,
-                "predicate",
-                "a power of two up to 2^62",
-            ),
-            (Predicate::Bounded { lower, upper }, ElementType::Scalar(ty)) => {
+            (Predicate::DivBy(by), _) => divisor(*by),
+            (&Predicate::DivByEvery { divisor: by, every, along }, _) => {
+                let size = usize::try_from(along).ok().and_then(|axis| tile.shape.get(axis));
+                option(
+                    size.is_some_and(|size| is_run(every, *size)),
+                    "predicate",
+                    "a run within one of the tile's axes",
+                )?;
+                divisor(by)
+            }
+            (Predicate::SameElements(runs), _) => {
+                let fit = runs.iter().zip(&tile.shape).all(|(run, size)| is_run(*run, *size));
+                option(
+                    fit && runs.len() == tile.shape.len(),
+                    "predicate",
+                    "a run within each of the tile's axes",
+                )
+            }
+            (&Predicate::Bounded { lower, upper }, ElementType::Scalar(ty)) => {
                 let fit = [lower, upper]
                     .into_iter()
                     .flatten()
@@ -112,7 +154,6 @@ impl<'a> Site<'a> {
                 option(fit && ordered, "predicate", "ordered bounds that the type can hold")
             }
             (Predicate::Bounded { .. }, ElementType::Pointer(_)) => Err(self.mismatch("integers")),
-            _ => Ok(()),
         }
     }
 }

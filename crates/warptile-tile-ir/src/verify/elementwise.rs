@@ -2,16 +2,39 @@
 
 use super::{Site, Verdict, one_of, option};
 use crate::Rounding::{
-    Approx, Full, NearestEven, NearestIntToZero, NegativeInf, PositiveInf, Zero,
+    Approx, Full, NearestAway, NearestEven, NearestIntToZero, NegativeInf, PositiveInf, Zero,
 };
+use crate::ScalarType::{BF16, F8E5M3FNU, F8E8M0FNU, F16, F32, F64, I4, I8, I64, TF32};
 use crate::ops::Typing;
 use crate::{Field, Op, Overflow, Rounding, ScalarType, Signedness, Value};
 
 const IEEE: &[Rounding] = &[NearestEven, Zero, NegativeInf, PositiveInf];
 
-/// Floats narrower than 16 bits are only stored, converted and multiplied as matrices.
+/// Other floats are only stored, converted and multiplied as matrices.
 pub(super) fn has_arithmetic(ty: ScalarType) -> bool {
-    ty.is_float() && ty.bits() >= 16
+    [F16, BF16, F32, F64].contains(&ty)
+}
+
+/// An i4 is only unpacked, extended, truncated to and packed.
+fn is_integer(ty: ScalarType) -> bool {
+    !ty.is_float() && ty != I4
+}
+
+/// The ways in which `ftof` can round.
+fn float_roundings(from: ScalarType, to: ScalarType) -> &'static [Rounding] {
+    let is_lossless = match to {
+        F16 => from.bits() <= 8 && ![F8E8M0FNU, F8E5M3FNU].contains(&from),
+        BF16 | TF32 => from.bits() < to.bits(),
+        _ => from != F64,
+    };
+    match (from, to) {
+        (_, F8E8M0FNU) => &[Zero, PositiveInf],
+        _ if to.bits() <= 8 => &[NearestEven],
+        _ if is_lossless => &[NearestEven, Zero, NegativeInf, PositiveInf, NearestAway],
+        (F64, F32) => IEEE,
+        (F32, TF32) => &[NearestEven, Zero, NearestAway],
+        _ => &[NearestEven, Zero],
+    }
 }
 
 impl Site<'_> {
@@ -24,7 +47,7 @@ impl Site<'_> {
             Typing::Floats => {
                 self.need(same && has_arithmetic(ty), "one type of f16, bf16, f32 or f64 tile")?
             }
-            _ => self.need(same && !ty.is_float(), "one type of integer tile")?,
+            _ => self.need(same && is_integer(ty), "one type of integer tile")?,
         }
 
         let is_f32 = ty == ScalarType::F32;
@@ -67,7 +90,15 @@ impl Site<'_> {
     pub(super) fn conversion(self) -> Verdict {
         match self.inst.op {
             Op::CmpF { lhs, rhs, .. } => self.comparison(lhs, rhs, has_arithmetic),
-            Op::CmpI { lhs, rhs, .. } => self.comparison(lhs, rhs, |ty| !ty.is_float()),
+            Op::CmpI { lhs, rhs, .. } => self.comparison(lhs, rhs, is_integer),
+            Op::FPowI { lhs, rhs } => {
+                let ((base, shape), (power, powers)) = (self.numbers(lhs)?, self.numbers(rhs)?);
+                let fits =
+                    has_arithmetic(base) && is_integer(power) && power != I64 && shape == powers;
+                self.need(fits && self.ty(lhs) == self.ty(self.result()?), "floats and integers of up to 32 bits, of one shape, and a result like the floats")
+            }
+            Op::Pack { source } => self.packing(source, self.result()?),
+            Op::Unpack { source } => self.packing(self.result()?, source),
             Op::Select { condition, if_true, if_false } => {
                 let result = self.result()?;
                 let mask = (ScalarType::I1, self.tile(result)?.shape.as_slice());
@@ -78,9 +109,9 @@ impl Site<'_> {
                     "an i1 tile and two tiles of the result's type, all of one shape",
                 )
             }
-            Op::Bitcast { source } => {
-                self.converts(source, "types of one width", |from, to| from.bits() == to.bits())
-            }
+            Op::Bitcast { source } => self.converts(source, "types of one width", |from, to| {
+                from.bits() == to.bits() && from != I4 && to != I4
+            }),
             Op::ExtI { source, .. } => {
                 self.converts(source, "integers, and a wider result", |from, to| {
                     !from.is_float() && !to.is_float() && from.bits() < to.bits()
@@ -92,29 +123,38 @@ impl Site<'_> {
                 })
             }
             Op::FToF { rounding, source } => {
-                one_of(
-                    "rounding",
-                    rounding,
-                    &[NearestEven, Zero, NegativeInf, PositiveInf, Rounding::NearestAway],
-                )?;
                 self.converts(source, "two different float types", |from, to| {
                     from.is_float() && to.is_float() && from != to
-                })
+                })?;
+                let (from, to) = (self.numbers(source)?.0, self.numbers(self.result()?)?.0);
+                one_of("rounding", rounding, float_roundings(from, to))
             }
             Op::FToI { rounding, source, .. } => {
                 one_of("rounding", rounding, &[NearestIntToZero])?;
                 self.converts(source, "floats, and an integer result", |from, to| {
-                    from.is_float() && !to.is_float()
+                    from.is_float() && is_integer(to)
                 })
             }
             Op::IToF { rounding, source, .. } => {
                 one_of("rounding", rounding, &[NearestEven])?;
-                self.converts(source, "integers, and a float result", |from, to| {
-                    !from.is_float() && to.is_float()
-                })
+                self.converts(
+                    source,
+                    "integers, and a float result other than f8E8M0FNU",
+                    |from, to| is_integer(from) && to.is_float() && to != F8E8M0FNU,
+                )
             }
             _ => Ok(()),
         }
+    }
+
+    fn packing(self, elements: Value, bytes: Value) -> Verdict {
+        let fits = match (self.numbers(elements)?, self.numbers(bytes)?) {
+            ((ty, [count]), (I8, [size])) => {
+                ty.bits() != 8 && ty.bits() as usize * count == 8 * size
+            }
+            _ => false,
+        };
+        self.need(fits, "tiles of rank 1 and of as many bits, one of i8 and one of another width")
     }
 
     fn comparison(self, lhs: Value, rhs: Value, compares: fn(ScalarType) -> bool) -> Verdict {

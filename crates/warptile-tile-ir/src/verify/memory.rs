@@ -1,21 +1,45 @@
-//! Type rules for views, loads and stores.
+//! Type rules for tokens and views, and for the accesses through views.
 
-use super::{Site, Verdict, one_of, option};
+use super::{Fault, Site, Verdict, one_of, option};
 use crate::MemoryOrder::{Acquire, Relaxed, Release, Weak};
-use crate::{Op, Type, Value};
+use crate::ScalarType::{BF16, F16, F32, F64, I32, I64};
+use crate::{
+    AtomicMode, MemoryOrder, MemoryScope, Op, PointerClass, Reduction, TensorViewType, Type, Value,
+};
 
-impl Site<'_> {
+/// Checks the order of a load or a store, which may be as strong as `strongest`.
+pub(super) fn ordering(
+    order: MemoryOrder,
+    scope: Option<MemoryScope>,
+    strongest: MemoryOrder,
+) -> Verdict {
+    one_of("order", order, &[Weak, Relaxed, strongest])?;
+    option(scope.is_none() == (order == Weak), "scope", "given unless the order is weak")
+}
+
+impl<'a> Site<'a> {
     pub(super) fn memory(self) -> Verdict {
         match &self.inst.op {
             Op::MakeToken {} => {
                 self.need(*self.ty(self.result()?) == Type::Token, "a token result")
+            }
+            Op::JoinTokens { tokens } => {
+                self.need(tokens.len() >= 2, "at least two tokens")?;
+                self.tokens(tokens.iter().copied().chain([self.result()?]).map(Some))
+            }
+            Op::MemoryFenceAliasTko { token } => self.tokens([*token, self.result()?].map(Some)),
+            Op::GdcLaunchDependentsTko { token } | Op::GdcWaitTko { token } => {
+                self.tokens([*token, Some(self.result()?)])
             }
             Op::MakeTensorView { base, shape, strides } => {
                 let Type::TensorView(view) = self.ty(self.result()?) else {
                     return Err(self.mismatch("a tensor view as its result"));
                 };
                 let pointer = Type::scalar(crate::PointerType::new(view.element, view.class));
-                self.need(*self.ty(*base) == pointer, "a pointer to the view's element type")?;
+                self.need(
+                    *self.ty(*base) == pointer,
+                    "a pointer to the view's element type, of the view's class",
+                )?;
                 let dynamic = |extents: &[Option<u64>]| {
                     extents.iter().filter(|extent| extent.is_none()).count()
                 };
@@ -24,54 +48,139 @@ impl Site<'_> {
                 self.need(filled, "an operand for each dynamic size and stride")?;
                 self.integer_scalars(shape.iter().chain(strides).copied())
             }
-            Op::MakePartitionView { source } => {
-                let types = (self.ty(*source), self.ty(self.result()?));
-                let cuts = matches!(types, (Type::TensorView(view), Type::PartitionView(cut)) if cut.view == *view);
-                self.need(cuts, "a tensor view, and a partition of it as its result")
+            Op::MakePartitionView { source }
+            | Op::MakeStridedView { source }
+            | Op::MakeGatherScatterView { source } => {
+                let made = self.ty(self.result()?);
+                let is_own_kind = matches!(
+                    (&self.inst.op, made),
+                    (Op::MakePartitionView { .. }, Type::PartitionView(_))
+                        | (Op::MakeStridedView { .. }, Type::StridedView(_))
+                        | (Op::MakeGatherScatterView { .. }, Type::GatherScatterView(_))
+                );
+                let cuts = matches!((self.ty(*source), made.as_tiled_view()), (Type::TensorView(view), Some((cut, _))) if cut == view);
+                self.need(is_own_kind && cuts, "a tensor view, and a partition of it as its result")
             }
+            Op::GetTensorShape { source } => match self.ty(*source) {
+                Type::TensorView(view) => self.sizes(view),
+                _ => Err(self.mismatch("a tensor view")),
+            },
+            Op::GetIndexSpaceShape { source } => self.sizes(self.tiled(*source)?.0),
             Op::LoadViewTko { order, scope, in_bounds, view, indices, token, .. } => {
-                one_of("order", *order, &[Weak, Relaxed, Acquire])?;
-                option(
-                    scope.is_none() == (*order == Weak),
-                    "scope",
-                    "given unless the order is weak",
-                )?;
-                let results = self.inst.results;
-                self.need(results.iter().len() == 2, "a tile and a token as its results")?;
-                self.access(results.at(0), *view, indices, in_bounds, [*token, Some(results.at(1))])
+                ordering(*order, *scope, Acquire)?;
+                self.access(None, *view, indices, in_bounds, *token).map(drop)
             }
             Op::StoreViewTko { order, scope, in_bounds, tile, view, indices, token, .. } => {
-                one_of("order", *order, &[Weak, Relaxed, Release])?;
-                option(
-                    scope.is_none() == (*order == Weak),
-                    "scope",
-                    "given unless the order is weak",
-                )?;
-                self.access(*tile, *view, indices, in_bounds, [*token, Some(self.result()?)])
+                ordering(*order, *scope, Release)?;
+                self.access(Some(*tile), *view, indices, in_bounds, *token).map(drop)
+            }
+            Op::AtomicRedViewTko { order, scope, mode, in_bounds, view, indices, tile, token } => {
+                one_of("order", *order, &[Relaxed])?;
+                one_of("scope", *scope, &[MemoryScope::TileBlock, MemoryScope::Device])?;
+                option(*mode != AtomicMode::Exchange, "mode", "other than xchg")?;
+                let is_plain = match self.ty(*view) {
+                    Type::PartitionView(partition) => partition.padding.is_none(),
+                    Type::StridedView(strided) => strided.partition.padding.is_none(),
+                    _ => false,
+                };
+                self.need(is_plain, "a partition view or a strided view, with no padding")?;
+                let tensor = self.access(Some(*tile), *view, indices, in_bounds, *token)?;
+                self.atomic(*mode, tensor.element)
+            }
+            Op::MultimemLoadReduceViewTko {
+                order,
+                scope,
+                reduction,
+                in_bounds,
+                view,
+                indices,
+                token,
+            } => {
+                ordering(*order, *scope, Acquire)?;
+                self.multicast(
+                    self.access(None, *view, indices, in_bounds, *token)?,
+                    Some(*reduction),
+                )
+            }
+            Op::MultimemReduceViewTko {
+                order,
+                reduction,
+                in_bounds,
+                view,
+                tile,
+                indices,
+                token,
+                ..
+            } => {
+                one_of("order", *order, &[Relaxed, Release])?;
+                self.multicast(
+                    self.access(Some(*tile), *view, indices, in_bounds, *token)?,
+                    Some(*reduction),
+                )
+            }
+            Op::MultimemStoreViewTko { order, scope, in_bounds, view, tile, indices, token } => {
+                ordering(*order, *scope, Release)?;
+                self.multicast(self.access(Some(*tile), *view, indices, in_bounds, *token)?, None)
             }
             _ => Ok(()),
         }
     }
 
+    fn tiled(self, view: Value) -> Result<(&'a TensorViewType, &'a [usize]), Fault> {
+        let needs = "a partition view, a strided view or a gather/scatter view";
+        self.ty(view).as_tiled_view().ok_or_else(|| self.mismatch(needs))
+    }
+
+    fn sizes(self, view: &TensorViewType) -> Verdict {
+        self.need(self.result_types().len() == view.shape.len(), "a result for each axis")?;
+        self.inst.results.iter().try_for_each(|size| self.integer_scalars([size]))
+    }
+
+    fn multicast(self, view: &TensorViewType, reduction: Option<Reduction>) -> Verdict {
+        self.need(view.class == Some(PointerClass::Multicast), "a view of multicast memory")?;
+        let is_arithmetic =
+            matches!(reduction, None | Some(Reduction::Add | Reduction::Min | Reduction::Max));
+        let combines = [I32, I64].contains(&view.element)
+            || is_arithmetic && [F16, BF16, F32, F64].contains(&view.element)
+            || reduction.is_none();
+        self.need(combines, "i32 or i64, or floats of 16 bits or more with add, min or max")
+    }
+
+    /// Checks a store of `stored`, or with `None` a load, and gives the tensor that it touches.
     fn access(
         self,
-        tile: Value,
+        stored: Option<Value>,
         view: Value,
         indices: &[Value],
         in_bounds: &[bool],
-        tokens: [Option<Value>; 2],
-    ) -> Verdict {
-        let Type::PartitionView(cut) = self.ty(view) else { return Ok(()) };
+        token: Option<Value>,
+    ) -> Result<&'a TensorViewType, Fault> {
+        let results = self.inst.results;
+        let (tile, ordered) = match stored {
+            Some(tile) => (tile, self.result()?),
+            None => {
+                self.need(results.iter().len() == 2, "a tile and a token as its results")?;
+                (results.at(0), results.at(1))
+            }
+        };
+        let (tensor, shape) = self.tiled(view)?;
         self.need(
-            self.numbers(tile)? == (cut.view.element, &cut.tile),
+            self.numbers(tile)? == (tensor.element, shape),
             "a tile of the view's shape and element type",
         )?;
-        self.need(indices.len() == cut.tile.len(), "an index for each axis")?;
+        self.need(indices.len() == shape.len(), "an index for each axis")?;
         option(in_bounds.len() == indices.len(), "in_bounds", "one promise for each index")?;
-        self.integer_scalars(indices.iter().copied())?;
-        self.need(
-            tokens.into_iter().flatten().all(|token| *self.ty(token) == Type::Token),
-            "tokens to order it",
-        )
+        let mut sparse_axis = None;
+        if let Type::GatherScatterView(sparse) = self.ty(view) {
+            let axis = *sparse_axis.insert(sparse.sparse_axis);
+            let (ty, rows) = self.numbers(indices[axis])?;
+            self.need(
+                !ty.is_float() && rows == [shape[axis]],
+                "an integer index for each row of the sparse axis",
+            )?;
+        }
+        let dense = indices.iter().enumerate().filter(|(axis, _)| Some(*axis) != sparse_axis);
+        self.integer_scalars(dense.map(|(_, index)| *index))?;
+        self.tokens([token, Some(ordered)]).map(|()| tensor)
     }
 }

@@ -1,22 +1,28 @@
 //! The verifier: scopes, terminators and nesting here, and type rules in the submodules.
 
+mod attributes;
 mod control;
+mod debug;
 mod elementwise;
-mod hints;
 mod memory;
+mod pointers;
 mod shapes;
+mod symbols;
 mod types;
 
 use warptile_target::Located;
 
 use crate::ops::Typing;
 use crate::{
-    Block, Effect, Field, HintError, Inst, Interner, Kernel, Module, Op, ResultCount, ScalarType,
-    ShapeError, SpanId, TileType, Type, Value,
+    Block, Effect, Field, Inst, Interner, Kernel, Module, Op, ResultCount, ScalarType, ShapeError,
+    SpanId, TileType, Type, Value,
 };
 
 /// How deeply regions may nest.
 pub const MAX_NESTING: usize = 256;
+
+/// The verifier stops after this many faults, so that a hostile file cannot fill memory with them.
+const MAX_FAULTS: usize = 100;
 
 /// An operation or a kernel that breaks a rule of Tile IR.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
@@ -24,7 +30,7 @@ pub const MAX_NESTING: usize = 256;
 #[diagnostic(forward(fault))]
 #[non_exhaustive]
 pub struct VerifyError {
-    /// The operation's name, or `entry` for the kernel itself.
+    /// The operation's name, or `entry`, `global` or `module` for those themselves.
     pub op: &'static str,
     /// The rule that it breaks.
     pub fault: Fault,
@@ -52,10 +58,13 @@ pub enum Fault {
     #[diagnostic(transparent)]
     Shape(#[from] ShapeError),
 
-    /// A hint out of range.
-    #[error(transparent)]
-    #[diagnostic(transparent)]
-    Hint(#[from] HintError),
+    /// Debug information that contradicts the kernel that holds it.
+    #[error("its debug information {0}")]
+    Debug(&'static str),
+
+    /// A reference to a global that the module lacks.
+    #[error("the module has no global called `{}`", .0.escape_debug())]
+    UnknownGlobal(String),
 
     /// An operand that is not defined before its use.
     #[error("uses a value that is not in scope")]
@@ -82,10 +91,10 @@ pub enum Fault {
     #[diagnostic(help("flatten the control flow, or use `select`"))]
     TooDeep,
 
-    /// A kernel name that the assembler does not take.
-    #[error("`{}` cannot name a kernel", .0.escape_debug())]
+    /// A name of a kernel or a global that the assembler does not take.
+    #[error("`{}` cannot name a kernel or a global", .0.escape_debug())]
     #[diagnostic(help(
-        "give each kernel its own name: an ASCII letter or `_`, then letters, digits, `_` or `$`"
+        "give each its own name: an ASCII letter or `_`, then letters, digits, `_` or `$`"
     ))]
     Name(String),
 }
@@ -93,13 +102,39 @@ pub enum Fault {
 type Verdict = Result<(), Fault>;
 
 pub(crate) fn module(module: &Module) -> Vec<Located<VerifyError>> {
-    let mut found = Vec::new();
-    let mut names = Interner::default();
+    let Some(owners) = debug::Owners::of(module) else {
+        return vec![Located::new(VerifyError { op: "module", fault: Fault::ForeignId }, None)];
+    };
+    let (mut found, mut names) = (Vec::new(), Interner::default());
+    // Globals come first, so that a name's place in `names` leads to its global.
+    let mut globals = Vec::new();
+    for global in &module.globals {
+        if found.len() == MAX_FAULTS {
+            break;
+        }
+        let is_new = names.insert(&*global.name);
+        globals.extend(is_new.then_some(global));
+        if let Err(fault) = symbols::name(&global.name, is_new).and(symbols::global(module, global))
+        {
+            found.push(Located::new(
+                VerifyError { op: "global", fault },
+                module.locate(global.span),
+            ));
+        }
+    }
     for kernel in &module.kernels {
-        let states = vec![State::Undefined; kernel.value_count()];
-        let mut verifier =
-            Verifier { module, kernel, states, around: Vec::new(), found: &mut found };
-        let header = verifier.header(names.insert(kernel.name()));
+        let name_is_new = names.insert(kernel.name());
+        let mut verifier = Verifier {
+            module,
+            kernel,
+            names: &names,
+            globals: &globals,
+            owners: &owners,
+            states: vec![State::Undefined; kernel.value_count()],
+            around: Vec::new(),
+            found: &mut found,
+        };
+        let header = verifier.header(name_is_new);
         verifier.report("entry", header, kernel.span);
         verifier.block(&kernel.body, "entry", kernel.span);
     }
@@ -118,6 +153,9 @@ enum State {
 struct Verifier<'a> {
     module: &'a Module,
     kernel: &'a Kernel,
+    names: &'a Interner<&'a str>,
+    globals: &'a [&'a crate::Global],
+    owners: &'a debug::Owners,
     states: Vec<State>,
     /// The operations whose regions hold the current block, outermost first.
     around: Vec<&'a Inst>,
@@ -126,7 +164,9 @@ struct Verifier<'a> {
 
 impl<'a> Verifier<'a> {
     fn report(&mut self, op: &'static str, verdict: Verdict, span: Option<SpanId>) {
-        if let Err(fault) = verdict {
+        if let Err(fault) = verdict
+            && self.found.len() < MAX_FAULTS
+        {
             self.found.push(Located::new(VerifyError { op, fault }, self.module.locate(span)));
         }
     }
@@ -136,19 +176,18 @@ impl<'a> Verifier<'a> {
     }
 
     fn header(&self, name_is_new: bool) -> Verdict {
-        let name = self.kernel.name();
-        let starts_well = name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
-        let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || "_$".contains(c));
-        let is_reserved_in_ptx = matches!(name, "_" | "WARP_SZ");
-        if !(starts_well && is_plain && name_is_new) || is_reserved_in_ptx {
-            return Err(Fault::Name(name.to_owned()));
-        }
+        symbols::name(self.kernel.name(), name_is_new)?;
+        self.owners.kernel(self.module, self.kernel)?;
         for ty in self.kernel.body.args.iter().filter_map(|param| self.try_type(*param)) {
             if !ty.as_tile().is_some_and(|tile| tile.shape.is_empty()) {
                 return Err(Fault::Types { needs: "scalar parameters", found: ty.to_string() });
             }
         }
-        hints::check(&self.kernel.hints)
+        let described = &self.kernel.param_attributes;
+        let counted = described.is_empty() || described.len() == self.kernel.body.args.len();
+        option(counted, "param_attributes", "given for each parameter, or for none")?;
+        described.iter().try_for_each(|entries| attributes::dictionary(self.module, entries, 0))?;
+        attributes::hints(self.module, &self.kernel.hints, 0)
     }
 
     fn define(&mut self, value: Value) -> Verdict {
@@ -186,6 +225,9 @@ impl<'a> Verifier<'a> {
     }
 
     fn inst(&mut self, inst: &'a Inst) {
+        if self.found.len() == MAX_FAULTS {
+            return;
+        }
         let name = inst.op.info().name;
         let (mut verdict, mut typed) = (Ok(()), true);
         inst.op.for_each_operand(|operand| match self.states.get(operand.index()) {
@@ -206,9 +248,7 @@ impl<'a> Verifier<'a> {
         for result in inst.results.iter() {
             verdict = verdict.and(self.define(result));
         }
-        if inst.span.is_some_and(|span| span.index() >= self.module.locations.len()) {
-            verdict = Err(Fault::ForeignId);
-        }
+        verdict = verdict.and(self.owners.op(self.kernel, inst.span));
         if typed && verdict.is_ok() {
             verdict = Site { verifier: self, inst }.check();
         }
@@ -237,16 +277,19 @@ impl<'a> Site<'a> {
         }
         op.with_fields(|fields| {
             fields.iter().try_for_each(|(_, field)| match field {
-                Field::Hints(groups) => hints::check(groups),
+                Field::Hints(groups) => attributes::hints(self.verifier.module, groups, 0),
                 _ => Ok(()),
             })
         })?;
         match info.typing {
             Typing::Floats | Typing::Ints => self.arithmetic(),
             // Each family passes over the operations of the others.
-            Typing::Own => {
-                self.conversion().and(self.shaping()).and(self.control()).and(self.memory())
-            }
+            Typing::Own => self
+                .conversion()
+                .and(self.shaping())
+                .and(self.control())
+                .and(self.memory())
+                .and(self.pointers()),
         }
     }
 
@@ -286,6 +329,11 @@ impl<'a> Site<'a> {
             let fits = !ty.is_float() && shape.is_empty() && *first.get_or_insert(ty) == ty;
             self.need(fits, "scalars of one integer type as its indices, sizes or bounds")
         })
+    }
+
+    fn tokens(self, values: impl IntoIterator<Item = Option<Value>>) -> Verdict {
+        let are_tokens = values.into_iter().flatten().all(|value| *self.ty(value) == Type::Token);
+        self.need(are_tokens, "tokens to order it")
     }
 
     fn need(self, holds: bool, needs: &'static str) -> Verdict {
