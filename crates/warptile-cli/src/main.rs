@@ -9,8 +9,11 @@
 
 #![forbid(unsafe_code)]
 
+mod compile;
 mod doctor;
 mod output;
+mod tile;
+mod tile_file;
 mod toolchain;
 
 use std::process::ExitCode;
@@ -26,6 +29,11 @@ enum Command {
     /// Install or list NVIDIA's assemblers
     #[command(subcommand)]
     Toolchain(toolchain::Command),
+    /// Print, encode or check Tile IR
+    #[command(subcommand)]
+    Tile(tile::Command),
+    /// Check Tile IR against a target, and assemble it
+    Compile(compile::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -33,6 +41,8 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Doctor => doctor::run(),
         Command::Toolchain(command) => toolchain::run(command),
+        Command::Tile(command) => tile::run(command),
+        Command::Compile(arguments) => compile::run(arguments),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -19,7 +19,13 @@ pub fn style_diagnostics() {
 
 /// Prints a result and a newline. A reader that has left, such as `head`, is no error.
 pub fn result(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout(), "{text}") {
+    stream(format_args!("{text}\n"))
+}
+
+/// Prints a result that ends its own lines, however long it is.
+pub fn stream(text: impl Display) -> Result<()> {
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    match write!(out, "{text}").and_then(|()| out.flush()) {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             Err(miette!("could not write to standard output: {error}"))
         }

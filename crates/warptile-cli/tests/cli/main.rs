@@ -4,5 +4,6 @@
 
 mod doctor;
 mod machine;
+mod tile;
 mod toolchain;
 mod usage;

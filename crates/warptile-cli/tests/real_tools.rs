@@ -1,0 +1,49 @@
+//! `warptile compile` with NVIDIA's own assemblers.
+//!
+//! A test whose release is not installed is ignored, or with `WARPTILE_REQUIRE_TOOLS=1` fails.
+
+use std::fs;
+use std::process::{Command, ExitCode};
+
+use libtest_mimic::{Arguments, Trial};
+use warptile_target::CudaVersion;
+use warptile_toolchain::Assembler;
+
+const KERNEL: &str = concat!(
+    env!("CARGO_MANIFEST_DIR"),
+    "/../warptile-bytecode/tests/corpus/shape_shuffle.v13_2.tilebc"
+);
+
+fn compiles(assembler: &Assembler) {
+    let folder = tempfile::tempdir().unwrap();
+    let run = |command: &mut Command, written: &str| {
+        let output = command.args(["-o", written]).current_dir(&folder).output().unwrap();
+        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        fs::read(folder.path().join(written)).unwrap()
+    };
+    let compile = |emit| {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_warptile"));
+        command.args(["compile", KERNEL, "--target", "sm_80", "--emit", emit]);
+        run(command.env("CUTILE_TILEIRAS_PATH", assembler.path()), emit)
+    };
+    assert!(compile("cubin").starts_with(b"\x7fELF"));
+    assert!(String::from_utf8(compile("ptx")).unwrap().contains(".entry shape_shuffle("));
+    let mut ptxas = Command::new(assembler.tool("ptxas").unwrap());
+    assert!(run(ptxas.args(["ptx", "--gpu-name", "sm_80"]), "again").starts_with(b"\x7fELF"));
+}
+
+fn main() -> ExitCode {
+    let is_required = std::env::var_os("WARPTILE_REQUIRE_TOOLS").is_some_and(|value| value == "1");
+    let trial = |&release: &CudaVersion| {
+        let assembler = Assembler::installed(release);
+        let ignored = assembler.is_none() && !is_required;
+        let test = move || {
+            compiles(&assembler.ok_or(format!("run `warptile toolchain install {release}`"))?);
+            Ok(())
+        };
+        Trial::test(format!("tileiras_{release}::gives_a_cubin_and_ptx"), test)
+            .with_ignored_flag(ignored)
+    };
+    let trials = CudaVersion::ASSEMBLERS.iter().map(trial).collect();
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
