@@ -33,7 +33,9 @@ impl<'a> Container<'a> {
         loop {
             let (start, id) = (file, file.byte()?);
             if id == END_OF_FILE {
-                file.finish("the file")?;
+                if !file.rest().is_empty() {
+                    return Err(file.error(Damage::Trailing { what: "the file" }));
+                }
                 return Ok(Container { version, sections, length: bytes.len() });
             }
             let (1.., Some(slot @ None)) =

@@ -31,9 +31,10 @@ impl<'a> Reader<'a> {
         DecodeError::new(self.offset, damage)
     }
 
-    /// Refuses anything that follows the end of `what`.
+    /// Refuses anything that follows the end of `what`, but for the padding that some writers add.
     pub fn finish(&self, what: &'static str) -> Result<()> {
-        if self.rest.is_empty() { Ok(()) } else { Err(self.error(Damage::Trailing { what })) }
+        let is_padding = self.rest.len() < 8 && self.rest.iter().all(|byte| *byte == PADDING);
+        if is_padding { Ok(()) } else { Err(self.error(Damage::Trailing { what })) }
     }
 
     /// The next `length` bytes.
