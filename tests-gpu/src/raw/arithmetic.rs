@@ -23,7 +23,7 @@ pub fn cases() -> Vec<Case> {
         case!(fast_accumulation_is_close).needs(Need::Feature(Feature::Fp8)),
         case!(tf32_products_are_close),
         case!(scaled_fp4_products_are_exact::<f8e8m0fnu>).needs(Need::Feature(Feature::Fp4)),
-        case!(scaled_fp4_products_are_exact::<f8e5m3fnu>).needs(Need::Feature(Feature::Fp8E5M3)),
+        case!(scaled_fp4_products_are_exact::<f8e5m3fnu>).needs(Need::Feature(Feature::E5M3)),
     ]
 }
 
