@@ -1,9 +1,11 @@
 //! The checks that need no GPU.
 
-use miette::Result;
+use std::path::PathBuf;
+
+use miette::{IntoDiagnostic, Result};
 use warptile::target::CudaVersion;
 
-use crate::shell::{cargo, install, python, run};
+use crate::shell::{cargo, install, python, run, target_dir};
 
 pub fn test(full: bool) -> Result<()> {
     for version in CudaVersion::ASSEMBLERS {
@@ -13,7 +15,22 @@ pub fn test(full: bool) -> Result<()> {
     tests
         .env("WARPTILE_REQUIRE_TOOLS", "1")
         .env("WARPTILE_TEST_FULL", if full { "1" } else { "0" });
-    run(&mut tests)
+    run(tests.env("PYTHONPATH", nvidia_encoder()?))
+}
+
+/// Installs cuTile Python, whose encoder judges ours, and gives the folder that holds it.
+fn nvidia_encoder() -> Result<PathBuf> {
+    const PACKAGE: &str = "cuda-tile==1.9.0";
+    let folder = target_dir()?.join(PACKAGE.replace("==", "-"));
+    if !folder.exists() {
+        eprintln!("installing {PACKAGE} with pip");
+        // It is moved into place whole, so an interrupted install is not taken for a finished one.
+        let partial = folder.with_added_extension("partial");
+        let mut pip = python("-m pip install --quiet --no-user --no-deps --upgrade --target");
+        run(pip.arg(&partial).args([PACKAGE, "typing_extensions"]))?;
+        std::fs::rename(partial, &folder).into_diagnostic()?;
+    }
+    Ok(folder)
 }
 
 pub fn lint() -> Result<()> {

@@ -92,13 +92,13 @@ fn atomics_count_every_block(rig: &Rig) -> Result<()> {
         let modes =
             [AtomicMode::Add, AtomicMode::Max, AtomicMode::Min, AtomicMode::UMax, AtomicMode::Xor];
         for (slot, mode) in modes.into_iter().enumerate() {
-            unsafe { ints.ptr().offset(slot).atomic_rmw(mode, number - 5, Access::unordered()) };
+            _ = unsafe { ints.ptr().offset(slot).atomic_rmw(mode, number - 5, Access::unordered()) };
         }
-        unsafe { total.ptr().atomic_rmw(AtomicMode::AddF, 0.5, Access::unordered()) };
+        _ = unsafe { total.ptr().atomic_rmw(AtomicMode::AddF, 0.5, Access::unordered()) };
         // Exactly one block wins the exchange.
         let claim = Access::unordered().ordered(MemoryOrder::AcqRel, MemoryScope::System);
         let (old, token) = unsafe { ints.ptr().offset(5).atomic_cas(0, 7, claim) };
-        unsafe {
+        _ = unsafe {
             ints.ptr().offset(6).atomic_rmw(AtomicMode::Add, 1, Access::after(token).mask(old == 0))
         };
     }

@@ -20,7 +20,7 @@
 //!     let [block, _, _] = raw::block_id();
 //!     let counters = bins.ptr().offset(values.tiles([256]).load([block]));
 //!     // SAFETY: The caller keeps the pointers inside `bins`, and every access to it is atomic.
-//!     unsafe { counters.atomic_rmw(AtomicMode::Add, 1, Access::unordered()) };
+//!     _ = unsafe { counters.atomic_rmw(AtomicMode::Add, 1, Access::unordered()) };
 //! }
 //!
 //! // SAFETY: The kernel is only traced.
