@@ -4,21 +4,27 @@
 mod samples;
 
 use samples::{K, cut};
-use warptile_bytecode::BytecodeVersion::{self, V13_2, V13_3, V13_4};
+use warptile_bytecode::BytecodeVersion::{self, V13_1, V13_2, V13_3, V13_4, V13_5};
 use warptile_bytecode::{EncodeError, encode};
-use warptile_tile_ir::{MAX_NESTING, Module, Op, Padding, Rounding, ScalarType, Signedness};
+use warptile_tile_ir::*;
 
 fn hex(module: &Module, version: BytecodeVersion) -> String {
     encode(module, version).unwrap().iter().map(|byte| format!("{byte:02x} ")).collect()
 }
 
-/// Checks that each version's file holds its own run of bytes, and no other version's.
+/// Checks that the files of 13.2, 13.3 and 13.4 each hold their own run of bytes, and no other's.
 #[track_caller]
 fn assert_layouts(build: impl FnOnce(&K), expected: [&str; 3]) {
+    let [a, b, c] = expected;
+    assert_changes(build, &[(V13_2, a), (V13_3, b), (V13_4, c)]);
+}
+
+#[track_caller]
+fn assert_changes(build: impl FnOnce(&K), expected: &[(BytecodeVersion, &str)]) {
     let module = K::module(build).unwrap();
-    for (version, own) in BytecodeVersion::ALL.iter().zip(expected) {
+    for (version, own) in expected {
         let file = hex(&module, *version);
-        for run in expected {
+        for (_, run) in expected {
             assert_eq!(file.contains(run), run == own, "`{run}` in {version}: {file}");
         }
     }
@@ -109,6 +115,78 @@ fn ftoi_gains_flags_and_accesses_gain_promises_in_13_4() {
 }
 
 #[test]
+fn tanh_negi_and_print_gain_fields_in_13_2() {
+    let tanh =
+        |k: &K| _ = k.value(Op::Tanh { rounding: Rounding::Full, source: k.param("f32") }, "f32");
+    assert_changes(tanh, &[(V13_1, "6a 01 00 5c"), (V13_2, "6a 01 05 00 5c")]);
+    let negi =
+        |k: &K| _ = k.value(Op::NegI { overflow: Overflow::None, source: k.param("i32") }, "i32");
+    assert_changes(negi, &[(V13_1, "50 01 00 5c"), (V13_2, "50 01 00 00 5c")]);
+    let print = |k: &K| {
+        _ = k.push(Op::PrintTko { format: "hi".into(), values: [].into(), token: None }, &["token"])
+    };
+    assert_changes(print, &[(V13_1, "55 00 01 00 5c"), (V13_2, "55 01 01 00 01 00 5c")]);
+}
+
+#[test]
+fn globals_gain_two_fields_in_13_3() {
+    let global = |k: &K| {
+        let mut global = Global::new("g", k.ty("2xi8"), [7]);
+        global.alignment = 16;
+        k.builder().add_global(global);
+    };
+    assert_changes(
+        global,
+        &[(V13_2, "06 05 01 01 02 00 10 84"), (V13_3, "06 07 01 01 02 00 10 00 00 84")],
+    );
+}
+
+#[test]
+fn kernels_subprograms_and_view_reductions_gain_fields_in_13_5() {
+    // The flags and the debug index, then empty hints and parameter attributes, then the body.
+    assert_changes(|_| (), &[(V13_4, "02 01 03 5c"), (V13_5, "02 01 0b 00 06 00 03 5c")]);
+    // The subprogram, and then the tag of the location after it.
+    let located = |k: &K| _ = k.at("k.rs", 7, 3);
+    assert_changes(
+        located,
+        &[(V13_4, "05 01 07 00 00 02 07 04"), (V13_5, "05 01 07 00 00 02 07 00 04")],
+    );
+    let reduce = |k: &K| {
+        let (view, tile) = (k.partition(&cut(ScalarType::F32, &[8])), k.constant("8xf32", &[0]));
+        let (order, scope, mode) = (MemoryOrder::Relaxed, MemoryScope::Device, AtomicMode::AddF);
+        let (in_bounds, indices, token) = ([false].into(), k.zeros(1), None);
+        k.push(
+            Op::AtomicRedViewTko { order, scope, mode, in_bounds, view, indices, tile, token },
+            &["token"],
+        );
+    };
+    assert_changes(
+        reduce,
+        &[(V13_4, "00 01 01 04 02 01 04 03 5c"), (V13_5, "00 01 01 04 01 00 02 01 04 03 5c")],
+    );
+}
+
+#[test]
+fn tf32_takes_three_bytes_and_the_newest_type_two_for_its_tag() {
+    let one = K::module(|k| k.constant("tf32", &[1f32.to_bits().into()])).unwrap();
+    assert!(hex(&one, V13_2).contains("03 00 fc 01 83"));
+    assert!(hex(&K::module(|k| k.param("f8E5M3FNU")).unwrap(), V13_4).contains("82 01 0d 00 00"));
+}
+
+#[test]
+fn the_gate_refuses_whatever_the_encoder_does() {
+    use warptile_target::{Arch, CudaVersion, TileTarget};
+    let newest = TileTarget::new(Arch::SM_107, CudaVersion::V13_5).unwrap();
+    for sample in samples::valid() {
+        let module = sample.module().unwrap();
+        for &version in &BytecodeVersion::ALL[1..] {
+            let passes = module.check(newest.with_bytecode(version).unwrap()).is_ok();
+            assert_eq!(passes, encode(&module, version).is_ok(), "{} in {version}", sample.name());
+        }
+    }
+}
+
+#[test]
 fn the_deepest_nesting_is_written() {
     // An `if` with no results on value 0, and its two regions.
     let file = hex(&samples::nested(MAX_NESTING).unwrap(), V13_4);
@@ -120,6 +198,9 @@ fn options_that_a_version_lacks_are_refused_at_their_line() {
     let valid = samples::valid();
     for (name, what, needed, selected) in [
         ("exp rounding f32 [approx]", "cuda_tile.exp with `rounding`", V13_3, V13_2),
+        ("ftof nearest_away f32 [tf32]", "cuda_tile.ftof with `nearest_away`", V13_4, V13_3),
+        ("insert [4x2xf32]", "cuda_tile.insert", V13_4, V13_3),
+        ("pointer class [unicast]", "a pointer of class `unicast`", V13_5, V13_4),
         ("mmaf fast_acc [f16]", "cuda_tile.mmaf with `fast_acc`", V13_3, V13_2),
         ("ftoi saturating signed f32 [i32]", "cuda_tile.ftoi with `saturating`", V13_4, V13_3),
         (

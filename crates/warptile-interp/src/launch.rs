@@ -1,6 +1,6 @@
 //! Checking a launch, and running its grid.
 
-use warptile_tile_ir::{Block, ElementType, Kernel, Module, Type, Value};
+use warptile_tile_ir::{Block, ElementType, Kernel, Module, ScalarType, SpanId, Type, Value};
 
 use crate::machine::Machine;
 use crate::memory::Address;
@@ -55,6 +55,9 @@ pub fn run(
     let params = check_memory(module, kernel, options.memory_limit)
         .and_then(|()| bind(module, kernel, args, buffers.len()))
         .map_err(|kind| refuse(kind, kernel.span()))?;
+    if let Some((ty, span)) = unsupported_type(module, kernel) {
+        return Err(refuse(FailureKind::Unsupported { what: format!("the type {ty}") }, span));
+    }
     if grid.contains(&0) {
         return Ok(());
     }
@@ -72,6 +75,21 @@ fn find<'a>(module: &'a Module, name: &str) -> Result<&'a Kernel, FailureKind> {
         let known = module.kernels().iter().map(|kernel| kernel.name().to_owned()).collect();
         FailureKind::UnknownKernel { name: name.to_owned(), known }
     })
+}
+
+/// The first tile of a type that the interpreter lacks, and the place that makes it.
+fn unsupported_type(module: &Module, kernel: &Kernel) -> Option<(ScalarType, Option<SpanId>)> {
+    use ScalarType::{F4E2M1FN, F8E5M3FNU, F8E8M0FNU, I4, TF32};
+    let lacked = |value: Value| {
+        let ty = module.ty(kernel.type_of(value)).as_tile()?.scalar();
+        ty.filter(|ty| [I4, TF32, F4E2M1FN, F8E8M0FNU, F8E5M3FNU].contains(ty))
+    };
+    let mut found =
+        kernel.body().args.iter().copied().find_map(lacked).map(|ty| (ty, kernel.span()));
+    kernel.body().walk(&mut |inst| {
+        found = found.or_else(|| Some((inst.results.iter().find_map(lacked)?, inst.span)));
+    });
+    found
 }
 
 /// Each value keeps its latest tile, so their sum bounds what a run allocates.

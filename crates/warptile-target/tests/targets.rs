@@ -47,8 +47,8 @@ fn a_target_takes_the_newest_bytecode_that_its_assembler_reads() {
     let bytecode = |major, minor| {
         TileTarget::new(Arch::SM_80, CudaVersion::new(major, minor)).unwrap().bytecode()
     };
-    assert_eq!([bytecode(13, 2), bytecode(13, 3), bytecode(13, 4)], BytecodeVersion::ALL);
-    assert_eq!([bytecode(13, 5), bytecode(14, 0)], [BytecodeVersion::V13_4; 2]);
+    assert_eq!([bytecode(13, 2), bytecode(13, 3), bytecode(13, 4)], BytecodeVersion::ALL[1..4]);
+    assert_eq!([bytecode(13, 5), bytecode(14, 0)], [BytecodeVersion::V13_5; 2]);
 }
 
 #[test]

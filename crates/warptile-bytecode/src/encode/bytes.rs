@@ -25,7 +25,11 @@ impl Bytes {
 
     /// Unsigned LEB128.
     #[inline]
-    pub fn uint(&mut self, mut value: u64) {
+    pub fn uint(&mut self, value: u64) {
+        if value < 0x80 { self.byte(value as u8) } else { self.long_uint(value) }
+    }
+
+    fn long_uint(&mut self, mut value: u64) {
         while value >= 0x80 {
             self.byte(value as u8 | 0x80);
             value >>= 7;

@@ -79,7 +79,8 @@ impl DebugInfo {
     /// Starts a function's run, and gives its debug index.
     pub fn function(&mut self, module: &Module, kernel: &Kernel, strings: &mut Table) -> usize {
         // Operations can have locations only inside a function that has one.
-        let first = kernel.span().or_else(|| first_span(kernel.body()));
+        let has_any = !self.locations.is_empty();
+        let first = kernel.span().or_else(|| has_any.then(|| first_span(kernel.body()))?);
         match first.map(|id| (id, module.location(id))) {
             None => {}
             Some((_, Location::Scoped(_, scope))) => {

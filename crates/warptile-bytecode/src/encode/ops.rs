@@ -8,9 +8,10 @@ use crate::BytecodeVersion;
 /// The number of a result that the version does not list.
 const UNNUMBERED: u32 = u32::MAX;
 
+#[inline]
 fn listed_results(inst: &Inst, version: BytecodeVersion) -> impl ExactSizeIterator<Item = Value> {
-    let info = inst.op.info();
-    let is_listed = version >= BytecodeVersion::V13_2 || info.results_since() == info.since;
+    let info = || inst.op.info();
+    let is_listed = version >= BytecodeVersion::V13_2 || info().results_since() == info().since;
     inst.results.iter().take(if is_listed { usize::MAX } else { 0 })
 }
 
@@ -62,9 +63,14 @@ impl BodyWriter<'_, '_> {
     fn operand(&mut self, value: Value) {
         let number = self.numbers[value.index()];
         if number == UNNUMBERED {
-            self.encoder.require(BytecodeVersion::V13_2, "the token of cuda_tile.print_tko");
+            self.refuse_unnumbered();
         }
         self.out.uint(number.into());
+    }
+
+    #[cold]
+    fn refuse_unnumbered(&mut self) {
+        self.encoder.require(BytecodeVersion::V13_2, "the token of cuda_tile.print_tko");
     }
 
     fn block(&mut self, block: &Block) {
@@ -76,8 +82,8 @@ impl BodyWriter<'_, '_> {
             let regions = inst.op.with_fields(|fields| self.op(inst, fields));
             if !regions.is_empty() {
                 self.out.index(regions.len());
+                regions.into_iter().for_each(|region| self.region(region));
             }
-            regions.into_iter().for_each(|region| self.region(region));
             listed_results(inst, self.encoder.version).for_each(|result| self.define(result));
         }
         self.next = first;
@@ -97,7 +103,9 @@ impl BodyWriter<'_, '_> {
         let encoder = &mut *self.encoder;
         encoder.span = inst.span;
         encoder.debug.op(encoder.module, inst.span, &mut encoder.strings);
-        encoder.require(op.since, format_args!("cuda_tile.{}", op.name));
+        if op.since > version {
+            encoder.require(op.since, format_args!("cuda_tile.{}", op.name));
+        }
         self.out.uint(op.opcode.into());
         let listed = listed_results(inst, version);
         if op.results == ResultCount::Counted {
@@ -107,48 +115,55 @@ impl BodyWriter<'_, '_> {
             self.out.index(encoder.type_index(self.kernel.type_of(result)));
         }
 
-        let (mut flags, mut flag_count, mut operands, mut regions) = (0, 0, 0, Vec::new());
+        let (flags_at, mut flags, mut flag_count) = (self.out.0.len(), 0u8, 0);
+        // A joint count goes just before the first operand.
+        let (mut owes_joint_count, mut regions) = (op.joint_operands, Vec::new());
         for (info, field) in fields {
-            let needed = info.version_for(field);
-            if needed > version && op.since <= version {
-                encoder.require(needed, op.with_option(info, field));
+            if info.since > version || matches!(field, Field::Enum { .. }) {
+                let needed = info.version_for(field);
+                if needed > version && op.since <= version {
+                    self.encoder.require(needed, op.with_option(info, field));
+                }
+                if info.since > version {
+                    continue;
+                }
             }
-            if let Some(on) = flag(info, field).filter(|_| info.since <= version) {
-                flags |= u64::from(on) << flag_count;
+            if let Some(on) = flag(info, field) {
+                flags |= u8::from(on) << flag_count;
                 flag_count += 1;
             }
-            match field {
-                Field::Value(_) => operands += 1,
-                Field::Values(values) => operands += values.len(),
-                Field::Region(block) => regions.push(*block),
-                _ => {}
+            if owes_joint_count && matches!(field, Field::Value(_) | Field::Values(_)) {
+                let mut count = 0;
+                inst.op.for_each_operand(|_| count += 1);
+                self.out.index(count);
+                owes_joint_count = false;
+            }
+            match *field {
+                Field::Absent | Field::Flag(_) => {}
+                Field::Enum { code, .. } => self.out.byte(code),
+                Field::Value(value) => self.operand(value),
+                Field::Values(values) => {
+                    if !op.joint_operands {
+                        self.out.index(values.len());
+                    }
+                    values.iter().for_each(|value| self.operand(*value));
+                }
+                Field::Region(block) => regions.push(block),
+                _ => self.attribute_field(inst, *field),
             }
         }
         if flag_count > 0 {
-            self.out.uint(flags);
-        }
-
-        // Each count goes just before the first of what it counts.
-        let mut operands = op.joint_operands.then_some(operands);
-        for (_, field) in fields.iter().filter(|(info, _)| info.since <= version) {
-            let count = match field {
-                Field::Values(values) if !op.joint_operands => Some(values.len()),
-                Field::Value(_) | Field::Values(_) => operands.take(),
-                _ => None,
-            };
-            if let Some(count) = count {
-                self.out.index(count);
-            }
-            self.field(inst, *field);
+            debug_assert!(flag_count < 8, "the flags no longer fit in one byte of LEB128");
+            self.out.0.insert(flags_at, flags);
         }
         regions
     }
 
-    fn field(&mut self, inst: &Inst, field: Field) {
+    /// Kept apart, so that the path of plain arithmetic stays short.
+    #[inline(never)]
+    fn attribute_field(&mut self, inst: &Inst, field: Field) {
         let (encoder, out) = (&mut *self.encoder, &mut self.out);
         match field {
-            Field::Absent | Field::Flag(_) | Field::Region(_) => {}
-            Field::Enum { code, .. } => out.byte(code),
             Field::Int(int) => out.index(int),
             Field::Ints(ints) => out.list(4, ints.iter().map(|int| *int as u64)),
             Field::Bools(bools) => out.list(1, bools.iter().map(|on| u64::from(*on))),
@@ -162,8 +177,6 @@ impl BodyWriter<'_, '_> {
             }
             Field::Predicate(predicate) => encoder.predicate(out, predicate),
             Field::Hints(groups) => encoder.hints(out, groups),
-            Field::Value(value) => self.operand(value),
-            Field::Values(values) => values.iter().for_each(|value| self.operand(*value)),
             other => encoder.unknown(other),
         }
     }

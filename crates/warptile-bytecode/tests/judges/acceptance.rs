@@ -3,19 +3,18 @@
 use std::collections::BTreeSet;
 
 use warptile_bytecode::{BytecodeVersion, encode};
-use warptile_target::{Arch, TileTarget};
-use warptile_tile_ir::{Module, Op};
+use warptile_target::{Arch, CudaVersion, TileTarget};
+use warptile_tile_ir::{Module, Op, OpInfo};
 use warptile_toolchain::{Assembler, Error, Options};
 
 use crate::samples::{self, K, Sample};
 
 /// Kernels in one run of the assembler, which is slow to start.
-const BATCH: usize = 16;
+const BATCH: usize = 32;
 pub const AWKWARD_FILE: &str = "src/l'été \"chaud\"/my kernel.rs";
 
 fn target(assembler: &Assembler, version: BytecodeVersion) -> TileTarget {
-    let target = assembler.target(Arch::SM_90).or_else(|_| assembler.target(Arch::SM_100));
-    target.unwrap().with_bytecode(version).unwrap()
+    assembler.target(Arch::SM_100).unwrap().with_bytecode(version).unwrap()
 }
 
 fn assemble(assembler: &Assembler, target: TileTarget, batch: &[Sample]) -> Result<Vec<u8>, Error> {
@@ -29,36 +28,58 @@ fn op_names(module: &Module) -> Vec<&'static str> {
     names
 }
 
-/// The name in each row of the op table.
-fn table_names() -> BTreeSet<&'static str> {
-    let rows =
-        include_str!("../../../warptile-tile-ir/src/ops/table.rs").lines().filter_map(|line| {
-            let (opcode, rest) = line.split_once(" = ")?.1.split_once(" \"")?;
-            opcode.parse::<u32>().ok().and(rest.split('"').next())
-        });
-    rows.collect()
-}
-
 pub fn every_op(assembler: &Assembler, version: BytecodeVersion) {
-    every_op_on(assembler, target(assembler, version));
-    if crate::is_full() && BytecodeVersion::ALL.last() == Some(&version) {
-        for arch in [Arch::SM_80, Arch::SM_100, Arch::SM_120] {
-            every_op_on(assembler, assembler.target(arch).unwrap());
+    let is_newest = BytecodeVersion::ALL.last() == Some(&version);
+    // Every sample goes to the oldest and the newest assembler, and one of each family to the rest.
+    let is_whole = crate::is_full() && (is_newest || assembler.version() == CudaVersion::V13_2);
+    let covered = every_op_on(assembler, target(assembler, version), is_whole);
+    let held = OpInfo::all().iter().filter(|row| row.since <= version).map(|row| row.name);
+    assert_eq!(covered, held.collect(), "each operation needs a sample");
+    if crate::is_full() && is_newest {
+        for arch in [Arch::SM_80, Arch::SM_90, Arch::SM_120] {
+            every_op_on(assembler, assembler.target(arch).unwrap(), false);
         }
     }
 }
 
-fn every_op_on(assembler: &Assembler, target: TileTarget) {
-    let (mut chosen, mut covered) = (samples::valid(), BTreeSet::new());
+/// What needs SM107 compiles for it. Nothing here runs it.
+pub fn sm_107(assembler: &Assembler) {
+    let target = assembler.target(Arch::SM_107).unwrap();
+    let mut chosen = samples::valid();
+    chosen.retain(|sample| {
+        let is_chosen = crate::is_full() || sample.family.starts_with("mmaf_scaled");
+        is_chosen
+            && sample.name().contains("f8E5M3FNU")
+            && sample.module().unwrap().check(target).is_ok()
+    });
+    assert!(chosen.len() >= 2);
+    accepts(assembler, target, &chosen);
+}
+
+/// Assembles samples that use every operation that `target` has, and names those operations.
+fn every_op_on(
+    assembler: &Assembler,
+    target: TileTarget,
+    is_whole: bool,
+) -> BTreeSet<&'static str> {
+    let (mut chosen, mut covered, mut families) =
+        (samples::valid(), BTreeSet::new(), BTreeSet::new());
+    let is_own_version = target.bytecode().release() == target.assembler();
     chosen.retain(|sample| {
         let (module, before) = (sample.module().unwrap(), covered.len());
-        module.check(target).is_ok() && {
+        module.check(target).is_ok() && encode(&module, target.bytecode()).is_ok() && {
             covered.extend(op_names(&module));
-            crate::is_full() || covered.len() > before || sample.variant.is_empty()
+            let is_first = families.insert(sample.family.clone()) && crate::is_full();
+            is_whole
+                || covered.len() > before
+                || is_own_version && (is_first || sample.variant.is_empty())
         }
     });
-    assert_eq!(covered, table_names(), "each operation needs a sample");
+    accepts(assembler, target, &chosen);
+    covered
+}
 
+fn accepts(assembler: &Assembler, target: TileTarget, chosen: &[Sample]) {
     let mut refused = Vec::new();
     for batch in chosen.chunks(BATCH) {
         let Err(error) = assemble(assembler, target, batch) else { continue };

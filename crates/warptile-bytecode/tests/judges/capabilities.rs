@@ -2,34 +2,67 @@
 
 use warptile_bytecode::{BytecodeVersion, encode};
 use warptile_target::{Arch, ArchSet, CudaVersion, Feature};
-use warptile_tile_ir::{Hint, Module};
+use warptile_tile_ir::*;
 use warptile_toolchain::{Assembler, Options};
 
-use crate::samples::K;
+use crate::samples::raw::{multicast, rmw, scaled};
 use crate::samples::structures::{hints, return_in_loop};
+use crate::samples::{self, K, Sample};
 
 fn hinted(arch: Option<Arch>, hint: Hint) -> Module {
     K::module(|k| k.builder().describe_kernel(hints(arch, &[hint]), None)).unwrap()
 }
 
-fn using(feature: Feature, arch: Arch) -> Module {
+/// A kernel that uses `feature`.
+fn using(feature: Feature, arch: Arch) -> Sample {
+    let named = |name: &str| {
+        let mut all = samples::candidates::all().into_iter().chain(samples::structures::all());
+        all.find(|sample| sample.name() == name).unwrap()
+    };
+    let hinted = |arch, hint| {
+        Sample::new("", "", move |k| k.builder().describe_kernel(hints(arch, &[hint]), None))
+    };
+    let copying = |ty: &'static str| Sample::new("", "", move |k| k.keep(k.input(ty)));
     match feature {
-        Feature::Kernel => K::module(|_| ()).unwrap(),
+        Feature::Kernel => Sample::new("", "", |_| ()),
         Feature::Fp8 => {
-            K::module(|k| ["8xf8E4M3FN", "8xf8E5M2"].map(|ty| k.keep(k.input(ty)))).unwrap()
+            Sample::new("", "", |k| ["8xf8E4M3FN", "8xf8E5M2"].map(|ty| k.keep(k.input(ty))))
         }
+        Feature::E8M0 => copying("8xf8E8M0FNU"),
+        Feature::Fp4 => copying("8xf4E2M1FN"),
+        Feature::E5M3 => copying("8xf8E5M3FNU"),
+        Feature::ScaledMma => Sample::new("", "", |k| scaled(k, "f8E4M3FN", "f8E8M0FNU", 32)),
+        Feature::ToE8M0 => named("ftof zero f32 [f8E8M0FNU]"),
+        Feature::DirectedRounding => named("ftof zero f32 [f16]"),
+        Feature::SaturatingFp8 => named("ftoi saturating signed f8E5M2 [i32]"),
+        Feature::Bf16Atomics => Sample::new("", "", |k| {
+            rmw(k, ScalarType::BF16, AtomicMode::AddF, MemoryOrder::Relaxed)
+        }),
+        Feature::Multicast => {
+            Sample::new("", "", |k| multicast(k, ScalarType::F32, None, false, MemoryOrder::Weak))
+        }
+        Feature::BranchInFold => named("a scan of two sources []"),
         Feature::Clusters => hinted(Some(arch), Hint::ClusterSize(2)),
         Feature::WorkerWarps => hinted(Some(arch), Hint::WorkerWarps(8)),
         Feature::DefaultHints => hinted(None, Hint::Occupancy(2)),
-        Feature::ReturnInLoop => K::module(return_in_loop).unwrap(),
+        Feature::UnknownHints => hinted(Some(arch), Hint::Occupancy(33)),
+        Feature::ReturnInLoop => Sample::new("", "", return_in_loop),
         other => panic!("{other:?} needs a kernel that uses it"),
     }
 }
 
+fn we_accept(assembler: &Assembler, arch: Arch, module: &Module) -> bool {
+    assembler.target(arch).is_ok_and(|target| module.check(target).is_ok())
+}
+
 /// How the gate and the assembler differ on `module`, if they do.
 fn dispute(assembler: &Assembler, arch: Arch, module: &Module) -> Option<String> {
-    let bytes = encode(module, BytecodeVersion::newest_for(assembler.version()).unwrap()).unwrap();
-    let we_accept = assembler.target(arch).is_ok_and(|target| module.check(target).is_ok());
+    let we_accept = we_accept(assembler, arch, module);
+    // What no file that this assembler reads can hold, it cannot be asked about.
+    let Ok(bytes) = encode(module, BytecodeVersion::newest_for(assembler.version()).unwrap())
+    else {
+        return we_accept.then(|| format!("on {arch}, we accept what we cannot write"));
+    };
     match (we_accept, assembler.assemble(&bytes, arch, &Options::default())) {
         (true, Err(error)) => Some(format!("on {arch}, only we accept it: {error}")),
         (false, Ok(_)) => Some(format!("on {arch}, only we refuse it")),
@@ -47,12 +80,21 @@ fn is_at_an_edge(feature: Feature, arch: Arch) -> bool {
 
 pub fn table(assembler: &Assembler) {
     let mut disputes = Vec::new();
-    for &feature in Feature::ALL {
-        for arch in
-            ArchSet::all().archs().filter(|arch| crate::is_full() || is_at_an_edge(feature, *arch))
-        {
-            let found = dispute(assembler, arch, &using(feature, arch));
-            disputes.extend(found.map(|dispute| format!("{feature:?}: {dispute}")));
+    for arch in ArchSet::all().archs() {
+        let mut accepted = Vec::new();
+        for &feature in Feature::ALL {
+            let sample = using(feature, arch);
+            let module = sample.module().unwrap();
+            if we_accept(assembler, arch, &module) {
+                accepted.push(sample);
+            } else if crate::is_full() || is_at_an_edge(feature, arch) {
+                let found = dispute(assembler, arch, &module);
+                disputes.extend(found.map(|dispute| format!("{feature:?}: {dispute}")));
+            }
+        }
+        // One run is enough for all that should pass.
+        if !accepted.is_empty() {
+            disputes.extend(dispute(assembler, arch, &samples::together(&accepted)));
         }
     }
     assert!(disputes.is_empty(), "{}", disputes.join("\n"));

@@ -1,7 +1,7 @@
 //! NVIDIA's own tools judge what we write.
 //!
 //! A test whose release is not installed is ignored, or with `WARPTILE_REQUIRE_TOOLS=1` fails.
-//! `WARPTILE_TEST_FULL=1` assembles every sample, and for more architectures.
+//! `WARPTILE_TEST_FULL=1` assembles every sample, and each feature for every architecture.
 
 mod acceptance;
 mod capabilities;
@@ -48,7 +48,15 @@ impl Trials {
 fn trials(release: CudaVersion) -> Vec<Trial> {
     let mut trials = Trials { release, assembler: Assembler::installed(release), list: Vec::new() };
     let is_newest = CudaVersion::ASSEMBLERS.last() == Some(&release);
-    for &version in BytecodeVersion::ALL {
+    // 13.1 has no assembler of its own, and too few fields for the readings. One test assembles it.
+    if is_newest {
+        trials
+            .add("accepts_every_op_in_13.1", |it| acceptance::every_op(it, BytecodeVersion::V13_1));
+    }
+    if release >= CudaVersion::V13_4 {
+        trials.add("compiles_for_sm_107", acceptance::sm_107);
+    }
+    for &version in &BytecodeVersion::ALL[1..] {
         if version.release() == release || is_newest {
             trials.add(format!("accepts_every_op_in_{version}"), move |it| {
                 acceptance::every_op(it, version)
@@ -58,7 +66,7 @@ fn trials(release: CudaVersion) -> Vec<Trial> {
             });
         }
         // The disassembler came with 13.4.
-        if release >= CudaVersion::V13_4 && version.release() <= release {
+        if release >= CudaVersion::V13_4 && (version.release() == release || is_newest) {
             for (name, test) in readback::TESTS {
                 trials.add(format!("reads_back_{name}_in_{version}"), move |it| {
                     test(&readback::Reader::new(it, version))

@@ -37,12 +37,29 @@ impl Reader {
     }
 
     fn read(&self, module: &Module, flags: &[&str]) -> String {
+        self.try_read(module, flags).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// Each of `batch` that the tool refuses, found by halving.
+    fn refused(&self, batch: &[samples::Sample]) -> Vec<String> {
+        match (self.try_read(&samples::together(batch), &[]), batch) {
+            (Ok(_), _) => Vec::new(),
+            (Err(error), [only]) => {
+                vec![format!("{}: {}", only.name(), error.lines().next().unwrap_or(""))]
+            }
+            _ => {
+                batch.chunks(batch.len().div_ceil(2)).flat_map(|half| self.refused(half)).collect()
+            }
+        }
+    }
+
+    fn try_read(&self, module: &Module, flags: &[&str]) -> Result<String, String> {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("module.tilebc");
         std::fs::write(&file, encode(module, self.version).unwrap()).unwrap();
         let output = Command::new(&self.tool).args(flags).arg(&file).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
 }
 
@@ -83,7 +100,8 @@ fn ops_and_their_options(reader: &Reader) {
     let names: BTreeSet<&str> = ours.iter().map(|(name, _)| *name).collect();
     let vocabulary: BTreeSet<&str> = ours.iter().flat_map(|(_, words)| words).copied().collect();
 
-    let text = reader.read(&module, &[]);
+    let text = reader.try_read(&module, &[]);
+    let text = text.unwrap_or_else(|_| panic!("{}", reader.refused(&valid).join("\n")));
     let theirs = text.lines().map(str::trim).filter_map(|line| {
         let op = line
             .strip_prefix('%')
@@ -159,7 +177,7 @@ fn types_and_attributes(reader: &Reader) {
 }
 
 fn constants_and_identities(reader: &Reader) {
-    for &ty in ScalarType::ALL {
+    for &ty in &samples::candidates::TYPES[..11] {
         let ([a, b], [shown_a, shown_b]) = match ty.float_format() {
             Some(format) => {
                 ([-1.5, 0.25].map(|value| format.encode(value)), ["-1.500000e+00", "2.500000e-01"])

@@ -17,6 +17,9 @@ impl Machine<'_, '_> {
 
     pub(super) fn assumption(&self, inst: &Inst) -> Outcome<Option<Tile>> {
         let Op::Assume { ref predicate, source } = inst.op else { return Ok(None) };
+        if self.ty(source).as_tile().is_none() {
+            return Err(self.unsupported(inst, " on a view"));
+        }
         let (tile, number) = (self.tile(source), self.tile_type(source).scalar());
         let value = |at| match number {
             Some(ty) => ty.sign_extend(tile.bits(at)),

@@ -172,6 +172,7 @@ macro_rules! ops {
             }
 
             /// Calls `with` on all the fields, in wire order.
+            #[inline]
             pub fn with_fields<'a, R>(&'a self, with: impl FnOnce(&[(&FieldInfo, Field<'a>)]) -> R) -> R {
                 let mut infos = self.info().fields.iter();
                 let mut info = || infos.next().expect("the row lists each field");

@@ -56,6 +56,9 @@ pub(super) fn elements(ty: &Type, elements: &[u64]) -> Verdict {
             found: ty.to_string(),
         });
     };
+    if scalar == crate::ScalarType::I4 {
+        return Err(Fault::Types { needs: "elements other than i4", found: ty.to_string() });
+    }
     let counted = elements.len() == 1 || elements.len() == tile.elements();
     let fit = elements.iter().all(|bits| scalar.holds(*bits));
     option(counted && fit, "elements", "one value or one for each element, within the type's width")

@@ -23,7 +23,9 @@ fn is_integer(ty: ScalarType) -> bool {
 /// The ways in which `ftof` can round.
 fn float_roundings(from: ScalarType, to: ScalarType) -> &'static [Rounding] {
     let is_lossless = match to {
-        F16 => from.bits() <= 8 && ![F8E8M0FNU, F8E5M3FNU].contains(&from),
+        // The assembler compares the smallest normal exponents, and only f64 has a lower one.
+        _ if from == F8E8M0FNU => to == F64,
+        F16 => from.bits() <= 8 && from != F8E5M3FNU,
         BF16 | TF32 => from.bits() < to.bits(),
         _ => from != F64,
     };
@@ -110,7 +112,9 @@ impl Site<'_> {
                 )
             }
             Op::Bitcast { source } => self.converts(source, "types of one width", |from, to| {
-                from.bits() == to.bits() && from != I4 && to != I4
+                from.bits() - from.spare_bits() == to.bits() - to.spare_bits()
+                    && from != I4
+                    && to != I4
             }),
             Op::ExtI { source, .. } => {
                 self.converts(source, "integers, and a wider result", |from, to| {

@@ -88,39 +88,21 @@ impl<'a> Site<'a> {
                 self.atomic(*mode, tensor.element)
             }
             Op::MultimemLoadReduceViewTko {
-                order,
-                scope,
-                reduction,
-                in_bounds,
-                view,
-                indices,
-                token,
+                order, scope, in_bounds, view, indices, token, ..
             } => {
                 ordering(*order, *scope, Acquire)?;
-                self.multicast(
-                    self.access(None, *view, indices, in_bounds, *token)?,
-                    Some(*reduction),
-                )
+                self.access(None, *view, indices, in_bounds, *token)?;
+                self.multicast(*view)
             }
-            Op::MultimemReduceViewTko {
-                order,
-                reduction,
-                in_bounds,
-                view,
-                tile,
-                indices,
-                token,
-                ..
-            } => {
+            Op::MultimemReduceViewTko { order, in_bounds, view, tile, indices, token, .. } => {
                 one_of("order", *order, &[Relaxed, Release])?;
-                self.multicast(
-                    self.access(Some(*tile), *view, indices, in_bounds, *token)?,
-                    Some(*reduction),
-                )
+                self.access(Some(*tile), *view, indices, in_bounds, *token)?;
+                self.multicast(*view)
             }
             Op::MultimemStoreViewTko { order, scope, in_bounds, view, tile, indices, token } => {
                 ordering(*order, *scope, Release)?;
-                self.multicast(self.access(Some(*tile), *view, indices, in_bounds, *token)?, None)
+                self.access(Some(*tile), *view, indices, in_bounds, *token)?;
+                self.multicast(*view)
             }
             _ => Ok(()),
         }
@@ -136,14 +118,30 @@ impl<'a> Site<'a> {
         self.inst.results.iter().try_for_each(|size| self.integer_scalars([size]))
     }
 
-    fn multicast(self, view: &TensorViewType, reduction: Option<Reduction>) -> Verdict {
-        self.need(view.class == Some(PointerClass::Multicast), "a view of multicast memory")?;
-        let is_arithmetic =
-            matches!(reduction, None | Some(Reduction::Add | Reduction::Min | Reduction::Max));
-        let combines = [I32, I64].contains(&view.element)
-            || is_arithmetic && [F16, BF16, F32, F64].contains(&view.element)
-            || reduction.is_none();
-        self.need(combines, "i32 or i64, or floats of 16 bits or more with add, min or max")
+    fn multicast(self, view: Value) -> Verdict {
+        let (tensor, shape) = self.tiled(view)?;
+        let is_multicast = matches!(self.ty(view), Type::PartitionView(_))
+            && tensor.class == Some(PointerClass::Multicast);
+        self.need(is_multicast, "a partition view of multicast memory")?;
+        let (floats, needs): (&[_], _) = match self.inst.op {
+            Op::MultimemLoadReduceViewTko {
+                reduction: Reduction::Min | Reduction::Max, ..
+            } => (&[F16, BF16], "i32, i64, f16 or bf16"),
+            Op::MultimemLoadReduceViewTko { reduction, .. }
+            | Op::MultimemReduceViewTko { reduction, .. }
+                if reduction != Reduction::Add =>
+            {
+                (&[], "i32 or i64")
+            }
+            _ => (&[F16, BF16, F32, F64], "i32, i64, f16, bf16, f32 or f64"),
+        };
+        self.need([I32, I64].iter().chain(floats).any(|ty| *ty == tensor.element), needs)?;
+        let unit_strides = tensor.strides.iter().filter(|stride| **stride == Some(1)).count();
+        let is_paired = unit_strides == 1 && shape.iter().any(|size| *size > 1);
+        self.need(
+            tensor.element.bits() > 16 || is_paired,
+            "16-bit floats in pairs, along one axis of stride 1",
+        )
     }
 
     /// Checks a store of `stored`, or with `None` a load, and gives the tensor that it touches.
@@ -164,6 +162,15 @@ impl<'a> Site<'a> {
             }
         };
         let (tensor, shape) = self.tiled(view)?;
+        let is_plain = matches!(
+            self.inst.op,
+            Op::LoadViewTko { .. } | Op::StoreViewTko { .. } | Op::AtomicRedViewTko { .. }
+        );
+        let is_multicast = tensor.class == Some(PointerClass::Multicast);
+        self.need(
+            !(is_plain && is_multicast),
+            "memory that is not multicast, which only the multimem operations reach",
+        )?;
         self.need(
             self.numbers(tile)? == (tensor.element, shape),
             "a tile of the view's shape and element type",

@@ -103,6 +103,8 @@ impl<'a> Site<'a> {
         token: Option<Value>,
     ) -> Result<ScalarType, Fault> {
         let (pointee, shape) = self.addresses(pointer)?;
+        let is_multicast = matches!(self.tile(pointer)?.element, ElementType::Pointer(to) if to.class == Some(crate::PointerClass::Multicast));
+        self.need(!is_multicast, "pointers that are not multicast")?;
         for tile in tiles.into_iter().flatten() {
             self.need(
                 self.numbers(tile)? == (pointee, shape),

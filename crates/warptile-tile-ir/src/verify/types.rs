@@ -1,7 +1,9 @@
 //! Which types can exist.
 
 use super::{Fault, Verdict, is_permutation};
-use crate::{Padding, PartitionViewType, ScalarType, TensorViewType, Type, check_tile_shape};
+use crate::{
+    ElementType, Padding, PartitionViewType, ScalarType, TensorViewType, Type, check_tile_shape,
+};
 
 type Flaw = Option<&'static str>;
 
@@ -13,7 +15,18 @@ pub(super) fn check(ty: &Type) -> Verdict {
         Type::Token => None,
         Type::Tile(tile) => {
             check_tile_shape(&tile.shape)?;
-            tile.scalar().and_then(|element| pairing_flaw(element, &tile.shape))
+            match tile.element {
+                ElementType::Scalar(element) => pairing_flaw(element, &tile.shape),
+                ElementType::Pointer(pointer) => match pointer.pointee {
+                    ScalarType::I4 => {
+                        Some("a pointee other than i4: point at the bytes, and unpack them")
+                    }
+                    ScalarType::F4E2M1FN if !tile.shape.is_empty() => {
+                        Some("rank 0: reach 4-bit floats through a view")
+                    }
+                    _ => None,
+                },
+            }
         }
         Type::TensorView(view) => tensor_flaw(view),
         Type::PartitionView(partition) => partition_flaw(partition),

@@ -1,5 +1,5 @@
 use warptile_target::{Arch, BytecodeVersion, CudaVersion, TileTarget};
-use warptile_tile_ir::{Hint, Module};
+use warptile_tile_ir::{Hint, Module, Op};
 
 use crate::samples::structures::{hints, return_in_loop};
 use crate::samples::{self, K};
@@ -88,6 +88,50 @@ fn hints_that_the_oldest_assembler_cannot_read_are_refused() {
         hinted(Some(Arch::SM_100), Hint::ClusterSize(2)).check(target(Arch::SM_86, 2)),
         Ok(())
     );
+}
+
+#[test]
+fn every_refusal_comes_in_one_run_with_operations_first() {
+    let module = located(|k| {
+        samples::raw::scaled(k, "f4E2M1FN", "f8E5M3FNU", 16);
+        k.at("k.rs", 3, 5);
+        let (tile, indices) = (k.input("8xf32"), k.zeros(1));
+        k.value(Op::Insert { source: tile, destination: tile, indices }, "8xf32");
+    });
+    assert_eq!(
+        refusals(&module, target(Arch::SM_120, 4)),
+        [
+            "k.rs:2:5: cuda_tile.mmaf_scaled with f8E5M3FNU scales requires sm_107; selected Tile IR 13.4, target sm_120"
+        ]
+    );
+    let old = refusals(&module, target(Arch::SM_90, 3));
+    assert_eq!(
+        old[1],
+        "k.rs:3:5: cuda_tile.insert requires Tile IR 13.4 or newer; selected Tile IR 13.3, target sm_90"
+    );
+    assert!(
+        old[2].starts_with("k.rs:2:5: f4E2M1FN requires sm_100, sm_103, sm_110, sm_120 or sm_121")
+    );
+    assert_eq!(module.check(target(Arch::SM_107, 4)), Ok(()));
+}
+
+#[test]
+fn what_the_assembler_drops_is_a_warning() {
+    let waiting = located(|k| _ = k.value(Op::GdcWaitTko { token: None }, "token"));
+    for (module, what) in [
+        (&waiting, "cuda_tile.gdc_wait_tko"),
+        (&hinted(None, Hint::ClusterSize(2)), "the hint `num_cta_in_cga`"),
+        (&hinted(None, Hint::ClusterSize(3)), "the hint `num_cta_in_cga` of 3"),
+        (&hinted(None, Hint::Latency(3)), "the hint `latency`"),
+        (&hinted("sm_75".parse().ok(), Hint::Occupancy(1)), "a hint for sm_75"),
+    ] {
+        let found: Vec<String> =
+            module.warnings(target(Arch::SM_80, 4)).iter().map(ToString::to_string).collect();
+        assert_eq!(found, [format!("{what} has no effect; selected Tile IR 13.4, target sm_80")]);
+        assert_eq!(module.check(target(Arch::SM_80, 4)), Ok(()));
+    }
+    assert_eq!(waiting.warnings(target(Arch::SM_90, 4)), []);
+    assert_eq!(hinted(None, Hint::ClusterSize(2)).warnings(target(Arch::SM_90, 4)), []);
 }
 
 #[test]

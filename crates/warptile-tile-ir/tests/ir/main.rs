@@ -1,5 +1,6 @@
 //! The verifier's and the gate's verdicts. The bytecode crate's tests put them to NVIDIA's tools.
 
+mod docs;
 mod gate;
 #[path = "../samples/mod.rs"]
 mod samples;

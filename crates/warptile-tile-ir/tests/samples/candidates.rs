@@ -1,24 +1,28 @@
 //! Every operation with every type and option, whether or not Tile IR allows the mix.
 
-use warptile_tile_ir::Rounding::{
-    Approx, Full, NearestEven, NearestIntToZero, NegativeInf, PositiveInf, Zero,
-};
+use warptile_tile_ir::Rounding::{Full, NearestEven, NearestIntToZero, Zero};
 use warptile_tile_ir::Signedness::{Signed, Unsigned};
 use warptile_tile_ir::*;
 
 use super::{K, Sample, cut};
 
-const ROUNDINGS: [Rounding; 7] =
-    [NearestEven, Zero, NegativeInf, PositiveInf, Approx, Full, NearestIntToZero];
+/// Five integers, and then the floats. i4 has rows of its own.
+pub const TYPES: &[ScalarType] = {
+    use ScalarType::*;
+    &[
+        I1, I8, I16, I32, I64, F16, BF16, F32, F64, F8E4M3FN, F8E5M2, TF32, F8E8M0FNU, F8E5M3FNU,
+        F4E2M1FN,
+    ]
+};
 const OVERFLOWS: [Overflow; 4] =
     [Overflow::None, Overflow::NoSignedWrap, Overflow::NoUnsignedWrap, Overflow::NoWrap];
 
 #[derive(Default)]
-struct Table(Vec<Sample>);
+pub struct Table(Vec<Sample>);
 
 impl Table {
     /// A family with one sample for each of `variants`.
-    fn row<T: ToString + Copy + Send + Sync + 'static>(
+    pub fn row<T: ToString + Copy + Send + Sync + 'static>(
         &mut self,
         family: impl ToString,
         variants: &[T],
@@ -31,8 +35,11 @@ impl Table {
 }
 
 /// Runs the operation that `make` gives from `from` to `to`, on scalars and on tiles.
-fn map(k: &K, from: impl ToString, to: impl ToString, make: impl Fn(Value, Value) -> Op) {
-    for shape in ["", "32x"] {
+pub fn map(k: &K, from: impl ToString, to: impl ToString, make: impl Fn(Value, Value) -> Op) {
+    // A 4-bit element cannot be alone.
+    let is_nibble =
+        [from.to_string(), to.to_string()].iter().any(|ty| ["f4E2M1FN", "i4"].contains(&&**ty));
+    for shape in ["", "32x"].into_iter().skip(is_nibble.into()) {
         let [from, to] = [from.to_string(), to.to_string()].map(|ty| format!("{shape}{ty}"));
         k.kept(make(k.input(&from), k.input(&from)), &[&to]);
     }
@@ -85,7 +92,7 @@ fn arithmetic(table: &mut Table) {
         ShlI { overflow; lhs, rhs } ShrI { signedness; lhs, rhs }
         DivI { signedness, rounding; lhs, rhs } RemI { signedness; lhs, rhs }
         MaxI { signedness; lhs, rhs } MinI { signedness; lhs, rhs }
-        AndI { ; lhs, rhs } OrI { ; lhs, rhs } XorI { ; lhs, rhs }
+        MulHiI { ; lhs, rhs } AndI { ; lhs, rhs } OrI { ; lhs, rhs } XorI { ; lhs, rhs }
     };
     for Arithmetic { name, options, make } in ops {
         let name = name.to_lowercase();
@@ -98,7 +105,7 @@ fn arithmetic(table: &mut Table) {
         let plain =
             Options { flush_to_zero: false, propagate_nan: false, rounding, overflow, signedness };
         let run = move |k: &K, ty: ScalarType, options| map(k, ty, ty, |a, b| make(options, a, b));
-        table.row(&name, ScalarType::ALL, move |k, ty| run(k, ty, plain));
+        table.row(&name, TYPES, move |k, ty| run(k, ty, plain));
         let floats = [ScalarType::F32, ScalarType::F16, ScalarType::BF16, ScalarType::F64];
         for option in options {
             let family = format!("{name} {option}");
@@ -112,16 +119,14 @@ fn arithmetic(table: &mut Table) {
                 "overflow" => table.row(family, &OVERFLOWS, move |k, overflow| {
                     run(k, ScalarType::I32, Options { overflow, ..plain })
                 }),
-                "signedness" => {
-                    table.row(format!("{name} unsigned"), &ScalarType::ALL[..5], move |k, ty| {
-                        run(k, ty, Options { signedness: Unsigned, ..plain })
-                    })
-                }
+                "signedness" => table.row(format!("{name} unsigned"), &TYPES[..5], move |k, ty| {
+                    run(k, ty, Options { signedness: Unsigned, ..plain })
+                }),
                 _ if name == "divi" => {
                     for signedness in [Signed, Unsigned] {
                         table.row(
                             format!("{family} {signedness}"),
-                            &ROUNDINGS,
+                            Rounding::ALL,
                             move |k, rounding| {
                                 run(k, ScalarType::I32, Options { rounding, signedness, ..plain })
                             },
@@ -130,7 +135,7 @@ fn arithmetic(table: &mut Table) {
                 }
                 _ => {
                     for ty in floats {
-                        table.row(format!("{family} {ty}"), &ROUNDINGS, move |k, rounding| {
+                        table.row(format!("{family} {ty}"), Rounding::ALL, move |k, rounding| {
                             run(k, ty, Options { rounding, ..plain })
                         });
                     }
@@ -149,8 +154,8 @@ fn comparisons(table: &mut Table) {
     let cmpi = |k: &K, ty, comparison, signedness| {
         map(k, ty, "i1", |lhs, rhs| Op::CmpI { comparison, signedness, lhs, rhs })
     };
-    table.row("cmpf", ScalarType::ALL, move |k, ty| cmpf(k, ty, LessThan, NanOrdering::Ordered));
-    table.row("cmpi", ScalarType::ALL, move |k, ty| cmpi(k, ty, LessThan, Signed));
+    table.row("cmpf", TYPES, move |k, ty| cmpf(k, ty, LessThan, NanOrdering::Ordered));
+    table.row("cmpi", TYPES, move |k, ty| cmpi(k, ty, LessThan, Signed));
     table.row("cmpf unordered", &all, move |k, how| {
         cmpf(k, ScalarType::F32, how, NanOrdering::Unordered)
     });
@@ -158,15 +163,15 @@ fn comparisons(table: &mut Table) {
 }
 
 fn conversions(table: &mut Table) {
-    let (ints, floats) = ScalarType::ALL.split_at(5);
+    let (ints, floats) = TYPES.split_at(5);
     let ftoi = |saturating, signedness, rounding| {
         move |source, _| Op::FToI { saturating, signedness, rounding, source }
     };
     let itof = |signedness, rounding| move |source, _| Op::IToF { signedness, rounding, source };
     let ftof = |rounding| move |source, _| Op::FToF { rounding, source };
     let trunci = |overflow| move |source, _| Op::TruncI { overflow, source };
-    for &from in ScalarType::ALL {
-        table.row(format!("bitcast {from}"), ScalarType::ALL, move |k, to| {
+    for &from in TYPES {
+        table.row(format!("bitcast {from}"), TYPES, move |k, to| {
             map(k, from, to, |source, _| Op::Bitcast { source })
         });
     }
@@ -196,11 +201,21 @@ fn conversions(table: &mut Table) {
     table.row("trunci overflow", &OVERFLOWS, move |k, overflow| {
         map(k, "i32", "i8", trunci(overflow))
     });
-    table.row("ftof rounding", &ROUNDINGS, move |k, rounding| map(k, "f32", "f16", ftof(rounding)));
-    table.row("ftoi rounding", &ROUNDINGS, move |k, rounding| {
+    for (&from, rounding) in
+        floats.iter().flat_map(|from| Rounding::ALL[1..].iter().map(move |how| (from, *how)))
+    {
+        if ![Rounding::Approx, Full, NearestIntToZero].contains(&rounding)
+            || from == ScalarType::F32
+        {
+            table.row(format!("ftof {rounding} {from}"), floats, move |k, to| {
+                map(k, from, to, ftof(rounding))
+            });
+        }
+    }
+    table.row("ftoi rounding", Rounding::ALL, move |k, rounding| {
         map(k, "f32", "i32", ftoi(false, Unsigned, rounding))
     });
-    table.row("itof rounding", &ROUNDINGS, move |k, rounding| {
+    table.row("itof rounding", Rounding::ALL, move |k, rounding| {
         map(k, "i32", "f32", itof(Signed, rounding))
     });
 }
@@ -268,12 +283,12 @@ fn products(table: &mut Table) {
         [format!("16x32x{ty}"), format!("32x8x{ty}"), format!("16x8x{sum}")].map(|ty| k.input(&ty))
     };
     for sum in ["f32", "f16", "bf16", "f64"] {
-        table.row(format!("mmaf into {sum}"), ScalarType::ALL, move |k, ty| {
+        table.row(format!("mmaf into {sum}"), TYPES, move |k, ty| {
             let [lhs, rhs, acc] = operands(k, ty, sum);
             k.kept(Op::MmaF { fast_acc: false, lhs, rhs, acc }, &[&format!("16x8x{sum}")]);
         });
     }
-    table.row("mmaf fast_acc", &ScalarType::ALL[5..], move |k, ty| {
+    table.row("mmaf fast_acc", &TYPES[5..], move |k, ty| {
         let [lhs, rhs, acc] = operands(k, ty, "f32");
         k.kept(Op::MmaF { fast_acc: true, lhs, rhs, acc }, &["16x8xf32"]);
     });
@@ -285,7 +300,7 @@ fn products(table: &mut Table) {
         );
     });
     for sum in ["i32", "i64"] {
-        table.row(format!("mmai into {sum}"), ScalarType::ALL, move |k, ty| {
+        table.row(format!("mmai into {sum}"), TYPES, move |k, ty| {
             let [lhs, rhs, acc] = operands(k, ty, sum);
             k.kept(
                 Op::MmaI { lhs_signedness: Signed, rhs_signedness: Unsigned, lhs, rhs, acc },
@@ -312,12 +327,12 @@ fn folds(table: &mut Table) {
             choosing(k, ty.name()),
         )
     };
-    table.row("reduce", ScalarType::ALL, move |k, ty| {
+    table.row("reduce", TYPES, move |k, ty| {
         let (identities, sources, body) = parts(k, ty);
         k.kept(Op::Reduce { axis: 1, identities, sources, body }, &[&format!("4x{ty}")]);
     });
     for (axis, direction) in [(1, Direction::Forward), (0, Direction::Reverse)] {
-        table.row(format!("scan {direction}"), ScalarType::ALL, move |k, ty| {
+        table.row(format!("scan {direction}"), TYPES, move |k, ty| {
             let (identities, sources, body) = parts(k, ty);
             k.kept(
                 Op::Scan { axis, direction, identities, sources, body },
@@ -389,7 +404,7 @@ fn memory(table: &mut Table) {
     }
     for padding in [Padding::Zero, Padding::NegZero, Padding::Nan, Padding::PosInf, Padding::NegInf]
     {
-        table.row(format!("padding {padding}"), ScalarType::ALL, move |k, ty| {
+        table.row(format!("padding {padding}"), TYPES, move |k, ty| {
             let mut padded = cut(ty, &[8]);
             padded.padding = Some(padding);
             let mut load = k.load(k.partition(&padded), 1);
@@ -415,7 +430,10 @@ fn memory(table: &mut Table) {
 
 pub fn all() -> Vec<Sample> {
     let mut table = Table::default();
-    for family in [arithmetic, comparisons, conversions, shapes, products, folds, control, memory] {
+    for family in [arithmetic, comparisons, conversions, shapes, products, folds, control, memory]
+        .into_iter()
+        .chain(super::raw::FAMILIES)
+    {
         family(&mut table);
     }
     table.0

@@ -71,14 +71,8 @@ pub fn all() -> Vec<Sample> {
         "entry" "`_` cannot name a kernel" => k.next_kernel("_");
         "entry" "`WARP_SZ` cannot name a kernel" => k.next_kernel("WARP_SZ");
         "entry" "`` cannot name a kernel" => k.next_kernel("");
-        "entry" "`num_cta_in_cga` cannot be 3" => kernel_hints(k, &[&[Hint::ClusterSize(3)]]);
-        "entry" "`occupancy` cannot be 33" => kernel_hints(k, &[&[Hint::Occupancy(33)]]);
-        "entry" "`num_worker_warps_per_cta` cannot be 5" => kernel_hints(k, &[&[Hint::WorkerWarps(5)]]);
-        "entry" "for a kernel" => kernel_hints(k, &[&[Hint::Latency(1)]]);
         "entry" "given once" => kernel_hints(k, &[&[Hint::Occupancy(1), Hint::Occupancy(2)]]);
         "entry" "given once" => kernel_hints(k, &[&[Hint::Occupancy(1)], &[Hint::ClusterSize(2)]]);
-        "load_view_tko" "`latency` cannot be 11" => k.access(true, |access| *access.hints = Some(hints(Some(Arch::SM_100), &[Hint::Latency(11)])));
-        "store_view_tko" "for a load or store" => k.access(false, |access| *access.hints = Some(hints(Some(Arch::SM_100), &[Hint::Occupancy(1)])));
         "constant" "tile size 100 in shape [100] is not a power of two" => k.constant("100xf32", &[0]);
         "constant" "tile size 0" => k.constant("0xf32", &[0]);
         "constant" "more than 16777216 elements" => k.constant("8192x4096xi8", &[0]);

@@ -25,7 +25,9 @@ fn parse(text: &str) -> Type {
 
 /// A row-major view of three tiles less an element along each axis, cut into tiles of `shape`.
 pub fn cut(element: ScalarType, shape: &[usize]) -> PartitionViewType {
-    let sizes: Vec<u64> = shape.iter().map(|size| 3 * *size as u64 - 1).collect();
+    // Two 4-bit elements share a byte, so their sizes stay even.
+    let less = u64::from(element.bits() != 4);
+    let sizes: Vec<u64> = shape.iter().map(|size| 3 * *size as u64 - less).collect();
     let strides = (1..=sizes.len()).map(|next| Some(sizes[next..].iter().product())).collect();
     let view = TensorViewType::new(element, sizes.into_iter().map(Some).collect(), strides);
     PartitionViewType::new(view, shape.into(), None)
@@ -99,6 +101,11 @@ impl K {
     pub fn input(&self, ty: &str) -> Value {
         match parse(ty) {
             Type::Tile(tile) if tile.shape.is_empty() => self.param(ty),
+            Type::Tile(tile) if tile.scalar() == Some(ScalarType::I4) => {
+                let source = self.input(&format!("{}xi8", tile.elements() / 2));
+                let source = self.value(Op::Unpack { source }, &format!("{}xi4", tile.elements()));
+                self.value(Op::Reshape { source }, ty)
+            }
             Type::Tile(TileType { element: ElementType::Scalar(scalar), shape, .. }) => {
                 let load = self.load(self.partition(&cut(scalar, &shape)), shape.len());
                 self.push(load, &[ty, "token"]).at(0)
@@ -121,6 +128,11 @@ impl K {
     pub fn keep(&self, mut tile: Value) {
         let Type::Tile(TileType { element, mut shape, .. }) = self.type_of(tile) else { return };
         let view = match element {
+            ElementType::Scalar(ScalarType::I4) => {
+                let count: usize = shape.iter().product();
+                let source = self.value(Op::Reshape { source: tile }, &format!("{count}xi4"));
+                return self.kept(Op::Pack { source }, &[&format!("{}xi8", count / 2)]);
+            }
             ElementType::Scalar(scalar) => {
                 if shape.is_empty() {
                     shape = vec![1];
@@ -152,7 +164,13 @@ impl K {
     }
 
     pub fn partition(&self, cut: &PartitionViewType) -> Value {
-        self.partition_at(self.param(&format!("*{}", cut.view.element)), cut)
+        self.partition_at(self.base(&cut.view), cut)
+    }
+
+    /// A parameter that can be the base of `view`.
+    pub fn base(&self, view: &TensorViewType) -> Value {
+        let ty = self.builder().intern(Type::scalar(PointerType::new(view.element, view.class)));
+        self.builder().arg(ty)
     }
 
     /// A plain load of the first tile.

@@ -5,6 +5,7 @@
 pub mod candidates;
 pub mod faulty;
 mod kernel;
+pub mod raw;
 pub mod structures;
 
 pub use kernel::{K, cut};
