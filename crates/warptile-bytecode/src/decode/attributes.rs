@@ -65,7 +65,9 @@ fn layout(ty: ScalarType, count: usize, data: &[u8]) -> Option<(Layout, usize)> 
     match (ty, data) {
         (ScalarType::I1, [0 | 0xFF]) => Some((Layout::Packed, 1)),
         (ScalarType::I1, _) if data.len() == count.div_ceil(8) => Some((Layout::Packed, count)),
-        (ScalarType::I1, _) if data.iter().any(|byte| *byte > 1) => None,
+        // Too few bits for the tile: from 13.4 on, the assembler fills it with the first.
+        (ScalarType::I1, [_]) => Some((Layout::Packed, 1)),
+        (ScalarType::I1, _) => None,
         _ if data.len() == width => Some((Layout::Whole(width), 1)),
         _ => {
             (Some(data.len()) == count.checked_mul(width)).then_some((Layout::Whole(width), count))

@@ -8,6 +8,9 @@ use crate::{Block, FieldInfo, FieldKind, FieldValue, MAX_NESTING, OpInfo, SpanId
 /// The name of a value, and where it stands.
 type Name<'a> = (Lexer<'a>, &'a str);
 
+/// The place of a field that is read later, and where it starts.
+type Deferred<'a> = (usize, Lexer<'a>);
+
 /// An operation up to its regions.
 struct Head<'a> {
     op: &'static OpInfo,
@@ -147,7 +150,7 @@ impl<'a> Parser<'a> {
 
     /// Reads all the fields but the regions. Elements need the type that follows, so it only tells
     /// which field they are and where they start.
-    fn fields(&mut self, op: &OpInfo) -> Result<(Vec<FieldValue>, Option<(usize, Lexer<'a>)>)> {
+    fn fields(&mut self, op: &OpInfo) -> Result<(Vec<FieldValue>, Option<Deferred<'a>>)> {
         let count = op.fields.iter().take_while(|field| field.kind != FieldKind::Region).count();
         let (mut fields, mut elements) = (vec![FieldValue::Absent; count], None);
         let mut operands = (0..count).filter(|place| is_positional(&op.fields[*place]));
