@@ -70,10 +70,11 @@ fn assert_has(text: &str, expected: &str) {
 
 /// The words that the disassembler shows for the options of `inst`. It leaves out each op's default.
 fn option_words(inst: &Inst) -> BTreeSet<&'static str> {
-    let default_rounding = match inst.op {
+    let default = match inst.op {
         Op::Exp { .. } | Op::Tanh { .. } => "full",
         Op::DivI { .. } => "zero",
         Op::FToI { .. } => "nearest_int_to_zero",
+        Op::MultimemLoadReduceViewTko { .. } | Op::MultimemReduceViewTko { .. } => "add",
         _ => "nearest_even",
     };
     inst.op.with_fields(|fields| {
@@ -82,7 +83,7 @@ fn option_words(inst: &Inst) -> BTreeSet<&'static str> {
             Field::Enum { name, .. } if info.name != "direction" => Some(*name),
             _ => None,
         });
-        words.filter(|word| !["none", default_rounding].contains(word)).collect()
+        words.filter(|word| !["none", default].contains(word)).collect()
     })
 }
 
@@ -113,9 +114,10 @@ fn ops_and_their_options(reader: &Reader) {
         Some((line, name, words.filter(|word| vocabulary.contains(word)).collect::<BTreeSet<_>>()))
     });
     let theirs: Vec<_> = theirs.collect();
-    for ((line, name, words), ours) in theirs.iter().zip(&ours) {
-        assert_eq!((name, words), (&ours.0, &ours.1), "{line}");
-    }
+    let pairs = theirs.iter().zip(&ours);
+    let wrong = pairs.filter(|((_, name, words), ours)| (name, words) != (&ours.0, &ours.1));
+    let wrong: Vec<String> = wrong.map(|((line, ..), ours)| format!("{ours:?}: {line}")).collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert_eq!(theirs.len(), ours.len());
 }
 

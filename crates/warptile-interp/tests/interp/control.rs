@@ -127,11 +127,11 @@ fn assumptions_are_checked() {
     let bounded = Predicate::Bounded { lower: Some(-16), upper: Some(32) };
     for (predicate, value, broken) in [
         (Predicate::DivBy(16), -8, "a multiple of 16"),
-        (bounded, -17, "at least -16"),
+        (bounded.clone(), -17, "at least -16"),
         (bounded, 33, "at most 32"),
     ] {
         let assume = |values: [i32; 2]| {
-            unary::<i32, i32>(&values, |source| Op::Assume { predicate, source })
+            unary::<i32, i32>(&values, |source| Op::Assume { predicate: predicate.clone(), source })
         };
         assert_eq!(assume([-16, 32]).unwrap(), [-16, 32]);
         let expected = FailureKind::FalseAssumption { value: value.into(), assumed: broken.into() };

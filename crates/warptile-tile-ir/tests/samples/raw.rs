@@ -56,7 +56,7 @@ fn tiles(table: &mut Table) {
             });
         }
     }
-    table.row("print", &["%d and %5.2f%%", "%d", "%d %f %"], |k, format| {
+    table.row("print", &["%d, %5.2f%%", "%d", "%d %f %"], |k, format| {
         let values = [k.input("i32"), k.input("4xf32")].into();
         k.push(Op::PrintTko { format: format.into(), values, token: None }, &["token"]);
     });
