@@ -37,12 +37,29 @@ impl Reader {
     }
 
     fn read(&self, module: &Module, flags: &[&str]) -> String {
+        self.try_read(module, flags).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// Each of `batch` that the tool refuses, found by halving.
+    fn refused(&self, batch: &[samples::Sample]) -> Vec<String> {
+        match (self.try_read(&samples::together(batch), &[]), batch) {
+            (Ok(_), _) => Vec::new(),
+            (Err(error), [only]) => {
+                vec![format!("{}: {}", only.name(), error.lines().next().unwrap_or(""))]
+            }
+            _ => {
+                batch.chunks(batch.len().div_ceil(2)).flat_map(|half| self.refused(half)).collect()
+            }
+        }
+    }
+
+    fn try_read(&self, module: &Module, flags: &[&str]) -> Result<String, String> {
         let folder = tempfile::tempdir().unwrap();
         let file = folder.path().join("module.tilebc");
         std::fs::write(&file, encode(module, self.version).unwrap()).unwrap();
         let output = Command::new(&self.tool).args(flags).arg(&file).output().unwrap();
-        assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
 }
 
@@ -53,10 +70,11 @@ fn assert_has(text: &str, expected: &str) {
 
 /// The words that the disassembler shows for the options of `inst`. It leaves out each op's default.
 fn option_words(inst: &Inst) -> BTreeSet<&'static str> {
-    let default_rounding = match inst.op {
+    let default = match inst.op {
         Op::Exp { .. } | Op::Tanh { .. } => "full",
         Op::DivI { .. } => "zero",
         Op::FToI { .. } => "nearest_int_to_zero",
+        Op::MultimemLoadReduceViewTko { .. } | Op::MultimemReduceViewTko { .. } => "add",
         _ => "nearest_even",
     };
     inst.op.with_fields(|fields| {
@@ -65,7 +83,7 @@ fn option_words(inst: &Inst) -> BTreeSet<&'static str> {
             Field::Enum { name, .. } if info.name != "direction" => Some(*name),
             _ => None,
         });
-        words.filter(|word| !["none", default_rounding].contains(word)).collect()
+        words.filter(|word| !["none", default].contains(word)).collect()
     })
 }
 
@@ -83,7 +101,8 @@ fn ops_and_their_options(reader: &Reader) {
     let names: BTreeSet<&str> = ours.iter().map(|(name, _)| *name).collect();
     let vocabulary: BTreeSet<&str> = ours.iter().flat_map(|(_, words)| words).copied().collect();
 
-    let text = reader.read(&module, &[]);
+    let text = reader.try_read(&module, &[]);
+    let text = text.unwrap_or_else(|_| panic!("{}", reader.refused(&valid).join("\n")));
     let theirs = text.lines().map(str::trim).filter_map(|line| {
         let op = line
             .strip_prefix('%')
@@ -95,9 +114,10 @@ fn ops_and_their_options(reader: &Reader) {
         Some((line, name, words.filter(|word| vocabulary.contains(word)).collect::<BTreeSet<_>>()))
     });
     let theirs: Vec<_> = theirs.collect();
-    for ((line, name, words), ours) in theirs.iter().zip(&ours) {
-        assert_eq!((name, words), (&ours.0, &ours.1), "{line}");
-    }
+    let pairs = theirs.iter().zip(&ours);
+    let wrong = pairs.filter(|((_, name, words), ours)| (name, words) != (&ours.0, &ours.1));
+    let wrong: Vec<String> = wrong.map(|((line, ..), ours)| format!("{ours:?}: {line}")).collect();
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
     assert_eq!(theirs.len(), ours.len());
 }
 
@@ -159,7 +179,7 @@ fn types_and_attributes(reader: &Reader) {
 }
 
 fn constants_and_identities(reader: &Reader) {
-    for &ty in ScalarType::ALL {
+    for &ty in &samples::candidates::TYPES[..11] {
         let ([a, b], [shown_a, shown_b]) = match ty.float_format() {
             Some(format) => {
                 ([-1.5, 0.25].map(|value| format.encode(value)), ["-1.500000e+00", "2.500000e-01"])
