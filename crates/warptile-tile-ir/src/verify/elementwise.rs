@@ -26,15 +26,17 @@ fn float_roundings(from: ScalarType, to: ScalarType) -> &'static [Rounding] {
         // The assembler compares the smallest normal exponents, and only f64 has a lower one.
         _ if from == F8E8M0FNU => to == F64,
         F16 => from.bits() <= 8 && from != F8E5M3FNU,
-        BF16 | TF32 => from.bits() < to.bits(),
+        TF32 => from.bits() < to.bits(),
         _ => from != F64,
     };
     match (from, to) {
         (_, F8E8M0FNU) => &[Zero, PositiveInf],
         _ if to.bits() <= 8 => &[NearestEven],
+        // The assembler's verifier takes the other modes here too, and its code generator crashes.
+        (_, BF16) => &[NearestEven, Zero],
+        (_, TF32) if is_lossless || from == F32 => &[NearestEven, Zero, NearestAway],
         _ if is_lossless => &[NearestEven, Zero, NegativeInf, PositiveInf, NearestAway],
         (F64, F32) => IEEE,
-        (F32, TF32) => &[NearestEven, Zero, NearestAway],
         _ => &[NearestEven, Zero],
     }
 }
