@@ -63,6 +63,8 @@ capabilities! {
     ScaledMma         [NONE,       FROM_100, FROM_100, FROM_100]
     /// `ftof` to f8E8M0FNU.
     ToE8M0            [NONE,       FROM_100, FROM_100, FROM_100]
+    /// `ftof` to f8E8M0FNU from f64, f8E4M3FN or f8E5M2.
+    AnyToE8M0         [NONE,       NONE,     FROM_100, FROM_100]
     /// Any other `ftof` that does not round to nearest even.
     DirectedRounding  [NONE,       NONE,     ALL,      ALL]
     /// A saturating `ftoi` from a float of 8 bits or fewer.

@@ -33,6 +33,7 @@ fn using(feature: Feature, arch: Arch) -> Sample {
         Feature::E5M3 => copying("8xf8E5M3FNU"),
         Feature::ScaledMma => Sample::new("", "", |k| scaled(k, "f8E4M3FN", "f8E8M0FNU", 32)),
         Feature::ToE8M0 => named("ftof zero f32 [f8E8M0FNU]"),
+        Feature::AnyToE8M0 => named("ftof zero f64 [f8E8M0FNU]"),
         Feature::DirectedRounding => named("ftof zero f32 [f16]"),
         Feature::SaturatingFp8 => named("ftoi saturating signed f8E5M2 [i32]"),
         Feature::Bf16Atomics => Sample::new("", "", |k| {

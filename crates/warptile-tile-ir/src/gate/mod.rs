@@ -190,8 +190,14 @@ impl<'a> Gate<'a> {
                     );
                 }
             }
-            Op::FToF { .. } if element(inst.results.at(0)) == Some(F8E8M0FNU) => {
-                self.require(Feature::ToE8M0, "cuda_tile.ftof to f8E8M0FNU");
+            Op::FToF { source, .. } if element(inst.results.at(0)) == Some(F8E8M0FNU) => {
+                match element(source) {
+                    Some(from @ (ScalarType::F64 | F8E4M3FN | F8E5M2)) => self.require(
+                        Feature::AnyToE8M0,
+                        format_args!("cuda_tile.ftof from {from} to f8E8M0FNU"),
+                    ),
+                    _ => self.require(Feature::ToE8M0, "cuda_tile.ftof to f8E8M0FNU"),
+                };
             }
             Op::FToF { rounding, .. } if rounding != Rounding::NearestEven => {
                 self.require(
