@@ -49,9 +49,7 @@ fn main() -> ExitCode {
         CudaVersion::ASSEMBLERS.iter().copied().map(Assembler::installed).collect();
     let interpreted = cases().into_iter().map(|case| trial("interpreter", case, Some(Vec::new())));
     // These count traces, which assembling would add to, or take minutes on the interpreter.
-    let assembled = cases()
-        .into_iter()
-        .filter(|case| case.isolation != Isolation::Serial);
+    let assembled = cases().into_iter().filter(|case| case.isolation != Isolation::Serial);
     let assembled = assembled.map(|case| trial("assemblers", case, assemblers.clone()));
     libtest_mimic::run(&Arguments::from_args(), interpreted.chain(assembled).collect()).exit_code()
 }

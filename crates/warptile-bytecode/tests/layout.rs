@@ -115,7 +115,13 @@ fn ftoi_gains_flags_and_accesses_gain_promises_in_13_4() {
 }
 
 #[test]
-fn tanh_negi_and_print_gain_fields_in_13_2() {
+fn for_tanh_negi_and_print_gain_fields_in_13_2() {
+    let counted = |k: &K| {
+        let [lower, upper, step] = [k.param("i32"); 3];
+        let body = k.region(&["i32"], |_| Op::Continue { values: [].into() });
+        k.push(Op::For { unsigned: false, lower, upper, step, initial: [].into(), body }, &[]);
+    };
+    assert_changes(counted, &[(V13_1, "29 00 03 00 00 00 01"), (V13_2, "29 00 00 03 00 00 00 01")]);
     let tanh =
         |k: &K| _ = k.value(Op::Tanh { rounding: Rounding::Full, source: k.param("f32") }, "f32");
     assert_changes(tanh, &[(V13_1, "6a 01 00 5c"), (V13_2, "6a 01 05 00 5c")]);

@@ -92,7 +92,9 @@ fn atomics_count_every_block(rig: &Rig) -> Result<()> {
         let modes =
             [AtomicMode::Add, AtomicMode::Max, AtomicMode::Min, AtomicMode::UMax, AtomicMode::Xor];
         for (slot, mode) in modes.into_iter().enumerate() {
-            _ = unsafe { ints.ptr().offset(slot).atomic_rmw(mode, number - 5, Access::unordered()) };
+            _ = unsafe {
+                ints.ptr().offset(slot).atomic_rmw(mode, number - 5, Access::unordered())
+            };
         }
         _ = unsafe { total.ptr().atomic_rmw(AtomicMode::AddF, 0.5, Access::unordered()) };
         // Exactly one block wins the exchange.

@@ -241,7 +241,10 @@ fn bad_launches() {
         &[("axis 0 of `first` is too long to count in an i32", "first.size(0)")],
     );
 
-    assert_refused(launch(&[4]).grid([1; 3]), &[("the launch states a grid, but the partition of `to` sets it", "copy(")]);
+    assert_refused(
+        launch(&[4]).grid([1; 3]),
+        &[("the launch states a grid, but the partition of `to` sets it", "copy(")],
+    );
     let nibbles = TensorSpec::<i4>::new([8]);
     let message = "i4 cannot be passed to a kernel, since two of them share a byte";
     assert_refused(copy(nibbles.partition([8]), &nibbles, Padding::Zero), &[(message, "copy(")]);

@@ -3,7 +3,7 @@
 #![cfg(unix)]
 
 use warptile::prelude::*;
-use warptile::raw::{self, Access, Global, Memory, PointerClass, Rounding};
+use warptile::raw::{self, Access, Global, Memory, PointerClass, Reduction, Rounding, TensorView};
 use warptile::target::{Arch, BytecodeVersion, CudaVersion, TileTarget};
 use warptile::{Error, Launch, TensorSpec, f4e2m1fn, f8e5m3fnu};
 
@@ -90,4 +90,25 @@ fn every_refusal_comes_in_one_run_and_follows_the_chosen_bytecode() {
         .map(|version| lines(version).len());
     assert_eq!(counts, [6, 3, 0]);
     assert_eq!(lines(BytecodeVersion::V13_2)[..4], [0, 1, 2, 3]);
+}
+
+#[test]
+fn multimem_operations_need_13_5_and_an_architecture_that_has_them() {
+    #[kernel]
+    unsafe fn all_reduce(x: &Memory<f32>) {
+        // SAFETY: The kernel is only traced.
+        unsafe {
+            let base = x.ptr().classified(PointerClass::Multicast);
+            let tiles = TensorView::new(base, &[256.into()], &[1.into()]).partition([128]);
+            let (sum, loaded) =
+                tiles.multimem_load_reduce(Reduction::Add, [0], Access::unordered());
+            let stored = tiles.multimem_store([0], sum, Access::after(loaded));
+            tiles.multimem_reduce(Reduction::Add, [1], sum, Access::after(stored));
+        }
+    }
+    // SAFETY: The kernel is only traced.
+    let module = unsafe { all_reduce(&mut matrix()) }.grid([1; 3]).trace().unwrap();
+    let allows = |arch, release| module.check(TileTarget::new(arch, release).unwrap()).is_ok();
+    assert!(allows(Arch::SM_100, CudaVersion::V13_5));
+    assert!(!allows(Arch::SM_100, CudaVersion::V13_4) && !allows(Arch::SM_120, CudaVersion::V13_5));
 }
