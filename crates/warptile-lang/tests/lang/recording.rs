@@ -73,7 +73,7 @@ fn alignment_is_assumed_only_where_it_holds() {
 fn hints_reach_the_kernel_and_its_loads() {
     let module =
         product_of([64, 64], [64, 64]).occupancy(3).worker_warps(8).trace_for(Arch::SM_90).unwrap();
-    let group = |hints: &[Hint]| [HintGroup { arch: Some(Arch::SM_90), hints: hints.to_vec() }];
+    let group = |hints: &[Hint]| [HintGroup::new(Some(Arch::SM_90), hints.to_vec())];
     assert_eq!(
         module.kernels()[0].hints(),
         group(&[Hint::Occupancy(3), Hint::WorkerWarps(8), Hint::ClusterSize(2)])

@@ -242,7 +242,7 @@ fn bad_launches() {
     );
 
     assert_refused(
-        launch(&[4]).grid([1; 3]),
+        copy(vector().partition([4]), &vector(), Padding::Zero).grid([1; 3]),
         &[("the launch states a grid, but the partition of `to` sets it", "copy(")],
     );
     let nibbles = TensorSpec::<i4>::new([8]);
