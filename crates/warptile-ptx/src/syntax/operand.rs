@@ -1,0 +1,96 @@
+//! Parses instructions and their operands.
+
+use std::borrow::Cow;
+
+use super::lex::Kind;
+use super::parse::{Parsed, Parser};
+use super::{Instruction, Operand, OperandKind};
+
+impl<'a> Parser<'a> {
+    pub(super) fn instruction(&mut self) -> Parsed<'a, Instruction<'a>> {
+        let mut guard = None;
+        if self.eat("@") {
+            let start = self.token.start;
+            self.eat("!");
+            self.take(Kind::Word, "a predicate")?;
+            guard = Some(self.since(start));
+        }
+        let start = self.token.start;
+        let mut opcode = Cow::Borrowed(self.take(Kind::Word, "an instruction")?);
+        while self.token.kind == Kind::Dotted {
+            opcode.to_mut().push_str(self.advance());
+        }
+        let operands = match self.token.text {
+            ";" => Vec::new(),
+            _ if opcode.starts_with("call") => self.list(Self::call_operand)?,
+            _ => self.list(Self::pair)?,
+        };
+        let text = self.since(start);
+        self.expect(";", "`,` or `;`")?;
+        Ok(Instruction { guard, opcode, text, operands })
+    }
+
+    /// In a call, a parenthesis opens a list and not a constant expression.
+    fn call_operand(&mut self) -> Parsed<'a, Operand<'a>> {
+        let start = self.token.start;
+        if self.token.text != "(" {
+            return self.operand();
+        }
+        let kind = OperandKind::List(self.enclosed(")", "`,` or `)`")?);
+        Ok(Operand { text: self.since(start), kind })
+    }
+
+    fn pair(&mut self) -> Parsed<'a, Operand<'a>> {
+        let start = self.token.start;
+        let first = self.operand()?;
+        if !self.eat("|") {
+            return Ok(first);
+        }
+        let kind = OperandKind::Pair(vec![first, self.operand()?]);
+        Ok(Operand { text: self.since(start), kind })
+    }
+
+    fn operand(&mut self) -> Parsed<'a, Operand<'a>> {
+        let start = self.token.start;
+        let is_name = |kind, text| kind == Kind::Word && text != "WARP_SZ";
+        let kind = match self.token.text {
+            "_" => {
+                self.advance();
+                OperandKind::Sink
+            }
+            text if is_name(self.token.kind, text) => self.reference()?,
+            "{" => OperandKind::Vector(self.enclosed("}", "`,` or `}`")?),
+            "[" => {
+                let parts = self.enclosed("]", "`+`, `,` or `]`")?;
+                self.eat(".unified");
+                OperandKind::Bracket(parts)
+            }
+            "!" | "-" if is_name(self.peek().kind, self.peek().text) => {
+                let sign = self.advance().bytes().next();
+                OperandKind::Name { name: self.advance(), sign }
+            }
+            _ => OperandKind::Constant(self.constant()?),
+        };
+        Ok(Operand { text: self.since(start), kind })
+    }
+
+    fn reference(&mut self) -> Parsed<'a, OperandKind<'a>> {
+        let name = self.advance();
+        if self.eat("+") {
+            self.constant()?;
+            return Ok(OperandKind::Offset(name));
+        }
+        if self.eat("[") {
+            let index = Box::new(self.nested(Self::operand)?);
+            return self.expect("]", "`]`").map(|()| OperandKind::Element(name, index));
+        }
+        Ok(OperandKind::Name { name, sign: None })
+    }
+
+    fn enclosed(&mut self, close: &str, expected: &'static str) -> Parsed<'a, Vec<Operand<'a>>> {
+        self.advance();
+        let is_empty = close == ")" && self.token.text == close;
+        let items = if is_empty { Vec::new() } else { self.nested(|p| p.list(Self::operand))? };
+        self.expect(close, expected).map(|()| items)
+    }
+}

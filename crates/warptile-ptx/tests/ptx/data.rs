@@ -1,0 +1,30 @@
+//! The files under `tests/data`, and a module to put single lines in.
+
+use std::fs;
+use std::path::Path;
+
+/// The line of [`kernel`] on which its body starts.
+pub const BODY: u32 = 6;
+
+/// A module for sm_90 and ISA 8.3, with eight registers of each usual kind.
+pub fn kernel(body: &str) -> String {
+    format!(
+        ".version 8.3\n.target sm_90\n.address_size 64\n.entry k() {{\n\
+         .reg .pred %p<8>; .reg .b16 %h<8>; .reg .b32 %r<8>; .reg .b64 %rd<8>; .reg .f32 %f<8>;\n\
+         {body}\n}}\n"
+    )
+}
+
+/// The name without its extension, and the text, of each file in a folder.
+pub fn files(folder: &str) -> Vec<(String, String)> {
+    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(folder);
+    let read = |path: &Path| {
+        let name = path.file_stem().unwrap().to_string_lossy().into_owned();
+        (name, fs::read_to_string(path).unwrap())
+    };
+    let mut files: Vec<_> =
+        fs::read_dir(folder).unwrap().map(|e| read(&e.unwrap().path())).collect();
+    files.sort();
+    assert!(!files.is_empty());
+    files
+}
