@@ -12,6 +12,7 @@
 mod compile;
 mod doctor;
 mod output;
+mod ptx;
 mod tile;
 mod tile_file;
 mod toolchain;
@@ -34,6 +35,9 @@ enum Command {
     Tile(tile::Command),
     /// Check Tile IR against a target, and assemble it
     Compile(compile::Arguments),
+    /// Check and print PTX, and look up its instructions
+    #[command(subcommand)]
+    Ptx(ptx::Command),
 }
 
 fn main() -> ExitCode {
@@ -43,6 +47,7 @@ fn main() -> ExitCode {
         Command::Toolchain(command) => toolchain::run(command),
         Command::Tile(command) => tile::run(command),
         Command::Compile(arguments) => compile::run(arguments),
+        Command::Ptx(command) => ptx::run(command),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,
