@@ -15,7 +15,8 @@ pub fn test(full: bool) -> Result<()> {
     tests
         .env("WARPTILE_REQUIRE_TOOLS", "1")
         .env("WARPTILE_TEST_FULL", if full { "1" } else { "0" });
-    run(tests.env("PYTHONPATH", nvidia_encoder()?))
+    run(tests.env("PYTHONPATH", nvidia_encoder()?))?;
+    crate::ptx_certify::quick(full)
 }
 
 /// Installs cuTile Python, whose encoder judges ours, and gives the folder that holds it.

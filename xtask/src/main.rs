@@ -3,6 +3,7 @@
 mod checks;
 mod demo;
 mod gpu;
+mod ptx_certify;
 mod shell;
 
 use clap::Parser;
@@ -25,6 +26,8 @@ enum Task {
     GpuTest(gpu::Options),
     /// Times kernels on a GPU beside their peers. `--json FILE` also writes a line for each result.
     GpuBench(gpu::Options),
+    /// Holds the PTX table and checker against the real ptxas, in both directions.
+    PtxCertify(ptx_certify::Options),
 }
 
 fn main() -> miette::Result<()> {
@@ -34,5 +37,6 @@ fn main() -> miette::Result<()> {
         Task::Lint => checks::lint(),
         Task::GpuTest(options) => gpu::run("gpu-test", &options),
         Task::GpuBench(options) => gpu::run("gpu-bench", &options),
+        Task::PtxCertify(options) => ptx_certify::run(&options),
     }
 }
