@@ -99,7 +99,8 @@ impl Tracer {
         let fact = bound
             .filter(|bound| starts_at_zero_or_more && is_small(bound))
             .map_or(Fact::Unknown, Fact::Below);
-        if !ends.inclusive && ends.adapters.is_empty() {
+        // tileiras 13.2 cannot schedule some loops whose counter is narrower than 32 bits.
+        if !ends.inclusive && ends.adapters.is_empty() && num.ty.bits() >= 32 {
             return Ok(Walk {
                 counter: Counter { num, lower: start, upper: end },
                 line: None,

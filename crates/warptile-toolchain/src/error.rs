@@ -31,7 +31,7 @@ pub enum Error {
     #[diagnostic(forward(refusal))]
     TooOld { path: PathBuf, refusal: Refusal },
 
-    /// The newest assembler that was found reads no bytecode that warptile writes.
+    /// The newest assembler that was found is older than any in the capability table.
     #[error("tileiras {version} is too old for any kernel (at {})", path.display())]
     #[diagnostic(help("install a newer one with `warptile toolchain install {RECOMMENDED}`"))]
     Obsolete { path: PathBuf, version: CudaVersion },

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::env;
 use std::path::PathBuf;
 
-use warptile_target::{Arch, BytecodeVersion, Refusal, TileTarget};
+use warptile_target::{Arch, CudaVersion, Refusal, TileTarget};
 
 use crate::assembler::executable;
 use crate::cache::path_variable;
@@ -65,9 +65,7 @@ impl Assembler {
         let (path, version) = (self.path().to_owned(), self.version());
         match arch.map(|arch| self.target(arch)) {
             Some(Err(refusal)) => Err(Error::TooOld { path, refusal }),
-            _ if BytecodeVersion::newest_for(version).is_none() => {
-                Err(Error::Obsolete { path, version })
-            }
+            _ if version < CudaVersion::ASSEMBLERS[0] => Err(Error::Obsolete { path, version }),
             _ => Ok(()),
         }
     }

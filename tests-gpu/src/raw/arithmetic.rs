@@ -136,7 +136,9 @@ fn approximations_are_close(rig: &Rig) -> Result<()> {
         &[f64::exp, f64::sqrt, |x| x / 3.0, f64::exp2, |x| x.sqrt().recip(), f64::exp, f64::tanh],
     );
     assert_close(&values, &found[448..], 1e-3, &[f64::tanh]);
-    assert_ne!(found[384..448], found[448..], "the approximate tanh is the full one");
+    // The interpreter gives the full result for every approximation.
+    let is_approximate = found[384..448] != found[448..];
+    assert_eq!(is_approximate, rig.device.arch().is_some());
     Ok(())
 }
 
