@@ -1,122 +1,212 @@
 //! Device memory.
 
-use crate::ffi::{Api, RawStream};
-use crate::{Error, Stream};
+use std::sync::atomic::AtomicUsize;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::{fmt, mem};
 
-/// Bytes of device memory that belong to one stream.
+use crate::order::{Handover, Users};
+use crate::{Access, Error, Owner, Stream};
+
+/// Bytes of device memory. Clones are the same memory.
 ///
-/// Every operation on the buffer, and its release, is ordered on that stream. So it may be dropped
-/// while a kernel that was queued there still uses it.
-#[derive(Debug)]
-pub struct Buffer {
-    stream: Stream,
+/// Any stream of its GPU may use it: a use follows the writes queued before it, and a write follows
+/// the reads too. It is freed after the last clone and after all such work, so it may be dropped
+/// while a kernel still uses it.
+#[derive(Clone)]
+pub struct Buffer(pub(crate) Arc<Allocation>);
+
+pub(crate) struct Allocation {
     address: u64,
     len: usize,
+    /// The id of the stream that may do anything to it with no more ordering, or 0. It changes only
+    /// in a [`Handover`].
+    pub sole_user: AtomicUsize,
+    pub users: Mutex<Users>,
+    pub origin: Origin,
+    home: Stream,
+}
+
+pub(crate) enum Origin {
+    /// This value frees it.
+    Own,
+    /// Dropping the owner frees it.
+    Foreign(Owner),
+    /// Somebody else frees it.
+    Elsewhere,
 }
 
 impl Buffer {
-    /// Allocates `bytes` bytes, which work queued later on `stream` finds to be zero.
+    /// Allocates `bytes` bytes, which hold whatever was there before.
+    pub fn new(stream: &Stream, bytes: usize) -> Result<Buffer, Error> {
+        let (mut address, pooled) = (0, stream.context().device().memory_pools);
+        // SAFETY: the pointer is to a local, which is written before the call returns.
+        stream.enter("an allocation", |api, stream| unsafe {
+            match bytes {
+                0 => Ok(()),
+                _ if pooled => api.cuMemAllocAsync(&mut address, bytes, stream),
+                _ => api.cuMemAlloc_v2(&mut address, bytes),
+            }
+        })?;
+        let origin = if bytes == 0 { Origin::Elsewhere } else { Origin::Own };
+        Ok(Buffer::wrap(stream, address, bytes, Access::Write, origin))
+    }
+
+    /// Allocates `bytes` bytes, which all later work finds to be zero.
     pub fn zeroed(stream: &Stream, bytes: usize) -> Result<Buffer, Error> {
-        let mut address = 0;
-        if bytes > 0 {
-            let pooled = stream.context().has_pools();
-            // SAFETY: the pointer is to a local, which is written before the call returns.
-            stream.enter(|api, stream| unsafe {
-                if pooled {
-                    api.cuMemAllocAsync(&mut address, bytes, stream)
-                } else {
-                    api.cuMemAlloc_v2(&mut address, bytes)
-                }
-            })?;
-        }
-        let buffer = Buffer { stream: stream.clone(), address, len: bytes };
+        let buffer = Buffer::new(stream, bytes)?;
         buffer.fill(0)?;
         Ok(buffer)
     }
 
-    /// The device address of the first byte: a multiple of 256, and 0 for an empty buffer.
+    /// Takes in `len` bytes of another library's memory, with no copy. Work may do up to `allowed`
+    /// to them. The last clone's drop waits for that work, and then drops `owner`.
+    ///
+    /// # Safety
+    ///
+    /// The range is memory of the stream's GPU, and stays allocated until `owner` is dropped. The
+    /// other library's work on it so far is ordered before `stream`'s next. Its later work does not
+    /// race with this buffer's: [`Stream::prepare`] orders it.
+    pub unsafe fn from_raw(
+        stream: &Stream,
+        address: u64,
+        len: usize,
+        allowed: Access,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Buffer, Error> {
+        stream.enter("borrowed memory", |_, _| Ok(()))?;
+        Ok(Buffer::wrap(stream, address, len, allowed, Origin::Foreign(Owner::new(owner))))
+    }
+
+    /// Borrows `len` bytes of another library's memory while `work` runs, with no copy.
+    ///
+    /// Afterwards, and after a panic, `stream` follows all the work that was queued on them. A clone
+    /// or a graph that is left over refuses further use.
+    ///
+    /// # Safety
+    ///
+    /// The range is memory of the stream's GPU. The other library's earlier work on it is ordered
+    /// before `stream`'s next, and its later work, with the release, after what `stream` holds when
+    /// this returns.
+    pub unsafe fn borrow_raw<T>(
+        stream: &Stream,
+        address: u64,
+        len: usize,
+        allowed: Access,
+        work: impl FnOnce(&Buffer) -> T,
+    ) -> Result<T, Error> {
+        struct Loan(Buffer);
+
+        impl Drop for Loan {
+            fn drop(&mut self) {
+                let Loan(buffer) = self;
+                if Handover::to(buffer.stream()).end_loan(buffer).is_err() {
+                    // SAFETY: the call takes no argument.
+                    let _ =
+                        buffer.stream().context().enter(|api| unsafe { api.cuCtxSynchronize() });
+                }
+            }
+        }
+
+        stream.enter("borrowed memory", |_, _| Ok(()))?;
+        let loan = Loan(Buffer::wrap(stream, address, len, allowed, Origin::Elsewhere));
+        Ok(work(&loan.0))
+    }
+
+    pub(crate) fn wrap(
+        stream: &Stream,
+        address: u64,
+        len: usize,
+        allowed: Access,
+        origin: Origin,
+    ) -> Buffer {
+        Buffer(Arc::new(Allocation {
+            address,
+            len,
+            sole_user: AtomicUsize::new(if allowed == Access::Write { stream.0.id } else { 0 }),
+            users: Mutex::new(Users::new(stream, allowed)),
+            origin,
+            home: stream.clone(),
+        }))
+    }
+
+    /// The device address of the first byte. For a buffer that this crate allocated it is a
+    /// multiple of 256, and 0 if the buffer is empty.
+    #[inline]
     pub fn address(&self) -> u64 {
-        self.address
+        self.0.address
     }
 
     /// The size in bytes.
+    #[inline]
     pub fn len(&self) -> usize {
-        self.len
+        self.0.len
     }
 
     /// Whether the size is 0.
     pub fn is_empty(&self) -> bool {
-        self.len == 0
+        self.0.len == 0
     }
 
-    /// The stream that the buffer belongs to.
+    /// Whether work may write to it. Borrowed memory may be only for reading.
+    pub fn is_writable(&self) -> bool {
+        crate::lock(&self.0.users).permit(Access::Write).is_ok()
+    }
+
+    /// The stream that it was made on, which its own methods use.
+    #[inline]
     pub fn stream(&self) -> &Stream {
-        &self.stream
+        &self.0.home
     }
 
-    /// Queues setting every byte to `byte`, and does not wait.
+    /// [`Stream::fill`], on its own stream.
     pub fn fill(&self, byte: u8) -> Result<(), Error> {
-        if self.is_empty() {
-            return Ok(());
-        }
-        // SAFETY: the range is this buffer, whose release is ordered later on the same stream.
-        self.stream.enter(|api, stream| unsafe {
-            api.cuMemsetD8Async(self.address, byte, self.len, stream)
-        })
+        self.stream().fill(self, byte)
     }
 
-    /// Copies `from` to `offset`, after the work queued so far, and waits for the copy.
+    /// [`Stream::write`], on its own stream.
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<(), Error> {
-        // SAFETY: `copy` checks the device range, and waits while `from` is still borrowed.
-        self.copy(offset, from.len(), |api, address, stream| unsafe {
-            api.cuMemcpyHtoDAsync_v2(address, from.as_ptr().cast(), from.len(), stream)
-        })
+        self.stream().write(self, offset, from)
     }
 
-    /// Fills `into` from `offset`, after the work queued so far, and waits for the copy.
+    /// [`Stream::read`], on its own stream.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Error> {
-        // SAFETY: `copy` checks the device range, and waits while `into` is still borrowed.
-        self.copy(offset, into.len(), |api, address, stream| unsafe {
-            api.cuMemcpyDtoHAsync_v2(into.as_mut_ptr().cast(), address, into.len(), stream)
-        })
+        self.stream().read(self, offset, into)
     }
 
-    /// Queues a copy of `bytes` bytes at `offset`, and returns only when it can no longer run.
-    fn copy(
-        &self,
-        offset: usize,
-        bytes: usize,
-        queue: impl FnOnce(&Api, u64, RawStream) -> Result<(), Error>,
-    ) -> Result<(), Error> {
-        if offset.checked_add(bytes).is_none_or(|end| end > self.len) {
-            return Err(Error::OutOfBounds { offset, bytes, len: self.len });
+    /// The address at `offset`, if `bytes` bytes follow it.
+    #[inline]
+    pub(crate) fn locate(&self, offset: usize, bytes: usize) -> Result<u64, Error> {
+        match offset.checked_add(bytes) {
+            Some(end) if end <= self.len() => Ok(self.address() + offset as u64),
+            _ => Err(Error::OutOfBounds { offset, bytes, len: self.len() }),
         }
-        self.stream.enter(|api, stream| {
-            api.require_wait()?;
-            let address = self.address + offset as u64;
-            let queued = if bytes == 0 { Ok(()) } else { queue(api, address, stream) };
-            // An error may be an earlier call's, with this copy queued all the same: always wait.
-            // SAFETY: `self` keeps the stream alive.
-            let finished = unsafe { api.cuStreamSynchronize(stream) };
-            queued.and(finished)
-        })
     }
 }
 
-impl Drop for Buffer {
+impl fmt::Debug for Buffer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Buffer({} bytes at {:#x}, {:?})", self.len(), self.address(), self.stream())
+    }
+}
+
+impl Drop for Allocation {
     fn drop(&mut self) {
-        if self.is_empty() {
-            return;
-        }
-        let pooled = self.stream.context().has_pools();
-        // SAFETY: this is the allocation's only owner, and either way of freeing it comes after
-        // all the work queued on its stream.
-        let _ = self.stream.enter(|api, stream| unsafe {
-            if pooled {
-                api.cuMemFreeAsync(self.address, stream)
-            } else {
-                api.cuStreamSynchronize(stream).and_then(|()| api.cuMemFree_v2(self.address))
+        let users = self.users.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let (address, context) = (self.address, self.home.context());
+        let finished = || users.gather().and_then(Stream::synchronize);
+        // Whatever may still be in use is leaked.
+        match mem::replace(&mut self.origin, Origin::Elsewhere) {
+            Origin::Own if context.device().memory_pools => {
+                // SAFETY: this is the allocation's only owner, and the stream follows every use.
+                let free = |api: &crate::ffi::Api, on| unsafe { api.cuMemFreeAsync(address, on) };
+                let _ = users.gather().and_then(|stream| stream.enter("a release", free));
             }
-        });
+            Origin::Own if finished().is_ok() => {
+                // SAFETY: this is the allocation's only owner, and every use has finished.
+                context.release_outside_captures(move |api| unsafe { api.cuMemFree_v2(address) });
+            }
+            Origin::Foreign(owner) if !Error::is_over(&finished()) => mem::forget(owner),
+            _ => {}
+        }
     }
 }

@@ -1,14 +1,14 @@
 //! Loading the driver, and asking it about its GPUs.
 
 use std::error::Error as _;
-use std::ffi::c_int;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use libloading::Library;
 
 use crate::Error;
-use crate::ffi::{Api, Attribute, RawDevice};
+use crate::abi::*;
+use crate::ffi::Api;
 
 // Never the bare `libcuda.so`, which is often missing, or is the toolkit's stub.
 const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
@@ -33,6 +33,16 @@ pub struct DeviceInfo {
     pub multiprocessors: u32,
     /// The size of its memory, in bytes.
     pub memory: u64,
+    /// Whether it can allocate and free in stream order. Some virtual GPUs cannot.
+    pub memory_pools: bool,
+    /// The most blocks in a grid, along x, y and z.
+    pub max_grid: [u32; 3],
+    /// The most threads in a block, along x, y and z.
+    pub max_block: [u32; 3],
+    /// The most threads in a block, in all.
+    pub max_threads: u32,
+    /// The most shared memory for a block, static and dynamic together, in bytes.
+    pub max_shared_bytes: u32,
 }
 
 impl Driver {
@@ -100,18 +110,32 @@ impl Driver {
             self.api.cuDeviceTotalMem_v2(&mut memory, device)?;
         }
         let name = name.split(|byte| *byte == 0).next().unwrap_or_default();
+        let attribute = |which| self.attribute(device, which);
         Ok(DeviceInfo {
             name: String::from_utf8_lossy(name).into_owned(),
             compute_capability: (
-                self.attribute(device, Attribute::CapabilityMajor)?,
-                self.attribute(device, Attribute::CapabilityMinor)?,
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
+                attribute(CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
             ),
-            multiprocessors: self.attribute(device, Attribute::Multiprocessors)?,
+            multiprocessors: attribute(CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             memory: memory as u64,
+            memory_pools: attribute(CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED)? != 0,
+            max_grid: [
+                attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_X)?,
+                attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Y)?,
+                attribute(CU_DEVICE_ATTRIBUTE_MAX_GRID_DIM_Z)?,
+            ],
+            max_block: [
+                attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_X)?,
+                attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Y)?,
+                attribute(CU_DEVICE_ATTRIBUTE_MAX_BLOCK_DIM_Z)?,
+            ],
+            max_threads: attribute(CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK)?,
+            max_shared_bytes: attribute(CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?,
         })
     }
 
-    pub(crate) fn raw_device(&self, ordinal: usize) -> Result<RawDevice, Error> {
+    pub(crate) fn raw_device(&self, ordinal: usize) -> Result<CUdevice, Error> {
         let count = self.device_count()?;
         if ordinal >= count {
             return Err(Error::NoSuchDevice { ordinal, count });
@@ -122,7 +146,7 @@ impl Driver {
         Ok(device)
     }
 
-    pub(crate) fn attribute(&self, device: RawDevice, attribute: Attribute) -> Result<u32, Error> {
+    fn attribute(&self, device: CUdevice, attribute: CUdevice_attribute) -> Result<u32, Error> {
         let mut value = 0;
         // SAFETY: the pointer is to a local, which is written before the call returns.
         unsafe { self.api.cuDeviceGetAttribute(&mut value, attribute, device) }?;

@@ -44,10 +44,28 @@ pub enum Error {
     #[diagnostic(help("install NVIDIA's driver, release 580 or newer"))]
     MissingSymbol { call: &'static str },
 
-    /// The driver refused a call, or reported the failure of earlier work.
+    /// This driver, GPU or compiled kernel cannot do something. Nothing was queued.
+    #[error("{what} is not supported: {reason}")]
+    Unsupported { what: &'static str, reason: String },
+
+    /// The driver refused a call.
     #[error("{call} failed: {status}")]
     #[diagnostic(forward(status))]
     Call { call: &'static str, status: Status },
+
+    /// Earlier work faulted, and the context is lost. `kernels` are the latest that were launched
+    /// and not yet waited for, newest first.
+    #[error("{}{call} failed: {status}", blame(kernels))]
+    #[diagnostic(help(
+        "the GPU's context is lost: restart the process. \
+         With CUDA_LAUNCH_BLOCKING=1 the kernel that is named is certain"
+    ))]
+    Fault { call: &'static str, status: Status, kernels: Box<[String]> },
+
+    /// The driver's compiler refused PTX. `log` is what it said.
+    #[error("{status}\n{log}")]
+    #[diagnostic(forward(status))]
+    Jit { status: Status, log: String },
 
     /// The ordinal is not below the number of GPUs.
     #[error("there is no GPU {ordinal}: the driver sees {count}")]
@@ -59,14 +77,71 @@ pub enum Error {
     #[diagnostic(help("give the symbol exactly as the module spells it"))]
     NoSuchFunction { name: String },
 
-    /// A copy reaches past the end of its buffer.
+    /// The module has no variable of this name.
+    #[error("the module has no global named {name:?}")]
+    #[diagnostic(help("give the symbol exactly as the module spells it, and make it visible"))]
+    NoSuchGlobal { name: String },
+
+    /// A launch has too few or too many arguments.
+    #[error("`{kernel}` has {expected} parameters, and was given {given} arguments")]
+    #[diagnostic(help("`Function::params` lists the parameters"))]
+    ArgumentCount { kernel: Box<str>, expected: usize, given: usize },
+
+    /// An argument is narrower or wider than its parameter. `index` counts from 0.
+    #[error("parameter {index} of `{kernel}` has {expected} bytes, and its argument has {given}")]
+    #[diagnostic(help("pass a value of the parameter's own type"))]
+    ArgumentSize { kernel: Box<str>, index: usize, expected: usize, given: usize },
+
+    /// A launch's grid, block, cluster or shared memory is beyond its limit.
+    #[error("`{kernel}` cannot be launched: {reason}")]
+    #[diagnostic(help("`Context::device` and `Function::attributes` give the limits"))]
+    Shape { kernel: Box<str>, reason: String },
+
+    /// A tensor map's layout breaks one of the hardware's rules.
+    #[error("a tensor map cannot be made: {reason}")]
+    #[diagnostic(help("axis 0 is the innermost, and strides count bytes"))]
+    TensorMap { reason: String },
+
+    /// Something that a graph cannot hold was asked for during a capture.
+    #[error("{what} cannot be part of a graph")]
+    #[diagnostic(help("do it before the capture, or between launches of the graph"))]
+    Capturing { what: &'static str },
+
+    /// A capture's stream was used after the capture.
+    #[error("the stream belongs to a capture that has ended")]
+    #[diagnostic(help("launch the graph on an ordinary stream, or start another capture"))]
+    CaptureEnded,
+
+    /// Another library is capturing a stream that is shared with it.
+    #[error("another library is capturing this stream, and its graph would not keep buffers alive")]
+    #[diagnostic(help("end that capture first, or capture with warptile"))]
+    ForeignCapture,
+
+    /// Work would write to memory that was borrowed for reading.
+    #[error("the buffer was borrowed only for reading")]
+    #[diagnostic(help("borrow it mutably, or write to another buffer"))]
+    ReadOnly,
+
+    /// Borrowed memory was used after it had been given back.
+    #[error("the buffer was borrowed, and has been given back")]
+    #[diagnostic(help("use it only inside the borrow, or take it over for good"))]
+    LoanEnded,
+
+    /// A copy's source and destination share bytes.
+    #[error("a copy's source and destination overlap")]
+    #[diagnostic(help("copy by way of another buffer"))]
+    Overlap,
+
+    /// A copy, an argument or a tensor map reaches past the end of its buffer.
     #[error("{bytes} bytes at offset {offset} do not fit in a buffer of {len} bytes")]
     #[diagnostic(help("the offset and the size both count bytes"))]
     OutOfBounds { offset: usize, bytes: usize, len: usize },
 
     /// Two handles that must share a context do not.
     #[error("the {what} belongs to another GPU's context")]
-    #[diagnostic(help("make each stream, module and event from the context that it is used with"))]
+    #[diagnostic(help(
+        "make each stream, buffer, module and event from the context that it is used with"
+    ))]
     WrongContext { what: &'static str },
 }
 
@@ -82,11 +157,19 @@ impl Error {
     /// The driver's status, where the error stands for one.
     pub fn status(&self) -> Option<Status> {
         match *self {
-            Error::Call { status, .. } | Error::DriverMismatch { status } => Some(status),
+            Error::Call { status, .. }
+            | Error::Fault { status, .. }
+            | Error::Jit { status, .. }
+            | Error::DriverMismatch { status } => Some(status),
             Error::StubLibrary => Some(Status::STUB_LIBRARY),
             Error::NoDevice => Some(Status::NO_DEVICE),
             _ => None,
         }
+    }
+
+    /// Whether a wait that ended so shows that the work is over: it finished, or can never run.
+    pub(crate) fn is_over(waited: &Result<(), Error>) -> bool {
+        matches!(waited, Ok(()) | Err(Error::Fault { .. }))
     }
 
     /// Names the fault in the installation, if that is what a failed start means.
@@ -98,6 +181,16 @@ impl Error {
                 Error::DriverMismatch { status }
             }
             _ => self,
+        }
+    }
+}
+
+fn blame(kernels: &[String]) -> String {
+    match kernels {
+        [] => String::new(),
+        [only] => format!("the GPU faulted, likely in `{only}`: "),
+        [last, rest @ ..] => {
+            format!("the GPU faulted, likely in `{last}` or else in `{}`: ", rest.join("`, `"))
         }
     }
 }

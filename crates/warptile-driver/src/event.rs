@@ -1,31 +1,50 @@
 //! Points in a stream's work, and the time between them.
 
+use std::ffi::{c_uint, c_void};
 use std::time::Duration;
 
-use crate::ffi::RawEvent;
-use crate::{Context, Error, Stream};
+use crate::abi::{CU_EVENT_DEFAULT, CUevent};
+use crate::{Context, Error, Status, Stream};
 
 /// A mark that the GPU stamps with the time when a stream reaches it.
 #[derive(Debug)]
 pub struct Event {
     context: Context,
-    raw: RawEvent,
+    pub(crate) raw: CUevent,
 }
 
 impl Event {
     /// Makes an event that is not yet in any stream.
     pub fn new(context: &Context) -> Result<Event, Error> {
-        let mut raw = RawEvent::NULL;
+        Event::with_flags(context, CU_EVENT_DEFAULT)
+    }
+
+    pub(crate) fn with_flags(context: &Context, flags: c_uint) -> Result<Event, Error> {
+        let mut raw = CUevent::NULL;
         // SAFETY: the pointer is to a local, which is written before the call returns.
-        context.enter(|api| unsafe { api.cuEventCreate(&mut raw, 0) })?;
+        context.enter(|api| unsafe { api.cuEventCreate(&mut raw, flags) })?;
         Ok(Event { context: context.clone(), raw })
+    }
+
+    /// The `CUevent`. It is valid while this value lives.
+    pub fn as_raw(&self) -> *mut c_void {
+        self.raw.0
     }
 
     /// Puts the mark after the work queued so far on `stream`, in place of any earlier one.
     pub fn record(&self, stream: &Stream) -> Result<(), Error> {
         stream.context().require_same(&self.context, "event")?;
         // SAFETY: both handles are alive, and of one context.
-        stream.enter(|api, stream| unsafe { api.cuEventRecord(self.raw, stream) })
+        stream.enter("an event", |api, stream| unsafe { api.cuEventRecord(self.raw, stream) })
+    }
+
+    /// Whether the stream has reached the mark, or there is none. It does not wait.
+    pub fn is_done(&self) -> Result<bool, Error> {
+        // SAFETY: `self` keeps the event alive.
+        match self.context.enter(|api| unsafe { api.cuEventQuery(self.raw) }) {
+            Err(error) if error.status() == Some(Status::NOT_READY) => Ok(false),
+            asked => asked.map(|()| true),
+        }
     }
 
     /// Waits until the stream reaches the mark.

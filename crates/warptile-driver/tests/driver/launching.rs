@@ -3,7 +3,7 @@ use std::cell::Cell;
 use std::time::Duration;
 
 use miette::Diagnostic;
-use warptile_driver::{Error, Event, Function, LaunchConfig, Module, Status, Stream};
+use warptile_driver::{Arg, Error, Event, Function, LaunchConfig, Module, Status, Stream};
 
 use crate::mock::{Mock, kernel, module};
 
@@ -28,10 +28,11 @@ unsafe impl GlobalAlloc for Counting {
 #[global_allocator]
 static ALLOCATOR: Counting = Counting;
 
-/// Launches a kernel that takes as many parameters as are given.
-pub fn launch(stream: &Stream, function: &Function, params: &[u64]) -> Result<(), Error> {
-    // SAFETY: the mock's kernels touch no memory, and each test passes the right count.
-    unsafe { stream.launch(function, &LaunchConfig::new([1, 2, 3], [4, 5, 6]), params) }
+pub const SHAPE: LaunchConfig = LaunchConfig::new([1, 2, 3], [4, 5, 6]);
+
+pub fn launch(stream: &Stream, function: &Function, args: &[Arg]) -> Result<(), Error> {
+    // SAFETY: the mock's kernels touch only the first byte of their buffers.
+    unsafe { stream.launch(function, &SHAPE, args) }
 }
 
 #[test]
@@ -40,7 +41,8 @@ fn the_shape_and_every_parameter_reach_the_driver() {
     let stream = mock.stream(0);
     for arity in [0, 1, 64, 65, 500] {
         let params: Vec<u64> = (0..arity as u64).map(|index| u64::MAX - index).collect();
-        launch(&stream, &kernel(&stream, arity), &params).unwrap();
+        let args: Vec<Arg> = params.iter().copied().map(Arg::from).collect();
+        launch(&stream, &kernel(&stream, arity), &args).unwrap();
         assert_eq!(mock.log()[0], format!("run [1, 2, 3, 4, 5, 6, 0] {params:?}"));
     }
 }
@@ -50,7 +52,7 @@ fn a_launch_of_64_parameters_allocates_nothing() {
     let stream = Mock::new().stream(0);
     let function = kernel(&stream, 64);
     let before = ALLOCATIONS.get();
-    launch(&stream, &function, &[0; 64]).unwrap();
+    launch(&stream, &function, &[Arg::bits(0); 64]).unwrap();
     assert_eq!(ALLOCATIONS.get(), before);
 }
 

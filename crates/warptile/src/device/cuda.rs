@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
 
-use warptile_driver::{Context, DeviceInfo, Driver, Function, LaunchConfig, Stream};
+use warptile_driver::{Arg, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream};
 use warptile_lang::backend::{Param, Plan};
 use warptile_target::Arch;
 use warptile_tile_ir::Module;
@@ -51,7 +51,7 @@ impl Cuda {
             Param::Scalar(bits) => bits,
             Param::Address(number) => tensors[number].0.address() + tensors[number].1 as u64,
         });
-        let params: Vec<u64> = params.collect();
+        let params: Vec<Arg> = params.map(Arg::bits).collect();
         // The assembler fixes the real number of threads in the cubin.
         let config = LaunchConfig::new(plan.grid(), [1, 1, 1]);
         let function = self.kernels.get(plan, Some(self.arch), |module| self.load(&module))?;
@@ -74,6 +74,8 @@ impl Cuda {
         let cubin = crate::compile(module, assembler, assembler.target(self.arch)?)?;
         // SAFETY: The image is the whole output of an assembler that reported success.
         let loaded = unsafe { warptile_driver::Module::load(self.stream.context(), &cubin) }?;
-        Ok(loaded.function(module.kernels()[0].name())?)
+        let kernel = &module.kernels()[0];
+        // SAFETY: The assembler gives a kernel one parameter for each argument of its body.
+        Ok(unsafe { loaded.function_with_arity(kernel.name(), kernel.body().args.len()) }?)
     }
 }

@@ -7,6 +7,7 @@ pub fn library(arguments: &[&str]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     let (source, output) = (folder.path().join("cuda.rs"), folder.path().join("library"));
     std::fs::write(&source, include_str!("cuda.rs")).unwrap();
+    std::fs::write(folder.path().join("gpu.rs"), include_str!("gpu.rs")).unwrap();
     let built = Command::new(std::env::var_os("RUSTC").unwrap_or("rustc".into()))
         .args(["--edition=2024", "--crate-type=cdylib", "-Cstrip=debuginfo"])
         .args(arguments)

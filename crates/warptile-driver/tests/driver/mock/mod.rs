@@ -22,9 +22,15 @@ impl Mock {
         Mock::open(&LIBRARY)
     }
 
-    /// A driver with no `cuStreamSynchronize` and no `cuEventElapsedTime_v2`.
+    /// A driver that cannot wait for a stream, time events, describe a kernel or extend a launch.
     pub fn incomplete() -> Mock {
-        Mock::open(&build::library(&["--cfg=incomplete"]))
+        static LIBRARY: LazyLock<Vec<u8>> = LazyLock::new(|| build::library(&["--cfg=incomplete"]));
+        Mock::open(&LIBRARY)
+    }
+
+    /// A driver that counts a kernel's parameters.
+    pub fn newer() -> Mock {
+        Mock::open(&build::library(&["--cfg=newer"]))
     }
 
     fn open(bytes: &[u8]) -> Mock {
@@ -55,6 +61,15 @@ impl Mock {
         self.control::<extern "C" fn()>("mock_hide_devices")();
     }
 
+    /// Makes every wait block, or lets them go on.
+    pub fn hold(&self, is_held: bool) {
+        self.control::<extern "C" fn(bool)>("mock_hold")(is_held);
+    }
+
+    pub fn events_made(&self) -> usize {
+        self.control::<extern "C" fn() -> usize>("mock_events_made")()
+    }
+
     pub fn live_handles(&self) -> usize {
         self.control::<extern "C" fn() -> usize>("mock_live_handles")()
     }
@@ -67,7 +82,7 @@ impl Mock {
     /// What the GPU has done since the last call.
     pub fn log(&self) -> Vec<String> {
         let take = self.control::<extern "C" fn(*mut u8, usize) -> usize>("mock_take_log");
-        let mut text = vec![0; 1 << 16];
+        let mut text = vec![0; 1 << 20];
         let length = take(text.as_mut_ptr(), text.len());
         str::from_utf8(&text[..length]).unwrap().lines().map(String::from).collect()
     }
@@ -85,5 +100,10 @@ pub fn module(context: &Context) -> Module {
 
 /// A kernel of `arity` parameters, which touches no memory.
 pub fn kernel(stream: &Stream, arity: usize) -> Function {
-    module(stream.context()).function(&format!("takes_{arity}")).unwrap()
+    named(stream, &format!("takes_{arity}"), arity)
+}
+
+pub fn named(stream: &Stream, name: &str, arity: usize) -> Function {
+    // SAFETY: each test gives the count that the mock does.
+    unsafe { module(stream.context()).function_with_arity(name, arity) }.unwrap()
 }
