@@ -53,8 +53,6 @@ pub struct Case {
     pub isolation: Isolation,
     /// What it needs.
     pub need: Option<Need>,
-    /// Whether it uses operations that the interpreter lacks.
-    pub gpu_only: bool,
     /// The test, which panics if it fails.
     pub run: Test,
 }
@@ -68,7 +66,6 @@ impl Case {
             name: name.into(),
             isolation: Isolation::Shared,
             need: None,
-            gpu_only: false,
             run: Box::new(run),
         }
     }

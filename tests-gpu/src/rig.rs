@@ -37,11 +37,6 @@ impl Rig {
         Rig { assemblers, sampled, ..self }
     }
 
-    /// How many different kernels the assemblers have been given.
-    pub fn assembled(&self) -> usize {
-        self.assembled.lock().unwrap().len()
-    }
-
     /// Runs the launch that `make` gives, and waits for it.
     pub fn run(&self, mut make: impl FnMut() -> Launch) -> Result<()> {
         self.assemble(&mut make)?;

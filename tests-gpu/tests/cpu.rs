@@ -7,10 +7,9 @@
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
-use warptile::interp::FailureKind;
 use warptile::target::CudaVersion;
 use warptile::toolchain::Assembler;
-use warptile::{Device, Error};
+use warptile::Device;
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
 
 fn is_set(variable: &str) -> bool {
@@ -24,22 +23,11 @@ fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
         Some(Need::Memory(_)) => !is_full,
         Some(Need::Feature(_)) | None => false,
     };
-    let cannot_run = cannot_run || case.gpu_only && assemblers.as_ref().is_some_and(Vec::is_empty);
     let ignored = cannot_run || assemblers.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
     let trial = Trial::test(format!("{group}::{}", case.name), move || {
         let assemblers = assemblers.ok_or("`cargo xtask test` installs the assemblers")?;
         let rig = Rig::new(Device::interpreter(), None).assembling(assemblers, !is_full);
-        match (case.run)(&rig) {
-            // Such a case is done once its one kernel is assembled.
-            Err(Error::Interpreter(report))
-                if case.gpu_only
-                    && matches!(report.cause().kind, FailureKind::Unsupported { .. }) =>
-            {
-                assert_eq!(rig.assembled(), 1);
-                Ok(())
-            }
-            outcome => outcome.map_err(|error| format!("{error:?}").into()),
-        }
+        (case.run)(&rig).map_err(|error| format!("{error:?}").into())
     });
     trial.with_ignored_flag(ignored)
 }

@@ -13,6 +13,22 @@ pub(crate) enum Specials {
     Finite,
 }
 
+/// Which neighbour stands for a value that a layout cannot hold.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Round {
+    /// The nearer, and on a tie the one with an even significand.
+    NearestEven,
+    /// The nearer, and on a tie the one farther from zero.
+    NearestAway,
+    /// The one nearer to zero.
+    TowardZero,
+    /// The lesser.
+    Down,
+    /// The greater.
+    Up,
+}
+
 /// The layout of a floating-point type: a sign, an exponent and a mantissa.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct FloatFormat {
@@ -117,6 +133,12 @@ impl FloatFormat {
     /// what is too large, infinities included, to their largest finite value. Those with no sign
     /// take the magnitude.
     pub fn encode(self, value: f64) -> u64 {
+        self.encode_rounded(value, Round::NearestEven)
+    }
+
+    /// Like [`encode`](Self::encode), but rounding as told. A finite value that is rounded towards
+    /// zero stays finite.
+    pub fn encode_rounded(self, value: f64, round: Round) -> u64 {
         if self.is_f64() {
             return value.to_bits();
         }
@@ -125,12 +147,17 @@ impl FloatFormat {
         }
         let exponent =
             ((value.abs().to_bits() >> 52) as i32 - 1023).clamp(self.min_exponent(), 512);
-        let significand =
-            scale(value.abs(), self.mantissa_bits as i32 - exponent).round_ties_even();
+        let exact = scale(value.abs(), self.mantissa_bits as i32 - exponent);
+        let (significand, can_overflow) = match (round, value < 0.0 && self.is_signed) {
+            (Round::NearestEven, _) => (exact.round_ties_even(), true),
+            (Round::NearestAway, _) => (exact.round(), true),
+            (Round::Up, false) | (Round::Down, true) => (exact.ceil(), true),
+            _ => (exact.floor(), value.is_infinite()),
+        };
         // A significand that rounds up to the next power of two carries into the exponent.
         let binade = ((exponent - self.min_exponent()) as u64) << self.mantissa_bits;
         let code = binade.saturating_add(significand as u64).saturating_sub(self.skipped_codes());
-        let limit = self.largest() + u64::from(self.specials == Specials::Ieee);
+        let limit = self.largest() + u64::from(can_overflow && self.specials == Specials::Ieee);
         let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
         sign | code.min(limit) << self.spare_bits
     }
@@ -138,7 +165,7 @@ impl FloatFormat {
 
 #[cfg(test)]
 mod tests {
-    use crate::{ScalarType, bf16, f16};
+    use crate::{Round, ScalarType, bf16, f16};
 
     #[test]
     fn sixteen_bit_layouts_decode_as_the_half_crate_does() {
@@ -167,6 +194,30 @@ mod tests {
                 assert_eq!(format.encode(middle.next_down()), low, "{ty}");
                 assert_eq!(format.encode(-middle.next_up()), (low + 1) | format.sign_bit(), "{ty}");
             }
+        }
+    }
+
+    #[test]
+    fn every_gap_rounds_to_the_side_that_is_asked_for() {
+        use Round::{Down, NearestAway, TowardZero, Up};
+        for ty in ScalarType::ALL.iter().filter(|ty| ty.bits() - ty.spare_bits() <= 19) {
+            let Some(format) = ty.float_format() else { continue };
+            let code = |number: u64| number << ty.spare_bits();
+            let rounded =
+                |value| [TowardZero, Down, Up].map(|round| format.encode_rounded(value, round));
+            for (low, high) in (0..format.largest()).map(|low| (code(low), code(low + 1))) {
+                let (below, above) = (format.decode(low), format.decode(high));
+                assert_eq!(rounded(below), [low; 3], "{ty}");
+                assert_eq!(rounded(below.next_up()), [low, low, high], "{ty}");
+                assert_eq!(format.encode_rounded(below.midpoint(above), NearestAway), high, "{ty}");
+                let negative = if format.is_signed { [low, high, low] } else { [low, low, high] };
+                let negative = negative.map(|bits| bits | format.sign_bit());
+                assert_eq!(rounded(-above.next_down()), negative, "{ty}");
+            }
+            let largest = code(format.largest());
+            let beyond = format.infinity().filter(|_| ty.bits() > 8).unwrap_or(largest);
+            assert_eq!(rounded(1e300), [largest, largest, beyond], "{ty}");
+            assert_eq!(rounded(f64::INFINITY), [beyond; 3], "{ty}");
         }
     }
 

@@ -1,63 +1,76 @@
-//! How long whole kernels take on the interpreter.
+//! How long whole kernels take on the interpreter, beside plain Rust that does the same.
 
-#[path = "../tests/interp/kernel.rs"]
-#[expect(dead_code, reason = "shared with the tests")]
-mod kernel;
+#[path = "../tests/interp/works.rs"]
+mod works;
 
 use criterion::Criterion;
-use kernel::{K, cut, launch};
-use warptile_dtype::bf16;
-use warptile_interp::Buffer;
-use warptile_tile_ir::ScalarType::{BF16, F32};
-use warptile_tile_ir::{Module, Op, Rounding};
+use ndarray::Array2;
+use warptile_interp::{Arg, Buffer, Options, run};
+use warptile_tile_ir::Module;
 
-fn add(length: u64) -> Module {
-    let mut k = K::new();
-    let [a, b, c] = [(); 3].map(|()| k.partition(&cut(F32, &[length], &[1], &[1024])));
-    let int = k.tile::<i32>(&[]);
-    let at = [k.0.push(Op::GetTileBlockId {}, &[int; 3]).at(0)];
-    let (lhs, rhs) = (k.load(a, &at, false), k.load(b, &at, false));
-    let sum = Op::AddF { flush_to_zero: false, rounding: Rounding::NearestEven, lhs, rhs };
-    let sum = k.op::<f32>(sum, &[1024]);
-    k.store(sum, c, &at);
-    k.finish()
-}
-
-fn gemm(size: u64) -> Module {
-    let mut k = K::new();
-    let tiles = [[128, 64], [64, 128], [128, 128]];
-    let [a, b, c] = tiles.map(|tile| k.partition(&cut(BF16, &[size; 2], &[size, 1], &tile)));
-    let (int, sums) = (k.tile::<i32>(&[]), k.tile::<f32>(&tiles[2]));
-    let id = k.0.push(Op::GetTileBlockId {}, &[int; 3]);
-    let [lower, upper, step] = [0, size as i32 / 64, 1].map(|bound| k.scalar(bound));
-    let initial = [k.constant(&tiles[2], &[0f32])].into();
-    let body = k.region(&[int, sums], |k, args| {
-        let lhs = k.load(a, &[id.at(0), args[0]], false);
-        let rhs = k.load(b, &[args[0], id.at(1)], false);
-        let product = Op::MmaF { fast_acc: false, lhs, rhs, acc: args[1] };
-        Op::Continue { values: [k.op::<f32>(product, &tiles[2])].into() }
+/// Times `module` on `inputs`, having checked that it gives `expected`.
+fn time(
+    criterion: &mut Criterion,
+    name: &str,
+    (module, grid): (Module, [u32; 3]),
+    inputs: [&[f32]; 2],
+    expected: &[f32],
+) {
+    let args = [0, 1, 2].map(|buffer| Arg::Pointer { buffer, offset: 0 });
+    let [mut a, mut b] = inputs.map(<[f32]>::to_vec);
+    let mut launch = || {
+        let mut c = vec![0.0; expected.len()];
+        let buffers =
+            [&mut a, &mut b, &mut c].map(|it| Buffer::Writable(bytemuck::cast_slice_mut(it)));
+        run(&module, "k", grid, &args, &mut { buffers }, &Options::default()).unwrap();
+        c
+    };
+    let mut is_checked = false;
+    criterion.bench_function(name, |bencher| {
+        assert!(std::mem::replace(&mut is_checked, true) || launch() == expected);
+        bencher.iter(&mut launch);
     });
-    let source =
-        k.0.push(Op::For { unsigned: false, lower, upper, step, initial, body }, &[sums]).at(0);
-    let tile = k.op::<bf16>(Op::FToF { rounding: Rounding::NearestEven, source }, &tiles[2]);
-    k.store(tile, c, &[id.at(0), id.at(1)]);
-    k.finish()
 }
 
 fn main() {
     let mut criterion = Criterion::default().sample_size(10).configure_from_args();
-    for (name, module, grid, bytes) in [
-        ("add-f32-2^24", add(1 << 24), [1 << 14, 1, 1], 4 << 24),
-        ("gemm-bf16-512", gemm(512), [4, 4, 1], 2 << 18),
-        ("gemm-bf16-1024", gemm(1024), [8, 8, 1], 2 << 20),
-    ] {
-        // These bytes make ordinary numbers of either type.
-        let (input, mut output) = (vec![0x3F; bytes], vec![0; bytes]);
-        let mut buffers =
-            [Buffer::ReadOnly(&input), Buffer::ReadOnly(&input), Buffer::Writable(&mut output)];
-        criterion.bench_function(name, |bencher| {
-            bencher.iter(|| launch(&module, grid, &mut buffers).unwrap())
-        });
+    // The second size is ten times the work of the first.
+    for size in [1024, 2208] {
+        // Small whole numbers make every order of summing exact.
+        let matrix = |seed| {
+            Array2::from_shape_fn((size, size), |(i, j)| ((i * seed + j * j) % 7) as f32 - 3.0)
+        };
+        let (a, b) = (matrix(3), matrix(5));
+        criterion
+            .bench_function(&format!("gemm-{size}/sgemm"), |bencher| bencher.iter(|| a.dot(&b)));
+        let product = a.dot(&b);
+        let [a, b, product] = [&a, &b, &product].map(|matrix| matrix.as_slice().unwrap());
+        for (tile @ [m, n, k], checks_inputs) in [
+            ([128, 128, 64], false),
+            ([128, 128, 64], true),
+            ([64, 64, 32], false),
+            ([32, 32, 32], false),
+        ] {
+            let name = format!(
+                "gemm-{size}/{m}x{n}x{k}{}",
+                if checks_inputs { "-inputs-recorded" } else { "" }
+            );
+            let grid = [size.div_ceil(m) as u32, size.div_ceil(n) as u32, 1];
+            time(
+                &mut criterion,
+                &name,
+                (works::gemm(size, tile, checks_inputs), grid),
+                [a, b],
+                product,
+            );
+        }
+    }
+    for blocks in [1000, 10_000] {
+        let values = Vec::from_iter((0..blocks << 10).map(|at: usize| (at * at % 65_521) as f32));
+        let mut counts = vec![0.0; 1 << 16];
+        values.iter().for_each(|value| counts[*value as usize] += 1.0);
+        let work = (works::histogram(values.len()), [blocks as u32, 1, 1]);
+        time(&mut criterion, &format!("histogram/{blocks}-blocks"), work, [&values, &[]], &counts);
     }
     criterion.final_summary();
 }

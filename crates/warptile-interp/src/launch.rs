@@ -1,11 +1,16 @@
-//! Checking a launch, and running its grid.
+//! Checking a launch, and setting up its memory.
 
-use warptile_tile_ir::{Block, ElementType, Kernel, Module, ScalarType, SpanId, Type, Value};
+use std::fmt;
 
+use warptile_tile_ir::{ElementType, Kernel, Module, Op, Type};
+
+use crate::code::Code;
 use crate::machine::Machine;
-use crate::memory::Address;
-use crate::tile::{Tile, element_bytes};
-use crate::{Buffer, Failure, FailureKind, Report};
+use crate::memory::{Address, Memory};
+use crate::{Buffer, Failure, FailureKind, Globals, Report, Use};
+
+/// The largest grid that a GPU runs a tile kernel on.
+pub(crate) const MAX_GRID: [u32; 3] = [(1 << 24) - 1, 65_535, 65_535];
 
 /// What a kernel's parameter is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,25 +27,60 @@ pub enum Arg {
     },
 }
 
-/// Limits on a run.
+/// The order of a run's blocks, and its limits.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
-    /// How many passes the loops of one block may make in all. The default is 2^28.
+    /// Shuffles the order in which blocks start. With none, x changes fastest.
+    pub seed: Option<u64>,
+    /// How many steps a block may take before one of its loops is reported. An operation takes one,
+    /// and one more for each 32 elements. The default is 2^28, which is some seconds.
     pub step_budget: u64,
-    /// How many bytes the kernel's tiles may take together. The default is 4 GiB.
+    /// How many bytes the tiles, allocas and globals may take, and apart from them the record of
+    /// accesses. The default is 4 GiB.
     pub memory_limit: u64,
+    /// How many blocks may have started and not ended, as on a GPU of that size. The default is 4,096.
+    pub resident_blocks: usize,
 }
 
 impl Default for Options {
     fn default() -> Options {
-        Options { step_budget: 1 << 28, memory_limit: 1 << 32 }
+        Options { seed: None, step_budget: 1 << 28, memory_limit: 1 << 32, resident_blocks: 4096 }
     }
 }
 
-/// Runs the kernel called `kernel` once for each block of `grid`, with x changing fastest.
-///
-/// After a failure, `buffers` hold whatever was stored before it.
+/// What a later launch that overlaps this one needs to know about it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What it read and wrote of its buffers.
+    pub uses: Vec<Use>,
+    /// Whether it waited for its own producer before it let its dependents start. If it overlapped
+    /// that producer and did not, they may overlap it too.
+    pub waited_first: bool,
+}
+
+/// One run of a kernel over a grid.
+#[must_use = "a launch does nothing until it is run"]
+pub struct Launch<'a> {
+    module: &'a Module,
+    kernel: &'a str,
+    grid: [u32; 3],
+    args: &'a [Arg],
+    options: Options,
+    names: &'a [String],
+    globals: Option<&'a mut Globals>,
+    producer: &'a [Use],
+    output: Option<&'a mut dyn FnMut(&str)>,
+}
+
+impl fmt::Debug for Launch<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Launch({:?} over {:?})", self.kernel, self.grid)
+    }
+}
+
+/// Runs the kernel called `kernel` once for each block of `grid`.
 pub fn run(
     module: &Module,
     kernel: &str,
@@ -49,25 +89,83 @@ pub fn run(
     buffers: &mut [Buffer<'_>],
     options: &Options,
 ) -> Result<(), Report> {
-    let refuse =
-        |kind, span| Report::new(Failure { kind, block: None, element: None }, module.locate(span));
-    let kernel = find(module, kernel).map_err(|kind| refuse(kind, None))?;
-    let params = check_memory(module, kernel, options.memory_limit)
-        .and_then(|()| bind(module, kernel, args, buffers.len()))
-        .map_err(|kind| refuse(kind, kernel.span()))?;
-    if let Some((ty, span)) = unsupported_type(module, kernel) {
-        return Err(refuse(FailureKind::Unsupported { what: format!("the type {ty}") }, span));
+    Launch::new(module, kernel, grid, args).options(options.clone()).run(buffers).map(drop)
+}
+
+impl<'a> Launch<'a> {
+    /// A launch of the kernel called `kernel`, with the default options.
+    pub fn new(module: &'a Module, kernel: &'a str, grid: [u32; 3], args: &'a [Arg]) -> Self {
+        let (options, globals, output) = (Options::default(), None, None);
+        Launch { module, kernel, grid, args, options, names: &[], globals, producer: &[], output }
     }
-    if grid.contains(&0) {
-        return Ok(());
+
+    /// Sets the order of blocks and the limits.
+    pub fn options(self, options: Options) -> Self {
+        Launch { options, ..self }
     }
-    let mut machine = Machine::new(module, kernel, grid, params, buffers, options);
-    for z in 0..grid[2] {
-        for y in 0..grid[1] {
-            (0..grid[0]).try_for_each(|x| machine.run_block([x, y, z]))?;
+
+    /// Names the buffers in reports. They are otherwise numbered.
+    pub fn names(self, names: &'a [String]) -> Self {
+        Launch { names, ..self }
+    }
+
+    /// Keeps the module's globals in `globals`, from one launch to the next. They otherwise start
+    /// as they are declared.
+    pub fn globals(self, globals: &'a mut Globals) -> Self {
+        Launch { globals: Some(globals), ..self }
+    }
+
+    /// Makes this a programmatic dependent launch, behind kernels that still have these uses of its
+    /// buffers. Each access that conflicts with one must be ordered after `gdc_wait_tko`.
+    pub fn overlapping(self, producer: &'a [Use]) -> Self {
+        Launch { producer, ..self }
+    }
+
+    /// Hands `output` what the kernel prints, which otherwise goes to [`print!`].
+    pub fn output(self, output: &'a mut dyn FnMut(&str)) -> Self {
+        Launch { output: Some(output), ..self }
+    }
+
+    /// Runs every block. After a failure, `buffers` hold whatever was stored before it.
+    pub fn run(self, buffers: &mut [Buffer<'_>]) -> Result<Summary, Report> {
+        let Launch { module, grid, args, options, .. } = self;
+        let refuse = |kind, span| {
+            Report::new(Failure { kind, block: None, element: None }, module.locate(span))
+        };
+        let kernel = find(module, self.kernel).map_err(|kind| refuse(kind, None))?;
+        if let Some((what, span)) = multi_device_op(kernel) {
+            return Err(refuse(FailureKind::Unsupported { what }, span));
         }
+        let code = Code::new(module, kernel);
+        let (needed, limit) =
+            (code.peak_bytes.saturating_add(Globals::bytes(module)), options.memory_limit);
+        let params = if needed > limit {
+            let what = "the kernel's tiles, allocas and globals";
+            Err(FailureKind::TooMuchMemory { what, needed, limit })
+        } else if grid.iter().zip(MAX_GRID).any(|(size, most)| *size > most) {
+            Err(FailureKind::Grid { grid })
+        } else {
+            bind(module, kernel, args, buffers.len())
+        };
+        let params = params.map_err(|kind| refuse(kind, kernel.span()))?;
+
+        let mut is_written = vec![false; buffers.len()];
+        for (arg, writes) in args.iter().zip(&code.is_written) {
+            if let Arg::Pointer { buffer, .. } = arg {
+                is_written[*buffer] |= writes;
+            }
+        }
+        let (mut fresh, mut print) = (Globals::default(), |text: &str| print!("{text}"));
+        let mut memory = Memory::new(buffers, self.names, &is_written, self.producer);
+        memory.add_globals(module, self.globals.unwrap_or(&mut fresh));
+        let output: &mut dyn FnMut(&str) = match self.output {
+            Some(output) => output,
+            None => &mut print,
+        };
+        let mut machine = Machine::new(module, kernel, &code, grid, memory, &options, output);
+        machine.run_grid(&code, &params)?;
+        Ok(Summary { uses: machine.memory.uses(module), waited_first: machine.waited_first })
     }
-    Ok(())
 }
 
 fn find<'a>(module: &'a Module, name: &str) -> Result<&'a Kernel, FailureKind> {
@@ -77,34 +175,17 @@ fn find<'a>(module: &'a Module, name: &str) -> Result<&'a Kernel, FailureKind> {
     })
 }
 
-/// The first tile of a type that the interpreter lacks, and the place that makes it.
-fn unsupported_type(module: &Module, kernel: &Kernel) -> Option<(ScalarType, Option<SpanId>)> {
-    use ScalarType::{F4E2M1FN, F8E5M3FNU, F8E8M0FNU, I4, TF32};
-    let lacked = |value: Value| {
-        let ty = module.ty(kernel.type_of(value)).as_tile()?.scalar();
-        ty.filter(|ty| [I4, TF32, F4E2M1FN, F8E8M0FNU, F8E5M3FNU].contains(ty))
-    };
-    let mut found =
-        kernel.body().args.iter().copied().find_map(lacked).map(|ty| (ty, kernel.span()));
+fn multi_device_op(kernel: &Kernel) -> Option<(String, Option<warptile_tile_ir::SpanId>)> {
+    let mut found = None;
     kernel.body().walk(&mut |inst| {
-        found = found.or_else(|| Some((inst.results.iter().find_map(lacked)?, inst.span)));
+        if let Op::MultimemLoadReduceViewTko { .. }
+        | Op::MultimemReduceViewTko { .. }
+        | Op::MultimemStoreViewTko { .. } = inst.op
+        {
+            found.get_or_insert_with(|| (format!("cuda_tile.{}", inst.op.info().name), inst.span));
+        }
     });
     found
-}
-
-/// Each value keeps its latest tile, so their sum bounds what a run allocates.
-fn check_memory(module: &Module, kernel: &Kernel, limit: u64) -> Result<(), FailureKind> {
-    let bytes = |value: Value| {
-        let tile = module.ty(kernel.type_of(value)).as_tile();
-        tile.map_or(0, |tile| (tile.elements() * element_bytes(tile.element)) as u64)
-    };
-    let (mut needed, mut blocks) = (0, vec![kernel.body()]);
-    while let Some(Block { args, ops }) = blocks.pop() {
-        let results = ops.iter().flat_map(|inst| inst.results.iter());
-        needed += args.iter().copied().chain(results).map(bytes).sum::<u64>();
-        ops.iter().for_each(|inst| inst.op.for_each_region(|region| blocks.push(region)));
-    }
-    if needed > limit { Err(FailureKind::TooMuchMemory { needed, limit }) } else { Ok(()) }
 }
 
 fn bind(
@@ -112,12 +193,12 @@ fn bind(
     kernel: &Kernel,
     args: &[Arg],
     buffer_count: usize,
-) -> Result<Vec<Tile>, FailureKind> {
+) -> Result<Vec<u64>, FailureKind> {
     let params = &kernel.body().args;
     if params.len() != args.len() {
         return Err(FailureKind::ArgumentCount { expected: params.len(), found: args.len() });
     }
-    let tiles = params.iter().zip(args).enumerate().map(|(index, (param, arg))| {
+    let words = params.iter().zip(args).enumerate().map(|(index, (param, arg))| {
         let ty = module.ty(kernel.type_of(*param));
         argument(ty, *arg, buffer_count).map_err(|needs| FailureKind::Argument {
             index,
@@ -125,18 +206,17 @@ fn bind(
             needs,
         })
     });
-    tiles.collect()
+    words.collect()
 }
 
-/// `arg` as a scalar of type `ty`, or what it should have been.
-fn argument(ty: &Type, arg: Arg, buffer_count: usize) -> Result<Tile, &'static str> {
-    let element = ty.as_tile().expect("parameters are scalars").element;
-    let bits = match (element, arg) {
+/// The bits of `arg` as a scalar of type `ty`, or what it should have been.
+fn argument(ty: &Type, arg: Arg, buffer_count: usize) -> Result<u64, &'static str> {
+    match (ty.as_tile().expect("parameters are scalars").element, arg) {
         (ElementType::Scalar(ty), Arg::Scalar(bits)) => {
             if bits > ty.mask() && ty.sign_extend(bits) != bits.cast_signed() {
                 return Err("no more bits than the type has");
             }
-            bits & ty.mask()
+            Ok(bits & ty.mask())
         }
         (ElementType::Pointer(pointer), Arg::Pointer { buffer, offset }) => {
             if buffer >= buffer_count {
@@ -145,11 +225,12 @@ fn argument(ty: &Type, arg: Arg, buffer_count: usize) -> Result<Tile, &'static s
             if !offset.is_multiple_of(pointer.pointee.bytes()) {
                 return Err("an offset that is a multiple of the element's size");
             }
-            let address = Address::new(buffer, offset);
-            address.ok_or("an offset below 2^48 in one of the first 2^16 buffers")?.0
+            if offset as u64 >= Address::REACH {
+                return Err("an offset below 2^39");
+            }
+            Ok(Address::start_of(buffer).0 + offset as u64)
         }
-        (ElementType::Pointer(_), _) => return Err("a pointer"),
-        _ => return Err("a number"),
-    };
-    Ok(Tile::splat(element, 1, bits))
+        (ElementType::Pointer(_), _) => Err("a pointer"),
+        _ => Err("a number"),
+    }
 }

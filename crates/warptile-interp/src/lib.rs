@@ -1,7 +1,8 @@
 //! Runs Tile IR on the CPU, and reports what a GPU would leave undefined.
 //!
-//! [`run`] takes the blocks of a grid one after another, so its results are deterministic. It stops
-//! at the first [`Failure`], which names the block, the element and the source line.
+//! Blocks take turns in a fixed order, so results are deterministic. A run stops at the first
+//! [`Failure`], such as a stray access, a race or a use of an undefined value. Its report names the
+//! block, the element and the source line. [`run`] is the short form of a [`Launch`].
 //!
 //! ```
 //! use warptile_interp::{Arg, FailureKind, Options, run};
@@ -22,6 +23,8 @@
 
 #![forbid(unsafe_code)]
 
+mod access;
+mod code;
 mod failure;
 mod launch;
 mod layout;
@@ -29,8 +32,12 @@ mod machine;
 mod memory;
 mod number;
 mod ops;
+mod order;
+mod schedule;
 mod tile;
+mod undefined;
 
-pub use failure::{Failure, FailureKind, Report};
-pub use launch::{Arg, Options, run};
-pub use memory::Buffer;
+pub use access::Use;
+pub use failure::{Failure, FailureKind, Origin, Report};
+pub use launch::{Arg, Launch, Options, Summary, run};
+pub use memory::{Buffer, Globals};

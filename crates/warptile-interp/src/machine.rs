@@ -1,73 +1,84 @@
-//! The state of a running block: its values, its memory and its budget.
+//! The state of a run: its memory, and the values of the block whose turn it is.
 
 use std::rc::Rc;
 
 use warptile_tile_ir::{Inst, Kernel, Module, ScalarType, TileType, Type, Value};
 
-use crate::ops::View;
+use crate::code::Code;
+use crate::memory::Memory;
+use crate::ops::{Frame, View};
+use crate::order::{Actor, Order, Token};
 use crate::tile::Tile;
-use crate::{Buffer, Failure, FailureKind, Options, Report, layout};
+use crate::{Failure, FailureKind, Options, Report, layout};
 
 pub(crate) type Outcome<T = ()> = Result<T, Report>;
 
 /// What an SSA value holds.
 #[derive(Clone)]
 pub(crate) enum Datum {
-    /// A token, or a value that is not defined yet.
+    /// It is not defined yet, or no longer needed.
     Nothing,
     Tile(Tile),
     View(Rc<View>),
+    Token(Token),
 }
 
-pub(crate) struct Machine<'a, 'memory> {
-    module: &'a Module,
-    kernel: &'a Kernel,
-    pub buffers: &'a mut [Buffer<'memory>],
+/// A block that has started.
+#[derive(Default)]
+pub(crate) struct Running<'a> {
+    pub id: [u32; 3],
+    pub actor: Actor,
+    pub data: Vec<Datum>,
+    /// The regions that it is in, outermost first.
+    pub frames: Vec<Frame<'a>>,
+    pub steps: u64,
+    /// How many accesses have read memory.
+    pub reads: u64,
+    /// How many of those were atomic, and so may be waiting for another block.
+    pub polls: u64,
+    pub has_waited: bool,
+    /// Whether it let dependent kernels start before it waited for its producer.
+    pub signalled_first: bool,
+}
+
+pub(crate) struct Machine<'a> {
+    pub module: &'a Module,
+    pub kernel: &'a Kernel,
     pub grid: [u32; 3],
-    pub block: [u32; 3],
-    step_budget: u64,
-    steps: u64,
-    data: Vec<Datum>,
-    /// Values on their way between blocks, kept to save an allocation on each pass of a loop.
+    pub options: &'a Options,
+    pub memory: Memory<'a>,
+    pub order: Order,
+    pub block: Running<'a>,
+    pub output: &'a mut dyn FnMut(&str),
+    pub waited_first: bool,
+    /// Values on their way between regions, kept to save an allocation on each pass of a loop.
     in_transit: Vec<Datum>,
 }
 
-impl<'a, 'memory> Machine<'a, 'memory> {
+impl<'a> Machine<'a> {
     pub fn new(
         module: &'a Module,
         kernel: &'a Kernel,
+        code: &Code,
         grid: [u32; 3],
-        params: Vec<Tile>,
-        buffers: &'a mut [Buffer<'memory>],
-        options: &Options,
+        memory: Memory<'a>,
+        options: &'a Options,
+        output: &'a mut dyn FnMut(&str),
     ) -> Self {
-        let mut machine = Machine {
+        let (order, (block, waited_first, in_transit)) =
+            (Order::new(code.acquires), Default::default());
+        Machine {
             module,
             kernel,
-            buffers,
             grid,
-            block: [0; 3],
-            step_budget: options.step_budget,
-            steps: 0,
-            data: vec![Datum::Nothing; kernel.value_count()],
-            in_transit: Vec::new(),
-        };
-        kernel.body().args.iter().zip(params).for_each(|(param, tile)| machine.set(*param, tile));
-        machine
-    }
-
-    pub fn run_block(&mut self, block: [u32; 3]) -> Outcome {
-        (self.block, self.steps) = (block, 0);
-        self.region(self.kernel.body()).map(drop)
-    }
-
-    /// Counts one pass of the loop `inst`.
-    pub fn step(&mut self, inst: &Inst) -> Outcome {
-        self.steps += 1;
-        if self.steps > self.step_budget {
-            return Err(self.fail(inst, FailureKind::StepBudget { budget: self.step_budget }));
+            options,
+            memory,
+            order,
+            block,
+            output,
+            waited_first,
+            in_transit,
         }
-        Ok(())
     }
 
     pub fn ty(&self, value: Value) -> &'a Type {
@@ -78,8 +89,9 @@ impl<'a, 'memory> Machine<'a, 'memory> {
         self.ty(value).as_tile().expect("the verifier required a tile")
     }
 
+    /// The type of a tile's elements, where a pointer counts as an i64.
     pub fn scalar_type(&self, value: Value) -> ScalarType {
-        self.tile_type(value).scalar().expect("the verifier required numbers")
+        self.tile_type(value).scalar().unwrap_or(ScalarType::I64)
     }
 
     pub fn shape(&self, value: Value) -> &'a [usize] {
@@ -87,7 +99,7 @@ impl<'a, 'memory> Machine<'a, 'memory> {
     }
 
     pub fn datum(&self, value: Value) -> &Datum {
-        &self.data[value.index()]
+        &self.block.data[value.index()]
     }
 
     pub fn tile(&self, value: Value) -> &Tile {
@@ -97,12 +109,16 @@ impl<'a, 'memory> Machine<'a, 'memory> {
         }
     }
 
-    pub fn scalar(&self, value: Value) -> u64 {
-        self.tile(value).bits(0)
+    pub fn token(&self, value: Option<Value>) -> Token {
+        match value.map(|value| self.datum(value)) {
+            None => Token::default(),
+            Some(Datum::Token(token)) => token.clone(),
+            Some(_) => unreachable!("the verifier required a token in scope"),
+        }
     }
 
     pub fn set_datum(&mut self, value: Value, datum: Datum) {
-        self.data[value.index()] = datum;
+        self.block.data[value.index()] = datum;
     }
 
     pub fn set(&mut self, value: Value, tile: Tile) {
@@ -111,44 +127,22 @@ impl<'a, 'memory> Machine<'a, 'memory> {
 
     /// Copies `from` to `to` all at once, since a loop may swap the values that it carries.
     pub fn pass(&mut self, from: &[Value], to: impl IntoIterator<Item = Value>) {
-        self.in_transit.extend(from.iter().map(|value| self.data[value.index()].clone()));
+        self.in_transit.extend(from.iter().map(|value| self.block.data[value.index()].clone()));
         for (value, datum) in to.into_iter().zip(self.in_transit.drain(..)) {
-            self.data[value.index()] = datum;
+            self.block.data[value.index()] = datum;
         }
     }
 
     #[cold]
     pub fn fail(&self, inst: &Inst, kind: FailureKind) -> Report {
-        self.fail_at(inst, kind, Vec::new())
+        self.fail_at(inst, kind, &[], 0)
     }
 
+    /// Reports element `at` of a tile of `shape`.
     #[cold]
-    pub fn fail_at(&self, inst: &Inst, kind: FailureKind, element: Vec<usize>) -> Report {
-        let element = Some(element).filter(|element| !element.is_empty());
-        Report::new(
-            Failure { kind, block: Some(self.block), element },
-            self.module.locate(inst.span),
-        )
-    }
-
-    #[cold]
-    pub fn unsupported(&self, inst: &Inst, detail: &str) -> Report {
-        let what = format!("cuda_tile.{}{detail}", inst.op.info().name);
-        self.fail(inst, FailureKind::Unsupported { what })
-    }
-
-    /// Fails at the first place in `value` for which `fault` gives a reason.
-    pub fn check_each(
-        &self,
-        inst: &Inst,
-        value: Value,
-        fault: impl Fn(usize) -> Option<FailureKind>,
-    ) -> Outcome {
-        for at in 0..self.tile(value).len() {
-            if let Some(kind) = fault(at) {
-                return Err(self.fail_at(inst, kind, layout::coordinates(self.shape(value), at)));
-            }
-        }
-        Ok(())
+    pub fn fail_at(&self, inst: &Inst, kind: FailureKind, shape: &[usize], at: usize) -> Report {
+        let element = (!shape.is_empty()).then(|| layout::coordinates(shape, at));
+        let failure = Failure { kind, block: Some(self.block.id), element };
+        Report::new(failure, self.module.locate(inst.span))
     }
 }

@@ -1,9 +1,9 @@
 //! Reading an element's bits as a number, and back.
 
-use warptile_dtype::{FloatFormat, ScalarType, bf16, f16};
-use warptile_tile_ir::Signedness;
+use warptile_dtype::{FloatFormat, Round, ScalarType, bf16, f16};
+use warptile_tile_ir::{Rounding, Signedness};
 
-use crate::tile::{Tile, Word};
+use crate::tile::Words;
 
 /// An integer type, as an operation reads it.
 #[derive(Clone, Copy)]
@@ -71,38 +71,82 @@ impl Float {
         }
     }
 
-    /// The bits of the nearest value.
+    /// The bits of `value`, rounded as told.
     #[inline]
-    pub fn round(self, value: f64) -> u64 {
-        match self.ty {
-            ScalarType::F32 => (value as f32).to_bits().into(),
-            _ => self.format.encode(value),
+    pub fn round(self, value: f64, round: Round) -> u64 {
+        match (self.ty, round) {
+            (ScalarType::F32, Round::NearestEven) => single_bits(value as f32),
+            (ScalarType::F64, _) => double_bits(value),
+            _ => self.format.encode_rounded(value, round),
         }
     }
 
-    /// The exact values of a tile that is no wider than `f32`.
-    pub fn widen(self, tile: &Tile) -> Vec<f32> {
+    /// The exact values of elements that are no wider than `f32`.
+    pub fn widen(self, words: &[u64]) -> Vec<f32> {
+        let words = words.iter();
         match self.ty {
-            ScalarType::F32 => bytemuck::cast_slice(u32::of(tile)).to_vec(),
+            ScalarType::F32 => words.map(|bits| f32::from_bits(*bits as u32)).collect(),
+            ScalarType::BF16 => words.map(|bits| f32::from_bits((*bits as u32) << 16)).collect(),
+            ScalarType::F16 => words.map(|bits| f16::from_bits(*bits as u16).to_f32()).collect(),
+            _ => words.map(|bits| self.format.decode(*bits) as f32).collect(),
+        }
+    }
+
+    /// The same elements as f32s.
+    pub fn to_singles(self, words: &[u64]) -> Words {
+        match self.ty {
+            ScalarType::BF16 => Words::map(words, |bits| bits << 16),
+            _ => Vec::from_iter(self.widen(words).iter().map(|value| single_bits(*value))).into(),
+        }
+    }
+
+    /// The nearest elements to some f32s.
+    pub fn nearest(self, singles: &[u64]) -> Words {
+        let single = |bits| f32::from_bits(bits as u32);
+        let narrow =
+            |bits, narrowed: u16| if single(bits).is_nan() { 0x7FFF } else { narrowed.into() };
+        match self.ty {
             ScalarType::BF16 => {
-                u16::of(tile).iter().map(|bits| f32::from_bits(u32::from(*bits) << 16)).collect()
+                Words::map(singles, |bits| narrow(bits, bf16::from_f32(single(bits)).to_bits()))
             }
             ScalarType::F16 => {
-                u16::of(tile).iter().map(|bits| f16::from_bits(*bits).to_f32()).collect()
+                Words::map(singles, |bits| narrow(bits, f16::from_f32(single(bits)).to_bits()))
             }
-            _ => (0..tile.len()).map(|at| self.value(tile.bits(at)) as f32).collect(),
+            _ => Words::map(singles, |bits| self.format.encode(single(bits).into())),
         }
     }
 }
 
-/// Given the nearest `f64` to a number and what that left out, an `f64` that rounds to any narrower
-/// type as the number itself would. An odd last bit keeps it off every narrower type's ties.
-pub(crate) fn round_to_odd(nearest: f64, left_out: f64) -> f64 {
-    if left_out == 0.0 || !nearest.is_finite() || nearest.to_bits() & 1 == 1 {
-        nearest
-    } else if left_out > 0.0 {
-        nearest.next_up()
-    } else {
-        nearest.next_down()
+/// The bits of a computed value. CPUs differ in the NaNs that they make, so all become the GPU's.
+#[inline]
+pub(crate) fn single_bits(value: f32) -> u64 {
+    if value.is_nan() { 0x7FFF_FFFF } else { value.to_bits().into() }
+}
+
+#[inline]
+pub(crate) fn double_bits(value: f64) -> u64 {
+    if value.is_nan() { u64::MAX >> 1 } else { value.to_bits() }
+}
+
+/// An approximate mode gives the nearest value.
+pub(crate) fn round_of(rounding: Rounding) -> Round {
+    match rounding {
+        Rounding::Zero => Round::TowardZero,
+        Rounding::NegativeInf => Round::Down,
+        Rounding::PositiveInf => Round::Up,
+        Rounding::NearestAway => Round::NearestAway,
+        _ => Round::NearestEven,
+    }
+}
+
+/// Given the nearest `f64` to a number and the sign of what that left out, an `f64` that rounds to
+/// any narrower type as the number itself would. An odd last bit keeps it off that type's values
+/// and ties.
+pub(crate) fn round_to_odd(nearest: f64, left_out: i128) -> f64 {
+    match left_out {
+        _ if nearest.to_bits() & 1 == 1 => nearest,
+        0 => nearest,
+        1.. => nearest.next_up(),
+        _ => nearest.next_down(),
     }
 }

@@ -1,21 +1,22 @@
-//! The elements of a tile, as words of their own width. Type and shape stay in the IR.
+//! The elements of a tile. Type and shape stay in the IR.
+//!
+//! Every element is a zero-extended 64-bit word, so each operation is compiled once for all widths.
 
 use std::ops::Deref;
 use std::rc::Rc;
 
-use warptile_tile_ir::ElementType;
-
 /// Words in row-major order. Clones share them, and a lone word needs no allocation.
 #[derive(Clone, Debug)]
-pub(crate) enum Words<W> {
-    One(W),
-    Many(Rc<Vec<W>>),
+pub(crate) enum Words {
+    One(u64),
+    Many(Rc<Vec<u64>>),
 }
 
-impl<W> Deref for Words<W> {
-    type Target = [W];
+impl Deref for Words {
+    type Target = [u64];
 
-    fn deref(&self) -> &[W] {
+    #[inline]
+    fn deref(&self) -> &[u64] {
         match self {
             Words::One(word) => std::slice::from_ref(word),
             Words::Many(words) => words,
@@ -23,128 +24,113 @@ impl<W> Deref for Words<W> {
     }
 }
 
-/// The zero-extended bits of each element.
-#[derive(Clone, Debug)]
-pub(crate) enum Tile {
-    W8(Words<u8>),
-    W16(Words<u16>),
-    W32(Words<u32>),
-    W64(Words<u64>),
-}
-
-/// An unsigned integer that holds an element.
-pub(crate) trait Word: bytemuck::Pod + Into<u64> {
-    fn truncate(bits: u64) -> Self;
-    /// Converts between the host's byte order and the GPU's, either way.
-    fn little_endian(self) -> Self;
-    fn wrap(words: Words<Self>) -> Tile;
-    fn of(tile: &Tile) -> &[Self];
-}
-
-macro_rules! words {
-    ($($variant:ident $word:ty)*) => {$(
-        impl Word for $word {
-            fn truncate(bits: u64) -> Self {
-                bits as Self
-            }
-
-            fn little_endian(self) -> Self {
-                self.to_le()
-            }
-
-            fn wrap(words: Words<Self>) -> Tile {
-                Tile::$variant(words)
-            }
-
-            fn of(tile: &Tile) -> &[Self] {
-                match tile {
-                    Tile::$variant(words) => words,
-                    _ => unreachable!("the verifier matched the element types"),
-                }
-            }
+impl From<Vec<u64>> for Words {
+    fn from(words: Vec<u64>) -> Words {
+        match *words {
+            [word] => Words::One(word),
+            _ => Words::Many(Rc::new(words)),
         }
-    )*};
-}
-
-words!(W8 u8 W16 u16 W32 u32 W64 u64);
-
-/// Evaluates `$body` with `$W` as the word of `$bytes` bytes.
-macro_rules! with_word {
-    ($bytes:expr, $W:ident => $body:expr) => {
-        with_word!(@arms $bytes, $W, $body, 1 u8, 2 u16, 4 u32, _ u64)
-    };
-    (@arms $bytes:expr, $W:ident, $body:expr, $($size:tt $word:ty),*) => {
-        match $bytes {
-            $($size => {
-                type $W = $word;
-                $body
-            })*
-        }
-    };
-}
-pub(crate) use with_word;
-
-pub(crate) fn element_bytes(element: ElementType) -> usize {
-    match element {
-        ElementType::Scalar(scalar) => scalar.bytes(),
-        _ => size_of::<u64>(),
     }
 }
 
-impl<W: Word> From<Vec<W>> for Tile {
-    fn from(words: Vec<W>) -> Tile {
-        W::wrap(Words::Many(Rc::new(words)))
+impl Words {
+    pub fn splat(word: u64, count: usize) -> Words {
+        if count == 1 { Words::One(word) } else { vec![word; count].into() }
+    }
+
+    /// `count` words that `word` gives by place. One copy of this loop serves every slow operation.
+    pub fn from_fn(count: usize, word: &dyn Fn(usize) -> u64) -> Words {
+        if count == 1 { Words::One(word(0)) } else { Vec::from_iter((0..count).map(word)).into() }
+    }
+
+    #[inline]
+    pub fn map(words: &[u64], apply: impl Fn(u64) -> u64) -> Words {
+        match *words {
+            [word] => Words::One(apply(word)),
+            _ => Vec::from_iter(words.iter().map(|word| apply(*word))).into(),
+        }
+    }
+
+    #[inline]
+    pub fn zip(lhs: &[u64], rhs: &[u64], apply: impl Fn(u64, u64) -> u64) -> Words {
+        match (lhs, rhs) {
+            ([a], [b]) => Words::One(apply(*a, *b)),
+            _ => Vec::from_iter(lhs.iter().zip(rhs).map(|(a, b)| apply(*a, *b))).into(),
+        }
+    }
+
+    pub fn to_mut(&mut self) -> &mut [u64] {
+        match self {
+            Words::One(word) => std::slice::from_mut(word),
+            Words::Many(words) => Rc::make_mut(words).as_mut_slice(),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Tile {
+    pub words: Words,
+    /// For each element, 0 or the [mark](crate::undefined::mark) that says why it is undefined.
+    pub marks: Option<Words>,
+}
+
+impl From<Words> for Tile {
+    fn from(words: Words) -> Tile {
+        Tile { words, marks: None }
     }
 }
 
 impl Tile {
-    pub fn collect<W: Word>(mut words: impl ExactSizeIterator<Item = W>) -> Tile {
-        if words.len() == 1
-            && let Some(word) = words.next()
-        {
-            return W::wrap(Words::One(word));
-        }
-        words.collect::<Vec<W>>().into()
+    pub fn scalar(bits: u64) -> Tile {
+        Words::One(bits).into()
     }
 
-    /// `count` elements, whose bits `element` gives by place.
-    pub fn from_fn(
-        ty: impl Into<ElementType>,
-        count: usize,
-        element: impl Fn(usize) -> u64,
-    ) -> Tile {
-        with_word!(element_bytes(ty.into()), W => {
-            Tile::collect((0..count).map(|at| W::truncate(element(at))))
-        })
-    }
-
-    pub fn splat(ty: impl Into<ElementType>, count: usize, bits: u64) -> Tile {
-        Tile::from_fn(ty, count, move |_| bits)
-    }
-
-    pub fn word_bytes(&self) -> usize {
-        match self {
-            Tile::W8(_) => 1,
-            Tile::W16(_) => 2,
-            Tile::W32(_) => 4,
-            Tile::W64(_) => 8,
-        }
+    /// Marks that are all 0 are dropped, so that what follows is quick again.
+    pub fn new(words: Words, marks: Option<Words>) -> Tile {
+        Tile { words, marks: marks.filter(|marks| marks.iter().any(|mark| *mark != 0)) }
     }
 
     pub fn len(&self) -> usize {
-        with_word!(self.word_bytes(), W => W::of(self).len())
+        self.words.len()
     }
 
     #[inline]
-    pub fn bits(&self, at: usize) -> u64 {
-        with_word!(self.word_bytes(), W => Into::<u64>::into(W::of(self)[at]))
+    pub fn mark(&self, at: usize) -> u64 {
+        self.marks.as_ref().map_or(0, |marks| marks[at])
     }
 
-    pub fn map<A: Word, R: Word>(&self, apply: impl Fn(A) -> R) -> Tile {
-        Tile::collect(A::of(self).iter().map(|word| apply(*word)))
+    /// Moves the elements about, each with its mark.
+    pub fn rearranged(&self, arrange: &dyn Fn(&[u64]) -> Words) -> Tile {
+        Tile::new(arrange(&self.words), self.marks.as_deref().map(arrange))
     }
 
-    pub fn zip<A: Word, R: Word>(&self, other: &Tile, apply: impl Fn(A, A) -> R) -> Tile {
-        Tile::collect(A::of(self).iter().zip(A::of(other)).map(|(lhs, rhs)| apply(*lhs, *rhs)))
+    /// Arranges the elements of two tiles as one, each with its mark.
+    pub fn merged(&self, other: &Tile, arrange: &dyn Fn(&[u64], &[u64]) -> Words) -> Tile {
+        let marks = |tile: &Tile| tile.marks.clone().unwrap_or_else(|| Words::splat(0, tile.len()));
+        let has_marks = self.marks.is_some() || other.marks.is_some();
+        let marks = has_marks.then(|| arrange(&marks(self), &marks(other)));
+        Tile::new(arrange(&self.words, &other.words), marks)
+    }
+
+    /// This tile if it has `count` elements, and otherwise its only element that many times.
+    pub fn spread(&self, count: usize) -> Tile {
+        match self.len() == count {
+            true => self.clone(),
+            false => self.rearranged(&|words| Words::splat(words[0], count)),
+        }
+    }
+
+    pub fn pick(&self, places: &[usize]) -> Tile {
+        self.rearranged(&|words| Vec::from_iter(places.iter().map(|at| words[*at])).into())
+    }
+
+    /// The reverse of [`pick`](Self::pick).
+    pub fn put(&mut self, places: &[usize], from: &Tile) {
+        let (count, words) = (self.len(), self.words.to_mut());
+        places.iter().zip(from.words.iter()).for_each(|(at, word)| words[*at] = *word);
+        if self.marks.is_some() || from.marks.is_some() {
+            let marks = self.marks.get_or_insert_with(|| Words::splat(0, count)).to_mut();
+            places.iter().enumerate().for_each(|(nth, at)| marks[*at] = from.mark(nth));
+        }
     }
 }

@@ -1,4 +1,4 @@
-//! The raw operations. Each case makes one launch, so that with no GPU it is assembled whole.
+//! The raw operations.
 
 #![expect(clippy::undocumented_unsafe_blocks, reason = "each kernel is sized for its one launch")]
 
@@ -8,6 +8,5 @@ mod memory;
 use crate::Case;
 
 pub fn cases() -> Vec<Case> {
-    let cases = arithmetic::cases().into_iter().chain(memory::cases());
-    cases.map(|case| Case { gpu_only: true, ..case }).collect()
+    arithmetic::cases().into_iter().chain(memory::cases()).collect()
 }

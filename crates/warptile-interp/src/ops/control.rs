@@ -1,93 +1,197 @@
-//! Regions, branches and loops.
+//! Regions, branches and loops. A block keeps its own stack, so it can stop in a loop and go on later.
 
-use warptile_tile_ir::{Block, Inst, Op, Signedness, Value};
+use warptile_tile_ir::{Inst, Op, Signedness, Value};
 
 use crate::FailureKind;
-use crate::machine::{Machine, Outcome};
+use crate::code::{Region, Step};
+use crate::machine::{Datum, Machine, Outcome};
+use crate::memory::Address;
 use crate::number::Int;
 use crate::tile::Tile;
 
-/// The terminator that ended a region, with the values that it hands on.
-pub(crate) enum Exit<'a> {
-    Yield(&'a [Value]),
-    Continue(&'a [Value]),
-    Break(&'a [Value]),
-    Return,
+/// How many atomic reads a loop that keeps changing memory makes before other blocks have a turn.
+const POLLS_PER_TURN: u64 = 1024;
+
+/// A region that is being run.
+pub(crate) struct Frame<'a> {
+    region: &'a Region<'a>,
+    next: usize,
+    kind: Kind,
+    pub allocas: Vec<Address>,
 }
 
-impl<'a> Machine<'a, '_> {
-    pub(crate) fn region(&mut self, block: &'a Block) -> Outcome<Exit<'a>> {
-        for inst in &block.ops {
-            match &inst.op {
-                Op::Yield { values } => return Ok(Exit::Yield(values)),
-                Op::Continue { values } => return Ok(Exit::Continue(values)),
-                Op::Break { values } => return Ok(Exit::Break(values)),
-                Op::Return { .. } => return Ok(Exit::Return),
-                Op::If { condition, then_block, else_block } => {
-                    let taken = if self.scalar(*condition) != 0 { then_block } else { else_block };
-                    match self.region(taken)? {
-                        Exit::Yield(values) => self.pass(values, inst.results.iter()),
-                        jump => return Ok(jump),
+#[derive(Clone, Copy)]
+enum Kind {
+    /// A kernel's body or a fold's, whose end goes back to the caller.
+    Called,
+    Branch,
+    Counted {
+        int: Int,
+        counter: i128,
+        upper: i128,
+        step: i128,
+    },
+    /// A `loop`, with the block's counts and memory's version at the start of this pass.
+    Repeated {
+        reads: u64,
+        polls: u64,
+        version: u64,
+    },
+}
+
+/// Why [`Machine::resume`] came back.
+pub(crate) enum Stop<'a> {
+    /// The kernel returned, or a fold's body yielded these values.
+    Ended(&'a [Value]),
+    /// The loop `at` may be waiting for another block. If it is stuck, its last pass changed nothing.
+    Paused { at: &'a Inst, is_stuck: bool },
+}
+
+impl<'a> Machine<'a> {
+    pub(super) fn frame(&mut self) -> &mut Frame<'a> {
+        self.block.frames.last_mut().expect("a running block is in a region")
+    }
+
+    fn enter(&mut self, region: &'a Region<'a>, kind: Kind) {
+        self.block.frames.push(Frame { region, next: 0, kind, allocas: Vec::new() });
+    }
+
+    /// Makes `region` the one that [`resume`](Self::resume) runs to its end.
+    pub fn call(&mut self, region: &'a Region<'a>) {
+        self.enter(region, Kind::Called);
+    }
+
+    fn leave(&mut self) -> Kind {
+        let frame = self.block.frames.pop().expect("a running block is in a region");
+        frame.allocas.iter().for_each(|alloca| self.memory.free(*alloca));
+        frame.kind
+    }
+
+    /// Leaves the innermost loop's body, and gives how it was run.
+    fn leave_body(&mut self) -> Kind {
+        loop {
+            match self.leave() {
+                Kind::Branch => {}
+                body => return body,
+            }
+        }
+    }
+
+    /// The step whose region was just left.
+    fn owner(&mut self) -> &'a Step<'a> {
+        let frame = self.frame();
+        &frame.region.steps[frame.next - 1]
+    }
+
+    fn finish(&mut self, step: &Step) {
+        step.dying.iter().for_each(|value| self.set_datum(*value, Datum::Nothing));
+    }
+
+    fn finish_owner(&mut self, results: &[Value]) {
+        let owner = self.owner();
+        self.pass(results, owner.inst.results.iter());
+        self.finish(owner);
+    }
+
+    pub fn resume(&mut self) -> Outcome<Stop<'a>> {
+        loop {
+            let frame = self.frame();
+            let step = &frame.region.steps[frame.next];
+            frame.next += 1;
+            self.block.steps += step.cost;
+            match &step.inst.op {
+                Op::If { condition, .. } => {
+                    let holds = self.defined(step.inst, *condition, "used as a condition")? != 0;
+                    self.enter(&step.regions[usize::from(!holds)], Kind::Branch);
+                }
+                Op::Loop { initial, .. } => self.repeat(step, initial),
+                Op::For { unsigned, lower, upper, step: stride, initial, .. } => {
+                    let reading = if *unsigned { Signedness::Unsigned } else { Signedness::Signed };
+                    let int = Int::new(self.scalar_type(*lower), reading);
+                    let bound = |bound: &Value| {
+                        self.defined(step.inst, *bound, "used as a loop's bound")
+                            .map(|bits| int.value(bits))
+                    };
+                    let (counter, upper, stride) = (bound(lower)?, bound(upper)?, bound(stride)?);
+                    if stride <= 0 {
+                        return Err(
+                            self.fail(step.inst, FailureKind::LoopStep { step: stride as i64 })
+                        );
+                    }
+                    self.count(step, initial, int, [counter, upper, stride]);
+                }
+                Op::Continue { values } => {
+                    if let Some(pause) = self.next_pass(values)? {
+                        return Ok(pause);
                     }
                 }
-                Op::Loop { initial, body } => match self.repeat(inst, initial, body)? {
-                    Exit::Break(values) => self.pass(values, inst.results.iter()),
-                    exit => return Ok(exit),
+                Op::Break { values } => {
+                    self.leave_body();
+                    self.finish_owner(values);
+                }
+                Op::Yield { values } => match self.leave() {
+                    Kind::Called => return Ok(Stop::Ended(values)),
+                    _ => self.finish_owner(values),
                 },
-                Op::For { unsigned, lower, upper, step, initial, body } => {
-                    self.count(inst, *unsigned, [*lower, *upper, *step], initial, body)?;
+                Op::Return { values } => {
+                    while !matches!(self.leave(), Kind::Called) {}
+                    return Ok(Stop::Ended(values));
                 }
-                Op::Reduce { axis, identities, sources, body } => {
-                    self.fold(inst, *axis, None, identities, sources, body)?;
+                _ => {
+                    self.execute(step)?;
+                    self.finish(step);
                 }
-                Op::Scan { axis, direction, identities, sources, body } => {
-                    self.fold(inst, *axis, Some(*direction), identities, sources, body)?;
-                }
-                _ => self.execute(inst)?,
-            }
-        }
-        unreachable!("the verifier required a terminator")
-    }
-
-    fn repeat(&mut self, inst: &Inst, initial: &'a [Value], body: &'a Block) -> Outcome<Exit<'a>> {
-        let mut carried = initial;
-        loop {
-            self.step(inst)?;
-            self.pass(carried, body.args.iter().copied());
-            match self.region(body)? {
-                Exit::Continue(values) => carried = values,
-                exit => return Ok(exit),
             }
         }
     }
 
-    fn count(
-        &mut self,
-        inst: &Inst,
-        unsigned: bool,
-        bounds: [Value; 3],
-        initial: &'a [Value],
-        body: &'a Block,
-    ) -> Outcome {
-        let ty = self.scalar_type(bounds[0]);
-        let int = Int::new(ty, if unsigned { Signedness::Unsigned } else { Signedness::Signed });
-        let [mut counter, upper, step] = bounds.map(|bound| int.value(self.scalar(bound)));
-        if step <= 0 {
-            return Err(self.fail(inst, FailureKind::LoopStep { step: step as i64 }));
+    fn repeat(&mut self, owner: &'a Step<'a>, carried: &[Value]) {
+        let (body, version) = (&owner.regions[0], self.memory.version);
+        self.pass(carried, body.args.iter().copied());
+        self.enter(
+            body,
+            Kind::Repeated { reads: self.block.reads, polls: self.block.polls, version },
+        );
+    }
+
+    fn count(&mut self, owner: &'a Step<'a>, carried: &[Value], int: Int, range: [i128; 3]) {
+        let (body, [counter, upper, step]) = (&owner.regions[0], range);
+        if counter >= upper {
+            return self.finish_owner(carried);
         }
-        let mut carried = initial;
-        while counter < upper {
-            self.step(inst)?;
-            // The last counter may be among the carried values, so it is replaced after them.
-            self.pass(carried, body.args[1..].iter().copied());
-            self.set(body.args[0], Tile::splat(ty, 1, int.wrap(counter)));
-            let Exit::Continue(values) = self.region(body)? else {
-                unreachable!("the verifier lets only `continue` end a `for`")
-            };
-            carried = values;
-            counter += step;
+        // The last counter may be among the carried values, so it is replaced after them.
+        self.pass(carried, body.args[1..].iter().copied());
+        self.set(body.args[0], Tile::scalar(int.wrap(counter)));
+        self.enter(body, Kind::Counted { int, counter, upper, step });
+    }
+
+    fn next_pass(&mut self, carried: &[Value]) -> Outcome<Option<Stop<'a>>> {
+        let (kind, owner, budget) = (self.leave_body(), self.owner(), self.options.step_budget);
+        if self.block.steps > budget {
+            return Err(self.fail(owner.inst, FailureKind::StepBudget { budget }));
         }
-        self.pass(carried, inst.results.iter());
-        Ok(())
+        match kind {
+            Kind::Counted { int, counter, upper, step } => {
+                self.count(owner, carried, int, [counter + step, upper, step]);
+                Ok(None)
+            }
+            Kind::Repeated { reads, polls, version } => {
+                let only_read = version == self.memory.version && reads != self.block.reads;
+                let mut pairs = owner.regions[0].args.iter().zip(carried);
+                let is_stuck = only_read && pairs.all(|(old, new)| self.are_same(*old, *new));
+                let has_had_turn = polls / POLLS_PER_TURN != self.block.polls / POLLS_PER_TURN;
+                let pauses = is_stuck || has_had_turn || only_read && polls != self.block.polls;
+                self.repeat(owner, carried);
+                Ok(pauses.then_some(Stop::Paused { at: owner.inst, is_stuck }))
+            }
+            Kind::Called | Kind::Branch => unreachable!("the verifier put `continue` in a loop"),
+        }
+    }
+
+    fn are_same(&self, old: Value, new: Value) -> bool {
+        match (self.datum(old), self.datum(new)) {
+            (Datum::Tile(old), Datum::Tile(new)) => *old.words == *new.words,
+            (_, new) => matches!(new, Datum::Token(_)),
+        }
     }
 }

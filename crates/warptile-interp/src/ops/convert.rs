@@ -1,78 +1,66 @@
-//! Conversion between element types.
+//! Conversion to and from floats.
 
-use warptile_tile_ir::{Inst, Op, Rounding, ScalarType, Signedness, Value};
+use warptile_dtype::Round;
+use warptile_tile_ir::ScalarType::{F16, F32, F64, TF32};
+use warptile_tile_ir::{Op, ScalarType};
 
-use crate::FailureKind;
-use crate::machine::{Machine, Outcome};
-use crate::number::{Float, Int, round_to_odd};
-use crate::tile::Tile;
+use super::elementwise::Lanes;
+use crate::Origin;
+use crate::number::{Float, Int, round_of, round_to_odd};
+use crate::tile::Words;
 
-impl Machine<'_, '_> {
-    pub(super) fn conversion(&self, inst: &Inst) -> Outcome<Option<Tile>> {
-        let types = |source| (self.scalar_type(source), self.scalar_type(inst.results.at(0)));
-        Ok(Some(match inst.op {
-            Op::Bitcast { source } => self.tile(source).clone(),
-            Op::ExtI { signedness, source } => {
-                let (from, to) = types(source);
-                let (int, mask) = (Int::new(from, signedness), to.mask());
-                self.convert(source, to, |bits| int.value(bits) as u64 & mask)
-            }
-            Op::TruncI { overflow, source } => {
-                self.check_wrap(inst, overflow, [source; 2], |value, _| Some(value))?;
-                let (_, to) = types(source);
-                let mask = to.mask();
-                self.convert(source, to, |bits| bits & mask)
-            }
-            Op::FToF { rounding: Rounding::NearestEven, source } => {
-                let (from, to) = types(source);
-                let (old, new) = (Float::new(from), Float::new(to));
-                self.convert(source, to, |bits| new.round(old.value(bits)))
-            }
-            Op::IToF { rounding: Rounding::NearestEven, signedness, source } => {
-                let (from, to) = types(source);
-                let (int, float) = (Int::new(from, signedness), Float::new(to));
-                self.convert(source, to, |bits| {
-                    let value = int.value(bits);
-                    if let Ok(small) = i32::try_from(value) {
-                        return float.round(small.into());
-                    }
-                    let nearest = value as f64;
-                    let left_out = if to == ScalarType::F64 { 0 } else { value - nearest as i128 };
-                    float.round(round_to_odd(nearest, left_out as f64))
-                })
-            }
-            Op::FToI { saturating, signedness, source, .. } => {
-                self.float_to_integer(inst, saturating, signedness, source)?
-            }
-            _ => return Ok(None),
-        }))
+/// The type that a GPU rounds to first, where it has no instruction for the whole way.
+fn stopover(from: ScalarType, to: ScalarType) -> Option<Float> {
+    match to {
+        _ if to.bits() <= 8 && !from.is_float() && to != ScalarType::F8E5M3FNU => Some(F16),
+        _ if to.bits() <= 8 || to == TF32 => Some(F32),
+        _ => None,
     }
+    .map(Float::new)
+}
 
-    fn convert(&self, source: Value, to: ScalarType, apply: impl Fn(u64) -> u64) -> Tile {
-        let tile = self.tile(source);
-        Tile::from_fn(to, tile.len(), |at| apply(tile.bits(at)))
-    }
-
-    fn float_to_integer(
-        &self,
-        inst: &Inst,
-        saturating: bool,
-        signedness: Signedness,
-        source: Value,
-    ) -> Outcome<Tile> {
-        let to = self.scalar_type(inst.results.at(0));
-        let (float, int) = (Float::new(self.scalar_type(source)), Int::new(to, signedness));
-        let (least, most) = (int.least(), int.most());
-        if !saturating {
-            let tile = self.tile(source);
-            self.check_each(inst, source, |at| {
-                let value = float.value(tile.bits(at));
-                (value.is_nan() || !int.holds(value as i128)).then(|| {
-                    FailureKind::FloatOutOfRange { value: format!("{value:?}"), least, most }
-                })
-            })?;
+pub(super) fn floats(lanes: &mut Lanes) -> Words {
+    let (words, from, to) = (lanes.words[0], lanes.types[0], lanes.result);
+    let rounded = |round, value: &dyn Fn(u64) -> f64| {
+        let (stopover, float) = (stopover(from, to), Float::new(to));
+        Words::from_fn(words.len(), &|at| {
+            let value = value(words[at]);
+            float.round(stopover.map_or(value, |via| via.value(via.round(value, round))), round)
+        })
+    };
+    match lanes.inst.op {
+        Op::FToF { rounding, .. } => match (from, to, round_of(rounding)) {
+            (_, F32, _) if from != F64 => Float::new(from).to_singles(words),
+            (F32, _, Round::NearestEven) => Float::new(to).nearest(words),
+            (_, _, round) => {
+                let old = Float::new(from);
+                rounded(round, &|bits| old.value(bits))
+            }
+        },
+        Op::IToF { signedness, .. } => {
+            let int = Int::new(from, signedness);
+            rounded(Round::NearestEven, &|bits| {
+                let value = int.value(bits);
+                if let Ok(small) = i32::try_from(value) {
+                    return small.into();
+                }
+                let nearest = value as f64;
+                if to == F64 { nearest } else { round_to_odd(nearest, value - nearest as i128) }
+            })
         }
-        Ok(self
-            .convert(source, to, |bits| int.wrap((float.value(bits) as i128).clamp(least, most))))
+        Op::FToI { saturating, signedness, .. } => {
+            let (float, int) = (Float::new(from), Int::new(to, signedness));
+            if !saturating {
+                lanes.spoil(Origin::FloatOutOfRange, &|at| {
+                    let value = float.value(words[at]);
+                    value.is_nan() || !int.holds(value as i128)
+                });
+            }
+            let (least, most) = (int.least(), int.most());
+            Words::from_fn(words.len(), &|at| {
+                int.wrap((float.value(words[at]) as i128).clamp(least, most))
+            })
+        }
+        _ => unreachable!("only conversions come here"),
     }
 }

@@ -1,154 +1,104 @@
 //! Reductions and scans.
+//!
+//! Elements are combined as a balanced tree of neighbours, which keeps their order and loses about
+//! as little precision as a GPU does. The body runs on a whole level of the tree at once.
 
-use warptile_tile_ir::{Block, Direction, Inst, Literal, Op, Value};
+use warptile_tile_ir::{Direction, Op};
 
-use super::control::Exit;
-use super::{WithBinary, float, integer};
+use super::Stop;
+use crate::code::{Region, Step};
 use crate::machine::{Machine, Outcome};
-use crate::tile::{Tile, Word};
-
-/// Where the next element and the accumulator stand in each pair of a body's arguments.
-/// NVIDIA's description has them the other way round, but a scan on a GPU has them so.
-const ACCUMULATOR: usize = 0;
-const ELEMENT: usize = 1;
+use crate::tile::{Tile, Words};
 
 /// The lines of a tile that run along the folded axis.
-#[derive(Clone, Copy)]
 struct Lines {
-    count: usize,
+    /// The product of the sizes before the axis.
+    outer: usize,
     length: usize,
-    stride: usize,
-    /// `None` for a reduction, which keeps only each line's last accumulator.
-    scan: Option<Direction>,
+    /// The product of the sizes after it.
+    inner: usize,
+    is_reversed: bool,
 }
 
 impl Lines {
-    /// The places of one line's elements, in the order that they are folded, each with the place
-    /// in the result that takes the accumulator after it.
-    fn places(self, line: usize) -> impl Iterator<Item = (usize, usize)> {
-        let start = line / self.stride * self.stride * self.length + line % self.stride;
-        (0..self.length).map(move |step| {
-            let is_reversed = self.scan == Some(Direction::Reverse);
-            let at = start + self.stride * if is_reversed { self.length - 1 - step } else { step };
-            (at, if self.scan.is_some() { at } else { line })
-        })
-    }
-
-    fn result_len(self) -> usize {
-        if self.scan.is_some() { self.count * self.length } else { self.count }
-    }
-}
-
-/// A fold whose body is one operation on its two arguments, run with no trip through the machine.
-struct PlainFold<'a> {
-    lines: Lines,
-    source: &'a Tile,
-    identity: u64,
-    element_is_lhs: bool,
-}
-
-impl PlainFold<'_> {
-    fn run<W: Word>(self, apply: &dyn Fn(W, W) -> W) -> Tile {
-        let (source, identity) = (W::of(self.source), W::truncate(self.identity));
-        let mut result = vec![identity; self.lines.result_len()];
-        for line in 0..self.lines.count {
-            let mut accumulator = identity;
-            for (from, to) in self.lines.places(line) {
-                accumulator = match self.element_is_lhs {
-                    true => apply(source[from], accumulator),
-                    false => apply(accumulator, source[from]),
-                };
-                result[to] = accumulator;
+    /// The places in the tile of each line's elements `first`, `first + gap` and so on, `count` in all.
+    fn places(&self, first: usize, gap: usize, count: usize) -> Vec<usize> {
+        let mut places = Vec::with_capacity(self.outer * count * self.inner);
+        for line in 0..self.outer {
+            for nth in (0..count).map(|nth| first + nth * gap) {
+                let nth = if self.is_reversed { self.length - 1 - nth } else { nth };
+                let start = (line * self.length + nth) * self.inner;
+                places.extend(start..start + self.inner);
             }
         }
-        result.into()
+        places
     }
 }
 
-impl WithBinary for PlainFold<'_> {
-    type Output = Tile;
+impl<'a> Machine<'a> {
+    pub(super) fn fold(&mut self, step: &'a Step<'a>) -> Outcome {
+        let (axis, identities, scan) = match &step.inst.op {
+            Op::Reduce { axis, identities, .. } => (*axis, identities, None),
+            Op::Scan { axis, identities, direction, .. } => (*axis, identities, Some(*direction)),
+            _ => unreachable!("only folds come here"),
+        };
+        let (shape, body) = (self.shape(step.operands[0]), &step.regions[0]);
+        let (outer, length) = (shape[..axis].iter().product(), shape[axis]);
+        let inner = shape[axis + 1..].iter().product();
+        let lines = Lines { outer, length, inner, is_reversed: scan == Some(Direction::Reverse) };
+        let mut tiles: Vec<Tile> = step.operands.iter().map(|it| self.tile(*it).clone()).collect();
 
-    fn with<W: Word>(self, apply: impl Fn(W, W) -> W) -> Tile {
-        self.run(&apply)
-    }
-}
-
-impl<'a> Machine<'a, '_> {
-    pub(super) fn fold(
-        &mut self,
-        inst: &Inst,
-        axis: usize,
-        scan: Option<Direction>,
-        identities: &[Literal],
-        sources: &[Value],
-        body: &'a Block,
-    ) -> Outcome {
-        let shape = self.shape(sources[0]);
-        let (length, stride) = (shape[axis], shape[axis + 1..].iter().product());
-        let lines = Lines { count: self.tile(sources[0]).len() / length, length, stride, scan };
-        if let Some(tile) = self.plain_fold(lines, identities[0], sources[0], body) {
-            self.set(inst.results.at(0), tile);
-            return Ok(());
+        let identities = identities.iter().map(|identity| Tile::scalar(identity.bits));
+        self.combine(body, identities.collect(), &mut tiles, &lines.places(0, 0, 1))?;
+        // Going up leaves the total of each aligned run at its end, and coming down fills the gaps.
+        let gaps = (0..length.ilog2()).map(|level| 1 << level);
+        let up = gaps.clone().map(|gap| (gap - 1, gap, length / gap / 2));
+        let down = gaps.rev().skip(1).map(|gap| (2 * gap - 1, gap, length / gap / 2 - 1));
+        for (first, gap, count) in up.chain(down.filter(|_| scan.is_some())) {
+            let earlier = lines.places(first, 2 * gap, count);
+            let earlier = tiles.iter().map(|tile| tile.pick(&earlier)).collect();
+            self.combine(body, earlier, &mut tiles, &lines.places(first + gap, 2 * gap, count))?;
         }
-
-        let mut results = vec![vec![0; lines.result_len()]; sources.len()];
-        let mut accumulators = Vec::new();
-        for line in 0..lines.count {
-            accumulators.clear();
-            accumulators.extend(identities.iter().map(|identity| identity.bits));
-            for (from, to) in lines.places(line) {
-                for (nth, pair) in body.args.chunks(2).enumerate() {
-                    let (ty, element) = (identities[nth].ty, self.tile(sources[nth]).bits(from));
-                    self.set(pair[ELEMENT], Tile::splat(ty, 1, element));
-                    self.set(pair[ACCUMULATOR], Tile::splat(ty, 1, accumulators[nth]));
-                }
-                let Exit::Yield(values) = self.region(body)? else {
-                    unreachable!("the verifier lets only `yield` end a fold's body")
-                };
-                for (nth, value) in values.iter().enumerate() {
-                    accumulators[nth] = self.scalar(*value);
-                    results[nth][to] = accumulators[nth];
-                }
-            }
-        }
-        for ((result, bits), identity) in inst.results.iter().zip(results).zip(identities) {
-            self.set(result, Tile::from_fn(identity.ty, bits.len(), |at| bits[at]));
+        for (result, tile) in step.inst.results.iter().zip(tiles) {
+            let totals = || tile.pick(&lines.places(length - 1, 0, 1));
+            self.set(result, if scan.is_some() { tile.clone() } else { totals() });
         }
         Ok(())
     }
 
-    fn plain_fold(
-        &self,
-        lines: Lines,
-        identity: Literal,
-        source: Value,
-        body: &Block,
-    ) -> Option<Tile> {
-        let [combine, Inst { op: Op::Yield { values }, .. }] = body.ops.as_slice() else {
-            return None;
-        };
-        if body.args.len() != 2 || !combine.results.iter().eq(values.iter().copied()) {
-            return None;
-        }
-        let (element, accumulator) = (body.args[ELEMENT], body.args[ACCUMULATOR]);
-        let fold = |operands| {
-            let element_is_lhs = operands == (element, accumulator);
-            let fold = PlainFold {
-                lines,
-                source: self.tile(source),
-                identity: identity.bits,
-                element_is_lhs,
+    /// Replaces the elements at `places` with what `body` makes of the `earlier` ones and them.
+    fn combine(
+        &mut self,
+        body: &'a Region<'a>,
+        earlier: Vec<Tile>,
+        tiles: &mut [Tile],
+        places: &[usize],
+    ) -> Outcome {
+        let is_elementwise =
+            |step: &Step| match &step.inst.op {
+                Op::If { .. } | Op::MmaF { .. } | Op::MmaI { .. } => false,
+                op if super::shape::is_shaping(op) && !matches!(op, Op::Constant { .. }) => false,
+                _ => step.inst.results.iter().all(|result| {
+                    self.ty(result).as_tile().is_some_and(|tile| tile.elements() == 1)
+                }),
             };
-            (element_is_lhs || operands == (accumulator, element)).then_some(fold)
-        };
-        match float::binary_operands(&combine.op) {
-            Some((mode, lhs, rhs)) if mode == float::Mode::default() => {
-                Some(float::binary(&combine.op, identity.ty, fold((lhs, rhs))?))
+        let at_once = if body.steps.iter().all(is_elementwise) { places.len() } else { 1 };
+        for (nth, places) in places.chunks(at_once).enumerate() {
+            // NVIDIA's description has the earlier value second in each pair, but a GPU has it first.
+            for ((pair, earlier), tile) in body.args.chunks(2).zip(&earlier).zip(&*tiles) {
+                let is_whole = at_once > 1 || earlier.len() == 1;
+                let alone = || earlier.rearranged(&|words| Words::One(words[nth]));
+                self.set(pair[0], if is_whole { earlier.clone() } else { alone() });
+                self.set(pair[1], tile.pick(places));
             }
-            _ => {
-                let fold = fold(integer::total_operands(&combine.op)?)?;
-                Some(integer::binary(&combine.op, identity.ty, fold))
+            self.call(body);
+            let Stop::Ended(values) = self.resume()? else {
+                unreachable!("the verifier allows no loop in a fold")
+            };
+            for (tile, value) in tiles.iter_mut().zip(values) {
+                tile.put(places, &self.tile(*value).spread(places.len()));
             }
         }
+        Ok(())
     }
 }

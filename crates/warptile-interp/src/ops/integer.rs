@@ -1,38 +1,78 @@
 //! Integer arithmetic, and the cases that it leaves undefined.
 
 use warptile_tile_ir::Signedness::{Signed, Unsigned};
-use warptile_tile_ir::{Inst, Op, Overflow, Rounding, ScalarType, Signedness, Value};
+use warptile_tile_ir::{Op, Overflow, Rounding, Signedness};
 
-use super::WithBinary;
-use crate::FailureKind;
-use crate::machine::{Machine, Outcome};
+use super::elementwise::{Fault, Lanes};
 use crate::number::Int;
-use crate::tile::{Tile, Word, with_word};
+use crate::tile::Words;
+use crate::{FailureKind, Origin};
 
-/// The operands of an operation on two integers that no values can make undefined.
-pub(super) fn total_operands(op: &Op) -> Option<(Value, Value)> {
-    match *op {
-        Op::AddI { overflow: Overflow::None, lhs, rhs }
-        | Op::SubI { overflow: Overflow::None, lhs, rhs }
-        | Op::MulI { overflow: Overflow::None, lhs, rhs }
-        | Op::MaxI { lhs, rhs, .. }
-        | Op::MinI { lhs, rhs, .. }
-        | Op::AndI { lhs, rhs }
-        | Op::OrI { lhs, rhs }
-        | Op::XorI { lhs, rhs } => Some((lhs, rhs)),
-        _ => None,
+pub(super) fn arithmetic(lanes: &mut Lanes) -> Result<Words, Fault> {
+    let ([a, b, _], ty, mask) = (lanes.words, lanes.types[0], lanes.result.mask());
+    let slowly = |int: Int, apply: &dyn Fn(i128, i128) -> i128| {
+        Words::from_fn(a.len(), &|at| apply(int.value(a[at]), int.value(b[at])) as u64 & mask)
+    };
+    let op = &lanes.inst.op;
+    if matches!(op, Op::ShlI { .. } | Op::ShrI { .. }) {
+        lanes.spoil(Origin::OversizedShift, &|at| b[at] >= ty.bits().into());
     }
-}
-
-fn on_bits<U: WithBinary>(ty: ScalarType, user: U, apply: impl Fn(u64, u64) -> u64) -> U::Output {
-    let mask = ty.mask();
-    with_word!(ty.bytes(), W => {
-        user.with(|a: W, b: W| W::truncate(apply(Into::into(a), Into::into(b)) & mask))
+    Ok(match *op {
+        Op::AddI { overflow, .. } => {
+            check_wrap(lanes, overflow, i128::checked_add)?;
+            Words::zip(a, b, |a, b| a.wrapping_add(b) & mask)
+        }
+        Op::SubI { overflow, .. } => {
+            check_wrap(lanes, overflow, i128::checked_sub)?;
+            Words::zip(a, b, |a, b| a.wrapping_sub(b) & mask)
+        }
+        Op::MulI { overflow, .. } => {
+            check_wrap(lanes, overflow, i128::checked_mul)?;
+            Words::zip(a, b, |a, b| a.wrapping_mul(b) & mask)
+        }
+        Op::NegI { overflow, .. } => {
+            check_wrap(lanes, overflow, |a, _| a.checked_neg())?;
+            slowly(Int::new(ty, Signed), &|a, _| -a)
+        }
+        Op::ShlI { overflow, .. } => {
+            check_wrap(lanes, overflow, |a, b| a.checked_mul(1 << b))?;
+            Words::zip(a, b, |a, b| a.wrapping_shl(b as u32) & mask)
+        }
+        Op::TruncI { overflow, .. } => {
+            check_wrap(lanes, overflow, |a, _| Some(a))?;
+            Words::map(a, |a| a & mask)
+        }
+        Op::ExtI { signedness, .. } => {
+            let int = Int::new(ty, signedness);
+            Words::map(a, |a| int.value(a) as u64 & mask)
+        }
+        Op::ShrI { signedness, .. } => {
+            let int = Int::new(ty, signedness);
+            Words::zip(a, b, |a, b| int.wrap(int.value(a) >> (b % 64)))
+        }
+        Op::AndI { .. } => Words::zip(a, b, |a, b| a & b),
+        Op::OrI { .. } => Words::zip(a, b, |a, b| a | b),
+        Op::XorI { .. } => Words::zip(a, b, |a, b| a ^ b),
+        Op::MaxI { signedness, .. } | Op::MinI { signedness, .. } => {
+            let (int, is_max) = (Int::new(ty, signedness), matches!(op, Op::MaxI { .. }));
+            Words::zip(a, b, |a, b| if (int.rank(a) > int.rank(b)) == is_max { a } else { b })
+        }
+        Op::AbsI { .. } => slowly(Int::new(ty, Signed), &|a, _| a.abs()),
+        Op::MulHiI { .. } => {
+            slowly(Int::new(ty, Unsigned), &|a, b| ((a as u128 * b as u128) >> ty.bits()) as i128)
+        }
+        Op::DivI { signedness, rounding, .. } => {
+            slowly(check_division(lanes, signedness)?, &|a, b| divide(a, b, rounding))
+        }
+        Op::RemI { signedness, .. } => {
+            slowly(check_division(lanes, signedness)?, &|a, b| a.checked_rem(b).unwrap_or(0))
+        }
+        _ => unreachable!("only operations on integers come here"),
     })
 }
 
 fn divide(a: i128, b: i128, rounding: Rounding) -> i128 {
-    let (quotient, is_negative) = (a / b, (a < 0) != (b < 0));
+    let (quotient, is_negative) = (a.checked_div(b).unwrap_or(0), (a < 0) != (b < 0));
     match rounding {
         Rounding::NegativeInf if is_negative && quotient * b != a => quotient - 1,
         Rounding::PositiveInf if !is_negative && quotient * b != a => quotient + 1,
@@ -40,130 +80,35 @@ fn divide(a: i128, b: i128, rounding: Rounding) -> i128 {
     }
 }
 
-/// Hands `user` what `op` does to two integers, for which it must be defined.
-pub(super) fn binary<U: WithBinary>(op: &Op, ty: ScalarType, user: U) -> U::Output {
-    match *op {
-        Op::AddI { .. } => on_bits(ty, user, u64::wrapping_add),
-        Op::SubI { .. } => on_bits(ty, user, u64::wrapping_sub),
-        Op::MulI { .. } => on_bits(ty, user, u64::wrapping_mul),
-        Op::AndI { .. } => on_bits(ty, user, |a, b| a & b),
-        Op::OrI { .. } => on_bits(ty, user, |a, b| a | b),
-        Op::XorI { .. } => on_bits(ty, user, |a, b| a ^ b),
-        Op::ShlI { .. } => on_bits(ty, user, |a, b| a << b),
-        Op::MaxI { signedness, .. } | Op::MinI { signedness, .. } => {
-            let (int, is_max) = (Int::new(ty, signedness), matches!(op, Op::MaxI { .. }));
-            on_bits(ty, user, |a, b| if (int.rank(a) > int.rank(b)) == is_max { a } else { b })
-        }
-        Op::ShrI { signedness, .. } => {
-            let int = Int::new(ty, signedness);
-            on_bits(ty, user, |a, b| int.wrap(int.value(a) >> b))
-        }
-        Op::DivI { signedness, rounding, .. } => {
-            let int = Int::new(ty, signedness);
-            on_bits(ty, user, |a, b| int.wrap(divide(int.value(a), int.value(b), rounding)))
-        }
-        Op::RemI { signedness, .. } => {
-            let int = Int::new(ty, signedness);
-            on_bits(ty, user, |a, b| int.wrap(int.value(a) % int.value(b)))
-        }
-        _ => unreachable!("only operations on two integers come here"),
-    }
+/// Checks that the result's type holds the `exact` result, in each way that is promised.
+fn check_wrap(
+    lanes: &Lanes,
+    promise: Overflow,
+    exact: fn(i128, i128) -> Option<i128>,
+) -> Result<(), Fault> {
+    let readings: &[Signedness] = match promise {
+        Overflow::None => return Ok(()),
+        Overflow::NoSignedWrap => &[Signed],
+        Overflow::NoUnsignedWrap => &[Unsigned],
+        _ => &[Signed, Unsigned],
+    };
+    let [a, b, _] = lanes.words;
+    readings.iter().try_for_each(|reading| {
+        let (from, to) = (Int::new(lanes.types[0], *reading), Int::new(lanes.result, *reading));
+        lanes.check(&|at| {
+            let result = exact(from.value(a[at]), from.value(b[at]));
+            (!result.is_some_and(|result| to.holds(result)))
+                .then(|| FailureKind::Wrapped { op: lanes.inst.op.info().name, promise })
+        })
+    })
 }
 
-impl Machine<'_, '_> {
-    pub(super) fn integer_arithmetic(&self, inst: &Inst) -> Outcome<Option<Tile>> {
-        let (lhs, rhs) = match inst.op {
-            Op::AbsI { source } => return Ok(Some(self.map_signed(source, i128::abs))),
-            Op::NegI { overflow, source } => {
-                self.check_wrap(inst, overflow, [source; 2], |a, _| a.checked_neg())?;
-                return Ok(Some(self.map_signed(source, |a| -a)));
-            }
-            Op::AddI { overflow, lhs, rhs } => {
-                self.check_wrap(inst, overflow, [lhs, rhs], i128::checked_add)?;
-                (lhs, rhs)
-            }
-            Op::SubI { overflow, lhs, rhs } => {
-                self.check_wrap(inst, overflow, [lhs, rhs], i128::checked_sub)?;
-                (lhs, rhs)
-            }
-            Op::MulI { overflow, lhs, rhs } => {
-                self.check_wrap(inst, overflow, [lhs, rhs], i128::checked_mul)?;
-                (lhs, rhs)
-            }
-            Op::ShlI { overflow, lhs, rhs } => {
-                self.check_shift(inst, rhs)?;
-                self.check_wrap(inst, overflow, [lhs, rhs], |a, b| a.checked_mul(1 << b))?;
-                (lhs, rhs)
-            }
-            Op::ShrI { lhs, rhs, .. } => {
-                self.check_shift(inst, rhs)?;
-                (lhs, rhs)
-            }
-            Op::DivI { signedness, lhs, rhs, .. } | Op::RemI { signedness, lhs, rhs } => {
-                self.check_division(inst, signedness, lhs, rhs)?;
-                (lhs, rhs)
-            }
-            _ => match total_operands(&inst.op) {
-                Some(operands) => operands,
-                None => return Ok(None),
-            },
-        };
-        Ok(Some(binary(&inst.op, self.scalar_type(lhs), (self.tile(lhs), self.tile(rhs)))))
-    }
-
-    fn map_signed(&self, source: Value, apply: impl Fn(i128) -> i128) -> Tile {
-        let (ty, tile) = (self.scalar_type(source), self.tile(source));
-        let int = Int::new(ty, Signed);
-        Tile::from_fn(ty, tile.len(), |at| int.wrap(apply(int.value(tile.bits(at)))))
-    }
-
-    /// Checks that the result's type holds the `exact` result, in each way that is promised.
-    pub(super) fn check_wrap(
-        &self,
-        inst: &Inst,
-        promise: Overflow,
-        [lhs, rhs]: [Value; 2],
-        exact: fn(i128, i128) -> Option<i128>,
-    ) -> Outcome {
-        let readings: &[Signedness] = match promise {
-            Overflow::None => return Ok(()),
-            Overflow::NoSignedWrap => &[Signed],
-            Overflow::NoUnsignedWrap => &[Unsigned],
-            _ => &[Signed, Unsigned],
-        };
-        let (left, right) = (self.tile(lhs), self.tile(rhs));
-        readings.iter().try_for_each(|reading| {
-            let from = Int::new(self.scalar_type(lhs), *reading);
-            let to = Int::new(self.scalar_type(inst.results.at(0)), *reading);
-            self.check_each(inst, lhs, |at| {
-                let result = exact(from.value(left.bits(at)), from.value(right.bits(at)));
-                (!result.is_some_and(|result| to.holds(result)))
-                    .then(|| FailureKind::Wrapped { op: inst.op.info().name, promise })
-            })
-        })
-    }
-
-    fn check_shift(&self, inst: &Inst, amounts: Value) -> Outcome {
-        let (tile, width) = (self.tile(amounts), self.scalar_type(amounts).bits());
-        self.check_each(inst, amounts, |at| {
-            let amount = tile.bits(at);
-            (amount >= width.into()).then_some(FailureKind::OversizedShift { amount, width })
-        })
-    }
-
-    fn check_division(
-        &self,
-        inst: &Inst,
-        signedness: Signedness,
-        lhs: Value,
-        rhs: Value,
-    ) -> Outcome {
-        let int = Int::new(self.scalar_type(lhs), signedness);
-        let (left, right) = (self.tile(lhs), self.tile(rhs));
-        self.check_each(inst, lhs, |at| match int.value(right.bits(at)) {
-            0 => Some(FailureKind::DivisionByZero),
-            -1 if int.value(left.bits(at)) == int.least() => Some(FailureKind::DivisionOverflow),
-            _ => None,
-        })
-    }
+fn check_division(lanes: &Lanes, signedness: Signedness) -> Result<Int, Fault> {
+    let (int, [a, b, _]) = (Int::new(lanes.types[0], signedness), lanes.words);
+    lanes.check(&|at| match int.value(b[at]) {
+        0 => Some(FailureKind::DivisionByZero),
+        -1 if int.value(a[at]) == int.least() => Some(FailureKind::DivisionOverflow),
+        _ => None,
+    })?;
+    Ok(int)
 }

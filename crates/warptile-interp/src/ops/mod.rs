@@ -1,90 +1,100 @@
 //! What each operation does, one family a file. This one sends each operation to its family.
 
-mod compare;
+mod atomic;
 mod control;
 mod convert;
+mod elementwise;
 mod float;
 mod fold;
 mod integer;
 mod matrix;
+mod pointer;
+mod print;
 mod promise;
+mod rounding;
 mod shape;
 mod view;
 
+pub(crate) use control::{Frame, Stop};
 pub(crate) use view::View;
-use warptile_tile_ir::{Inst, Op, ScalarType};
+use warptile_tile_ir::{Inst, Op};
 
+use crate::code::Step;
 use crate::machine::{Machine, Outcome};
-use crate::tile::{Tile, Word};
+use crate::memory;
+use crate::order::Token;
+use crate::tile::Tile;
 
-/// A use for an operation on two elements: across two tiles, or along one as a fold.
-trait WithBinary {
-    type Output;
-
-    fn with<W: Word>(self, apply: impl Fn(W, W) -> W) -> Self::Output;
-}
-
-impl WithBinary for (&Tile, &Tile) {
-    type Output = Tile;
-
-    fn with<W: Word>(self, apply: impl Fn(W, W) -> W) -> Tile {
-        self.0.zip(self.1, apply)
-    }
-}
-
-impl<'a> Machine<'a, '_> {
+impl<'a> Machine<'a> {
     /// Runs an operation that leaves control where it is.
-    fn execute(&mut self, inst: &'a Inst) -> Outcome {
-        match &inst.op {
-            Op::Assert { message, condition } => self.assert(inst, message, *condition),
-            Op::GetTileBlockId {} => self.give_triple(inst, self.block),
-            Op::GetNumTileBlocks {} => self.give_triple(inst, self.grid),
-            // Operations run in program order, which honours every token.
-            Op::MakeToken {} => Ok(()),
+    fn execute(&mut self, step: &'a Step<'a>) -> Outcome {
+        let inst = step.inst;
+        let tile = match &inst.op {
+            Op::Assert { message, condition } => return self.assert(inst, message, *condition),
+            Op::Assume { predicate, source } => return self.assume(inst, predicate, *source),
+            Op::PrintTko { format, values, token } => {
+                return self.print(inst, format, values, *token);
+            }
+            Op::GetTileBlockId {} => return self.give_triple(inst, self.block.id),
+            Op::GetNumTileBlocks {} => return self.give_triple(inst, self.grid),
+            Op::Reduce { .. } | Op::Scan { .. } => return self.fold(step),
+            Op::MakeToken {}
+            | Op::JoinTokens { .. }
+            | Op::MemoryFenceAliasTko { .. }
+            | Op::GdcLaunchDependentsTko { .. }
+            | Op::GdcWaitTko { .. } => return self.join_tokens(step),
             Op::MakeTensorView { base, shape, strides } => {
-                self.make_view(inst, *base, shape, strides)
+                return self.make_view(inst, *base, shape, strides);
             }
-            Op::MakePartitionView { source } => {
-                self.pass(&[*source], inst.results.iter());
-                Ok(())
+            Op::MakePartitionView { source }
+            | Op::MakeStridedView { source }
+            | Op::MakeGatherScatterView { source }
+            | Op::Reshape { source } => {
+                self.set_datum(inst.results.at(0), self.datum(*source).clone());
+                return Ok(());
             }
-            Op::LoadViewTko { in_bounds, view, indices, .. } => {
-                self.load(inst, *view, indices, in_bounds)
+            Op::GetTensorShape { source } | Op::GetIndexSpaceShape { source } => {
+                return self.give_sizes(inst, *source);
             }
-            Op::StoreViewTko { in_bounds, tile, view, indices, .. } => {
-                self.store(inst, *tile, *view, indices, in_bounds)
+            Op::LoadViewTko { .. } | Op::StoreViewTko { .. } | Op::AtomicRedViewTko { .. } => {
+                return self.through_view(step);
             }
-            _ => {
-                let tile = self.evaluate(inst)?;
-                self.set(inst.results.at(0), tile);
-                Ok(())
+            Op::LoadPtrTko { .. }
+            | Op::StorePtrTko { .. }
+            | Op::AtomicCasTko { .. }
+            | Op::AtomicRmwTko { .. } => return self.through_pointers(step),
+            Op::GetGlobal { name } => Tile::scalar(self.memory.global(name).0),
+            Op::Alloca { global, count, alignment } => {
+                let size = memory::bytes_of(memory::pointee(self.ty(inst.results.at(0))), *count);
+                let room =
+                    self.memory.alloca(size, *alignment as u64, (!global).then_some(self.block.id));
+                self.frame().allocas.push(room);
+                Tile::scalar(room.0)
             }
-        }
-    }
-
-    /// The one tile that an operation gives. Each family passes over the operations of the others.
-    fn evaluate(&self, inst: &Inst) -> Outcome<Tile> {
-        let families = [
-            Self::shaping,
-            Self::integer_arithmetic,
-            Self::comparison,
-            Self::float_arithmetic,
-            Self::conversion,
-            Self::matrix_product,
-            Self::assumption,
-        ];
-        for family in families {
-            if let Some(tile) = family(self, inst)? {
-                return Ok(tile);
-            }
-        }
-        Err(self.unsupported(inst, ""))
+            Op::MmaF { .. } | Op::MmaI { .. } | Op::MmaFScaled { .. } => self.matrix_product(step),
+            op if shape::is_shaping(op) => self.shaping(inst)?,
+            _ => self.elementwise(step)?,
+        };
+        self.set(inst.results.at(0), tile);
+        Ok(())
     }
 
     fn give_triple(&mut self, inst: &Inst, triple: [u32; 3]) -> Outcome {
         for (result, number) in inst.results.iter().zip(triple) {
-            self.set(result, Tile::splat(ScalarType::I32, 1, number.into()));
+            self.set(result, Tile::scalar(number.into()));
         }
+        Ok(())
+    }
+
+    fn join_tokens(&mut self, step: &Step) -> Outcome {
+        let tokens = step.operands.iter().map(|token| self.token(Some(*token)));
+        let mut token = tokens.fold(Token::default(), |joined, token| joined.join(&token));
+        match step.inst.op {
+            Op::GdcWaitTko { .. } => (token.has_waited, self.block.has_waited) = (true, true),
+            Op::GdcLaunchDependentsTko { .. } => self.block.signalled_first |= !token.has_waited,
+            _ => {}
+        }
+        self.give_token(step.inst, token);
         Ok(())
     }
 }

@@ -1,66 +1,93 @@
-//! Views, and the loads and stores through them.
+//! Views, and the accesses through them.
 
 use std::rc::Rc;
 
-use warptile_tile_ir::{Inst, PartitionViewType, ScalarType, Type, Value};
+use warptile_tile_ir::{Inst, Op, Padding, Type, Value};
 
+use super::atomic::Update;
+use crate::access::Access;
+use crate::code::Step;
 use crate::machine::{Datum, Machine, Outcome};
-use crate::memory::Address;
-use crate::tile::{Tile, Word, with_word};
-use crate::{FailureKind, layout};
+use crate::memory::{Address, Run};
+use crate::order::Action;
+use crate::tile::{Tile, Words};
+use crate::{FailureKind, Origin, undefined};
 
-/// A tensor view with its sizes and strides filled in. Its partitions share it.
+/// A tensor view with its sizes and strides filled in. The views of its tiles share it.
 pub(crate) struct View {
-    base: Address,
+    pub base: Address,
     shape: Vec<u64>,
     strides: Vec<u64>,
 }
 
-/// The part of one tile that is inside its view, and known to be inside its buffer.
-struct Footprint {
-    buffer: usize,
-    /// For each row, where it starts in the tile and in the buffer, in elements.
-    rows: Vec<(usize, usize)>,
-    width: usize,
-    stride: usize,
-}
-
-/// What a load with no padding gives beyond the edge: a value that stands out in any result.
-fn poison(ty: ScalarType) -> u64 {
-    ty.float_format().map_or(0xCDCD_CDCD_CDCD_CDCD & ty.mask(), |format| format.encode(f64::NAN))
-}
-
-impl Footprint {
-    fn read<W: Word>(&self, memory: &[u8], words: &mut [W]) {
-        let size = size_of::<W>();
-        for (in_tile, in_buffer) in &self.rows {
-            let (row, memory) = (&mut words[*in_tile..][..self.width], &memory[in_buffer * size..]);
-            if self.stride == 1 && cfg!(target_endian = "little") {
-                bytemuck::cast_slice_mut(row).copy_from_slice(&memory[..self.width * size]);
-                continue;
-            }
-            for (word, bytes) in row.iter_mut().zip(memory.chunks(self.stride * size)) {
-                *word = bytemuck::pod_read_unaligned::<W>(&bytes[..size]).little_endian();
-            }
-        }
-    }
-
-    fn write<W: Word>(&self, memory: &mut [u8], words: &[W]) {
-        let size = size_of::<W>();
-        for (in_tile, in_buffer) in &self.rows {
-            let (row, memory) = (&words[*in_tile..][..self.width], &mut memory[in_buffer * size..]);
-            if self.stride == 1 && cfg!(target_endian = "little") {
-                memory[..self.width * size].copy_from_slice(bytemuck::cast_slice(row));
-                continue;
-            }
-            for (word, bytes) in row.iter().zip(memory.chunks_mut(self.stride * size)) {
-                bytes[..size].copy_from_slice(bytemuck::bytes_of(&word.little_endian()));
-            }
-        }
+/// The axis of the tensor that a tile's `axis` runs along, and the elements from one index to the next.
+fn tiling(ty: &Type, axis: usize) -> (usize, u64) {
+    match ty {
+        Type::PartitionView(cut) => (cut.dim_map[axis], cut.tile[axis] as u64),
+        Type::StridedView(cut) => (cut.partition.dim_map[axis], cut.steps[axis] as u64),
+        _ => (axis, 1),
     }
 }
 
-impl<'a> Machine<'a, '_> {
+fn padding(ty: &Type) -> Option<Padding> {
+    match ty {
+        Type::PartitionView(cut) => cut.padding,
+        Type::StridedView(cut) => cut.partition.padding,
+        Type::GatherScatterView(cut) => cut.padding,
+        _ => None,
+    }
+}
+
+/// The part of a tile's axis that is inside the view.
+struct Axis {
+    /// In elements of the tile.
+    tile_stride: usize,
+    /// In bits of memory.
+    stride: i128,
+    inside: Inside,
+}
+
+enum Inside {
+    /// This many elements, from the first.
+    Prefix(usize),
+    /// These elements, each at its own coordinate of the view.
+    Chosen(Vec<(usize, u64)>),
+}
+
+/// A distance in bits. Beyond any memory, it stops growing so that sums cannot overflow.
+fn distance(coordinate: u64, stride: i128) -> i128 {
+    stride.saturating_mul(coordinate.into()).min(1 << 100)
+}
+
+/// Calls `visit` on each evenly spaced row: its place in the tile and in memory, its length and its stride.
+fn rows(
+    axes: &[Axis],
+    first: usize,
+    start: i128,
+    visit: &mut dyn FnMut(usize, i128, usize, i128) -> Outcome,
+) -> Outcome {
+    let Some((Axis { tile_stride, stride, inside }, inner)) = axes.split_first() else {
+        return visit(first, start, 1, 0);
+    };
+    match inside {
+        Inside::Prefix(count) if inner.is_empty() => visit(first, start, *count, *stride),
+        Inside::Prefix(count) => (0..*count).try_for_each(|nth| {
+            rows(inner, first + nth * tile_stride, start + nth as i128 * stride, visit)
+        }),
+        Inside::Chosen(chosen) => chosen.iter().try_for_each(|(nth, coordinate)| {
+            rows(inner, first + nth * tile_stride, start + distance(*coordinate, *stride), visit)
+        }),
+    }
+}
+
+impl<'a> Machine<'a> {
+    fn view(&self, value: Value) -> &View {
+        match self.datum(value) {
+            Datum::View(view) => view,
+            _ => unreachable!("the verifier required a view in scope"),
+        }
+    }
+
     pub(super) fn make_view(
         &mut self,
         inst: &Inst,
@@ -73,7 +100,7 @@ impl<'a> Machine<'a, '_> {
             unreachable!("the verifier required a tensor view")
         };
         let view = View {
-            base: Address(self.scalar(base)),
+            base: Address(self.defined(inst, base, "used as an address")?),
             shape: self.extents(inst, "size", &ty.shape, shape)?,
             strides: self.extents(inst, "stride", &ty.strides, strides)?,
         };
@@ -88,138 +115,180 @@ impl<'a> Machine<'a, '_> {
         known: &[Option<u64>],
         dynamic: &[Value],
     ) -> Outcome<Vec<u64>> {
-        let mut dynamic =
-            dynamic.iter().map(|value| self.scalar_type(*value).sign_extend(self.scalar(*value)));
+        let mut dynamic = dynamic.iter();
         let extents = known.iter().enumerate().map(|(axis, known)| {
-            let value = known.map(u64::cast_signed).or_else(|| dynamic.next());
-            match value.expect("the verifier counted the operands") {
-                value @ ..=0 => Err(self.fail(inst, FailureKind::ViewExtent { what, axis, value })),
-                value => Ok(value.cast_unsigned()),
+            if let Some(known) = known {
+                return Ok(*known);
+            }
+            let operand = *dynamic.next().expect("the verifier counted the operands");
+            let bits = self.defined(inst, operand, "used as a view's size or stride")?;
+            match self.scalar_type(operand).sign_extend(bits) {
+                value @ ..0 => Err(self.fail(inst, FailureKind::ViewExtent { what, axis, value })),
+                _ => Ok(bits),
             }
         });
         extents.collect()
     }
 
-    pub(super) fn load(
-        &mut self,
-        inst: &Inst,
-        view: Value,
-        indices: &[Value],
-        in_bounds: &[bool],
-    ) -> Outcome {
-        let (cut, _) = self.partition(view);
-        let footprint = self.footprint(inst, view, indices, in_bounds)?;
-        let ty = cut.view.element;
-        let fill = cut.padding.and_then(|padding| padding.bits(ty)).unwrap_or_else(|| poison(ty));
-        let mut tile = with_word!(ty.bytes(), W => {
-            let mut words = vec![W::truncate(fill); cut.tile.iter().product()];
-            footprint.read(self.buffers[footprint.buffer].bytes(), &mut words);
-            Tile::from(words)
-        });
-        if ty == ScalarType::I1 {
-            tile = tile.map(|byte: u8| u8::from(byte != 0));
+    pub(super) fn give_sizes(&mut self, inst: &Inst, view: Value) -> Outcome {
+        for (axis, result) in inst.results.iter().enumerate() {
+            let (along, step) = tiling(self.ty(view), axis);
+            let (size, ty) =
+                (self.view(view).shape[along].div_ceil(step), self.scalar_type(result));
+            if size > ty.mask() {
+                return Err(self.fail(inst, FailureKind::NarrowSize { size, ty }));
+            }
+            self.set(result, Tile::scalar(size));
         }
-        self.set(inst.results.at(0), tile);
         Ok(())
     }
 
-    pub(super) fn store(
-        &mut self,
-        inst: &Inst,
-        tile: Value,
-        view: Value,
-        indices: &[Value],
-        in_bounds: &[bool],
-    ) -> Outcome {
-        let footprint = self.footprint(inst, view, indices, in_bounds)?;
-        let (tile, buffer) = (self.tile(tile).clone(), footprint.buffer);
-        let Some(memory) = self.buffers[buffer].bytes_mut() else {
-            return Err(self.fail(inst, FailureKind::ReadOnly { buffer }));
-        };
-        with_word!(tile.word_bytes(), W => footprint.write(memory, W::of(&tile)));
-        Ok(())
-    }
-
-    fn partition(&self, view: Value) -> (&'a PartitionViewType, &View) {
-        match (self.ty(view), self.datum(view)) {
-            (Type::PartitionView(cut), Datum::View(view)) => (cut, view),
-            _ => unreachable!("the verifier required a partition view in scope"),
+    pub(super) fn through_view(&mut self, step: &'a Step<'a>) -> Outcome {
+        let inst = step.inst;
+        match inst.op {
+            Op::LoadViewTko { order, scope, ref in_bounds, view, ref indices, token, .. } => {
+                let result = inst.results.at(0);
+                let access = self.access(step, (Action::Load, order, scope), result, token);
+                let runs = self.footprint(&access, view, indices, in_bounds)?;
+                let token = self.admit(&access, &runs)?;
+                self.give_token(inst, token);
+                let count = access.shape.iter().product();
+                let is_whole = runs.iter().map(|run| run.count).sum::<usize>() == count;
+                let fill = padding(self.ty(view)).and_then(|padding| padding.bits(access.ty));
+                let fill = if is_whole { Some(0) } else { fill };
+                let edge = Tile {
+                    words: Words::splat(
+                        fill.unwrap_or_else(|| undefined::garbage(access.ty)),
+                        count,
+                    ),
+                    marks: fill
+                        .is_none()
+                        .then(|| Words::splat(undefined::mark(inst, Origin::Padding), count)),
+                };
+                let tile = self.read(&access, &runs, edge);
+                self.set(result, self.with_unknown_rows(tile, view, indices));
+                Ok(())
+            }
+            Op::StoreViewTko {
+                order,
+                scope,
+                ref in_bounds,
+                tile,
+                view,
+                ref indices,
+                token,
+                ..
+            } => {
+                let access = self.access(step, (Action::Store, order, scope), tile, token);
+                let runs = self.footprint(&access, view, indices, in_bounds)?;
+                self.store(&access, &runs, &self.tile(tile).clone())
+            }
+            Op::AtomicRedViewTko {
+                order,
+                scope,
+                mode,
+                ref in_bounds,
+                view,
+                ref indices,
+                tile,
+                token,
+            } => {
+                let access = self.access(step, (Action::Update, order, Some(scope)), tile, token);
+                let runs = self.footprint(&access, view, indices, in_bounds)?;
+                let tile = self.tile(tile).clone();
+                self.update(&access, &runs, Update::Combine(mode), &tile, tile.clone()).map(drop)
+            }
+            _ => unreachable!("only accesses through views come here"),
         }
     }
 
-    /// Checks an access, and says which memory it touches.
+    /// Checks an access's indices, and gives the elements that are inside the view.
     fn footprint(
         &self,
-        inst: &Inst,
+        access: &Access,
         view: Value,
         indices: &[Value],
         in_bounds: &[bool],
-    ) -> Outcome<Footprint> {
-        let (cut, view) = self.partition(view);
-        let element_bytes = cut.view.element.bytes() as u128;
-        let mut start = u128::from(view.base.offset()) / element_bytes;
-        let (mut inside, mut strides) = (Vec::new(), Vec::new());
-        for (axis, along) in cut.dim_map.iter().enumerate() {
-            let (size, stride, tile) =
-                (view.shape[*along], view.strides[*along], cut.tile[axis] as u64);
-            let (index, count) = (self.scalar(indices[axis]), size.div_ceil(tile));
-            if index >= count {
-                return Err(self.fail(inst, FailureKind::TileIndex { axis, index, count }));
+    ) -> Outcome<Vec<Run>> {
+        let (inst, shape, width) = (access.inst(), access.shape, i128::from(access.width()));
+        let (ty, view) = (self.ty(view), self.view(view));
+        let (mut start, mut tile_stride) =
+            (i128::from(view.base.offset()) * 8, shape.iter().product());
+        let mut axes = Vec::with_capacity(shape.len());
+        for (axis, index) in indices.iter().enumerate() {
+            let (along, step) = tiling(ty, axis);
+            let (size, stride) = (view.shape[along], i128::from(view.strides[along]) * width);
+            tile_stride /= shape[axis];
+            let (inside, outside) = if matches!(ty, Type::GatherScatterView(it) if it.sparse_axis == axis)
+            {
+                let chosen = self.chosen(access, *index, tile_stride)?;
+                let outside = chosen.iter().position(|coordinate| *coordinate >= size);
+                let inside = chosen.iter().copied().enumerate().filter(|(_, at)| *at < size);
+                (Inside::Chosen(inside.collect()), outside)
+            } else {
+                let (index, count) =
+                    (self.defined(inst, *index, "used as an index")?, size.div_ceil(step));
+                if index >= count {
+                    return Err(self.fail(inst, FailureKind::TileIndex { axis, index, count }));
+                }
+                start += distance(index * step, stride);
+                let extent = (size - index * step).min(shape[axis] as u64) as usize;
+                (Inside::Prefix(extent), (extent < shape[axis]).then_some(extent))
+            };
+            if let Some(nth) = outside.filter(|_| in_bounds[axis]) {
+                return Err(self.fail_at(
+                    inst,
+                    FailureKind::FalseInBounds { axis },
+                    shape,
+                    nth * tile_stride,
+                ));
             }
-            let extent = tile.min(size - index * tile);
-            if in_bounds[axis] && extent < tile {
-                let mut element = vec![0; indices.len()];
-                element[axis] = extent as usize;
-                return Err(self.fail_at(inst, FailureKind::FalseInBounds { axis }, element));
-            }
-            start = start.saturating_add(u128::from(index * tile) * u128::from(stride));
-            inside.push(extent as usize);
-            // An axis of one element never steps, so its stride need not fit the buffer.
-            strides.push(if extent == 1 { 1 } else { stride });
+            axes.push(Axis { tile_stride, stride, inside });
         }
 
-        let buffer = view.base.buffer();
-        let length = self.buffers[buffer].bytes().len();
-        if let Some((element, at)) =
-            first_outside(start, &inside, &strides, length as u128 / element_bytes)
-        {
-            let offset = at.saturating_mul(element_bytes);
-            return Err(self.fail_at(
-                inst,
-                FailureKind::OutOfBounds { buffer, offset, length },
-                element,
-            ));
-        }
-
-        let strides: Vec<usize> = strides.into_iter().map(|stride| stride as usize).collect();
-        let in_tile = layout::row_starts(&inside, &layout::strides(&cut.tile));
-        let in_buffer =
-            layout::row_starts(&inside, &strides).into_iter().map(|row| start as usize + row);
-        let last = inside.len() - 1;
-        let rows = in_tile.into_iter().zip(in_buffer).collect();
-        Ok(Footprint { buffer, rows, width: inside[last], stride: strides[last] })
+        let memory =
+            self.reach(access, view.base).map_err(|kind| self.fail_at(inst, kind, shape, 0))?;
+        let (allocation, length) = (view.base.allocation(), memory.bytes().len());
+        let (last_start, mut runs) = (length as i128 * 8 - width, Vec::new());
+        rows(&axes, 0, start, &mut |first, start, count, stride| {
+            if start < 0 || start + (count as i128 - 1) * stride > last_start {
+                let is_inside = (0..=last_start).contains(&start);
+                let nth = if is_inside { (last_start - start) / stride + 1 } else { 0 };
+                let (memory, offset) = (memory.name.clone(), (start + nth * stride) >> 3);
+                let kind = FailureKind::OutOfBounds { memory, offset, length };
+                return Err(self.fail_at(inst, kind, shape, first + nth as usize));
+            }
+            let stride = if count == 1 { width } else { stride } as u64;
+            runs.push(Run { first, count, allocation, start: start as u64, stride });
+            Ok(())
+        })?;
+        Ok(runs)
     }
-}
 
-/// The first element, in row-major order, whose place is `limit` or more, and that place.
-fn first_outside(
-    start: u128,
-    shape: &[usize],
-    strides: &[u64],
-    limit: u128,
-) -> Option<(Vec<usize>, u128)> {
-    let reach = |axis: usize| (shape[axis] as u128 - 1) * u128::from(strides[axis]);
-    let mut still_reachable: u128 = (0..shape.len()).map(reach).sum();
-    if start.saturating_add(still_reachable) < limit {
-        return None;
+    /// A gathered tile, with each row undefined whose index is.
+    fn with_unknown_rows(&self, tile: Tile, view: Value, indices: &[Value]) -> Tile {
+        let Type::GatherScatterView(cut) = self.ty(view) else { return tile };
+        let Some(rows) = &self.tile(indices[cut.sparse_axis]).marks else { return tile };
+        let stride: usize = cut.tile[cut.sparse_axis + 1..].iter().product();
+        let marks =
+            Words::from_fn(tile.len(), &|at| tile.mark(at).max(rows[at / stride % rows.len()]));
+        Tile::new(tile.words, Some(marks))
     }
-    let mut at = start;
-    let element = (0..shape.len()).map(|axis| {
-        still_reachable -= reach(axis);
-        let steps =
-            limit.saturating_sub(at.saturating_add(still_reachable)).div_ceil(strides[axis].into());
-        at += steps * u128::from(strides[axis]);
-        steps as usize
-    });
-    Some((element.collect(), at))
+
+    /// The coordinates that a tile of indices chooses along a sparse axis.
+    fn chosen(&self, access: &Access, index: Value, tile_stride: usize) -> Outcome<Vec<u64>> {
+        let (rows, ty) = (self.tile(index), self.scalar_type(index));
+        let coordinates = rows.words.iter().enumerate().map(|(nth, bits)| match rows.mark(nth) {
+            0 => Ok(ty.sign_extend(*bits).cast_unsigned()),
+            _ if access.manner.action == Action::Load => Ok(u64::MAX),
+            mark => Err(self.undefined(
+                access.inst(),
+                mark,
+                "used as an index",
+                access.shape,
+                nth * tile_stride,
+            )),
+        });
+        coordinates.collect()
+    }
 }

@@ -1,5 +1,5 @@
 use warptile_dtype::{bf16, f8e4m3fn, f16};
-use warptile_interp::FailureKind;
+use warptile_interp::{FailureKind, Origin};
 use warptile_tile_ir::Signedness::{Signed, Unsigned};
 use warptile_tile_ir::{Op, Overflow, Rounding, Signedness, Value};
 
@@ -50,8 +50,7 @@ fn a_float_out_of_range_saturates_or_is_reported() {
     let wild = [f32::NAN, 128.0, -129.0, f32::INFINITY];
     assert_eq!(unary::<f32, i8>(&wild, to_integer(true, Signed)).unwrap(), [0, 127, -128, 127]);
     for value in wild {
-        let expected =
-            FailureKind::FloatOutOfRange { value: format!("{value:?}"), least: -128, most: 127 };
+        let expected = FailureKind::Undefined { origin: Origin::FloatOutOfRange, usage: "stored" };
         let outcome = unary::<f32, i8>(&[0.0, value], to_integer(false, Signed));
         assert_eq!(failure(outcome), (expected, vec![1]));
     }

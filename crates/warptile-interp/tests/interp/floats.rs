@@ -1,8 +1,7 @@
 use warptile_dtype::{Element, bf16, f8e4m3fn, f16};
-use warptile_interp::FailureKind;
 use warptile_tile_ir::{Comparison, NanOrdering, Op, Rounding, Signedness, Value};
 
-use crate::kernel::{binary, eval, failure, unary};
+use crate::kernel::{binary, eval};
 
 const NAN: f32 = f32::NAN;
 
@@ -67,10 +66,30 @@ fn flushing_covers_operands_and_results() {
 }
 
 #[test]
-fn directed_rounding_is_refused_by_name() {
-    let op = |source| Op::Sqrt { flush_to_zero: false, rounding: Rounding::Zero, source };
-    let what = "cuda_tile.sqrt with rounding `zero`".to_owned();
-    assert_eq!(failure(unary::<f32, f32>(&[2.0], op)).0, FailureKind::Unsupported { what });
+fn directed_rounding_is_exact_at_the_extremes() {
+    use Rounding::{NegativeInf, PositiveInf, Zero};
+    let (flush_to_zero, tiny, max) = (false, f64::from_bits(1), f64::MAX);
+    let check = |[x, y]: [f64; 2],
+                 op: &dyn Fn(Rounding, Value, Value) -> Op,
+                 expected: [f64; 3]| {
+        let found = [NegativeInf, Zero, PositiveInf]
+            .map(|rounding| binary::<f64, f64>(&[x], &[y], |a, b| op(rounding, a, b)).unwrap()[0]);
+        assert_eq!(format!("{found:?}"), format!("{expected:?}"), "{x}, {y}");
+    };
+    let add = |rounding, lhs, rhs| Op::AddF { flush_to_zero, rounding, lhs, rhs };
+    check([1.0, tiny], &add, [1.0, 1.0, 1f64.next_up()]);
+    check([-1.0, tiny], &add, [-1.0, (-1f64).next_up(), (-1f64).next_up()]);
+    check([1.0, -1.0], &add, [-0.0, 0.0, 0.0]);
+    check([max, max], &add, [max, max, f64::INFINITY]);
+    let mul = |rounding, lhs, rhs| Op::MulF { flush_to_zero, rounding, lhs, rhs };
+    check([-tiny, tiny], &mul, [-tiny, -0.0, -0.0]);
+    let div = |rounding, lhs, rhs| Op::DivF { flush_to_zero, rounding, lhs, rhs };
+    check([1.0, -3.0], &div, [(-1.0f64 / 3.0).next_down(), -1.0 / 3.0, -1.0 / 3.0]);
+    check([1.0, 0.0], &div, [f64::INFINITY; 3]);
+    let root = |rounding, source, _| Op::Sqrt { flush_to_zero, rounding, source };
+    check([2.0, 0.0], &root, [2f64.sqrt().next_down(), 2f64.sqrt().next_down(), 2f64.sqrt()]);
+    let fma = |rounding, lhs, acc| Op::Fma { flush_to_zero, rounding, lhs, rhs: lhs, acc };
+    check([tiny, -max], &fma, [-max, (-max).next_up(), (-max).next_up()]);
 }
 
 #[test]

@@ -7,15 +7,21 @@ fn literal<T: Element>(value: T) -> Literal {
     Literal { ty: T::TYPE, bits: value.to_raw() }
 }
 
-/// Folds 0 to 7 as a 2x2x2 tile, by subtraction, which shows the order of everything.
+/// Folds 0 to 7 as a 2x2x2 tile, by subtraction, which shows the order of everything. Unless it
+/// is `plain`, the body has a branch, and so runs on one pair at a time.
 fn differences(axis: usize, scan: Option<Direction>, swap: bool, plain: bool) -> Vec<i32> {
     let folded = eval(|k| {
         let (source, int) = (k.numbered(&[2, 2, 2]), k.tile::<i32>(&[]));
-        let zero = k.scalar(0);
+        let (zero, condition) = (k.scalar(0), k.scalar(true));
         let body = k.region(&[int, int], |k, args| {
             let (lhs, rhs) = if swap { (args[1], args[0]) } else { (args[0], args[1]) };
             let difference = k.op::<i32>(Op::SubI { overflow: Overflow::None, lhs, rhs }, &[]);
-            Op::Yield { values: [if plain { difference } else { k.add(difference, zero) }].into() }
+            if !plain {
+                let [then_block, else_block] =
+                    [(); 2].map(|()| k.region(&[], |_, _| Op::Yield { values: [].into() }));
+                k.0.push(Op::If { condition, then_block, else_block }, &[]);
+            }
+            Op::Yield { values: [k.add(difference, zero)].into() }
         });
         let (identities, sources) = ([literal(100)].into(), [source].into());
         match scan {
@@ -41,9 +47,9 @@ fn a_body_takes_the_accumulator_and_then_the_element() {
 }
 
 #[test]
-fn floats_are_summed_in_order() {
+fn floats_are_summed_in_pairs() {
     let sum = eval::<f32>(|k| {
-        let (source, float) = (k.vector(&[1e8f32, 1.0, -1e8, 1.0]), k.tile::<f32>(&[]));
+        let (source, float) = (k.vector(&[16_777_216f32, 0.0, 1.0, 1.0]), k.tile::<f32>(&[]));
         let body = k.region(&[float, float], |k, args| {
             let (flush_to_zero, rounding) = (false, Rounding::NearestEven);
             let add = Op::AddF { flush_to_zero, rounding, lhs: args[0], rhs: args[1] };
@@ -52,7 +58,7 @@ fn floats_are_summed_in_order() {
         let (identities, sources) = ([literal(0f32)].into(), [source].into());
         k.op::<f32>(Op::Reduce { axis: 0, identities, sources, body }, &[])
     });
-    assert_eq!(sum.unwrap(), [1.0]);
+    assert_eq!(sum.unwrap(), [16_777_218.0]);
 }
 
 #[test]

@@ -80,7 +80,10 @@ fn shifts_stay_below_the_width() {
     let unsigned: Make = &|lhs, rhs| Op::ShrI { signedness: Unsigned, lhs, rhs };
     for (op, expected) in [(left, [-6, -128]), (signed, [-2, -1]), (unsigned, [126, 1])] {
         assert_eq!(bytes(&[-3, -3], &[1, 7], op).unwrap(), expected);
-        let oversized = FailureKind::OversizedShift { amount: 8, width: 8 };
+        let oversized = FailureKind::Undefined {
+            origin: warptile_interp::Origin::OversizedShift,
+            usage: "stored",
+        };
         assert_eq!(failure(bytes(&[-3, -3], &[1, 8], op)), (oversized, vec![1]));
     }
 }

@@ -86,12 +86,16 @@ fn a_pointer_is_as_aligned_as_its_offset_up_to_256_bytes() {
 
 #[test]
 fn a_kernel_that_needs_too_much_memory_is_refused_before_it_runs() {
-    let with_tiles = |count, size| {
+    let with_tiles = |size, are_kept| {
         let mut k = K::new();
-        (0..count).for_each(|_| _ = k.constant(&[size], &[0i64]));
-        launch(&k.finish(), [1; 3], &mut [])
+        let tiles = Vec::from_iter((0..33).map(|_| k.constant(&[size], &[0i64])));
+        tiles.into_iter().filter(|_| are_kept).for_each(|tile| _ = k.add(tile, tile));
+        let mut options = Options::default();
+        options.memory_limit = 32 << 13;
+        run(&k.finish(), "k", [1; 3], &[], &mut [], &options)
     };
-    assert_eq!(with_tiles(33, 1 << 10), Ok(()));
-    let expected = FailureKind::TooMuchMemory { needed: 33 << 27, limit: 1 << 32 };
-    assert_eq!(failure(with_tiles(33, 1 << 24)).0, expected);
+    assert_eq!((with_tiles(1 << 9, true), with_tiles(1 << 10, false)), (Ok(()), Ok(())));
+    let what = "the kernel's tiles, allocas and globals";
+    let expected = FailureKind::TooMuchMemory { what, needed: 34 << 27, limit: 32 << 13 };
+    assert_eq!(failure(with_tiles(1 << 24, true)).0, expected);
 }

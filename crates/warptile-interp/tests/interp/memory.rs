@@ -1,5 +1,5 @@
 use warptile_dtype::Element;
-use warptile_interp::{Arg, Buffer, FailureKind, Options, Report, run};
+use warptile_interp::{Arg, Buffer, FailureKind, Options, Origin, Report, run};
 use warptile_tile_ir::ScalarType::{F32, I1, I8, I16};
 use warptile_tile_ir::{Op, Padding, PartitionViewType, TensorViewType, Type};
 
@@ -43,14 +43,14 @@ fn loads_follow_strides_and_the_dim_map() {
 }
 
 #[test]
-fn the_edge_is_padded_or_poisoned() {
+fn the_edge_is_padded_or_undefined() {
     let mut ragged = cut(I8, &[3, 5], &[5, 1], &[2, 2]);
-    assert_eq!(load::<u8>(&ragged, &[1, 2], false, COUNTING).unwrap(), [14, 0xCD, 0xCD, 0xCD]);
+    let undefined = FailureKind::Undefined { origin: Origin::Padding, usage: "stored" };
+    assert_eq!(failure(load::<u8>(&ragged, &[1, 2], false, COUNTING)), (undefined, vec![1]));
     ragged.padding = Some(Padding::Zero);
     assert_eq!(load::<u8>(&ragged, &[0, 2], false, COUNTING).unwrap(), [4, 0, 9, 0]);
 
     let (mut floats, one) = (cut(F32, &[1], &[1], &[2]), 1f32.to_le_bytes());
-    assert!(load::<f32>(&floats, &[0], false, &one).unwrap()[1].is_nan());
     floats.padding = Some(Padding::NegInf);
     assert_eq!(load::<f32>(&floats, &[0], false, &one).unwrap(), [1.0, f32::NEG_INFINITY]);
 }
@@ -95,30 +95,30 @@ fn a_promise_to_be_in_bounds_is_held_to() {
 
 #[test]
 fn an_access_must_stay_in_its_buffer() {
-    let whole = cut(I8, &[3, 5], &[5, 1], &[4, 8]);
+    let mut whole = cut(I8, &[3, 5], &[5, 1], &[4, 8]);
+    whole.padding = Some(Padding::Zero);
+    let outside =
+        |offset, length| FailureKind::OutOfBounds { memory: "buffer 0".into(), offset, length };
     assert_eq!(load::<u8>(&whole, &[0, 0], false, COUNTING).unwrap()[20], 14);
     for (length, element) in [(14, [2, 4]), (7, [1, 2]), (0, [0, 0])] {
-        let expected = FailureKind::OutOfBounds { buffer: 0, offset: length as u128, length };
+        let expected = outside(length as i128, length);
         let outcome = load::<u8>(&whole, &[0, 0], false, &COUNTING[..length]);
         assert_eq!(failure(outcome), (expected, element.to_vec()));
     }
 
     let mut short = [0; 3];
     let stored = store(&cut(I8, &[2, 2], &[2, 1], &[2, 2]), [0, 0], Buffer::Writable(&mut short));
-    assert_eq!(
-        failure(stored),
-        (FailureKind::OutOfBounds { buffer: 0, offset: 3, length: 3 }, vec![1, 1])
-    );
+    assert_eq!(failure(stored), (outside(3, 3), vec![1, 1]));
     assert_eq!(short, [0; 3]);
 
     let far = load::<u16>(&cut(I16, &[1 << 62], &[1 << 62], &[1]), &[4], false, COUNTING);
-    assert_eq!(failure(far).0, FailureKind::OutOfBounds { buffer: 0, offset: 1 << 65, length: 15 });
+    assert_eq!(failure(far).0, outside(1 << 65, 15));
 }
 
 #[test]
 fn a_read_only_buffer_takes_no_store() {
     let stored = store(&cut(I8, &[2, 2], &[2, 1], &[2, 2]), [0, 0], Buffer::ReadOnly(&[0; 4]));
-    assert_eq!(failure(stored).0, FailureKind::ReadOnly { buffer: 0 });
+    assert_eq!(failure(stored).0, FailureKind::ReadOnly { memory: "buffer 0".into() });
 }
 
 #[test]
@@ -132,7 +132,7 @@ fn offsets_reach_past_four_gibibytes() {
 }
 
 #[test]
-fn dynamic_sizes_and_strides_must_be_positive() {
+fn dynamic_sizes_and_strides_must_not_be_negative() {
     let viewing = |size: i32, stride: i32| {
         let mut k = K::new();
         let (base, shape, strides) =
@@ -144,10 +144,10 @@ fn dynamic_sizes_and_strides_must_be_positive() {
             ([Arg::Pointer { buffer: 0, offset: 0 }], &mut [Buffer::ReadOnly(&[])]);
         run(&k.finish(), "k", [1; 3], &args, buffers, &Options::default())
     };
-    assert_eq!(viewing(1, 1), Ok(()));
+    assert_eq!(viewing(0, 0), Ok(()));
     assert_eq!(
-        failure(viewing(0, 1)).0,
-        FailureKind::ViewExtent { what: "size", axis: 1, value: 0 }
+        failure(viewing(-1, 1)).0,
+        FailureKind::ViewExtent { what: "size", axis: 1, value: -1 }
     );
     assert_eq!(
         failure(viewing(1, -4)).0,

@@ -49,7 +49,7 @@ fn extract_takes_a_part_that_exists() {
         })
     };
     assert_eq!(part([1, 3]).unwrap(), [22, 23, 30, 31]);
-    assert_eq!(failure(part([1, 4])).0, FailureKind::ExtractIndex { axis: 1, index: 4, count: 4 });
+    assert_eq!(failure(part([1, 4])).0, FailureKind::PartIndex { axis: 1, index: 4, count: 4 });
     let index = u32::MAX.into();
-    assert_eq!(failure(part([-1, 0])).0, FailureKind::ExtractIndex { axis: 0, index, count: 2 });
+    assert_eq!(failure(part([-1, 0])).0, FailureKind::PartIndex { axis: 0, index, count: 2 });
 }
