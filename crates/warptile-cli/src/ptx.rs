@@ -41,7 +41,9 @@ pub fn run(command: Command) -> Result<()> {
             let (name, text) = (file.to_string_lossy(), read(&file)?);
             output::result(Module::parse(&name, &text).map_err(report)?.to_string().trim_end())
         }
-        Command::List { mnemonic, target } => list(mnemonic.as_deref(), target),
+        Command::List { mnemonic, target } => {
+            list(mnemonic.as_deref().map(|text| text.trim_end_matches('.')), target)
+        }
         Command::Explain { spelling } => output::result(explain(&spelling)?.trim_end()),
     }
 }
@@ -102,7 +104,15 @@ fn explain(spelling: &str) -> Result<String> {
         write_gate(&mut text, special.targets, special.version);
         return Ok(text);
     }
-    for form in Form::find(spelling)? {
+    let forms =
+        Form::find(spelling).map_err(|error| match spellings(Some(spelling), None).count() {
+            0 => Report::new(error),
+            count => miette!(
+                help = format!("`warptile ptx list {spelling}` prints the {count} that start so"),
+                "`{spelling}` is only the start of a spelling"
+            ),
+        })?;
+    for form in forms {
         let _ = writeln!(text, "{form};");
         form.parameters().iter().for_each(|parameter| write_parameter(&mut text, parameter));
         write_gate(&mut text, form.targets(), form.first_version());

@@ -41,6 +41,7 @@ fn list_filters_by_mnemonic_and_target() {
     assert_eq!(ptx("", &["list", "elect", "--target", "sm_90"]).1, "elect.sync\n");
     let (code, stdout, _) = ptx("", &["list", "elect", "--target", "sm_80"]);
     assert_eq!((code, &*stdout), (0, ""));
+    assert_eq!(ptx("", &["list", "popc."]).1, "popc.b32\npopc.b64\n");
     assert_eq!(ptx("", &["list", "elcet"]).0, 1);
     assert_eq!(ptx("", &["list", "--target", "sm_91"]).0, 2);
 }
@@ -53,6 +54,7 @@ fn explain_gives_the_form_or_the_nearest() {
                     section: 9.7.17 Warpgroup-level matrix multiply\n";
     assert_eq!((code, &*stdout), (0, expected));
     assert!(ptx("", &["explain", "%clusterid.x"]).1.contains("PTX ISA 7.8"));
+    assert!(ptx("", &["explain", "popc"]).2.contains("`warptile ptx list popc` prints the 2"));
     let (code, _, stderr) = ptx("", &["explain", "ld.glboal.f32"]);
     assert!(code == 1 && stderr.contains("`ld.global.f32`"), "{stderr}");
 }

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 
 use crate::error::quoted;
 use crate::parameter::joined;
-use crate::table::{Gate, Row, Rule, TABLE, Template, Word, Words, modifiers};
+use crate::table::{Gate, Row, Rule, TABLE, Template, Word, WordSet, Words, modifiers};
 use crate::{Error, IsaVersion, Parameter, Section, Target, TargetSet};
 
 /// One row of the table with one choice of modifiers. It displays as its syntax line.
@@ -56,22 +56,28 @@ impl Form {
             return Err(refuse("no instruction has this name".to_owned()));
         };
         let rows = || TABLE.named[&name].iter().map(|row| &TABLE.rows[*row]);
-        let foreign = |text| format!("`{}` has no modifier `{}`", TABLE.text(name), quoted(text));
+        let foreign = || {
+            let is_known = |text| TABLE.ids.get(text).is_some_and(|w| rows().any(|r| r.knows(*w)));
+            let text = modifiers(rest).find(|text| !is_known(*text))?;
+            Some(format!("`{}` has no modifier `{}`", TABLE.text(name), quoted(text)))
+        };
         let (mut written, mut count) = (Words::default(), 0);
         for text in modifiers(rest) {
-            let word = TABLE.ids.get(text).filter(|word| rows().any(|row| row.knows(**word)));
-            if count + 1 == written.len() {
-                return Err(refuse("it has too many modifiers".to_owned()));
+            let Some(word) = TABLE.ids.get(text).filter(|_| count + 1 < written.len()) else {
+                return Err(refuse(foreign().unwrap_or("it has too many modifiers".to_owned())));
+            };
+            if !(TABLE.repeatable.has(*word) && written.contains(word)) {
+                written[count] = *word;
+                count += 1;
             }
-            written[count] = *word.ok_or_else(|| refuse(foreign(text)))?;
-            count += 1;
         }
         let written = &written[..count];
+        let present = WordSet::of(written);
         let (mut found, mut broken) = (Vec::new(), None);
-        for row in rows().filter(|row| written.iter().all(|word| row.knows(*word))) {
+        for row in rows().filter(|row| row.vocabulary.includes(&present)) {
             let mut form = Form { row, words: Words::default() };
             form.words[0] = name;
-            if assign(&row.slots[1..], written, 0, &mut form.words[1..]) {
+            if assign(&row.slots[1..], written, &present, 0, &mut form.words[1..]) {
                 match form.broken_rule() {
                     None => found.push(form),
                     Some(rule) => broken = broken.or(Some((rule, form))),
@@ -84,7 +90,7 @@ impl Form {
                 Err(refuse(condition.describe(&form.words)))
             }
             Some((Rule::Never(_, reason), _)) => Err(refuse((*reason).to_owned())),
-            _ => Err(refuse(mismatch(rows(), written))),
+            _ => Err(refuse(foreign().unwrap_or_else(|| mismatch(rows(), written)))),
         }
     }
 
@@ -135,6 +141,20 @@ impl Form {
         versions.min().unwrap_or(IsaVersion::NEWEST)
     }
 
+    /// Whether its gate may refuse this target or version. Quicker than working out the gate.
+    pub(crate) fn may_be_barred(
+        &self,
+        target: Option<Target>,
+        version: Option<IsaVersion>,
+    ) -> bool {
+        self.row.rules.iter().any(|rule| {
+            let Rule::Needs(condition, gate, _) = rule else { return false };
+            let is_met = target.is_none_or(|target| gate.targets.has(target))
+                && version.is_none_or(|version| gate.version <= version);
+            !is_met && condition.holds(&self.words)
+        })
+    }
+
     pub(crate) fn gate(&self, target: Target) -> Gate {
         self.row.rules.iter().fold(Gate::OPEN, |so_far, rule| match rule {
             Rule::Needs(condition, gate, on) if condition.holds(&self.words) => Gate {
@@ -151,7 +171,13 @@ impl Form {
 
 /// Shares the `written` modifiers that `used` leaves among the slots, and puts them in `out` in
 /// the slots' order.
-fn assign(slots: &[Vec<Vec<Word>>], written: &[Word], used: u32, out: &mut [Word]) -> bool {
+fn assign(
+    slots: &[Vec<Vec<Word>>],
+    written: &[Word],
+    present: &WordSet,
+    used: u32,
+    out: &mut [Word],
+) -> bool {
     let Some((slot, later)) = slots.split_first() else {
         return used.count_ones() as usize == written.len();
     };
@@ -160,12 +186,13 @@ fn assign(slots: &[Vec<Vec<Word>>], written: &[Word], used: u32, out: &mut [Word
         let at = (0..written.len()).filter(free).find(|at| written[*at] == *word)?;
         let meaning = TABLE.meaning(*word);
         let overtakes = |before: usize| meaning.is_ordered_with(TABLE.meaning(written[before]));
-        (!(0..at).filter(free).any(overtakes)).then_some(used | 1 << at)
+        let is_first = used.trailing_ones() as usize == at;
+        (is_first || !(0..at).filter(free).any(overtakes)).then_some(used | 1 << at)
     };
     // A slot's empty run comes first, and is the last to try.
-    slot.iter().rev().any(|run| {
+    slot.iter().rev().filter(|run| run.first().is_none_or(|word| present.has(*word))).any(|run| {
         let fits = (run.iter().try_fold(used, take))
-            .is_some_and(|used| assign(later, written, used, &mut out[run.len()..]));
+            .is_some_and(|used| assign(later, written, present, used, &mut out[run.len()..]));
         if fits {
             out[..run.len()].copy_from_slice(run);
         }

@@ -68,7 +68,7 @@ fn likely_names(opcode: &str) -> Vec<(Word, u32, Written<'_>)> {
         let written: Written = rest.iter().map(|t| (*t, TABLE.ids.get(*t).copied())).collect();
         let knows = |word| TABLE.named[&name].iter().any(|row| TABLE.rows[*row].knows(word));
         let foreign = written.iter().filter(|(_, word)| !word.is_some_and(knows)).count();
-        names.push((cost + EDIT * foreign as u32, (name, cost, written)));
+        names.push(((cost + EDIT * foreign as u32, foreign), (name, cost, written)));
     }
     names.sort_by_key(|(estimate, (name, ..))| (*estimate, *name));
     names.into_iter().take(SUGGESTIONS).map(|(_, name)| name).collect()

@@ -46,9 +46,10 @@ bitflags::bitflags! {
         const SHORT = 1 << 22;
         const WORD = 1 << 23;
         const NEAR = 1 << 24;
+        const RESIDENT = 1 << 25;
         const FULL = 1 << 26;
         const UNUSED = 1 << 27;
-        const RESIDENT = 1 << 25;
+        const FAR = 1 << 28;
     }
 }
 

@@ -92,7 +92,10 @@ fn variants(operand: &Operand) -> Vec<Operand> {
             let Some(Operand::Register(first)) = elements.first() else { return Vec::new() };
             let lengths = [elements.len() - 1, elements.len() + 1].into_iter().filter(|n| *n > 0);
             let retyped = types().map(|ty| of(ty, elements.len()));
-            retyped.chain(lengths.map(|length| of(first.ty, length))).collect()
+            let lane = |last| Operand::vector(elements[1..].iter().cloned().chain([last]));
+            let lanes = [Operand::Sink, Operand::Integer(1), Operand::F32(1.0)].map(lane);
+            let lanes = lanes.into_iter().filter(|_| elements.len() > 1);
+            retyped.chain(lengths.map(|length| of(first.ty, length))).chain(lanes).collect()
         }
         Operand::Pair(parts) => {
             let [first, second] = &**parts;

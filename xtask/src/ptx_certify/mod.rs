@@ -22,9 +22,14 @@ use ptxas::{Header, Ptxas};
 pub struct Case {
     form: Form,
     line: String,
+    first_version: IsaVersion,
 }
 
 impl Case {
+    fn new(form: Form) -> Case {
+        Case { form, line: form.example().to_string(), first_version: form.first_version() }
+    }
+
     fn opcode_end(&self) -> usize {
         self.line.find([' ', ';']).unwrap_or(self.line.len())
     }
@@ -63,9 +68,12 @@ impl Outcome {
         match (ours, theirs) {
             (None, None) => self.accepted += 1,
             (Some(_), Some(_)) => self.refused += 1,
+            (None, Some(why)) if leniency::is_fault_of_ptxas(line, why) => {
+                *self.excused.entry("ptxas fails inside its own expansion").or_default() += 1;
+            }
             (None, Some(why)) => disagree("ptxas", why),
-            (Some(why), None) => match leniency::excusing(line, why) {
-                Some(leniency) => *self.excused.entry(leniency.what).or_default() += 1,
+            (Some(why), None) => match leniency::excuse(line, why) {
+                Some(what) => *self.excused.entry(what).or_default() += 1,
                 None => disagree("warptile", why),
             },
         }
@@ -188,8 +196,7 @@ fn certify(
     seed: u64,
     effort: &Effort,
 ) -> Result<()> {
-    let all: Vec<Case> =
-        Form::all().map(|form| Case { form, line: form.example().to_string() }).collect();
+    let all: Vec<Case> = Form::all().map(Case::new).collect();
     let cases: Vec<&Case> = all.iter().skip(shard.0 - 1).step_by(shard.1).collect();
     println!("{} of {} forms", cases.len(), all.len());
     let some = |count| if count == EVERY { cases.clone() } else { sample(&cases, count, seed) };
@@ -197,9 +204,12 @@ fn certify(
     let tools: Vec<Ptxas> = releases.iter().copied().map(find_ptxas).collect::<Result<_>>()?;
     for ptxas in &tools {
         let readable = |count| -> Vec<&Case> {
-            some(count).into_iter().filter(|c| c.form.first_version() <= ptxas.newest).collect()
+            some(count).into_iter().filter(|c| c.first_version <= ptxas.newest).collect()
         };
-        report.pass(ptxas, "targets", || gates::certify(ptxas, &cases, false))?;
+        // Many forms of a later ISA are syntax errors here, and each of those ends a run of ptxas.
+        let later = some(1).into_iter().filter(|case| case.first_version > ptxas.newest);
+        let tried: Vec<&Case> = readable(EVERY).into_iter().chain(later).collect();
+        report.pass(ptxas, "targets", || gates::certify(ptxas, &tried, false))?;
         report.pass(ptxas, "first versions", || {
             gates::certify(ptxas, &some(effort.versions), true)
         })?;

@@ -26,7 +26,7 @@ impl<'a> Checker<'a> {
         if unknown > 0 {
             return;
         }
-        let mut rest = call.operands.as_slice();
+        let mut rest = &*call.operands;
         let results = take_list(&mut rest);
         let callee = rest.split_off_first();
         let arguments = take_list(&mut rest);

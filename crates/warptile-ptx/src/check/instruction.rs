@@ -1,18 +1,24 @@
 //! Finds the form that an instruction has, or says what keeps it from having one.
 
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+
 use super::Checker;
 use super::scope::{Role, Symbol};
 use crate::error::{choice, quoted};
 use crate::parameter::Shape;
 use crate::syntax::{Fault, Instruction, Operand, OperandKind};
-use crate::table::{Gate, TABLE};
+use crate::table::TABLE;
 use crate::{Error, Form, Parameter, RegisterType, Space, Target};
+
+/// Real modules have a few hundred opcodes. Remembering many more costs more than it saves.
+const MOST_REMEMBERED: usize = 3000;
 
 /// A form of an opcode, with what checking needs worked out once.
 pub(super) struct Candidate {
     form: Form,
-    parameters: Vec<Parameter>,
-    gate: Gate,
+    parameters: Rc<[Parameter]>,
+    is_surely_admitted: bool,
 }
 
 impl<'a> Checker<'a> {
@@ -23,15 +29,12 @@ impl<'a> Checker<'a> {
         }
         let opcode: &str = &instruction.opcode;
         let mut known = std::mem::take(&mut self.candidates);
-        let target = self.target.unwrap_or(Target::OLDEST);
-        let candidates = known.entry(opcode).or_insert_with(|| {
-            let prepare = |form: Form| Candidate {
-                form,
-                parameters: form.parameters(),
-                gate: form.gate(target),
-            };
-            Ok(Form::find(opcode)?.into_iter().map(prepare).collect())
-        });
+        let (has_room, passing) = (known.len() < MOST_REMEMBERED, &mut None);
+        let candidates = match known.entry(opcode) {
+            Entry::Occupied(entry) => entry.into_mut(),
+            Entry::Vacant(entry) if has_room => entry.insert(self.candidates_of(opcode)),
+            Entry::Vacant(_) => passing.insert(self.candidates_of(opcode)),
+        };
         let form = match candidates {
             Ok(candidates) => self.choose(instruction, candidates),
             Err(error) => {
@@ -42,6 +45,27 @@ impl<'a> Checker<'a> {
         };
         self.candidates = known;
         form
+    }
+
+    fn candidates_of(&mut self, opcode: &str) -> Result<Vec<Candidate>, Error> {
+        let prepare = |form: Form| {
+            let key = (std::ptr::from_ref(form.row), TABLE.shaping(&form.words));
+            let shared = self.parameters.entry(key).or_insert_with(|| form.parameters().into());
+            let parameters = Rc::clone(shared);
+            Candidate {
+                form,
+                parameters,
+                is_surely_admitted: !form.may_be_barred(self.target, self.version),
+            }
+        };
+        Ok(Form::find(opcode)?.into_iter().map(prepare).collect())
+    }
+
+    fn admit_form(&self, opcode: &str, candidate: &Candidate) -> Result<(), Error> {
+        match candidate.is_surely_admitted {
+            true => Ok(()),
+            false => self.admit(opcode, candidate.form.gate(self.target.unwrap_or(Target::OLDEST))),
+        }
     }
 
     fn guard(&mut self, guard: &'a str, operands: &[Operand<'a>]) {
@@ -72,7 +96,7 @@ impl<'a> Checker<'a> {
         candidates: &[Candidate],
     ) -> Option<Form> {
         let (opcode, operands) = (&*instruction.opcode, &instruction.operands);
-        if let [Parameter { shape: Shape::Call, .. }] = candidates[0].parameters.as_slice() {
+        if let [Parameter { shape: Shape::Call, .. }] = &*candidates[0].parameters {
             self.call(instruction);
             return Some(candidates[0].form);
         }
@@ -80,7 +104,7 @@ impl<'a> Checker<'a> {
         let mut refusal = None;
         for candidate in counted() {
             if candidate.parameters.iter().zip(operands).all(|(p, o)| self.fits(p, o).is_ok()) {
-                match self.admit(opcode, candidate.gate) {
+                match self.admit_form(opcode, candidate) {
                     Ok(()) => return Some(candidate.form),
                     Err(error) => refusal = refusal.or(Some(error)),
                 }
@@ -106,10 +130,20 @@ impl<'a> Checker<'a> {
             });
             faults.collect()
         };
-        match counted().map(|c| (misfits(c), c.gate)).min_by_key(|(faults, _)| faults.len()) {
-            Some((mut faults, gate)) => {
+        // Among forms that are as far off, the one with braces in the same places was meant.
+        let misplaced_braces = |candidate: &Candidate| {
+            let differs = |(p, o): &(&Parameter, &Operand)| {
+                matches!(p.shape, Shape::Vector(..)) != matches!(o.kind, OperandKind::Vector(_))
+            };
+            candidate.parameters.iter().zip(operands).filter(differs).count()
+        };
+        let judged = counted().map(|candidate| (misfits(candidate), candidate));
+        match judged.min_by_key(|(faults, c)| (faults.len(), misplaced_braces(c))) {
+            Some((mut faults, candidate)) => {
                 faults.extend(
-                    self.admit(opcode, gate).err().map(|e| Fault::new(instruction.text, e)),
+                    self.admit_form(opcode, candidate)
+                        .err()
+                        .map(|e| Fault::new(instruction.text, e)),
                 );
                 self.faults.append(&mut faults);
             }

@@ -5,14 +5,16 @@ mod instruction;
 mod operand;
 mod scope;
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use crate::error::quoted;
 use crate::syntax::{
     Declaration, Directive, Fault, Function, FunctionKind, Instruction, Statement,
 };
-use crate::table::{Gate, TABLE};
-use crate::{Error, Form, IsaVersion, RegisterType, Space, Target, TargetSet};
+use crate::table::{Gate, Row, TABLE, Words};
+use crate::{Error, Form, IsaVersion, Parameter, RegisterType, Space, Target, TargetSet};
 use instruction::Candidate;
 use scope::{Role, Scopes, Symbol};
 
@@ -29,6 +31,8 @@ struct Checker<'a> {
     has_wide_addresses: bool,
     scopes: Scopes<'a>,
     candidates: FxHashMap<&'a str, Result<Vec<Candidate>, Error>>,
+    /// Forms of one row share their parameters, unless a modifier that shapes them differs.
+    parameters: FxHashMap<(*const Row, Words), Rc<[Parameter]>>,
     faults: Vec<Fault<'a>>,
 }
 
@@ -180,6 +184,7 @@ impl<'a> Checker<'a> {
     }
 
     fn select(&mut self, word: &'a str) {
+        self.candidates.clear();
         let number = word.strip_prefix("sm_").or(word.strip_prefix("compute_"));
         match word.parse::<Target>() {
             Ok(target) => {

@@ -79,6 +79,7 @@ impl<'a> Checker<'a> {
     fn is_value(&self, value: Value, access: Access, operand: &'a Operand<'a>) -> bool {
         let has = |traits| value.traits.intersects(traits);
         let takes_integers = || is_constant(value, access, Number::Integer(0));
+        let is_loose = has(Traits::LOOSE) && !has(Traits::VEC);
         match operand.kind {
             OperandKind::Name { name, sign } => {
                 let Some(found) = self.resolve(name) else { return false };
@@ -95,6 +96,7 @@ impl<'a> Checker<'a> {
                             && (name.contains('.') || name == "%gridid");
                         has(Traits::SPECIAL) && (value.takes(ty) || is_narrowed)
                     }
+                    Symbol::Register { ty, lanes: 1 } if is_loose => value.takes_in_vector(ty),
                     Symbol::Register { ty, lanes: 1 } => value.takes(ty),
                     Symbol::Variable { space, .. } if value.space.is_some_and(|s| s != space) => {
                         false
@@ -119,8 +121,8 @@ impl<'a> Checker<'a> {
             OperandKind::Element(..) => {
                 has(Traits::SYMBOL) && takes_integers() && self.element(operand).is_some()
             }
-            OperandKind::Constant(number) => is_constant(value, access, number),
-            OperandKind::Sink => has(Traits::SINK | Traits::DISCARD) && !has(Traits::VEC),
+            OperandKind::Constant(number) => is_loose || is_constant(value, access, number),
+            OperandKind::Sink => has(Traits::SINK | Traits::DISCARD),
             // Triton writes one register in braces.
             OperandKind::Vector(_) => has(Traits::VEC) && self.is_vector(value, 1, access, operand),
             _ => false,
@@ -160,6 +162,8 @@ impl<'a> Checker<'a> {
         // ptxas gives the vector one type. Mixed registers of one width count as plain bits.
         let (mut merged, mut has_value) = (None::<RegisterType>, false);
         let (mut has_integer, mut has_float) = (false, false);
+        // Constants that the type does not take pass beside plain bits, or beside their like.
+        let (mut odd_integer, mut odd_float) = (false, false);
         for element in elements {
             match element.kind {
                 OperandKind::Name { name, sign: None } => match self.resolve(name) {
@@ -179,8 +183,16 @@ impl<'a> Checker<'a> {
                     Some(Resolved { symbol: Symbol::Unknown, .. }) => {}
                     _ => return false,
                 },
-                OperandKind::Constant(number)
-                    if is_padded || is_constant(value, access, number) => {}
+                OperandKind::Constant(number) if access == Access::Read => {
+                    if !is_constant(value, access, number) {
+                        if !value.ranges.is_empty() {
+                            return false;
+                        }
+                        let is_integer = matches!(number, Number::Integer(_));
+                        odd_integer |= is_integer;
+                        odd_float |= !is_integer;
+                    }
+                }
                 OperandKind::Sink if value.traits.contains(Traits::SINK) => continue,
                 _ => return false,
             }
@@ -189,6 +201,7 @@ impl<'a> Checker<'a> {
         let is_bits = merged.is_some_and(|ty| ty.as_type().class == Class::Bits);
         let may_mix = is_bits || value.ty.class == Class::Bits || is_padded;
         has_value
+            && (is_bits || (!odd_integer || has_integer) && (!odd_float || has_float))
             && (may_mix || !(has_integer && has_float))
             && merged.is_none_or(|ty| value.takes_in_vector(ty))
     }
@@ -227,9 +240,9 @@ impl<'a> Checker<'a> {
                     _ if ty.bits() < 32 => !traits.contains(Traits::WORD),
                     _ => true,
                 };
-                // Some instructions fail inside ptxas when they widen these.
-                let width_fits = width_fits && ty.bits() > 8 && ty != RegisterType::S16;
+                // Some instructions fail inside ptxas when they widen an `.s16`.
                 width_fits
+                    && ty != RegisterType::S16
                     && !traits.contains(Traits::NAMED)
                     && ty.bits() <= 64
                     && matches!(ty.as_type().class, Class::Bits | Class::Integer)
@@ -246,6 +259,9 @@ impl<'a> Checker<'a> {
             (Some(Symbol::Variable { .. }), _) if traits.contains(Traits::REG) => false,
             (Some(Symbol::Variable { space: home, .. }), _) if traits.contains(Traits::NEAR) => {
                 home == Space::Shared
+            }
+            (Some(Symbol::Variable { space: home, .. }), _) if traits.contains(Traits::FAR) => {
+                home == Space::Global
             }
             (Some(Symbol::Variable { space: home, .. }), Space::Generic) => {
                 traits.contains(Traits::ANY) || !matches!(home, Space::Param | Space::Const)

@@ -36,7 +36,15 @@ pub(super) struct Lexer<'a> {
 }
 
 fn continues_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$'
+    const IN_WORDS: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0u8);
+        while byte < 128 {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'$';
+            byte += 1;
+        }
+        table
+    };
+    IN_WORDS[usize::from(byte)]
 }
 
 /// Whether `text` can name a register, a variable or a label.
@@ -58,6 +66,8 @@ impl<'a> Lexer<'a> {
         self.at += self.text.as_bytes()[self.at..].iter().take_while(|byte| test(**byte)).count();
     }
 
+    // Inlined so that the parser gets the fields one by one, and not as a copy that stalls.
+    #[inline(always)]
     pub fn token(&mut self) -> Token<'a> {
         let mut starts_line = self.at == 0;
         while matches!(self.byte(0), b' ' | b'\t'..=b'\r') {
@@ -65,7 +75,10 @@ impl<'a> Lexer<'a> {
             self.at += 1;
         }
         let start = self.at;
-        let kind = self.scan();
+        let kind = match self.byte(0) {
+            b',' | b';' | b'[' | b']' | b'{' | b'}' => self.take(1, Kind::Symbol),
+            _ => self.scan(),
+        };
         Token { kind, text: &self.text[start..self.at], start, starts_line }
     }
 
@@ -101,7 +114,7 @@ impl<'a> Lexer<'a> {
                 self.take(2, Kind::Symbol)
             }
             (b'&', b'&') | (b'|', b'|') => self.take(2, Kind::Symbol),
-            (byte, _) if b",;[]{}()+-@!|:<>=*/~&^?".contains(&byte) => self.take(1, Kind::Symbol),
+            (byte, _) if b"()+-@!|:<>=*/~&^?".contains(&byte) => self.take(1, Kind::Symbol),
             _ => match self.text[self.at..].chars().next() {
                 Some(stray) => self.take(stray.len_utf8(), Kind::Stray),
                 None => Kind::End,

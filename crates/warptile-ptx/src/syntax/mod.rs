@@ -120,8 +120,10 @@ pub(crate) struct Instruction<'a> {
     pub opcode: Cow<'a, str>,
     /// From the opcode to the last operand.
     pub text: &'a str,
-    pub operands: Vec<Operand<'a>>,
+    pub operands: Operands<'a>,
 }
+
+pub(crate) type Operands<'a> = Box<[Operand<'a>]>;
 
 #[derive(Debug)]
 pub(crate) struct Operand<'a> {
@@ -142,11 +144,11 @@ pub(crate) enum OperandKind<'a> {
     Element(&'a str, Box<Operand<'a>>),
     Constant(Number),
     Sink,
-    Vector(Vec<Operand<'a>>),
+    Vector(Operands<'a>),
     /// The results or the arguments of a call.
-    List(Vec<Operand<'a>>),
-    Pair(Vec<Operand<'a>>),
-    Bracket(Vec<Operand<'a>>),
+    List(Operands<'a>),
+    Pair(Operands<'a>),
+    Bracket(Operands<'a>),
 }
 
 impl Declaration<'_> {

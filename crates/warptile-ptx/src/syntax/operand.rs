@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use super::lex::Kind;
 use super::parse::{Parsed, Parser};
-use super::{Instruction, Operand, OperandKind};
+use super::{Instruction, Operand, OperandKind, Operands};
 
 impl<'a> Parser<'a> {
     pub(super) fn instruction(&mut self) -> Parsed<'a, Instruction<'a>> {
@@ -21,13 +21,23 @@ impl<'a> Parser<'a> {
             opcode.to_mut().push_str(self.advance());
         }
         let operands = match self.token.text {
-            ";" => Vec::new(),
-            _ if opcode.starts_with("call") => self.list(Self::call_operand)?,
-            _ => self.list(Self::pair)?,
+            ";" => Box::default(),
+            _ if opcode.starts_with("call") => self.operands(Self::call_operand)?,
+            _ => self.operands(Self::pair)?,
         };
         let text = self.since(start);
         self.expect(";", "`,` or `;`")?;
         Ok(Instruction { guard, opcode, text, operands })
+    }
+
+    fn operands(
+        &mut self,
+        read: impl Fn(&mut Self) -> Parsed<'a, Operand<'a>>,
+    ) -> Parsed<'a, Operands<'a>> {
+        let first = self.open.len();
+        let listed = self.list(|parser| read(parser).map(|operand| parser.open.push(operand)));
+        let operands = self.open.split_off(first).into_boxed_slice();
+        listed.map(|_| operands)
     }
 
     /// In a call, a parenthesis opens a list and not a constant expression.
@@ -40,16 +50,18 @@ impl<'a> Parser<'a> {
         Ok(Operand { text: self.since(start), kind })
     }
 
+    #[inline(always)]
     fn pair(&mut self) -> Parsed<'a, Operand<'a>> {
         let start = self.token.start;
         let first = self.operand()?;
         if !self.eat("|") {
             return Ok(first);
         }
-        let kind = OperandKind::Pair(vec![first, self.operand()?]);
+        let kind = OperandKind::Pair(Box::new([first, self.operand()?]));
         Ok(Operand { text: self.since(start), kind })
     }
 
+    #[inline(always)]
     fn operand(&mut self) -> Parsed<'a, Operand<'a>> {
         let start = self.token.start;
         let is_name = |kind, text| kind == Kind::Word && text != "WARP_SZ";
@@ -74,6 +86,7 @@ impl<'a> Parser<'a> {
         Ok(Operand { text: self.since(start), kind })
     }
 
+    #[inline(always)]
     fn reference(&mut self) -> Parsed<'a, OperandKind<'a>> {
         let name = self.advance();
         if self.eat("+") {
@@ -87,10 +100,11 @@ impl<'a> Parser<'a> {
         Ok(OperandKind::Name { name, sign: None })
     }
 
-    fn enclosed(&mut self, close: &str, expected: &'static str) -> Parsed<'a, Vec<Operand<'a>>> {
+    fn enclosed(&mut self, close: &str, expected: &'static str) -> Parsed<'a, Operands<'a>> {
         self.advance();
         let is_empty = close == ")" && self.token.text == close;
-        let items = if is_empty { Vec::new() } else { self.nested(|p| p.list(Self::operand))? };
+        let items =
+            if is_empty { Box::default() } else { self.nested(|p| p.operands(Self::operand))? };
         self.expect(close, expected).map(|()| items)
     }
 }

@@ -1,7 +1,7 @@
 //! Parses statements, and goes on after an error.
 
 use super::lex::{Kind, Lexer, Token};
-use super::{Directive, Fault, FunctionKind, Instruction, Statement};
+use super::{Directive, Fault, FunctionKind, Instruction, Operand, Statement};
 use crate::Error;
 use crate::error::quoted;
 
@@ -17,6 +17,8 @@ pub(super) struct Parser<'a> {
     /// Where the token before `token` ended.
     end: usize,
     depth: usize,
+    /// The operands of the lists that are still open, so that each gets just the memory it needs.
+    pub open: Vec<Operand<'a>>,
     /// Comments passed since the last statement.
     comments: Vec<Statement<'a>>,
     faults: Vec<Fault<'a>>,
@@ -46,24 +48,31 @@ type ReadStatement<'a> = fn(&mut Parser<'a>) -> Parsed<'a, Statement<'a>>;
 impl<'a> Parser<'a> {
     fn new(text: &'a str) -> Self {
         let token = Token { kind: Kind::End, text: &text[..0], start: 0, starts_line: true };
-        let (lexer, comments, faults) = (Lexer::new(text), Vec::new(), Vec::new());
-        let mut parser = Parser { text, lexer, token, end: 0, depth: 0, comments, faults };
+        let (lexer, open, comments, faults) = (Lexer::new(text), vec![], vec![], vec![]);
+        let mut parser = Parser { text, lexer, token, end: 0, depth: 0, open, comments, faults };
         parser.advance();
         parser
     }
 
     /// Moves on by one token, and gives the one passed.
     pub fn advance(&mut self) -> &'a str {
-        let passed = self.token;
-        self.end = passed.end();
+        let passed = self.token.text;
+        self.end = self.token.end();
         self.token = self.lexer.token();
+        if self.token.kind == Kind::Comment {
+            self.pass_comments();
+        }
+        passed
+    }
+
+    #[inline(never)]
+    fn pass_comments(&mut self) {
         while self.token.kind == Kind::Comment {
             let Token { text, starts_line, .. } = self.token;
             self.comments.push(Statement::Comment { text, trailing: !starts_line });
             self.token = self.lexer.token();
             self.token.starts_line |= starts_line;
         }
-        passed.text
     }
 
     /// The token after the current one.
@@ -226,7 +235,11 @@ impl<'a> Parser<'a> {
 
     pub fn body_statement(&mut self) -> Parsed<'a, Statement<'a>> {
         match (self.token.kind, self.token.text) {
-            (Kind::Word, word) if !word.contains('.') && self.peek().text == ":" => self.labelled(),
+            (Kind::Word, word)
+                if !word.bytes().any(|byte| byte == b'.') && self.peek().text == ":" =>
+            {
+                self.labelled()
+            }
             (Kind::Word, _) | (_, "@") => self.instruction().map(Statement::Instruction),
             (_, "{") => self.braces(Self::body_statement).map(Statement::Block),
             (_, ".loc" | ".pragma" | ".file" | ".loc_intermediate") => {

@@ -35,9 +35,31 @@ pub(crate) type Word = u16;
 /// An instruction's name followed by its modifiers, padded with zeros.
 pub(crate) type Words = [Word; 16];
 
+/// One bit for each word. The table has fewer words than this has bits.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct WordSet([u64; 16]);
+
+impl WordSet {
+    pub fn of<'a>(words: impl IntoIterator<Item = &'a Word>) -> WordSet {
+        let mut set = WordSet::default();
+        words.into_iter().for_each(|word| set.0[usize::from(word / 64)] |= 1 << (word % 64));
+        set
+    }
+
+    pub fn includes(&self, other: &WordSet) -> bool {
+        self.0.iter().zip(other.0).fold(0, |lacking, (own, other)| lacking | other & !own) == 0
+    }
+
+    pub fn has(&self, word: Word) -> bool {
+        self.0[usize::from(word / 64)] >> (word % 64) & 1 != 0
+    }
+}
+
 pub(crate) struct WordInfo {
     pub text: String,
     pub meaning: Meaning,
+    /// Whether any operand's type, length or presence depends on this modifier.
+    pub shapes_operands: bool,
 }
 
 /// What a modifier names. Modifiers may be written in any order, except that those of one
@@ -61,6 +83,8 @@ impl Meaning {
             "row" | "col" => Meaning::Layout,
             "b8x16" | "b6x16_p32" | "b4x16_p64" => Meaning::Format,
             _ if name.starts_with("L2::evict") => Meaning::Priority,
+            // The size of a tensor map, which may stand anywhere.
+            "b1024" => Meaning::Plain,
             _ if name.starts_with("generic") => Meaning::Plain,
             _ => (Type::named(name).map(Meaning::Type))
                 .or(Space::named(name).map(Meaning::Space))
@@ -81,15 +105,15 @@ pub(crate) struct Row {
     pub origin: (&'static str, usize),
     /// Each slot is a choice among runs of words. The first slot chooses the name.
     pub slots: Vec<Vec<Vec<Word>>>,
-    /// Every word of the slots, sorted.
-    pub vocabulary: Vec<Word>,
+    /// Every word of the slots.
+    pub vocabulary: WordSet,
     pub operands: Vec<Template>,
     pub rules: Vec<Rule>,
 }
 
 impl Row {
     pub fn knows(&self, word: Word) -> bool {
-        self.vocabulary.binary_search(&word).is_ok()
+        self.vocabulary.has(word)
     }
 }
 
@@ -137,6 +161,7 @@ pub(crate) struct Table {
     pub rows: Vec<Row>,
     /// The rows of each instruction name.
     pub named: FxHashMap<Word, Vec<usize>>,
+    pub repeatable: WordSet,
     pub sections: Vec<Section>,
     pub specials: BTreeMap<String, SpecialRegister>,
     pub directives: FxHashMap<String, Gate>,
@@ -148,9 +173,18 @@ impl Table {
             return *word;
         }
         let word = self.words.len() as Word;
-        self.words.push(WordInfo { text: text.to_owned(), meaning: Meaning::of(text) });
+        let meaning = Meaning::of(text);
+        let shapes_operands =
+            matches!(meaning, Meaning::Type(_) | Meaning::Space(_)) || rule::sets_variable(text);
+        self.words.push(WordInfo { text: text.to_owned(), meaning, shapes_operands });
         self.ids.insert(text.to_owned(), word);
         word
+    }
+
+    /// Also interns the name's dotted beginnings, so that [`Self::split`] knows when to stop.
+    fn intern_name(&mut self, name: &str) -> Word {
+        name.match_indices('.').for_each(|(end, _)| _ = self.intern(&name[..end]));
+        self.intern(name)
     }
 
     pub fn text(&self, word: Word) -> &str {
@@ -159,6 +193,14 @@ impl Table {
 
     pub fn meaning(&self, word: Word) -> Meaning {
         self.words[usize::from(word)].meaning
+    }
+
+    /// The form's words less those on which no operand depends.
+    pub fn shaping(&self, form: &Words) -> Words {
+        let mut kept = Words::default();
+        let words = form.iter().filter(|word| self.words[usize::from(**word)].shapes_operands);
+        kept.iter_mut().zip(words).for_each(|(place, word)| *place = *word);
+        kept
     }
 
     /// The modifiers that are types, in order.
@@ -171,10 +213,11 @@ impl Table {
 
     /// Splits an opcode as ptxas does: the longest name that starts it, then the modifiers.
     pub fn split<'a>(&self, opcode: &'a str) -> Option<(Word, &'a str)> {
-        const LONGEST_NAME: usize = 7;
-        let dots = opcode.bytes().enumerate().filter(|(_, byte)| *byte == b'.');
-        let ends = dots.map(|(at, _)| at).chain([opcode.len()]).take(LONGEST_NAME);
-        let names = ends.filter_map(|end| Some((*self.ids.get(&opcode[..end])?, &opcode[end..])));
+        let ends = modifiers(opcode).scan(0, |end, part| {
+            *end += part.len();
+            Some(*end)
+        });
+        let names = ends.map_while(|end| Some((*self.ids.get(&opcode[..end])?, &opcode[end..])));
         names.filter(|(word, _)| self.named.contains_key(word)).last()
     }
 }

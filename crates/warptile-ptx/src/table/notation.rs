@@ -3,7 +3,7 @@
 use rustc_hash::FxHashMap;
 
 use super::rule::Condition;
-use super::{Gate, Row, Rule, Section, SpecialRegister, Table, Template, modifiers};
+use super::{Gate, Row, Rule, Section, SpecialRegister, Table, Template, WordSet, modifiers};
 use crate::{RegisterType, TargetSet};
 
 /// The files are part of this crate, and any test would find a line that does not read.
@@ -42,6 +42,10 @@ impl Reader {
                 let known = sections.iter().position(|section| section.number == number);
                 self.section = known.unwrap_or(sections.len());
                 sections.extend(known.is_none().then_some(Section { number, title }));
+            }
+            "repeats" => {
+                let words: Vec<_> = rest.split('|').map(|word| self.table.intern(word)).collect();
+                self.table.repeatable = WordSet::of(&words);
             }
             "let" => {
                 let (name, value) = rest.split_once(" = ")?;
@@ -97,16 +101,15 @@ impl Reader {
         origin: (&'static str, usize),
     ) -> Option<()> {
         let table = &mut self.table;
-        let names: Vec<_> = expand(names).iter().map(|name| vec![table.intern(name)]).collect();
+        let names: Vec<_> =
+            expand(names).iter().map(|name| vec![table.intern_name(name)]).collect();
         let mut slots = vec![names];
         for group in groups(pattern) {
             let runs = expand(group);
             let words = |run: &String| modifiers(run).map(|word| table.intern(word)).collect();
             slots.push(runs.iter().map(words).collect());
         }
-        let mut vocabulary: Vec<_> = slots.iter().flatten().flatten().copied().collect();
-        vocabulary.sort_unstable();
-        vocabulary.dedup();
+        let vocabulary = WordSet::of(slots.iter().flatten().flatten());
         for operands in operand_shapes(operands)? {
             for name in &slots[0] {
                 table.named.entry(name[0]).or_default().push(table.rows.len());
@@ -116,7 +119,7 @@ impl Reader {
                 section: self.section,
                 origin,
                 slots: slots.clone(),
-                vocabulary: vocabulary.clone(),
+                vocabulary,
                 operands,
                 rules: vec![Rule::Needs(Condition::default(), gate, TargetSet::ALL)],
             });

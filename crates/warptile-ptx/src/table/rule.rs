@@ -1,6 +1,6 @@
 //! What narrows a row: conditions on its modifiers, formulas of them, and gates.
 
-use super::{TABLE, Table, Word, Words};
+use super::{TABLE, Table, Word, WordSet, Words};
 use crate::{Error, IsaVersion, Target, TargetSet};
 
 /// The targets and the version that something needs.
@@ -67,8 +67,16 @@ impl Condition {
         clauses.collect::<Option<_>>().map(Condition)
     }
 
+    /// The words that it asks about.
+    pub(super) fn words(&self) -> impl Iterator<Item = Word> {
+        self.0.iter().flat_map(|clause| match clause {
+            Clause::Any { words, .. } => words.iter().copied(),
+            Clause::Exceeds(..) => [].iter().copied(),
+        })
+    }
+
     /// This condition for one row, less what is known there. `None` if it can never hold.
-    pub(super) fn within(&self, vocabulary: &[Word], operands: &[Word]) -> Option<Condition> {
+    pub(super) fn within(&self, vocabulary: &WordSet, operands: &[Word]) -> Option<Condition> {
         let mut kept = Vec::new();
         for clause in &self.0 {
             let Clause::Any { words, position, wanted } = clause else {
@@ -76,7 +84,7 @@ impl Condition {
                 continue;
             };
             let always = words.iter().any(|word| operands.contains(word));
-            let possible = words.iter().filter(|word| vocabulary.binary_search(word).is_ok());
+            let possible = words.iter().filter(|word| vocabulary.has(**word));
             let words: Vec<Word> = possible.copied().collect();
             if !always && !words.is_empty() {
                 kept.push(Clause::Any { words, position: *position, wanted: *wanted });
@@ -153,6 +161,10 @@ const VARIABLES: &[(&str, &str, usize)] = &[
     ("ctas", ".cta_group::#", 0),
 ];
 
+pub(super) fn sets_variable(modifier: &str) -> bool {
+    VARIABLES.iter().any(|(_, pattern, _)| number_in(modifier, pattern, 0).is_some())
+}
+
 impl Formula {
     pub(super) fn read(text: &str) -> Option<Formula> {
         const OPERATORS: [char; 4] = ['+', '-', '*', '/'];
@@ -173,7 +185,8 @@ impl Formula {
                 Term::Number(number) => Some(number),
                 Term::TypeBits(at) => TABLE.types(form).nth(at).map(|(_, ty)| ty.bits.into()),
                 Term::Modifier(pattern, index) => {
-                    form.iter().find_map(|word| number_in(TABLE.text(*word), pattern, index))
+                    let texts = form[1..].iter().take_while(|word| **word != 0);
+                    texts.map(|word| TABLE.text(*word)).find_map(|t| number_in(t, pattern, index))
                 }
             };
             match (operator, value.unwrap_or(1)) {
@@ -187,15 +200,16 @@ impl Formula {
 }
 
 fn number_in(mut text: &str, pattern: &str, index: usize) -> Option<u32> {
-    let mut found = None;
-    for (position, literal) in pattern.split('#').enumerate() {
-        if position > 0 {
+    let (mut found, mut position) = (None, 0);
+    for wanted in pattern.bytes() {
+        if wanted == b'#' {
             let digits = text.bytes().take_while(u8::is_ascii_digit).count();
             let number = text[..digits].parse().ok()?;
-            found = found.or((position == index + 1).then_some(number));
-            text = &text[digits..];
+            found = found.or((position == index).then_some(number));
+            (text, position) = (&text[digits..], position + 1);
+        } else {
+            text = (text.bytes().next()? == wanted).then(|| &text[1..])?;
         }
-        text = text.strip_prefix(literal)?;
     }
     found.filter(|_| text.is_empty())
 }

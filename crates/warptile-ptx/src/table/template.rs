@@ -58,6 +58,7 @@ impl Template {
             }
             _ => (text, Condition::default()),
         };
+        condition.words().for_each(|word| table.words[usize::from(word)].shapes_operands = true);
         let group = |parts: Vec<Template>, outline: fn(Vec<Template>) -> Outline| {
             let (name, access) = (parts[0].name, parts[0].access);
             Template { name, access, outline: outline(parts), condition: condition.clone() }
@@ -133,14 +134,21 @@ impl Template {
             .map(|template| Parameter {
                 name: TABLE.text(template.name),
                 access: template.access,
-                shape: template.outline.resolve(form),
+                shape: template.outline.resolve(template.access, form),
             })
             .collect()
     }
 }
 
 impl Outline {
-    fn resolve(&'static self, form: &Words) -> Shape {
+    fn resolve(&'static self, access: Access, form: &Words) -> Shape {
+        let vector = |mut value: Value, length: usize| {
+            let is_wide = length * usize::from(value.ty.bits) == 256;
+            let is_written = access != Access::Read && !value.traits.contains(Traits::REG);
+            let has_sinks = value.traits.contains(Traits::SINK) && is_wide;
+            value.traits.set(Traits::SINK, has_sinks || is_written);
+            Shape::Vector(value, length)
+        };
         match self {
             Outline::Value(value) if value.traits.contains(Traits::VEC) => {
                 let length = form.iter().find_map(|word| match TABLE.text(*word) {
@@ -150,11 +158,12 @@ impl Outline {
                     _ => None,
                 });
                 let value = value.resolve(form);
-                length.map_or(Shape::Value(value), |length| Shape::Vector(value, length))
+                let scalar = Value { traits: value.traits - Traits::SINK, ..value };
+                length.map_or(Shape::Value(scalar), |length| vector(value, length))
             }
             Outline::Value(value) => Shape::Value(value.resolve(form)),
             Outline::Vector(value, length) => {
-                Shape::Vector(value.resolve(form), length.value(form) as usize)
+                vector(value.resolve(form), length.value(form) as usize)
             }
             Outline::Pair(parts) => Shape::Pair(Template::resolve(parts, form)),
             Outline::Bracket(parts) => Shape::Bracket(Template::resolve(parts, form)),

@@ -1,6 +1,6 @@
 //! Parsing, checking and printing whole modules.
 
-use warptile_ptx::Module;
+use warptile_ptx::{Form, Module};
 
 use crate::data::{files, kernel};
 use crate::errors;
@@ -67,6 +67,35 @@ fn declarations_headers_and_calls_are_checked() {
         let found = errors(&text);
         assert!(found.len() == 1 && found[0].contains(expected), "{text}: {found:?}");
     }
+}
+
+#[test]
+fn lanes_and_repeats_follow_ptxas() {
+    let module = |line| kernel(line).replace("8.3\n.target sm_90", "9.0\n.target sm_100");
+    for (line, is_valid) in [
+        ("st.global.v4.b64 [%rd0], {%rd1, _, %rd2, %rd3};", true),
+        ("st.global.v4.b32 [%rd0], {%r1, _, %r2, %r3};", false),
+        ("ldmatrix.sync.aligned.m8n8.x2.b16 {%r0, _}, [%rd0];", true),
+        ("ld.global.b32 _, [%rd0];", false),
+        ("st.v2.f32 [%rd0], {%r0, 1};", true),
+        ("st.v2.f32 [%rd0], {%f0, 1};", false),
+        ("bar.sync.sync 0;", true),
+        ("add.ftz.ftz.f32 %f0, %f1, %f2;", false),
+        (".shared .b8 s[64]; st.bulk [s], %rd0, 0;", true),
+        (".shared .b8 s[64]; st.bulk.shared::cta [s], %rd0, 0;", false),
+    ] {
+        assert_eq!(errors(&module(line)).is_empty(), is_valid, "{line}");
+    }
+}
+
+#[test]
+fn the_verdict_is_the_same_after_thousands_of_other_opcodes() {
+    let stores = Form::all().filter(|form| form.name() == "st").step_by(4).take(4000);
+    let others: String = stores.map(|form| format!("{};", form.spelling())).collect();
+    let last = "ld.u32 %r0, [%rd0]; ld.u64 %r0, [%rd0]; add.u8x4 %r0, %r0, %r0;";
+    let (alone, after) = (errors(&kernel(last)), errors(&kernel(&format!("{others}\n{last}"))));
+    assert_eq!((alone.len(), after.len()), (2, 4002));
+    assert!(alone.iter().zip(&after[4000..]).all(|(alone, after)| alone[1..] == after[1..]));
 }
 
 #[test]
