@@ -52,6 +52,7 @@ const OPERANDS: &[OperandLeniency] = &[
     (COUNT, "st.async suld sust tex tld4", "b c d at offset dx dy", "vector of", ""),
     (COUNT, "st.async suld sust", "b c d", "", "vector of"),
     (COUNT, "tex tld4", "texture", "", "["),
+    (COUNT, "tex tld4", "depth", "", "32 register|integer"),
     (COUNT, "atom st.async red.async cvt tcgen05.mma fabric.wait", "", " operands", ""),
     (COUNT, "mbarrier.test_wait mbarrier.try_wait", "done", "the pair", ".pred register"),
     (COUNT, "cp.async.bulk cp.reduce fabric.", "dst src barrier", "in brackets", ".b32 register"),

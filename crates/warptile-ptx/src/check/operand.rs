@@ -79,7 +79,6 @@ impl<'a> Checker<'a> {
     fn is_value(&self, value: Value, access: Access, operand: &'a Operand<'a>) -> bool {
         let has = |traits| value.traits.intersects(traits);
         let takes_integers = || is_constant(value, access, Number::Integer(0));
-        let is_loose = has(Traits::LOOSE) && !has(Traits::VEC);
         match operand.kind {
             OperandKind::Name { name, sign } => {
                 let Some(found) = self.resolve(name) else { return false };
@@ -96,7 +95,6 @@ impl<'a> Checker<'a> {
                             && (name.contains('.') || name == "%gridid");
                         has(Traits::SPECIAL) && (value.takes(ty) || is_narrowed)
                     }
-                    Symbol::Register { ty, lanes: 1 } if is_loose => value.takes_in_vector(ty),
                     Symbol::Register { ty, lanes: 1 } => value.takes(ty),
                     Symbol::Variable { space, .. } if value.space.is_some_and(|s| s != space) => {
                         false
@@ -121,7 +119,7 @@ impl<'a> Checker<'a> {
             OperandKind::Element(..) => {
                 has(Traits::SYMBOL) && takes_integers() && self.element(operand).is_some()
             }
-            OperandKind::Constant(number) => is_loose || is_constant(value, access, number),
+            OperandKind::Constant(number) => is_constant(value, access, number),
             OperandKind::Sink => has(Traits::SINK | Traits::DISCARD),
             // Triton writes one register in braces.
             OperandKind::Vector(_) => has(Traits::VEC) && self.is_vector(value, 1, access, operand),
