@@ -50,6 +50,7 @@ bitflags::bitflags! {
         const FULL = 1 << 26;
         const UNUSED = 1 << 27;
         const FAR = 1 << 28;
+        const BARE = 1 << 29;
     }
 }
 

@@ -135,13 +135,20 @@ impl<'a> Checker<'a> {
         operand: &'a Operand<'a>,
     ) -> bool {
         let is_padded = value.traits.contains(Traits::PADDED);
+        let is_bare = value.traits.contains(Traits::BARE);
         let has_length =
             |found: usize| found == length || is_padded && found > length && matches!(found, 2 | 4);
         let elements = match &operand.kind {
             OperandKind::Vector(elements) if has_length(elements.len()) => elements,
             OperandKind::Sink => return value.traits.contains(Traits::UNUSED),
+            OperandKind::Constant(number) => return is_bare && is_constant(value, access, *number),
             OperandKind::Name { name, sign: None } => {
                 return match self.resolve(name) {
+                    Some(Resolved {
+                        symbol: Symbol::Register { ty, lanes: 1 },
+                        selector: None,
+                        is_special: false,
+                    }) if is_bare && ty.as_type().class == Class::Integer => value.takes(ty),
                     Some(Resolved {
                         symbol: Symbol::Register { ty, lanes },
                         selector: None,

@@ -79,6 +79,7 @@ fn lanes_and_repeats_follow_ptxas() {
         ("ld.global.b32 _, [%rd0];", false),
         ("st.v2.f32 [%rd0], {%r0, 1};", true),
         ("st.v2.f32 [%rd0], {%f0, 1};", false),
+        ("tld4.r.2d.v4.f32.f32 {%f0, %f1, %f2, %f3}, [%rd0, {%f4, %f5}], 1, %f6;", true),
         ("bar.sync.sync 0;", true),
         ("add.ftz.ftz.f32 %f0, %f1, %f2;", false),
         (".shared .b8 s[64]; st.bulk [s], %rd0, 0;", true),
