@@ -185,6 +185,14 @@ pub enum KernelError {
     ))]
     Aliased { name: &'static str, other: &'static str },
 
+    #[error("the kernel has no tensor parameter named `{name}`")]
+    #[diagnostic(help("give `independent` the parameter's name, as the kernel spells it"))]
+    NoSuchTensor { name: &'static str },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Overlap(#[from] warptile_tile_ir::OverlapError),
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     Invalid(#[from] VerifyError),

@@ -35,7 +35,7 @@ mod tile;
 
 pub use element::{Bits, Element, Float, Int, MmaInto, Number, Signed};
 pub use error::KernelError;
-pub use launch::{Argument, Launch, Partition, TensorSpec};
+pub use launch::{Argument, Launch, Partition, TensorSpec, dependent as pdl};
 pub use memory::{OutTile, Tiles, View};
 pub use range::unroll;
 pub use stage::{Staged, Visitor};

@@ -245,6 +245,24 @@ impl Module {
         self.known_span(id?).cloned()
     }
 
+    /// The same code with no debug information, so that it is the same wherever its source lies.
+    #[must_use]
+    pub fn without_locations(&self) -> Module {
+        fn strip(block: &mut Block) {
+            for inst in &mut block.ops {
+                inst.span = None;
+                inst.op.for_each_region_mut(&mut strip);
+            }
+        }
+        let Module { types, mut globals, producer, mut kernels, .. } = self.clone();
+        globals.iter_mut().for_each(|global| global.span = None);
+        for kernel in &mut kernels {
+            kernel.span = None;
+            strip(&mut kernel.body);
+        }
+        Module { types, globals, producer, kernels, ..Module::default() }
+    }
+
     fn known_span(&self, id: SpanId) -> Option<&Span> {
         match self.location(*self.innermost.get(id.index())?) {
             Location::Plain(span) | Location::Scoped(span, _) => Some(span),

@@ -5,8 +5,9 @@ use std::time::Duration;
 
 use warptile_target::Arch;
 
+use crate::cache::number_variable;
 use crate::process::{Ended, Scratch};
-use crate::{Assembler, Error, Failure};
+use crate::{Assembler, Digest, DiskCache, Error, Failure, cubin, reproducer};
 
 const INPUT: &str = "kernel.tilebc";
 const OUTPUT: &str = "kernel.cubin";
@@ -27,7 +28,38 @@ impl Default for Options {
     }
 }
 
+impl Options {
+    /// The defaults, with a timeout of `WARPTILE_TOOL_TIMEOUT` seconds if that is set.
+    pub fn from_env() -> Result<Options, Error> {
+        let timeout = number_variable("WARPTILE_TOOL_TIMEOUT")?.map(Duration::from_secs);
+        let default = Options::default();
+        Ok(Options { timeout: timeout.unwrap_or(default.timeout), ..default })
+    }
+
+    fn args<'a>(&self, gpu_name: &'a str) -> Vec<&'a str> {
+        let mut args = vec![INPUT, "-o", OUTPUT, "--gpu-name", gpu_name];
+        args.extend(self.line_info.then_some("--lineinfo"));
+        args
+    }
+}
+
 impl Assembler {
+    /// Like [`assemble`](Self::assemble), by way of `cache`. The key is the bytecode, the command
+    /// line and the assembler's [`identity`](Self::identity). `name` only labels the entry.
+    pub fn assemble_cached(
+        &self,
+        bytecode: &[u8],
+        arch: Arch,
+        options: &Options,
+        cache: &DiskCache,
+        name: &str,
+    ) -> Result<Vec<u8>, Error> {
+        let command = options.args(&arch.to_string()).join(" ");
+        let key = Digest::of(&[b"tileiras", &self.identity().0, command.as_bytes(), bytecode]);
+        let label = format!("{name} for {arch} by tileiras {}", self.build());
+        cache.get_or_make(&key, &label, options.timeout, || self.assemble(bytecode, arch, options))
+    }
+
     /// Compiles Tile IR bytecode to a cubin for `arch`.
     ///
     /// The assembler runs in a private temporary folder, and sees none of this process's
@@ -46,8 +78,7 @@ impl Assembler {
         fs::write(&input, bytecode).map_err(Error::io("write", &input))?;
 
         let gpu_name = arch.to_string();
-        let mut args = vec![INPUT, "-o", OUTPUT, "--gpu-name", &gpu_name];
-        args.extend(options.line_info.then_some("--lineinfo"));
+        let args = options.args(&gpu_name);
         let Ended { status, output } = scratch
             .run(self.path(), &args, options.timeout)
             .map_err(Error::io("run", self.path()))?;
@@ -55,7 +86,7 @@ impl Assembler {
         let failure = match status {
             None => Failure::TimedOut { limit: options.timeout },
             Some(status) if status.success() => match fs::read(scratch.path().join(OUTPUT)) {
-                Ok(cubin) if cubin.starts_with(b"\x7fELF") => {
+                Ok(cubin) if cubin::is_whole(&cubin) => {
                     if !output.is_empty() {
                         tracing::warn!("{output}");
                     }
@@ -65,6 +96,8 @@ impl Assembler {
             },
             Some(status) => Failure::diagnose(self, bytecode, arch, status, &output),
         };
-        Err(Error::Assemble { version, arch, failure, output })
+        let save = || reproducer::save(self.path(), &args, (INPUT, bytecode), &output);
+        let reproducer = failure.is_the_tools().then(save).flatten();
+        Err(Error::Assemble { version, arch, failure, output, reproducer })
     }
 }

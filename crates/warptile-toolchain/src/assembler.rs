@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use warptile_target::{Arch, CudaVersion, Refusal, TileTarget};
 
-use crate::Error;
 use crate::error::below;
 use crate::process::{Ended, Scratch};
+use crate::{Digest, Error};
 
 const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
@@ -65,6 +65,18 @@ impl Assembler {
     /// Another tool of the same installation, such as `ptxas` or `tileirdisasm`, if it has it.
     pub fn tool(&self, name: &str) -> Option<PathBuf> {
         Some(executable(self.path.parent()?, name)).filter(|path| path.is_file())
+    }
+
+    /// What tells this installation from any other, and from itself after a change: its build, and
+    /// the place, size and time of tileiras, ptxas and libnvvm.
+    pub fn identity(&self) -> Digest {
+        let root = self.path.ancestors().nth(2).unwrap_or(&self.path);
+        let parts = [self.path.clone()].into_iter().chain(self.tool("ptxas"));
+        let stamps = parts.chain(LIBNVVM.map(|place| root.join(place))).map(|part| {
+            let facts = part.metadata().ok().map(|facts| (facts.len(), facts.modified().ok()));
+            format!("{part:?} {facts:?}\n")
+        });
+        Digest::of(&[self.build.as_bytes(), stamps.collect::<String>().as_bytes()])
     }
 
     /// What to compile for, to run on `arch` by way of this assembler.

@@ -23,3 +23,10 @@ pub fn cache_dir() -> Result<PathBuf, Error> {
 pub(crate) fn path_variable(name: &str) -> Option<PathBuf> {
     std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
 }
+
+/// The whole number in an environment variable. An empty one counts as unset.
+pub(crate) fn number_variable(name: &'static str) -> Result<Option<u64>, Error> {
+    let Some(value) = path_variable(name) else { return Ok(None) };
+    let value = value.to_string_lossy();
+    value.trim().parse().map(Some).map_err(|_| Error::Variable { name, value: value.into_owned() })
+}

@@ -56,10 +56,26 @@ pub enum Error {
     ))]
     NotAnAssembler { path: PathBuf, reason: String },
 
-    /// The assembler ran and made no cubin. `output` is what it printed.
-    #[error("tileiras {version} could not compile for {arch}: {failure}{}", below(output))]
+    /// The assembler ran and made no cubin. `output` is what it printed. After a crash, a hang or a
+    /// failure of its code generator, `reproducer` is a folder with the input and a `run.sh`.
+    #[error(
+        "tileiras {version} could not compile for {arch}: {failure}{}{}",
+        saved(reproducer.as_deref()),
+        below(output)
+    )]
     #[diagnostic(forward(failure))]
-    Assemble { version: CudaVersion, arch: Arch, failure: Failure, output: String },
+    Assemble {
+        version: CudaVersion,
+        arch: Arch,
+        failure: Failure,
+        output: String,
+        reproducer: Option<PathBuf>,
+    },
+
+    /// An environment variable holds something other than a number.
+    #[error("{name} is {value:?}, which is not a whole number")]
+    #[diagnostic(help("give digits with no unit, or unset it"))]
+    Variable { name: &'static str, value: String },
 
     /// [`install`](crate::install) has no packages for this release.
     #[error("there is no assembler {version} to install")]
@@ -111,4 +127,9 @@ impl Error {
 /// A tool's words, on lines of their own.
 pub(crate) fn below(output: &str) -> String {
     if output.is_empty() { String::new() } else { format!("\n{output}") }
+}
+
+/// Where a reproducer is, as the end of a sentence.
+pub(crate) fn saved(reproducer: Option<&Path>) -> String {
+    reproducer.map_or(String::new(), |folder| format!("; a reproducer is in {}", folder.display()))
 }

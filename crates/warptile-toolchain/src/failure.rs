@@ -65,16 +65,23 @@ pub enum Failure {
 
     /// It was stopped, with every process that it had started.
     #[error("it did not finish within {limit:?}")]
-    #[diagnostic(help("try smaller tiles or another release, or raise `Options::timeout`"))]
+    #[diagnostic(help(
+        "try smaller tiles or another release, or allow more seconds in WARPTILE_TOOL_TIMEOUT"
+    ))]
     TimedOut { limit: Duration },
 
-    /// It reported success, and left no cubin.
-    #[error("it reported success, but wrote no cubin")]
+    /// It reported success, and left no cubin, or only a part of one.
+    #[error("it reported success, but wrote no whole cubin")]
     #[diagnostic(help("check that the temporary folder (TMPDIR) has free space"))]
     NoCubin,
 }
 
 impl Failure {
+    /// Whether the fault is in NVIDIA's tool, so that its makers would want the input.
+    pub(crate) fn is_the_tools(&self) -> bool {
+        matches!(self, Failure::Crashed { .. } | Failure::TimedOut { .. } | Failure::Backend)
+    }
+
     /// Reads the exit of a run that was given `bytecode` and `arch`, and printed `output`.
     pub(crate) fn diagnose(
         assembler: &Assembler,

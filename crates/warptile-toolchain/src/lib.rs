@@ -1,7 +1,8 @@
 //! Finds, installs and runs `tileiras`, NVIDIA's assembler for Tile IR.
 //!
 //! [`Assembler::find`] picks one for an architecture, and [`Assembler::assemble`] turns bytecode
-//! into a cubin. Neither needs a GPU. Nothing is downloaded unless [`install`] is called.
+//! into a cubin. Neither needs a GPU. Nothing is downloaded unless [`install`] is called. A [`DiskCache`]
+//! keeps any tool's outputs between runs.
 //!
 //! ```
 //! use warptile_target::Arch;
@@ -24,15 +25,21 @@
 mod assemble;
 mod assembler;
 mod cache;
+mod cubin;
+mod digest;
+mod disk_cache;
 mod error;
 mod failure;
 mod install;
 mod process;
+mod reproducer;
 mod search;
 
 pub use assemble::Options;
 pub use assembler::Assembler;
 pub use cache::cache_dir;
+pub use digest::Digest;
+pub use disk_cache::{CacheEntry, DiskCache};
 pub use error::Error;
 pub use failure::Failure;
 pub use install::{RECOMMENDED, install, installed};

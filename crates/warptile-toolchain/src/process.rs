@@ -56,8 +56,8 @@ impl Scratch {
         command.wrap(process_wrap::std::JobObject);
         let mut group = command.spawn()?;
         let status = wait(&mut *group, limit);
-        if !matches!(status, Ok(Some(status)) if status.code().is_some()) {
-            // A tool that hung or crashed leaves its children running. This fails if it had none.
+        if !matches!(status, Ok(Some(status)) if status.success()) {
+            // A tool that hung or failed may leave children running. This fails if it left none.
             let _ = group.kill();
         }
 

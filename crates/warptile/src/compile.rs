@@ -1,22 +1,122 @@
 //! From Tile IR to machine code.
 
-use warptile_target::TileTarget;
-use warptile_tile_ir::Module;
-use warptile_toolchain::{Assembler, Options};
+use std::path::PathBuf;
+use std::sync::{Mutex, PoisonError};
+use std::{fs, thread};
+
+use warptile_target::{BytecodeVersion, TileTarget};
+use warptile_tile_ir::{Module, Overlap, text};
+use warptile_toolchain::{Assembler, Digest, DiskCache, Options};
 
 use crate::Result;
 
-/// Compiles `module` to a cubin. It needs no GPU.
+/// Compiles `module` to a cubin, or finds it in the [disk cache](DiskCache::user). It needs no GPU.
 ///
 /// `target` comes from [`Assembler::target`]. Whatever it does not allow is refused at its source
 /// line, before the assembler runs. What the assembler would drop without a word is a `tracing`
 /// warning, and [`Module::warnings`] lists it too.
 pub fn compile(module: &Module, assembler: &Assembler, target: TileTarget) -> Result<Vec<u8>> {
+    let name = module.kernels().first().map_or("module", |kernel| kernel.name());
+    let dump = Dump::new(name, target.arch(), || fingerprint(module));
+    dump.write("tile", || text::print(module, target.bytecode()).to_string());
     tracing::debug_span!("check").in_scope(|| module.check(target))?;
     for warning in module.warnings(target) {
         tracing::warn!(at = warning.span().map(tracing::field::display), "{warning}");
     }
     let bytecode = tracing::debug_span!("encode")
         .in_scope(|| warptile_bytecode::encode(module, target.bytecode()))?;
-    Ok(assembler.assemble(&bytecode, target.arch(), &Options::default())?)
+    dump.write("tilebc", || &bytecode);
+    let (options, cache) = (Options::from_env()?, DiskCache::user()?);
+    let cubin = assembler.assemble_cached(&bytecode, target.arch(), &options, &cache, name)?;
+    dump.write("cubin", || &cubin);
+    Ok(cubin)
+}
+
+/// What a GPU loads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Image {
+    /// The whole output of an assembler that reported success.
+    Cubin(Vec<u8>),
+    /// Text for the driver's own compiler.
+    Ptx(String),
+}
+
+/// A kernel that is ready to load, with all that its launches need. A bundle stores just this.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Compiled {
+    pub symbol: String,
+    /// The number of its parameters.
+    pub arity: usize,
+    pub block: [u32; 3],
+    pub shared_bytes: u32,
+    pub cluster: Option<[u32; 3]>,
+    pub overlap: Overlap,
+    pub image: Image,
+}
+
+impl Compiled {
+    /// Compiles the one kernel that tracing gave.
+    pub fn new(module: &Module, assembler: &Assembler, target: TileTarget) -> Result<Compiled> {
+        let kernel = &module.kernels()[0];
+        Ok(Compiled {
+            symbol: kernel.name().to_owned(),
+            arity: kernel.body().args.len(),
+            // The assembler fixes the real threads, shared memory and cluster in the cubin.
+            block: [1, 1, 1],
+            shared_bytes: 0,
+            cluster: None,
+            overlap: module.overlap(kernel),
+            image: Image::Cubin(compile(module, assembler, target)?),
+        })
+    }
+}
+
+/// Names what a module does. It depends on no assembler, build or source path.
+pub(crate) fn fingerprint(module: &Module) -> Digest {
+    // The version is only a line of the text.
+    let code = text::print(&module.without_locations(), BytecodeVersion::V13_4).to_string();
+    Digest::of(&[code.as_bytes()])
+}
+
+/// Writes each stage of one kernel into the folder that `WARPTILE_DUMP` names, if it names one.
+pub(crate) struct Dump(Option<PathBuf>);
+
+impl Dump {
+    pub fn new(name: &str, target: impl std::fmt::Display, code: impl FnOnce() -> Digest) -> Dump {
+        let folder = std::env::var_os("WARPTILE_DUMP").filter(|folder| !folder.is_empty());
+        Dump(folder.map(|folder| {
+            let plain = |letter: char| if letter.is_ascii_alphanumeric() { letter } else { '_' };
+            let name: String = name.chars().take(100).map(plain).collect();
+            PathBuf::from(folder).join(format!("{name}-{target}-{:.8}", code()))
+        }))
+    }
+
+    pub fn write<B: AsRef<[u8]>>(&self, extension: &str, contents: impl FnOnce() -> B) {
+        let Some(path) = self.0.as_ref().map(|stem| stem.with_added_extension(extension)) else {
+            return;
+        };
+        let made = path.parent().map_or(Ok(()), fs::create_dir_all);
+        if let Err(error) = made.and_then(|()| fs::write(&path, contents())) {
+            tracing::warn!("could not write {}: {error}", path.display());
+        }
+    }
+}
+
+pub(crate) type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
+
+/// Runs every job, on as many threads as the host has cores.
+pub(crate) fn in_parallel(jobs: Vec<Job<'_>>) {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
+    let (jobs, dispatch) =
+        (Mutex::new(jobs.into_iter()), tracing::dispatcher::get_default(Clone::clone));
+    let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work = || std::iter::from_fn(next).for_each(|job| job());
+    thread::scope(|scope| {
+        for _ in 1..threads {
+            let helper = || tracing::dispatcher::with_default(&dispatch, work);
+            // This thread does whatever a helper that cannot start would have.
+            _ = thread::Builder::new().spawn_scoped(scope, helper);
+        }
+        work();
+    });
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use warptile_target::{Diagnostics, Located, Refusal, Span};
 
-use crate::{KernelError, TensorError};
+use crate::{BundleError, KernelError, TensorError};
 
 /// A result whose error is warptile's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -37,6 +37,8 @@ errors! {
     Encode(Diagnostics<warptile_bytecode::EncodeError>),
     /// The assembler is missing, too old, or failed.
     Toolchain(warptile_toolchain::Error),
+    /// A bundle that cannot be read, or that lacks a kernel where there is no assembler.
+    Bundle(BundleError),
     /// The driver is missing, or the GPU failed. A kernel's panic shows here, at the next wait.
     Driver(warptile_driver::Error),
     /// A kernel panicked on the interpreter, or failed one of its checks.
@@ -52,7 +54,7 @@ impl Error {
             Error::Target(errors) => errors.first().span(),
             Error::Encode(errors) => errors.first().span(),
             Error::Interpreter(report) => report.span(),
-            Error::Toolchain(_) | Error::Driver(_) => None,
+            Error::Toolchain(_) | Error::Bundle(_) | Error::Driver(_) => None,
         }
     }
 }

@@ -21,13 +21,15 @@
 
 #![deny(unsafe_code)]
 
+mod bundle;
 mod compile;
 mod device;
 mod error;
 mod tensor;
 
+pub use bundle::{Bundle, BundleError};
 pub use compile::compile;
-pub use device::Device;
+pub use device::{CompiledKernel, Completion, Device, Graph};
 pub use error::{Error, Result};
 pub use tensor::{Tensor, TensorError};
 pub use warptile_lang::*;
@@ -49,7 +51,7 @@ pub use {
 pub mod prelude {
     pub use crate::{
         Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar, Staged, Tensor,
-        Tile, View, bf16, device, f16, kernel, mma, scalar, unroll,
+        Tile, View, bf16, device, f16, kernel, mma, pdl, scalar, unroll,
     };
 }
 

@@ -1,7 +1,9 @@
 //! From what a caller passes to what a kernel receives.
 
 use std::any::TypeId;
+use std::cell::Cell;
 use std::marker::PhantomData;
+use std::ops::{Deref, DerefMut, Range};
 use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -42,6 +44,7 @@ pub struct Definition {
 
 #[doc(hidden)]
 #[track_caller]
+#[inline]
 pub fn definition(name: &'static str) -> Definition {
     Definition { name, at: Location::caller() }
 }
@@ -52,32 +55,72 @@ pub struct Arguments {
     /// Tells this launch's handles from every other's.
     pub(super) id: u64,
     pub(super) at: At,
-    pub(super) scalars: Vec<(ScalarType, u64)>,
-    pub(super) tensors: Vec<TensorParam>,
-    /// The bytes of every host value.
-    pub(super) host: Vec<u8>,
     pub(super) capturing_closure: Option<&'static str>,
     /// The parameter that is being bound.
     name: &'static str,
+    /// It is taken only to be recycled.
+    lists: Option<Box<Lists>>,
+}
+
+/// The parts of a launch that grow. A thread uses the same ones again and again.
+#[derive(Default)]
+pub struct Lists {
+    pub(super) scalars: Vec<(ScalarType, u64)>,
+    pub(super) tensors: Vec<TensorParam>,
+    /// The bytes of every host value. A plan adds the rest of the key.
+    pub(super) key: Vec<u8>,
+    /// The parameters that a dependent launch may use before its wait.
+    pub(super) independent: Vec<&'static str>,
+    /// Ids that are set aside for the launches that use these lists.
+    ids: Range<u64>,
+}
+
+thread_local!(static SPARE: Cell<Option<Box<Lists>>> = const { Cell::new(None) });
+
+impl Deref for Arguments {
+    type Target = Lists;
+
+    #[inline]
+    fn deref(&self) -> &Lists {
+        self.lists.as_ref().expect("only a drop takes the lists")
+    }
+}
+
+impl DerefMut for Arguments {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Lists {
+        self.lists.as_mut().expect("only a drop takes the lists")
+    }
+}
+
+impl Drop for Arguments {
+    fn drop(&mut self) {
+        self.scalars.clear();
+        self.tensors.clear();
+        self.key.clear();
+        self.independent.clear();
+        _ = SPARE.try_with(|spare| spare.set(self.lists.take()));
+    }
 }
 
 #[doc(hidden)]
 impl Arguments {
     #[track_caller]
+    #[inline]
     pub fn new(kernel: Definition) -> Arguments {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
-        Arguments {
-            kernel,
-            id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
-            at: Location::caller(),
-            scalars: Vec::new(),
-            tensors: Vec::new(),
-            host: Vec::new(),
-            capturing_closure: None,
-            name: "",
-        }
+        const IDS_AT_ONCE: u64 = 1 << 10;
+        let mut lists = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
+        let id = lists.ids.next().unwrap_or_else(|| {
+            let first = NEXT_ID.fetch_add(IDS_AT_ONCE, Ordering::Relaxed);
+            lists.ids = first + 1..first + IDS_AT_ONCE;
+            first
+        });
+        let (at, lists) = (Location::caller(), Some(lists));
+        Arguments { kernel, id, at, capturing_closure: None, name: "", lists }
     }
 
+    #[inline]
     pub fn bind<P>(&mut self, name: &'static str, argument: impl Argument<P>) -> P {
         self.name = name;
         argument.bind(self)
@@ -92,25 +135,31 @@ impl Arguments {
     }
 
     pub fn host<T: Staged>(&mut self, mut value: T) -> T {
-        value.visit(&mut Visitor::new(&mut self.host, &mut |_| {}));
+        value.visit(&mut Visitor::new(&mut self.key, &mut |_| {}));
         value
     }
 
-    pub fn input<T: Element>(&mut self, tensor: Arc<dyn TensorArg>) -> View<T> {
+    #[inline]
+    pub fn input<T: Element>(&mut self, tensor: Arc<TensorArg>) -> View<T> {
         View::new(self.tensor(tensor, Role::Input))
     }
 
-    pub fn raw<T: Element>(&mut self, tensor: Arc<dyn TensorArg>) -> Memory<T> {
+    #[inline]
+    pub fn raw<T: Element>(&mut self, tensor: Arc<TensorArg>) -> Memory<T> {
         Memory { tensor: self.tensor(tensor, Role::Raw), element: PhantomData }
     }
 
-    pub(super) fn tensor(&mut self, tensor: Arc<dyn TensorArg>, role: Role) -> TensorRef {
-        self.tensors.push(TensorParam { name: self.name, tensor, role });
+    #[inline]
+    pub(super) fn tensor(&mut self, tensor: Arc<TensorArg>, role: Role) -> TensorRef {
+        let name = self.name;
+        self.tensors.push(TensorParam { name, tensor, role });
         TensorRef { launch: self.id, number: self.tensors.len() - 1, origin: self.at }
     }
 
+    #[inline]
     pub fn finish(self, identity: TypeId, body: impl FnOnce() + 'static) -> Launch {
-        Launch { args: self, identity, hints: [None; 3], grid: None, body: Box::new(body) }
+        let body: Option<Box<dyn FnOnce()>> = Some(Box::new(body));
+        Launch { args: self, identity, hints: [None; 3], grid: None, is_dependent: false, body }
     }
 }
 

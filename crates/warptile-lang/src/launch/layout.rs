@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use warptile_tile_ir::ScalarType;
+
 use super::TensorArg;
 
 /// The widest load or store, in bytes. Alignment beyond it buys nothing.
@@ -22,13 +24,17 @@ pub(crate) struct Axis {
 }
 
 impl<'a> Layout<'a> {
-    pub fn of(tensor: &'a dyn TensorArg) -> Layout<'a> {
-        Layout {
-            shape: tensor.shape(),
-            strides: tensor.strides(),
-            element_bytes: tensor.element().bytes(),
-            offset: tensor.offset(),
-        }
+    pub fn of(tensor: &'a TensorArg) -> Layout<'a> {
+        Layout::new(tensor.element(), tensor.shape(), tensor.strides(), tensor.offset())
+    }
+
+    pub fn new(
+        element: ScalarType,
+        shape: &'a [usize],
+        strides: &'a [usize],
+        offset: usize,
+    ) -> Self {
+        Layout { shape, strides, element_bytes: element.bytes(), offset }
     }
 
     pub fn is_empty(self) -> bool {
@@ -79,7 +85,7 @@ impl<'a> Layout<'a> {
 
     /// Appends everything that the kernel is specialised on.
     pub fn write_key(self, key: &mut Vec<u8>) {
-        key.extend(self.shape.len().to_le_bytes());
+        key.extend((self.shape.len() as u32).to_le_bytes());
         key.extend([self.is_empty().into(), self.is_wide().into(), self.alignment() as u8]);
         self.axes().for_each(|axis| {
             key.extend([axis.size_divisor as u8, axis.stride_divisor.unwrap_or(0) as u8])
@@ -87,11 +93,8 @@ impl<'a> Layout<'a> {
     }
 
     /// The parameters that follow its address: the sizes, then the strides that are not 1.
-    pub fn params(self) -> impl Iterator<Item = u64> + 'a {
-        self.shape
-            .iter()
-            .chain(self.strides.iter().filter(|stride| **stride != 1))
-            .map(|extent| *extent as u64)
+    pub fn params(self) -> impl Iterator<Item = usize> + 'a {
+        self.shape.iter().chain(self.strides.iter().filter(|stride| **stride != 1)).copied()
     }
 
     /// Whether each element surely has its own address: each stride spans all the smaller ones.

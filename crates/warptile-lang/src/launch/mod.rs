@@ -1,6 +1,7 @@
 //! A kernel with its arguments, and what a device needs to run it.
 
 mod argument;
+pub mod dependent;
 mod layout;
 mod plan;
 mod tensor;
@@ -21,8 +22,14 @@ pub trait Backend {
     /// Why a launch can fail.
     type Error;
 
+    /// A future of queued work.
+    type Completion: Future<Output = Result<(), Self::Error>>;
+
     /// Checks `launch`, specialises its kernel if need be, and queues it.
     fn run(&self, launch: Launch) -> Result<(), Self::Error>;
+
+    /// Like [`run`](Self::run), with a future of the kernel's end.
+    fn run_async(&self, launch: Launch) -> Self::Completion;
 }
 
 /// A kernel with its arguments. Calling a `#[kernel]` function gives one.
@@ -33,11 +40,14 @@ pub struct Launch {
     /// Occupancy, worker warps and cluster size.
     hints: [Option<Hint>; 3],
     grid: Option<[u32; 3]>,
-    body: Box<dyn FnOnce()>,
+    is_dependent: bool,
+    /// Tracing takes it.
+    body: Option<Box<dyn FnOnce()>>,
 }
 
 impl Launch {
     /// Hints how many blocks should fit on a multiprocessor at once, from 1 to 32.
+    #[inline]
     pub fn occupancy(mut self, blocks: u32) -> Self {
         self.hints[0] = Some(Hint::Occupancy(blocks));
         self
@@ -45,26 +55,36 @@ impl Launch {
 
     /// Hints how many warps of a block compute: 4, the default, or 8. An accumulator larger than
     /// 128 x 128 needs 8, or it spills.
+    #[inline]
     pub fn worker_warps(mut self, warps: u32) -> Self {
         self.hints[1] = Some(Hint::WorkerWarps(warps));
         self
     }
 
     /// Hints how many thread blocks work together on each tile: a power of two up to 16.
+    #[inline]
     pub fn cluster_size(mut self, blocks: u32) -> Self {
         self.hints[2] = Some(Hint::ClusterSize(blocks));
         self
     }
 
     /// Sets the blocks along x, y and z, for a [raw](crate::raw) kernel that has no `OutTile`.
+    #[inline]
     pub fn grid(mut self, blocks: [u32; 3]) -> Self {
         self.grid = Some(blocks);
         self
     }
 
     /// Queues the kernel on `device`, after what was queued there before.
+    #[inline]
     pub fn launch<B: Backend>(self, device: &B) -> Result<(), B::Error> {
         device.run(self)
+    }
+
+    /// Queues the kernel now, and gives a future of its end. Dropping or forgetting the future
+    /// cancels nothing and frees nothing early.
+    pub fn launch_async<B: Backend>(self, device: &B) -> B::Completion {
+        device.run_async(self)
     }
 
     /// The kernel as Tile IR, specialised for these arguments. Its hints name no architecture.

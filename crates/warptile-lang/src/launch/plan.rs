@@ -2,12 +2,12 @@
 
 use std::any::TypeId;
 use std::fmt::Write;
-use std::sync::Arc;
 
 use warptile_target::{Arch, Diagnostics, Located, Span};
 use warptile_tile_ir::{Hint, Module, Type, check_tile_shape};
 
-use super::{Launch, Layout, TensorArg, Tiling};
+use super::argument::Lists;
+use super::{Launch, TensorArg, Tiling};
 use crate::KernelError;
 use crate::memory::{Condition, MAX_GRID, Memory, Role, TensorParam, grid_of};
 use crate::stage::{self, At, Tracer};
@@ -18,18 +18,22 @@ pub(crate) const MAX_TILES: usize = i32::MAX as usize;
 /// A launch that is race-free: each block has its own tile of each output, and outputs share no
 /// memory with any other argument.
 pub struct Plan {
-    launch: Launch,
+    pub(super) launch: Launch,
     /// The output that sets the grid, unless the launch states it.
     first_output: Option<usize>,
     grid: [u32; 3],
 }
 
 /// What a kernel is specialised on: types, host values, hints, tile shapes and alignment.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Key {
-    identity: TypeId,
-    hints: [Option<Hint>; 3],
-    bytes: Vec<u8>,
+///
+/// It means nothing outside this process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Key<'a> {
+    /// The kernel, with its type arguments and closures.
+    pub identity: TypeId,
+    /// All the rest.
+    pub bytes: &'a [u8],
 }
 
 /// What a specialisation relies on about the sizes of its tensors, beyond its [`Key`].
@@ -45,53 +49,67 @@ pub enum Param {
     Address(usize),
 }
 
+#[cold]
 fn refuse<T>(error: impl Into<KernelError>, at: At) -> Result<T, Diagnostics<KernelError>> {
     Err(Located::new(error.into(), Span::from(at)).into())
 }
 
-fn tile_counts<'a>(
-    tensor: &'a dyn TensorArg,
-    tiling: &'a Tiling,
-) -> impl Iterator<Item = usize> + 'a {
-    tensor.shape().iter().zip(&tiling.tile).map(|(size, tile)| size.div_ceil(*tile))
+/// The tile sizes must have been checked to be powers of two.
+fn tile_counts<'a>(tensor: &'a TensorArg, tiling: &'a Tiling) -> impl Iterator<Item = usize> + 'a {
+    let count = |(size, tile): (&usize, &usize)| {
+        (size >> tile.trailing_zeros()) + usize::from(size & (tile - 1) != 0)
+    };
+    tensor.shape().iter().zip(&tiling.tile).map(count)
 }
 
 impl Launch {
     /// Checks the arguments, for a [`Backend`](super::Backend).
     pub fn plan(self) -> Result<Plan, Diagnostics<KernelError>> {
-        let (tensors, at) = (&self.args.tensors, self.args.at);
+        self.check_arguments()?;
+        let (first_output, grid) = self.find_grid()?;
+        let mut plan = Plan { launch: self, first_output, grid };
+        plan.write_key();
+        Ok(plan)
+    }
+
+    fn check_arguments(&self) -> Result<(), Diagnostics<KernelError>> {
+        let (args, at) = (&*self.args, self.args.at);
         if let Some(name) = self.args.capturing_closure {
             return refuse(KernelError::Captures { name }, at);
         }
-        self.hints
-            .iter()
-            .flatten()
-            .try_for_each(|hint| hint.check())
-            .or_else(|error| refuse(error, at))?;
-        if let Some(packed) = tensors
-            .iter()
-            .map(|param| param.tensor.element())
-            .chain(self.args.scalars.iter().map(|(ty, _)| *ty))
-            .find(|ty| ty.bits() == 4)
-        {
-            return refuse(KernelError::Packed { element: packed }, at);
+        for hint in self.hints.iter().flatten() {
+            hint.check().or_else(|error| refuse(error, at))?;
         }
+        let elements = args.tensors.iter().map(|param| param.tensor.element());
+        let mut elements = elements.chain(args.scalars.iter().map(|(ty, _)| *ty));
+        if let Some(element) = elements.find(|ty| ty.bits() == 4) {
+            return refuse(KernelError::Packed { element }, at);
+        }
+        let is_known = |name: &&&str| args.tensors.iter().any(|param| param.name == **name);
+        match args.independent.iter().find(|name| !is_known(name)) {
+            Some(name) => refuse(KernelError::NoSuchTensor { name }, at),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the outputs, and gives the one that sets the grid, with that grid.
+    fn find_grid(&self) -> Result<(Option<usize>, [u32; 3]), Diagnostics<KernelError>> {
+        let (tensors, at) = (&self.args.tensors, self.args.at);
         let mut first: Option<(usize, &TensorParam, &Tiling)> = None;
         for (number, output) in tensors.iter().enumerate() {
             let Some(tiling) = output.tiling() else { continue };
             check_output(number, tensors, tiling, at)?;
-            let (_, leader, its_tiling) = *first.get_or_insert((number, output, tiling));
+            let Some((_, leader, its_tiling)) = first else {
+                first = Some((number, output, tiling));
+                continue;
+            };
             let grids =
-                || (tile_counts(&*output.tensor, tiling), tile_counts(&*leader.tensor, its_tiling));
+                || (tile_counts(&output.tensor, tiling), tile_counts(&leader.tensor, its_tiling));
             if !grids().0.eq(grids().1) {
                 let (grid, first_grid) = (grids().0.collect(), grids().1.collect());
+                let (name, first) = (output.name, leader.name);
                 return refuse(
-                    KernelError::GridMismatch {
-                        name: output.name,
-                        grid,
-                        first: leader.name,
-                        first_grid,
-                    },
+                    KernelError::GridMismatch { name, grid, first, first_grid },
                     tiling.at,
                 );
             }
@@ -101,7 +119,7 @@ impl Launch {
             (None, Some(grid))
                 if grid.iter().zip(MAX_GRID).all(|(blocks, most)| *blocks <= most) =>
             {
-                return Ok(Plan { launch: self, first_output: None, grid });
+                return Ok((None, grid));
             }
             (None, Some(grid)) => return refuse(KernelError::TooManyBlocks { grid }, at),
             (Some((_, output, _)), Some(_)) => {
@@ -109,12 +127,12 @@ impl Launch {
             }
             (None, None) => return refuse(KernelError::NoOutput, at),
         };
-        let tiles = tile_counts(&*output.tensor, tiling).fold(1, usize::saturating_mul);
+        let tiles = tile_counts(&output.tensor, tiling).fold(1, usize::saturating_mul);
         if tiles > MAX_TILES {
-            let grid = tile_counts(&*output.tensor, tiling).collect();
+            let grid = tile_counts(&output.tensor, tiling).collect();
             return refuse(KernelError::GridTooLarge { name: output.name, grid }, tiling.at);
         }
-        Ok(Plan { launch: self, first_output: Some(first_output), grid: grid_of(tiles as u32) })
+        Ok((Some(first_output), grid_of(tiles as u32)))
     }
 }
 
@@ -125,7 +143,7 @@ fn check_output(
     at: At,
 ) -> Result<(), Diagnostics<KernelError>> {
     let TensorParam { name, tensor, .. } = &tensors[number];
-    let (layout, rank) = (Layout::of(&**tensor), tensor.shape().len());
+    let rank = tensor.shape().len();
     check_tile_shape(&tiling.tile).or_else(|error| refuse(error, tiling.at))?;
     if tiling.tile.len() != rank {
         return refuse(
@@ -133,16 +151,16 @@ fn check_output(
             tiling.at,
         );
     }
-    if !layout.is_disjoint() {
+    if !tensor.is_disjoint {
         let (shape, strides) = (tensor.shape().to_vec(), tensor.strides().to_vec());
         return refuse(KernelError::Overlapping { name, shape, strides }, tiling.at);
     }
-    let sharing = tensors.iter().enumerate().filter(|(other, param)| {
-        *other != number && param.tensor.allocation() == tensor.allocation()
-    });
-    for (_, other) in sharing {
-        let (own, theirs) = (layout.bytes(), Layout::of(&*other.tensor).bytes());
-        if own.start.max(theirs.start) < own.end.min(theirs.end) {
+    for (place, other) in tensors.iter().enumerate() {
+        let (own, theirs) = (&tensor.bytes, &other.tensor.bytes);
+        if place != number
+            && other.tensor.allocation == tensor.allocation
+            && own.start.max(theirs.start) < own.end.min(theirs.end)
+        {
             return refuse(KernelError::Aliased { name, other: other.name }, at);
         }
     }
@@ -165,16 +183,19 @@ fn symbol(name: &str) -> String {
 
 impl Plan {
     /// The kernel's name in Rust.
+    #[inline]
     pub fn name(&self) -> &'static str {
         self.launch.args.kernel.name
     }
 
     /// Where the launcher was called.
+    #[inline]
     pub fn location(&self) -> &'static std::panic::Location<'static> {
         self.launch.args.at
     }
 
     /// The blocks to launch. With an empty output there are none, and a count is 0.
+    #[inline]
     pub fn grid(&self) -> [u32; 3] {
         self.grid
     }
@@ -185,78 +206,104 @@ impl Plan {
     }
 
     /// Each tensor, in order of number, with its parameter's name and whether it is written.
-    pub fn tensors(&self) -> impl Iterator<Item = (&'static str, &Arc<dyn TensorArg>, bool)> {
+    #[inline]
+    pub fn tensors(&self) -> impl Iterator<Item = (&'static str, &TensorArg, bool)> {
         self.launch
             .args
             .tensors
             .iter()
-            .map(|param| (param.name, &param.tensor, !matches!(param.role, Role::Input)))
+            .map(|param| (param.name, &*param.tensor, !matches!(param.role, Role::Input)))
+    }
+
+    /// The tensor with this number, and whether it is written.
+    #[inline]
+    pub fn tensor(&self, number: usize) -> (&TensorArg, bool) {
+        let param = &self.launch.args.tensors[number];
+        (&param.tensor, !matches!(param.role, Role::Input))
     }
 
     /// The kernel's parameters, in order.
+    #[inline]
     pub fn params(&self) -> impl Iterator<Item = Param> {
         let args = &self.launch.args;
         let tensors = args.tensors.iter().enumerate().flat_map(|(number, param)| {
             std::iter::once(Param::Address(number))
-                .chain(Layout::of(&*param.tensor).params().map(Param::Scalar))
+                .chain(param.tensor.params().iter().map(|extent| Param::Scalar(*extent as u64)))
         });
         args.scalars.iter().map(|(_, bits)| Param::Scalar(*bits)).chain(tensors)
     }
 
     /// Launches with equal keys can share a kernel, if they meet its [`Conditions`].
-    pub fn key(&self) -> Key {
-        let Launch { args, identity, hints, .. } = &self.launch;
-        let mut bytes = Vec::with_capacity(128 + args.host.len());
-        bytes.extend(
-            [args.scalars.len(), args.tensors.len()].map(usize::to_le_bytes).as_flattened(),
-        );
-        bytes.extend(args.scalars.iter().map(|(ty, _)| *ty as u8));
-        bytes.push(self.has_many_rows().into());
-        for param in &args.tensors {
-            let (tensor, tiling) = (&param.tensor, param.tiling());
-            Layout::of(&**tensor).write_key(&mut bytes);
-            bytes.extend([tensor.element() as u8, tiling.is_some().into()]);
-            if let Some(Tiling { tile, group, .. }) = tiling {
-                bytes.extend(tile.iter().map(|size| size.ilog2() as u8).chain(group.to_le_bytes()));
+    #[inline]
+    pub fn key(&self) -> Key<'_> {
+        Key { identity: self.launch.identity, bytes: &self.launch.args.key }
+    }
+
+    /// Completes the key. Its last word is the length of the host values, so it reads in one way.
+    fn write_key(&mut self) {
+        let many_rows = self.has_many_rows();
+        let Lists { scalars, tensors, key, .. } = &mut *self.launch.args;
+        let host_bytes = key.len();
+        // No valid hint is 0.
+        let [occupancy, warps, cluster] = self.launch.hints.map(|hint| match hint {
+            Some(Hint::Occupancy(n) | Hint::WorkerWarps(n) | Hint::ClusterSize(n)) => n as u8,
+            _ => 0,
+        });
+        let counts = [scalars.len(), tensors.len()].map(|count| (count as u32).to_le_bytes());
+        let head = [counts[0], counts[1], [occupancy, warps, cluster, many_rows.into()]];
+        key.extend_from_slice(head.as_flattened());
+        key.extend(scalars.iter().map(|(ty, _)| *ty as u8));
+        for param in tensors.iter() {
+            key.extend_from_slice(&param.tensor.key);
+            key.push(param.tiling().is_some().into());
+            if let Some(Tiling { tile, group, .. }) = param.tiling() {
+                key.extend(tile.iter().map(|size| size.trailing_zeros() as u8));
+                key.extend_from_slice(&group.to_le_bytes());
             }
         }
-        bytes.extend(&args.host);
-        Key { identity: *identity, hints: *hints, bytes }
+        key.extend_from_slice(&host_bytes.to_le_bytes());
     }
 
     /// Whether a kernel that was specialised under this launch's key also suits its sizes.
     ///
     /// # Panics
     /// It may, if `conditions` came with another key.
+    #[inline]
     pub fn meets(&self, conditions: &Conditions) -> bool {
         conditions.0.iter().all(|condition| condition.is_met_by(&self.launch.args.tensors))
     }
 
-    /// Runs the kernel's body to record it, with its hints for `arch` if that is given.
+    /// Runs the kernel's body to record it, with its hints for `arch` if that is given. A dependent
+    /// launch is checked too.
+    ///
+    /// # Panics
+    /// If it is called a second time.
     pub fn trace(
-        self,
+        &mut self,
         arch: Option<Arch>,
     ) -> Result<(Module, Conditions), Diagnostics<KernelError>> {
-        let many_rows = self.has_many_rows();
-        let Launch { args, hints, body, .. } = self.launch;
+        let body = self.launch.body.take().expect("a plan is traced once");
+        let Launch { args, hints, .. } = &self.launch;
         let mut tracer =
             Tracer::new(args.id, symbol(args.kernel.name), Memory::default(), arch, args.kernel.at);
-        for (ty, _) in args.scalars {
-            let ty = tracer.ir.intern(Type::scalar(ty));
+        for (ty, _) in &args.scalars {
+            let ty = tracer.ir.intern(Type::scalar(*ty));
             tracer.arg(ty);
         }
-        let output = self
-            .first_output
-            .and_then(|number| Some((number, args.tensors[number].tiling()?.clone())));
-        args.tensors.into_iter().for_each(|tensor| tracer.declare_tensor(tensor));
+        let output =
+            self.first_output.and_then(|number| Some((number, args.tensors[number].tiling()?)));
+        args.tensors.iter().for_each(|tensor| tracer.declare_tensor(tensor.clone()));
         if let Some((number, Tiling { tile, group, .. })) = output
-            && let Err(stop) = tracer.locate_block(number, &tile, group, many_rows)
+            && let Err(stop) = tracer.locate_block(number, tile, *group, self.has_many_rows())
         {
             tracer.report(stop);
         }
         let tracer = stage::trace(tracer, body);
-        let hints = tracer.hints(hints.into_iter().flatten().collect());
+        let hints = tracer.hints(hints.iter().flatten().copied().collect());
         let (module, memory) = tracer.finish(hints, args.kernel.at)?;
+        if self.is_dependent() {
+            self.check_overlap(&module.overlap(&module.kernels()[0]))?;
+        }
         Ok((module, Conditions(memory.conditions)))
     }
 }

@@ -2,42 +2,105 @@
 
 use std::any::Any;
 use std::marker::PhantomData;
+use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use warptile_tile_ir::ScalarType;
 
-use super::{Argument, Arguments};
+use super::{Argument, Arguments, Layout};
 use crate::memory::Role;
 use crate::raw::Memory;
 use crate::stage::At;
 use crate::{Element, OutTile, View};
 
-/// A strided view of some allocation.
+/// A strided view of some allocation, with all that a launch needs of it worked out once.
 ///
-/// The checks that make a launch safe trust these answers, so a backend must run only tensors of
-/// its own type, which it gets back through [`Any`].
-pub trait TensorArg: Any + Send + Sync {
+/// The checks that make a launch safe trust what it was made from, so a backend must run only
+/// tensors whose [`owner`](Self::owner) is of its own private type.
+pub struct TensorArg {
+    element: ScalarType,
+    rank: usize,
+    /// The sizes, the strides, and then the parameters that follow its address.
+    numbers: Box<[usize]>,
+    pub(super) allocation: usize,
+    pub(super) bytes: Range<usize>,
+    pub(super) is_disjoint: bool,
+    /// Its part of a kernel's key.
+    pub(super) key: Box<[u8]>,
+    owner: Box<dyn Any + Send + Sync>,
+}
+
+impl TensorArg {
+    /// A view whose `strides` count elements, and are positive on axes longer than 1.
+    ///
+    /// `allocation` is a number that views share if they can overlap. `offset` is where the first
+    /// element is, in bytes from a start that such views share and that is aligned to 16.
+    ///
+    /// # Panics
+    /// If there is not a stride for each size.
+    pub fn new(
+        element: ScalarType,
+        (shape, strides): (&[usize], &[usize]),
+        (allocation, offset): (usize, usize),
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> TensorArg {
+        assert_eq!(shape.len(), strides.len(), "each axis has a size and a stride");
+        let (layout, mut key) = (Layout::new(element, shape, strides, offset), vec![element as u8]);
+        layout.write_key(&mut key);
+        TensorArg {
+            element,
+            rank: shape.len(),
+            numbers: shape.iter().chain(strides).copied().chain(layout.params()).collect(),
+            allocation,
+            bytes: layout.bytes(),
+            is_disjoint: layout.is_disjoint(),
+            key: key.into(),
+            owner,
+        }
+    }
+
     /// The type of its elements.
-    fn element(&self) -> ScalarType;
+    #[inline]
+    pub fn element(&self) -> ScalarType {
+        self.element
+    }
 
     /// Its sizes.
-    fn shape(&self) -> &[usize];
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.numbers[..self.rank]
+    }
 
-    /// Its strides, in elements. Those of axes longer than 1 are positive.
-    fn strides(&self) -> &[usize];
+    /// Its strides, in elements.
+    #[inline]
+    pub fn strides(&self) -> &[usize] {
+        &self.numbers[self.rank..2 * self.rank]
+    }
 
-    /// A number that views of one allocation share, and no others do.
-    fn allocation(&self) -> usize;
+    /// Where its first element is, in bytes.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.bytes.start
+    }
 
-    /// Where its first element is, in bytes from a start that is aligned to 16.
-    fn offset(&self) -> usize;
+    /// What its backend keeps with it.
+    #[inline]
+    pub fn owner(&self) -> &dyn Any {
+        &*self.owner
+    }
+
+    #[inline]
+    pub(super) fn params(&self) -> &[usize] {
+        &self.numbers[2 * self.rank..]
+    }
 }
 
 /// How an output is cut.
 #[derive(Clone)]
 pub(crate) struct Tiling {
-    pub tile: Vec<usize>,
+    pub tile: SmallVec<[usize; 4]>,
     pub group: usize,
     pub at: At,
 }
@@ -45,7 +108,7 @@ pub(crate) struct Tiling {
 /// An output tensor cut into tiles. The kernel runs one block for each.
 #[must_use = "pass the partition to a kernel"]
 pub struct Partition<T> {
-    tensor: Arc<dyn TensorArg>,
+    tensor: Arc<TensorArg>,
     tiling: Tiling,
     element: PhantomData<T>,
 }
@@ -53,8 +116,9 @@ pub struct Partition<T> {
 impl<T: Element> Partition<T> {
     /// Cuts `tensor` into tiles of shape `tile`. This is for backends: tensors have a method.
     #[track_caller]
-    pub fn new(tensor: Arc<dyn TensorArg>, tile: &[usize]) -> Self {
-        let tiling = Tiling { tile: tile.to_vec(), group: 1, at: Location::caller() };
+    #[inline]
+    pub fn new(tensor: Arc<TensorArg>, tile: &[usize]) -> Self {
+        let tiling = Tiling { tile: SmallVec::from_slice(tile), group: 1, at: Location::caller() };
         Partition { tensor, tiling, element: PhantomData }
     }
 
@@ -69,6 +133,7 @@ impl<T: Element> Partition<T> {
 }
 
 impl<T: Element> Argument<OutTile<T>> for Partition<T> {
+    #[inline]
     fn bind(self, args: &mut Arguments) -> OutTile<T> {
         OutTile::new(args.tensor(self.tensor, Role::Output(self.tiling)))
     }
@@ -96,40 +161,24 @@ impl<T: Element> TensorSpec<T> {
     /// The tensor as an output, cut into tiles of shape `tile`.
     #[track_caller]
     pub fn partition(&self, tile: impl AsRef<[usize]>) -> Partition<T> {
-        Partition::new(Arc::new(self.clone()), tile.as_ref())
-    }
-}
-
-impl<T: Element> TensorArg for TensorSpec<T> {
-    fn element(&self) -> ScalarType {
-        T::TYPE
+        Partition::new(self.arg(), tile.as_ref())
     }
 
-    fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    fn strides(&self) -> &[usize] {
-        &self.strides
-    }
-
-    fn allocation(&self) -> usize {
-        std::ptr::from_ref(self).addr()
-    }
-
-    fn offset(&self) -> usize {
-        0
+    fn arg(&self) -> Arc<TensorArg> {
+        let owner = Box::new(0u8);
+        let place = (std::ptr::from_ref(&*owner).addr(), 0);
+        Arc::new(TensorArg::new(T::TYPE, (&self.shape, &self.strides), place, owner))
     }
 }
 
 impl<T: Element> Argument<View<T>> for &TensorSpec<T> {
     fn bind(self, args: &mut Arguments) -> View<T> {
-        args.input(Arc::new(self.clone()))
+        args.input(self.arg())
     }
 }
 
 impl<T: Element> Argument<Memory<T>> for &mut TensorSpec<T> {
     fn bind(self, args: &mut Arguments) -> Memory<T> {
-        args.raw(Arc::new(self.clone()))
+        args.raw(self.arg())
     }
 }

@@ -126,7 +126,7 @@ impl<T: Element> OutTile<T> {
     fn resolve(&self, tracer: &mut Tracer) -> Traced<(usize, Vec<usize>)> {
         let tensor = self.tensor.resolve(tracer)?;
         let tiling = tracer.memory.tensors[tensor].param.tiling();
-        Ok((tensor, tiling.map(|tiling| tiling.tile.clone()).unwrap_or_default()))
+        Ok((tensor, tiling.map(|tiling| tiling.tile.to_vec()).unwrap_or_default()))
     }
 
     /// The tile's sizes, for `let [rows, columns] = out.shape()`. `N` must be the rank.

@@ -34,7 +34,7 @@ pub(crate) struct Memory {
 #[derive(Clone)]
 pub(crate) struct TensorParam {
     pub name: &'static str,
-    pub tensor: Arc<dyn TensorArg>,
+    pub tensor: Arc<TensorArg>,
     pub role: Role,
 }
 
@@ -47,6 +47,7 @@ pub(crate) enum Role {
 
 impl TensorParam {
     /// How it is cut, if it is an output.
+    #[inline]
     pub fn tiling(&self) -> Option<&Tiling> {
         if let Role::Output(tiling) = &self.role { Some(tiling) } else { None }
     }
@@ -76,7 +77,7 @@ impl Memory {
 impl Tracer {
     /// Declares a tensor's parameters, in the order that [`Layout::params`] gives their values.
     pub(crate) fn declare_tensor(&mut self, param: TensorParam) {
-        let (element, layout) = (param.tensor.element(), Layout::of(&*param.tensor));
+        let (element, layout) = (param.tensor.element(), Layout::of(&param.tensor));
         let index = if layout.is_wide() { Num::I64 } else { Num::I32 };
         let base =
             self.param(Type::scalar(ElementType::pointer(element)), layout.alignment(), false);

@@ -1,52 +1,139 @@
 //! The kernels that a device has specialised, in memory.
+//!
+//! It is a trie of hashes that only grows, so a launch finds its kernel with no lock and no count
+//! of references.
 
-use std::sync::{Arc, PoisonError, RwLock};
+use std::any::TypeId;
+use std::hash::BuildHasher;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Mutex, OnceLock, PoisonError};
 
-use rustc_hash::FxHashMap;
-use warptile_lang::backend::{Conditions, Key, Plan};
+use rustc_hash::FxBuildHasher;
+use warptile_lang::backend::{Conditions, Plan};
 use warptile_target::Arch;
 use warptile_tile_ir::Module;
 
 use crate::Result;
 
-type Variants<K> = Vec<(Conditions, Arc<K>)>;
+const BITS: u32 = 4;
 
-pub(super) struct Cache<K>(RwLock<FxHashMap<Key, Variants<K>>>);
+type Branches<K> = [OnceLock<Box<Entry<K>>>; 1 << BITS];
+
+pub(super) struct Cache<K> {
+    root: Branches<K>,
+    built: AtomicUsize,
+}
+
+pub(super) struct Entry<K> {
+    identity: TypeId,
+    bytes: Box<[u8]>,
+    conditions: Conditions,
+    kernel: OnceLock<K>,
+    /// Held while the kernel is built, so that threads that want the same one build it once.
+    building: Mutex<()>,
+    below: Branches<K>,
+}
 
 impl<K> Default for Cache<K> {
     fn default() -> Self {
-        Cache(RwLock::default())
+        Cache { root: Default::default(), built: AtomicUsize::new(0) }
+    }
+}
+
+impl<K> Entry<K> {
+    #[inline]
+    fn has_key_of(&self, plan: &Plan) -> bool {
+        self.identity == plan.key().identity && *self.bytes == *plan.key().bytes
+    }
+}
+
+/// The branch to take at each depth.
+#[inline]
+fn path(plan: &Plan) -> impl FnMut() -> usize + use<> {
+    let mut hash = FxBuildHasher.hash_one(plan.key());
+    move || {
+        hash = hash.rotate_left(BITS);
+        hash as usize % (1 << BITS)
     }
 }
 
 impl<K> Cache<K> {
     pub fn len(&self) -> usize {
-        self.0.read().unwrap_or_else(PoisonError::into_inner).values().map(Vec::len).sum()
+        self.built.load(Ordering::Relaxed)
     }
 
     /// The kernel for `plan`. Only a miss traces it, and hands the result to `build`.
+    #[inline]
     pub fn get(
         &self,
-        plan: Plan,
+        plan: &mut Plan,
         arch: Option<Arch>,
-        build: impl FnOnce(Module) -> Result<K>,
-    ) -> Result<Arc<K>> {
-        let key = plan.key();
-        if let Some(variants) = self.0.read().unwrap_or_else(PoisonError::into_inner).get(&key)
-            && let Some((_, kernel)) =
-                variants.iter().find(|(conditions, _)| plan.meets(conditions))
-        {
-            return Ok(kernel.clone());
+        build: &dyn Fn(Module) -> Result<K>,
+    ) -> Result<&K> {
+        match self.find(plan) {
+            Some(kernel) => Ok(kernel),
+            None => self.trace(plan, arch)?.build(build),
         }
-        // No lock is held here, so other kernels launch and compile meanwhile.
-        let _span = tracing::info_span!("specialise", kernel = plan.name()).entered();
-        let (module, conditions) = tracing::debug_span!("trace").in_scope(|| plan.trace(arch))?;
-        let kernel = Arc::new(build(module)?);
-        let mut kernels = self.0.write().unwrap_or_else(PoisonError::into_inner);
-        let variants = kernels.entry(key).or_default();
-        match variants.iter().find(|(known, _)| *known == conditions) {
-            Some((_, earlier)) => Ok(earlier.clone()),
-            None => Ok(variants.push_mut((conditions, kernel)).1.clone()),
+    }
+
+    #[inline]
+    pub fn find(&self, plan: &Plan) -> Option<&K> {
+        let (mut branches, mut next) = (&self.root, path(plan));
+        loop {
+            let entry = branches[next()].get()?;
+            if entry.has_key_of(plan)
+                && plan.meets(&entry.conditions)
+                && let Some(kernel) = entry.kernel.get()
+            {
+                return Some(kernel);
+            }
+            branches = &entry.below;
         }
+    }
+
+    /// The half of a miss that must be on the launching thread.
+    #[cold]
+    pub fn trace(&self, plan: &mut Plan, arch: Option<Arch>) -> Result<Miss<'_, K>> {
+        let span = tracing::info_span!("specialise", kernel = plan.name());
+        let (module, conditions) =
+            span.in_scope(|| tracing::debug_span!("trace").in_scope(|| plan.trace(arch)))?;
+        let fresh = || Entry {
+            identity: plan.key().identity,
+            bytes: plan.key().bytes.into(),
+            conditions: conditions.clone(),
+            kernel: OnceLock::new(),
+            building: Mutex::new(()),
+            below: Default::default(),
+        };
+        let (mut branches, mut next) = (&self.root, path(plan));
+        loop {
+            let entry = branches[next()].get_or_init(|| Box::new(fresh()));
+            if entry.has_key_of(plan) && entry.conditions == conditions {
+                return Ok(Miss { entry, built: &self.built, module, span });
+            }
+            branches = &entry.below;
+        }
+    }
+}
+
+/// A kernel that is traced, and that any thread may build.
+pub(super) struct Miss<'a, K> {
+    entry: &'a Entry<K>,
+    built: &'a AtomicUsize,
+    module: Module,
+    span: tracing::Span,
+}
+
+impl<'a, K> Miss<'a, K> {
+    /// A failure is not kept, so the next launch tries again.
+    #[cold]
+    pub fn build(self, build: &dyn Fn(Module) -> Result<K>) -> Result<&'a K> {
+        let _building = self.entry.building.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(kernel) = self.entry.kernel.get() {
+            return Ok(kernel);
+        }
+        let kernel = self.span.in_scope(|| build(self.module))?;
+        self.built.fetch_add(1, Ordering::Relaxed);
+        Ok(self.entry.kernel.get_or_init(|| kernel))
     }
 }

@@ -1,81 +1,165 @@
-//! Running kernels on a GPU. This file holds all of the crate's unsafe code.
+//! Loading and running kernels on a GPU.
 
 #![expect(unsafe_code)]
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use warptile_driver::{Arg, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream};
+use smallvec::SmallVec;
+use warptile_driver::{
+    Access, Arg, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream, launch_kernel_pdl,
+};
 use warptile_lang::backend::{Param, Plan};
 use warptile_target::Arch;
-use warptile_tile_ir::Module;
+use warptile_tile_ir::{Module, Overlap};
 use warptile_toolchain::Assembler;
 
 use super::cache::Cache;
-use crate::Result;
-use crate::tensor::Storage;
+use super::graph;
+use crate::compile::{Compiled, Image, fingerprint};
+use crate::tensor::Place;
+use crate::{Bundle, BundleError, Result};
 
-pub(super) struct Cuda {
-    pub ordinal: usize,
-    pub name: String,
+/// A GPU's kernels, which all its streams share.
+pub(super) struct Gpu {
+    pub context: Context,
     pub arch: Arch,
+    pub kernels: Cache<Kernel>,
+    bundles: Mutex<Vec<Bundle>>,
+    assembler: Mutex<Option<Assembler>>,
+}
+
+/// One stream of a GPU.
+pub(super) struct Cuda {
     pub stream: Stream,
-    pub kernels: Cache<Function>,
-    assembler: OnceLock<Assembler>,
+    pub gpu: Arc<Gpu>,
+}
+
+/// A loaded kernel.
+pub(super) struct Kernel {
+    pub function: Function,
+    /// All but the grid.
+    config: LaunchConfig,
+    pub overlap: Overlap,
 }
 
 pub(super) fn arch_of(info: &DeviceInfo) -> Arch {
     Arch::from_compute_capability(info.compute_capability.0, info.compute_capability.1)
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Cuda {
-    /// Each GPU is open once at a time, so that all its tensors share one stream.
+    /// The GPU's usual stream, which is the same for everybody who has it open.
     pub fn open(ordinal: usize) -> Result<Arc<Cuda>> {
         static OPEN: Mutex<BTreeMap<usize, Weak<Cuda>>> = Mutex::new(BTreeMap::new());
-        let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut open = lock(&OPEN);
         if let Some(cuda) = open.get(&ordinal).and_then(Weak::upgrade) {
             return Ok(cuda);
         }
-        let driver = Driver::load()?;
-        let info = driver.device(ordinal)?;
-        let stream = Stream::new(&Context::primary(&driver, ordinal)?)?;
-        let (arch, kernels, assembler) = (arch_of(&info), Cache::default(), OnceLock::new());
-        let cuda = Arc::new(Cuda { ordinal, name: info.name, arch, stream, kernels, assembler });
+        let cuda = Cuda::on(Stream::new(&Context::primary(&Driver::load()?, ordinal)?)?);
         open.insert(ordinal, Arc::downgrade(&cuda));
         Ok(cuda)
     }
 
-    /// `tensors` are the plan's, in this GPU's memory, each with its offset in bytes.
-    pub fn run(&self, plan: Plan, tensors: &[(Arc<Storage>, usize)]) -> Result<()> {
-        let params = plan.params().map(|param| match param {
-            Param::Scalar(bits) => bits,
-            Param::Address(number) => tensors[number].0.address() + tensors[number].1 as u64,
+    pub fn on(stream: Stream) -> Arc<Cuda> {
+        static GPUS: Mutex<Vec<Weak<Gpu>>> = Mutex::new(Vec::new());
+        let (mut gpus, context) = (lock(&GPUS), stream.context());
+        gpus.retain(|gpu| gpu.strong_count() > 0);
+        let known = gpus.iter().filter_map(Weak::upgrade).find(|gpu| gpu.context == *context);
+        let gpu = known.unwrap_or_else(|| {
+            let (kernels, bundles, assembler) = Default::default();
+            let (context, arch) = (context.clone(), arch_of(context.device()));
+            let gpu = Arc::new(Gpu { context, arch, kernels, bundles, assembler });
+            gpus.push(Arc::downgrade(&gpu));
+            gpu
         });
-        let params: Vec<Arg> = params.map(Arg::bits).collect();
-        // The assembler fixes the real number of threads in the cubin.
-        let config = LaunchConfig::new(plan.grid(), [1, 1, 1]);
-        let function = self.kernels.get(plan, Some(self.arch), |module| self.load(&module))?;
+        Arc::new(Cuda { stream, gpu })
+    }
+
+    /// The plan's tensors must all be in this GPU's memory.
+    #[inline]
+    pub fn run(&self, plan: &mut Plan) -> Result<()> {
+        let gpu = &*self.gpu;
+        let kernel = gpu.kernels.get(plan, Some(gpu.arch), &|module| gpu.load(&module))?;
+        plan.check_overlap(&kernel.overlap)?;
+        let mut args = SmallVec::<[Arg; 32]>::new();
+        plan.params().for_each(|param| {
+            args.push(match param {
+                Param::Scalar(bits) => Arg::bits(bits),
+                Param::Address(number) => {
+                    let (tensor, is_written) = plan.tensor(number);
+                    let (buffer, offset) = Place::on_gpu(tensor);
+                    Arg::buffer(
+                        buffer,
+                        offset,
+                        if is_written { Access::Write } else { Access::Read },
+                    )
+                }
+            });
+        });
+        let mut config = kernel.config;
+        config.grid = plan.grid();
+        let recorder = graph::recording_stream(&self.gpu);
+        let stream = recorder.as_ref().unwrap_or(&self.stream);
         // SAFETY: The function was traced under this plan's key, which fixes the number and types
         // of its parameters and the alignment that it assumes, and the plan meets its conditions.
         // Outside the user's own `unsafe`, it reads only within each tensor's shape and writes only
-        // its block's own tile. The plan found the outputs disjoint and unaliased, and every `Strided` lies
-        // within its allocation. All use of those allocations, freeing too, is on this stream.
-        Ok(unsafe { self.stream.launch(&function, &config, &params) }?)
+        // its block's own tile. The plan found the outputs disjoint and unaliased, and every tensor
+        // lies within its buffer. A dependent launch passed its check, and the user vouched for the
+        // rest by opting in.
+        Ok(unsafe {
+            match plan.is_dependent() {
+                true => launch_kernel_pdl(stream, &kernel.function, &config, &args),
+                false => stream.launch(&kernel.function, &config, &args),
+            }
+        }?)
+    }
+}
+
+impl Gpu {
+    pub fn add_bundle(&self, bundle: &Bundle) {
+        lock(&self.bundles).push(bundle.clone());
     }
 
-    fn load(&self, module: &Module) -> Result<Function> {
-        let assembler = match self.assembler.get() {
-            Some(assembler) => assembler,
-            None => {
-                let found = Assembler::find(Some(self.arch))?;
-                self.assembler.get_or_init(|| found)
+    /// Finds the traced kernel in a bundle, or else compiles it, and loads it.
+    pub fn load(&self, module: &Module) -> Result<Kernel> {
+        let bundles = lock(&self.bundles).clone();
+        if !bundles.is_empty() {
+            let (_span, code) = (tracing::debug_span!("bundle").entered(), fingerprint(module));
+            if let Some(compiled) = bundles.iter().find_map(|bundle| bundle.get(&code, self.arch)) {
+                return self.load_compiled(compiled);
             }
+        }
+        let assembler = self.assembler().map_err(|cause| match bundles.is_empty() {
+            true => crate::Error::from(cause),
+            false => BundleError::missing(module.kernels()[0].name(), self.arch, &bundles, cause),
+        })?;
+        self.load_compiled(&Compiled::new(module, &assembler, assembler.target(self.arch)?)?)
+    }
+
+    fn assembler(&self) -> Result<Assembler, warptile_toolchain::Error> {
+        let mut known = lock(&self.assembler);
+        match &*known {
+            Some(assembler) => Ok(assembler.clone()),
+            None => Ok(known.insert(Assembler::find(Some(self.arch))?).clone()),
+        }
+    }
+
+    fn load_compiled(&self, compiled: &Compiled) -> Result<Kernel> {
+        let _span = tracing::debug_span!("load").entered();
+        let module = match &compiled.image {
+            // SAFETY: The image is the whole output of an assembler that reported success. If it was
+            // stored meanwhile, its checksum held.
+            Image::Cubin(cubin) => unsafe { warptile_driver::Module::load(&self.context, cubin) }?,
+            Image::Ptx(text) => warptile_driver::Module::from_ptx(&self.context, text)?,
         };
-        let cubin = crate::compile(module, assembler, assembler.target(self.arch)?)?;
-        // SAFETY: The image is the whole output of an assembler that reported success.
-        let loaded = unsafe { warptile_driver::Module::load(self.stream.context(), &cubin) }?;
-        let kernel = &module.kernels()[0];
-        // SAFETY: The assembler gives a kernel one parameter for each argument of its body.
-        Ok(unsafe { loaded.function_with_arity(kernel.name(), kernel.body().args.len()) }?)
+        // SAFETY: The arity was counted in the code that the image was compiled from.
+        let function = unsafe { module.function_with_arity(&compiled.symbol, compiled.arity) }?;
+        let mut config = LaunchConfig::new([1; 3], compiled.block);
+        (config.shared_bytes, config.cluster) = (compiled.shared_bytes, compiled.cluster);
+        Ok(Kernel { function, config, overlap: compiled.overlap.clone() })
     }
 }

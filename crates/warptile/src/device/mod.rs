@@ -1,10 +1,12 @@
 //! Where tensors live and kernels run.
 
 mod cache;
+mod completion;
 mod cuda;
+mod graph;
 mod interpreter;
+mod precompile;
 
-use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
@@ -12,12 +14,15 @@ use warptile_driver::{Driver, Stream};
 use warptile_lang::backend::{Backend, Plan};
 use warptile_target::{Arch, ArchSet, Located, Span};
 
-use self::cuda::Cuda;
+pub use self::completion::Completion;
+use self::cuda::{Cuda, Gpu};
+pub use self::graph::Graph;
 use self::interpreter::Interpreter;
-use crate::tensor::{Storage, Strided};
-use crate::{Element, Error, Launch, Result, Tensor, TensorError};
+pub use self::precompile::CompiledKernel;
+use crate::tensor::Place;
+use crate::{Bundle, Element, Error, Launch, Result, Tensor, TensorError};
 
-/// A GPU, or the CPU interpreter. Clones are the same device.
+/// A stream of a GPU, or the CPU interpreter. Clones are the same device.
 ///
 /// Its launches and copies happen in the order in which they are made, from whatever thread.
 #[derive(Clone)]
@@ -51,6 +56,21 @@ impl Device {
         Ok(Device(Engine::Cuda(Cuda::open(ordinal)?)))
     }
 
+    /// The GPU that `stream` belongs to, with its work going to that stream, which may be another
+    /// library's.
+    pub fn from_stream(stream: Stream) -> Device {
+        Device(Engine::Cuda(Cuda::on(stream)))
+    }
+
+    /// The same GPU with a stream of its own, whose work may overlap this one's.
+    ///
+    /// They share kernels and tensors. A launch follows the earlier ones, on any stream, that wrote
+    /// its tensors' allocations, or read those that it writes. The interpreter gives itself.
+    pub fn new_stream(&self) -> Result<Device> {
+        let Some(gpu) = self.gpu() else { return Ok(self.clone()) };
+        Ok(Device::from_stream(Stream::new(&gpu.context)?))
+    }
+
     /// A CPU interpreter, which reports whatever Tile IR leaves undefined.
     pub fn interpreter() -> Device {
         Device(Engine::Interpreter(Arc::default()))
@@ -58,29 +78,40 @@ impl Device {
 
     /// The GPU's name, or `CPU interpreter`.
     pub fn name(&self) -> &str {
-        self.gpu().map_or("CPU interpreter", |cuda| &cuda.name)
+        self.gpu().map_or("CPU interpreter", |gpu| &gpu.context.device().name)
     }
 
     /// The GPU's architecture. The interpreter has none.
     pub fn arch(&self) -> Option<Arch> {
-        self.gpu().map(|cuda| cuda.arch)
+        self.gpu().map(|gpu| gpu.arch)
     }
 
-    /// The stream that all of a GPU's work goes to, for timing it with events.
+    /// The stream that its work goes to, for events and for other libraries. A
+    /// [capture](Self::capture) does not record what is queued there directly.
     pub fn stream(&self) -> Option<&Stream> {
-        self.gpu().map(|cuda| &cuda.stream)
+        match &self.0 {
+            Engine::Cuda(cuda) => Some(&cuda.stream),
+            Engine::Interpreter(_) => None,
+        }
+    }
+
+    /// Makes launches on this GPU look in `bundle` before they look for an assembler, for as long as
+    /// any device or tensor of the GPU lives. The interpreter needs neither.
+    pub fn add_bundle(&self, bundle: &Bundle) {
+        self.gpu().inspect(|gpu| gpu.add_bundle(bundle));
     }
 
     /// How many specialisations its kernel cache holds.
     pub fn cached_kernels(&self) -> usize {
         match &self.0 {
-            Engine::Cuda(cuda) => cuda.kernels.len(),
+            Engine::Cuda(cuda) => cuda.gpu.kernels.len(),
             Engine::Interpreter(interpreter) => interpreter.kernels.len(),
         }
     }
 
     /// Waits for all that was launched, and reports a kernel that failed.
     pub fn synchronize(&self) -> Result<()> {
+        self.require_live("waiting")?;
         Ok(self.stream().map_or(Ok(()), Stream::synchronize)?)
     }
 
@@ -97,53 +128,60 @@ impl Device {
         shape: impl AsRef<[usize]>,
         elements: &[T],
     ) -> Result<Tensor<T>> {
+        self.require_live("a copy from the host")?;
         let mut tensor = self.zeros(shape)?;
         tensor.copy_from(elements)?;
         Ok(tensor)
     }
 
-    fn gpu(&self) -> Option<&Arc<Cuda>> {
+    #[inline]
+    fn gpu(&self) -> Option<&Arc<Gpu>> {
         match &self.0 {
-            Engine::Cuda(cuda) => Some(cuda),
+            Engine::Cuda(cuda) => Some(&cuda.gpu),
             Engine::Interpreter(_) => None,
         }
     }
 
-    /// The launch's tensors, which must all be in memory that this device can reach.
-    fn own_tensors(&self, plan: &Plan) -> Result<Vec<(Arc<Storage>, usize)>> {
-        let tensors = plan.tensors().map(|(name, tensor, _)| {
-            let ours = (&**tensor as &dyn Any).downcast_ref::<Strided>();
-            let reachable = ours.filter(|ours| {
-                ours.storage.device.gpu().map(Arc::as_ptr) == self.gpu().map(Arc::as_ptr)
-            });
-            reachable.map(|ours| (ours.storage.clone(), tensor.offset())).ok_or_else(|| {
+    /// Refuses a launch unless its tensors are all ours, and in memory that this device can reach.
+    #[inline]
+    fn require_own_tensors(&self, plan: &Plan) -> Result<()> {
+        let own = self.gpu().map(Arc::as_ptr);
+        for (name, tensor, _) in plan.tensors() {
+            let place = tensor.owner().downcast_ref::<Place>();
+            if place.is_none_or(|place| place.storage.device.gpu().map(Arc::as_ptr) != own) {
                 let error = TensorError::OtherDevice { name, device: self.to_string() };
-                Error::from(Located::new(error, Span::from(plan.location())))
-            })
-        });
-        tensors.collect()
+                return Err(Located::new(error, Span::from(plan.location())).into());
+            }
+        }
+        Ok(())
     }
 }
 
 impl Backend for Device {
     type Error = Error;
+    type Completion = Completion;
 
     fn run(&self, launch: Launch) -> Result<()> {
-        let plan = launch.plan()?;
-        let tensors = self.own_tensors(&plan)?;
+        let mut plan = launch.plan()?;
+        self.require_own_tensors(&plan)?;
         tracing::trace!(kernel = plan.name(), grid = ?plan.grid(), "launch");
         match &self.0 {
-            _ if plan.grid().contains(&0) => Ok(()),
-            Engine::Cuda(cuda) => cuda.run(plan, &tensors),
-            Engine::Interpreter(interpreter) => interpreter.run(plan, &tensors),
+            _ if matches!(plan.grid(), [0, _, _] | [_, 0, _] | [_, _, 0]) => Ok(()),
+            Engine::Cuda(cuda) => cuda.run(&mut plan),
+            Engine::Interpreter(interpreter) => interpreter.run(&mut plan),
         }
+    }
+
+    fn run_async(&self, launch: Launch) -> Completion {
+        self.completion_of(|| self.run(launch))
     }
 }
 
 impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())?;
-        self.gpu().map_or(Ok(()), |cuda| write!(f, " (cuda:{}, {})", cuda.ordinal, cuda.arch))
+        let Some(gpu) = self.gpu() else { return Ok(()) };
+        write!(f, " (cuda:{}, {})", gpu.context.ordinal(), gpu.arch)
     }
 }
 

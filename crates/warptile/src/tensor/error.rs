@@ -45,6 +45,10 @@ pub enum TensorError {
     #[diagnostic(help("copy it to a new tensor with a kernel first"))]
     NotContiguous { operation: &'static str, shape: Vec<usize>, strides: Vec<usize> },
 
+    #[error("the address {address:#x} is not a multiple of the element's {bytes} bytes")]
+    #[diagnostic(help("start the tensor at a whole element of an aligned allocation"))]
+    Misaligned { address: u64, bytes: usize },
+
     #[error("`{name}` is not in the memory of {device}")]
     #[diagnostic(help("make every tensor of a launch on the device that runs it"))]
     OtherDevice { name: &'static str, device: String },

@@ -1,6 +1,7 @@
 //! Tensors, and copying them to and from the host.
 
 mod error;
+mod interop;
 mod storage;
 mod views;
 
@@ -10,8 +11,8 @@ use std::sync::Arc;
 
 pub use error::TensorError;
 use error::refuse;
-pub(crate) use storage::Storage;
-use warptile_dtype::ScalarType;
+pub(crate) use storage::{Place, Storage};
+use warptile_driver::Pinned;
 use warptile_lang::__private::Arguments;
 use warptile_lang::backend::TensorArg;
 
@@ -23,18 +24,9 @@ use crate::{Argument, Device, Element, Partition, Result, View};
 /// Clones, slices and transposes are views: they share the memory, which is freed after the last of
 /// them and after the kernels that use it.
 pub struct Tensor<T> {
-    view: Arc<Strided>,
+    /// It lies within its storage, its strides are positive, and its owner is a [`Place`].
+    view: Arc<TensorArg>,
     element: PhantomData<T>,
-}
-
-/// A view that lies within its storage, and whose strides are positive.
-pub(crate) struct Strided {
-    pub storage: Arc<Storage>,
-    element: ScalarType,
-    shape: Vec<usize>,
-    strides: Vec<usize>,
-    /// In elements.
-    offset: usize,
 }
 
 /// The number of elements, if the sizes that are not zero have a product that fits.
@@ -70,10 +62,10 @@ impl<T: Element> Tensor<T> {
         let Some(bytes) = count(shape).and_then(|count| count.checked_mul(size_of::<T>())) else {
             return refuse(TensorError::TooLarge { shape: shape.to_vec() });
         };
-        Self::new(Arc::new(Storage::zeroed(device, bytes)?), shape.to_vec(), row_major(shape), 0)
+        Self::new(Storage::zeroed(device, bytes)?, shape.to_vec(), row_major(shape), 0)
     }
 
-    /// The only way to make a tensor. Launches are sound because of its checks.
+    /// The only way to make a tensor. `offset` counts elements. Launches are sound because of its checks.
     #[track_caller]
     fn new(
         storage: Arc<Storage>,
@@ -93,20 +85,23 @@ impl<T: Element> Tensor<T> {
         if extent(&shape, &strides).is_none_or(|extent| extent > available) {
             return refuse(TensorError::OutOfBounds { shape, strides, available });
         }
-        Ok(Tensor {
-            view: Arc::new(Strided { storage, element: T::TYPE, shape, strides, offset }),
-            element: PhantomData,
-        })
+        let place = Box::new(Place { storage, offset: offset * size_of::<T>() });
+        let view = TensorArg::new(T::TYPE, (&shape, &strides), place.for_launch(), place);
+        Ok(Tensor { view: Arc::new(view), element: PhantomData })
+    }
+
+    fn place(&self) -> &Place {
+        Place::of(&self.view)
     }
 
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
-        &self.view.shape
+        self.view.shape()
     }
 
     /// The step between neighbours along each axis, in elements.
     pub fn strides(&self) -> &[usize] {
-        &self.view.strides
+        self.view.strides()
     }
 
     /// The number of elements.
@@ -127,11 +122,12 @@ impl<T: Element> Tensor<T> {
 
     /// The device whose memory it is in.
     pub fn device(&self) -> &Device {
-        &self.view.storage.device
+        &self.place().storage.device
     }
 
     /// The tensor as a kernel's output, cut into tiles of shape `tile`. Each gets one block.
     #[track_caller]
+    #[inline]
     pub fn partition(&mut self, tile: impl AsRef<[usize]>) -> Partition<T> {
         Partition::new(self.view.clone(), tile.as_ref())
     }
@@ -139,9 +135,38 @@ impl<T: Element> Tensor<T> {
     /// The elements in row-major order. It waits for the kernels that were launched before.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let Strided { storage, shape, strides, .. } = &*self.view;
-        let mut bytes = storage::host_bytes(extent(shape, strides).unwrap_or(0) * size_of::<T>())?;
-        storage.read(self.view.offset(), &mut bytes)?;
+        let mut bytes = storage::host_bytes(self.spanned_bytes())?;
+        self.place().storage.read(self.place().offset, &mut bytes)?;
+        self.gather(&bytes)
+    }
+
+    /// [`to_vec`](Self::to_vec) for async code. The copy is queued now, and owns the memory that it
+    /// writes to, so the future may be dropped or forgotten.
+    #[track_caller]
+    pub fn to_vec_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
+        let (tensor, Place { storage, offset }) = (self.clone(), self.place());
+        let queued = storage.buffer().ok_or_else(|| self.to_vec()).map(|buffer| {
+            self.device().require_live("a copy to the host")?;
+            let bytes = Pinned::zeroed(buffer.stream().context(), self.spanned_bytes())?;
+            Ok::<_, crate::Error>(buffer.stream().read_async(buffer, *offset, bytes))
+        });
+        async move {
+            match queued {
+                Ok(copy) => tensor.gather(&copy?.await?),
+                Err(on_host) => on_host,
+            }
+        }
+    }
+
+    /// The bytes from its first element to the end of its last.
+    fn spanned_bytes(&self) -> usize {
+        extent(self.shape(), self.strides()).unwrap_or(0) * size_of::<T>()
+    }
+
+    /// Picks its elements out of a copy of the bytes that it spans.
+    #[track_caller]
+    fn gather(&self, bytes: &[u8]) -> Result<Vec<T>> {
+        let (shape, strides) = (self.shape(), self.strides());
         let mut elements = Vec::new();
         if elements.try_reserve_exact(self.len()).is_err() {
             return refuse(TensorError::OutOfMemory {
@@ -174,7 +199,7 @@ impl<T: Element> Tensor<T> {
                 shape: self.shape().to_vec(),
             });
         }
-        self.view.storage.write(self.view.offset(), bytemuck::cast_slice(elements))
+        self.place().storage.write(self.place().offset, bytemuck::cast_slice(elements))
     }
 
     #[track_caller]
@@ -203,35 +228,15 @@ impl<T: Element> fmt::Debug for Tensor<T> {
 }
 
 impl<T: Element> Argument<View<T>> for &Tensor<T> {
+    #[inline]
     fn bind(self, args: &mut Arguments) -> View<T> {
         args.input(self.view.clone())
     }
 }
 
 impl<T: Element> Argument<Memory<T>> for &mut Tensor<T> {
+    #[inline]
     fn bind(self, args: &mut Arguments) -> Memory<T> {
         args.raw(self.view.clone())
-    }
-}
-
-impl TensorArg for Strided {
-    fn element(&self) -> ScalarType {
-        self.element
-    }
-
-    fn shape(&self) -> &[usize] {
-        &self.shape
-    }
-
-    fn strides(&self) -> &[usize] {
-        &self.strides
-    }
-
-    fn allocation(&self) -> usize {
-        Arc::as_ptr(&self.storage).addr()
-    }
-
-    fn offset(&self) -> usize {
-        self.offset * self.element.bytes()
     }
 }

@@ -1,8 +1,9 @@
 //! One allocation, on the host or on a GPU.
 
-use std::sync::{PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use warptile_driver::Buffer;
+use warptile_lang::backend::TensorArg;
 
 use super::{TensorError, refuse};
 use crate::{Device, Result};
@@ -13,6 +14,37 @@ pub(crate) struct Storage {
     gpu: Option<Buffer>,
     pub device: Device,
     pub bytes: usize,
+}
+
+/// Where a tensor starts. Only this crate can make one, so it marks the tensors that were checked.
+pub(crate) struct Place {
+    pub storage: Arc<Storage>,
+    /// In bytes.
+    pub offset: usize,
+}
+
+impl Place {
+    /// That of one of this crate's tensors.
+    #[inline]
+    pub fn of(tensor: &TensorArg) -> &Place {
+        tensor.owner().downcast_ref().expect("the tensor is one of ours")
+    }
+
+    /// The buffer and offset of one of this crate's tensors that is on a GPU.
+    #[inline]
+    pub fn on_gpu(tensor: &TensorArg) -> (&Buffer, usize) {
+        let Place { storage, offset } = Place::of(tensor);
+        (storage.buffer().expect("the tensor is on a GPU"), *offset)
+    }
+
+    /// The allocation and offset that a launch checks. On a GPU they are those of its whole memory,
+    /// since borrowed buffers may overlap and may have any alignment.
+    pub fn for_launch(&self) -> (usize, usize) {
+        match self.storage.buffer() {
+            Some(buffer) => (0, buffer.address() as usize + self.offset),
+            None => (Arc::as_ptr(&self.storage).addr(), self.offset),
+        }
+    }
 }
 
 /// Zeroed host memory, or an error in place of an abort.
@@ -26,15 +58,23 @@ pub(super) fn host_bytes(bytes: usize) -> Result<Vec<u8>> {
 
 impl Storage {
     #[track_caller]
-    pub fn zeroed(device: &Device, bytes: usize) -> Result<Storage> {
+    pub fn zeroed(device: &Device, bytes: usize) -> Result<Arc<Storage>> {
         let gpu = device.stream().map(|stream| Buffer::zeroed(stream, bytes)).transpose()?;
         let host = RwLock::new(host_bytes(if gpu.is_some() { 0 } else { bytes })?);
-        Ok(Storage { host, gpu, device: device.clone(), bytes })
+        let storage = Arc::new(Storage { host, gpu, device: device.clone(), bytes });
+        device.record_zeroing(&storage)?;
+        Ok(storage)
     }
 
-    /// Where it starts in a GPU's memory.
-    pub fn address(&self) -> u64 {
-        self.gpu.as_ref().map_or(0, Buffer::address)
+    pub fn from_buffer(buffer: Buffer) -> Arc<Storage> {
+        let (device, bytes) = (Device::from_stream(buffer.stream().clone()), buffer.len());
+        Arc::new(Storage { host: RwLock::default(), gpu: Some(buffer), device, bytes })
+    }
+
+    /// Its memory, if that is on a GPU.
+    #[inline]
+    pub fn buffer(&self) -> Option<&Buffer> {
+        self.gpu.as_ref()
     }
 
     pub fn host(&self) -> RwLockReadGuard<'_, Vec<u8>> {
@@ -46,6 +86,7 @@ impl Storage {
     }
 
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
+        self.device.require_live("a copy to the host")?;
         match &self.gpu {
             Some(buffer) => buffer.read(offset, into)?,
             None => into.copy_from_slice(&self.host()[offset..][..into.len()]),
@@ -54,6 +95,7 @@ impl Storage {
     }
 
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
+        self.device.require_live("a copy from the host")?;
         match &self.gpu {
             Some(buffer) => buffer.write(offset, from)?,
             None => self.host_mut()[offset..][..from.len()].copy_from_slice(from),

@@ -2,7 +2,7 @@
 
 use std::ops::{Bound, RangeBounds};
 
-use super::{Tensor, TensorError, count, refuse, row_major};
+use super::{Place, Tensor, TensorError, count, refuse, row_major};
 use crate::{Element, Result};
 
 impl<T: Element> Tensor<T> {
@@ -106,11 +106,12 @@ impl<T: Element> Tensor<T> {
 
     #[track_caller]
     fn viewed(&self, shape: Vec<usize>, strides: Vec<usize>, skipped: usize) -> Result<Self> {
+        let Place { storage, offset } = self.place();
         Self::new(
-            self.view.storage.clone(),
+            storage.clone(),
             shape,
             strides,
-            self.view.offset.saturating_add(skipped),
+            (offset / size_of::<T>()).saturating_add(skipped),
         )
     }
 }

@@ -1,0 +1,143 @@
+//! A bundle as bytes: [`MAGIC`], the format's version, a digest of the rest, and a list of kernels.
+//!
+//! A number is 4 little-endian bytes. A list or a text is its length and then its items, and an
+//! option is a list of none or one. A later format must go on reading this one.
+
+use warptile_target::{Source, Span};
+use warptile_tile_ir::{EarlyAccess, Overlap};
+use warptile_toolchain::Digest;
+
+use super::{BundleError, Kernels};
+use crate::compile::{Compiled, Image};
+
+const MAGIC: &[u8] = b"warptile bundle\0";
+pub(super) const VERSION: u32 = 1;
+
+const CUBIN: u32 = 0;
+const PTX: u32 = 1;
+
+pub(super) fn write(kernels: &Kernels) -> Vec<u8> {
+    let mut body = Writer(Vec::new());
+    body.list(kernels.iter(), |out, ((code, arch), kernel)| {
+        out.0.extend(code.0);
+        out.numbers(&[*arch]);
+        out.kernel(kernel);
+    });
+    [MAGIC, &VERSION.to_le_bytes(), &Digest::of(&[&body.0]).0, &body.0].concat()
+}
+
+pub(super) fn read(bytes: &[u8]) -> Result<Kernels, BundleError> {
+    let mut file = Reader(bytes.strip_prefix(MAGIC).ok_or(BundleError::NotABundle)?);
+    match file.number() {
+        Some(VERSION) => {}
+        Some(found) if found > VERSION => return Err(BundleError::TooNew { found }),
+        _ => return Err(BundleError::Damaged),
+    }
+    let mut kernels = || {
+        file.digest().filter(|checksum| *checksum == Digest::of(&[file.0]))?;
+        let kernels = file.list(|file| Some(((file.digest()?, file.number()?), file.kernel()?)))?;
+        file.0.is_empty().then(|| kernels.into_iter().collect())
+    };
+    kernels().ok_or(BundleError::Damaged)
+}
+
+struct Writer(Vec<u8>);
+
+impl Writer {
+    fn kernel(&mut self, kernel: &Compiled) {
+        let Compiled { symbol, arity, block, shared_bytes, cluster, overlap, image } = kernel;
+        self.bytes(symbol.as_bytes());
+        self.numbers(&[*arity as u32, block[0], block[1], block[2], *shared_bytes]);
+        self.list(cluster.iter(), |out, cluster| out.numbers(cluster));
+        self.numbers(&[overlap.waits.into()]);
+        self.list(overlap.early.iter(), |out, access| {
+            out.bytes(access.op.as_bytes());
+            out.list(access.param.iter(), |out, param| out.numbers(&[*param as u32]));
+            out.span(&access.span);
+        });
+        self.span(&overlap.span);
+        let (kind, image) = match image {
+            Image::Cubin(cubin) => (CUBIN, &cubin[..]),
+            Image::Ptx(text) => (PTX, text.as_bytes()),
+        };
+        self.numbers(&[kind]);
+        self.bytes(image);
+    }
+
+    fn span(&mut self, span: &Option<Span>) {
+        self.list(span.iter(), |out, span| {
+            out.bytes(span.file().as_bytes());
+            out.numbers(&[span.line(), span.column()]);
+        });
+    }
+
+    fn numbers(&mut self, numbers: &[u32]) {
+        self.0.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
+    }
+
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.numbers(&[bytes.len() as u32]);
+        self.0.extend(bytes);
+    }
+
+    fn list<T>(&mut self, items: impl ExactSizeIterator<Item = T>, item: fn(&mut Writer, T)) {
+        self.numbers(&[items.len() as u32]);
+        items.for_each(|each| item(self, each));
+    }
+}
+
+struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    fn kernel(&mut self) -> Option<Compiled> {
+        let access = |file: &mut Self| {
+            let (op, param) = (file.text()?, file.list(Self::number)?.pop());
+            Some(EarlyAccess::new(op, param.map(|param| param as usize), file.span()?))
+        };
+        Some(Compiled {
+            symbol: self.text()?,
+            arity: self.number()? as usize,
+            block: self.shape()?,
+            shared_bytes: self.number()?,
+            cluster: self.list(Self::shape)?.pop(),
+            overlap: Overlap::new(self.number()? != 0, self.list(access)?, self.span()?),
+            image: match self.number()? {
+                CUBIN => Image::Cubin(self.bytes()?.to_vec()),
+                PTX => Image::Ptx(self.text()?),
+                _ => return None,
+            },
+        })
+    }
+
+    fn span(&mut self) -> Option<Option<Span>> {
+        let span = |file: &mut Self| {
+            Some(Span::new(Source::named(file.text()?), file.number()?, file.number()?))
+        };
+        Some(self.list(span)?.pop())
+    }
+
+    fn digest(&mut self) -> Option<Digest> {
+        Some(Digest(self.0.split_off(..32)?.try_into().ok()?))
+    }
+
+    fn number(&mut self) -> Option<u32> {
+        Some(u32::from_le_bytes(self.0.split_off(..4)?.try_into().ok()?))
+    }
+
+    fn shape(&mut self) -> Option<[u32; 3]> {
+        Some([self.number()?, self.number()?, self.number()?])
+    }
+
+    fn bytes(&mut self) -> Option<&'a [u8]> {
+        let length = self.number()? as usize;
+        self.0.split_off(..length)
+    }
+
+    fn text(&mut self) -> Option<String> {
+        String::from_utf8(self.bytes()?.to_vec()).ok()
+    }
+
+    fn list<T>(&mut self, item: fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        (0..self.number()?).map(|_| item(self)).collect()
+    }
+}

@@ -1,0 +1,153 @@
+//! Kernels that are compiled ahead of time.
+
+mod format;
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use warptile_target::Arch;
+use warptile_toolchain::{Assembler, Digest};
+
+use crate::compile::{Compiled, Job, fingerprint, in_parallel};
+use crate::{Error, Launch, Result};
+
+/// Each kernel, under the fingerprint of its IR and the number of its architecture.
+type Kernels = BTreeMap<(Digest, u32), Compiled>;
+
+/// Compiled kernels for a list of GPUs, with which a program runs where only the driver is
+/// installed. It is cheap to clone.
+///
+/// A launch finds its kernel by the IR that it traces to, so a kernel whose source has changed is a
+/// miss, and never runs stale. [`Device::add_bundle`](crate::Device::add_bundle) puts one to use.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Bundle(Arc<Kernels>);
+
+/// Why a bundle cannot be read, or does not serve a launch.
+#[derive(Clone, Debug, thiserror::Error, miette::Diagnostic)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each message says what the variant and its fields are")]
+pub enum BundleError {
+    #[error("this is not a warptile bundle")]
+    #[diagnostic(help("give the bytes that `Bundle::to_bytes` made"))]
+    NotABundle,
+
+    #[error("the bundle has format {found}, and this warptile reads up to {}", format::VERSION)]
+    #[diagnostic(help("update warptile, or build the bundle again with this one"))]
+    TooNew { found: u32 },
+
+    #[error("the bundle is cut short or altered")]
+    #[diagnostic(help(
+        "build it again, and copy it as a binary file: no line end may be converted"
+    ))]
+    Damaged,
+
+    /// `targets` are those that the device's bundles have this kernel's name for.
+    #[error(
+        "no bundle holds this specialisation of `{kernel}` for {arch}, and it cannot be compiled"
+    )]
+    #[diagnostic(help("{}", remedy(*arch, targets)))]
+    Missing {
+        kernel: String,
+        arch: Arch,
+        targets: Vec<Arch>,
+        #[source]
+        cause: Box<warptile_toolchain::Error>,
+    },
+}
+
+fn remedy(arch: Arch, targets: &[Arch]) -> String {
+    match targets {
+        [] => "add this launch to the bundle".to_owned(),
+        _ if targets.contains(&arch) => "add this launch to the bundle: the one there differs in \
+            its source, types, host values, tiles or hints, or in its tensors' alignment or sizes"
+            .to_owned(),
+        _ => format!("add {arch} to the bundle's targets, which are {targets:?}"),
+    }
+}
+
+impl BundleError {
+    pub(crate) fn missing(
+        symbol: &str,
+        arch: Arch,
+        bundles: &[Bundle],
+        cause: warptile_toolchain::Error,
+    ) -> Error {
+        let named = bundles.iter().flat_map(Bundle::kernels).filter(|(name, _)| *name == symbol);
+        let mut targets: Vec<Arch> = named.map(|(_, arch)| arch).collect();
+        targets.sort_by_key(|arch| arch.number());
+        targets.dedup();
+        BundleError::Missing { kernel: symbol.to_owned(), arch, targets, cause: cause.into() }
+            .into()
+    }
+}
+
+impl Bundle {
+    /// Compiles what `launches` gives for each of `targets`, on all the host's cores. It needs an
+    /// assembler and no GPU, so the arguments are usually [`TensorSpec`](crate::TensorSpec)s.
+    ///
+    /// Each launch stands for all those that would share its kernel.
+    pub fn build<L: IntoIterator<Item = Launch>>(
+        targets: &[Arch],
+        mut launches: impl FnMut(Arch) -> L,
+    ) -> Result<Bundle> {
+        Bundle::build_lists(targets, &mut |arch| launches(arch).into_iter().collect())
+    }
+
+    fn build_lists(
+        targets: &[Arch],
+        launches: &mut dyn FnMut(Arch) -> Vec<Launch>,
+    ) -> Result<Bundle> {
+        let mut traced = BTreeMap::new();
+        for &arch in targets {
+            let assembler = Arc::new(Assembler::find(Some(arch))?);
+            let target = assembler.target(arch)?;
+            for launch in launches(arch) {
+                let module = launch.trace_for(arch)?;
+                let key = (fingerprint(&module), arch.number());
+                traced.entry(key).or_insert((module, assembler.clone(), target, None));
+            }
+        }
+        let jobs = traced.values_mut().map(|(module, assembler, target, compiled)| -> Job {
+            Box::new(|| *compiled = Some(Compiled::new(module, assembler, *target)))
+        });
+        in_parallel(jobs.collect());
+        let kernels = traced
+            .into_iter()
+            .map(|(key, (.., compiled))| Ok((key, compiled.expect("every job has run")?)));
+        Ok(Bundle(Arc::new(kernels.collect::<Result<_>>()?)))
+    }
+
+    /// The bundle as a file, for `include_bytes!`. Every later release of warptile reads it.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        format::write(&self.0)
+    }
+
+    /// Reads what [`to_bytes`](Self::to_bytes) wrote. Bytes that are cut or damaged are refused.
+    ///
+    /// # Safety
+    ///
+    /// Nobody has altered `bytes` on purpose. A bundle is machine code that safe launches will run,
+    /// and its checksum does not stop a forger.
+    #[expect(unsafe_code)]
+    pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Bundle> {
+        Ok(Bundle(Arc::new(format::read(bytes)?)))
+    }
+
+    /// The symbol and the target of each kernel.
+    pub fn kernels(&self) -> impl ExactSizeIterator<Item = (&str, Arch)> {
+        let arch = |number| Arch::from_compute_capability(0, number);
+        self.0.iter().map(move |((_, number), kernel)| (&*kernel.symbol, arch(*number)))
+    }
+
+    pub(crate) fn get(&self, code: &Digest, arch: Arch) -> Option<&Compiled> {
+        self.0.get(&(*code, arch.number()))
+    }
+}
+
+impl fmt::Debug for Bundle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Bundle ")?;
+        f.debug_list().entries(self.kernels()).finish()
+    }
+}

@@ -1,0 +1,81 @@
+//! Compiling kernels before their first launch.
+
+use warptile_driver::Function;
+use warptile_lang::backend::Plan;
+use warptile_target::Arch;
+use warptile_tile_ir::{Module, Overlap};
+
+use super::cache::Cache;
+use super::{Device, Engine, interpreter};
+use crate::compile::{Job, in_parallel};
+use crate::{Launch, Result};
+
+/// A kernel that a device has ready.
+#[derive(Clone, Debug)]
+pub struct CompiledKernel(Option<Function>);
+
+impl CompiledKernel {
+    /// The loaded code, which knows its registers and shared memory. The interpreter has none.
+    pub fn function(&self) -> Option<&Function> {
+        self.0.as_ref()
+    }
+}
+
+impl Device {
+    /// Compiles and loads the kernel that `launch` would run, and runs nothing. The arguments may be
+    /// [`TensorSpec`](crate::TensorSpec)s.
+    pub fn compile(&self, launch: Launch) -> Result<CompiledKernel> {
+        self.compile_all([launch]).remove(0)
+    }
+
+    /// Like [`compile`](Self::compile) for each of `launches`, on all the host's cores.
+    pub fn compile_all(
+        &self,
+        launches: impl IntoIterator<Item = Launch>,
+    ) -> Vec<Result<CompiledKernel>> {
+        self.compile_list(launches.into_iter().collect())
+    }
+
+    fn compile_list(&self, launches: Vec<Launch>) -> Vec<Result<CompiledKernel>> {
+        match &self.0 {
+            Engine::Cuda(cuda) => {
+                let (gpu, build) = (&cuda.gpu, |module| cuda.gpu.load(&module));
+                compile(&gpu.kernels, Some(gpu.arch), launches, &build, |kernel| {
+                    (Some(kernel.function.clone()), &kernel.overlap)
+                })
+            }
+            Engine::Interpreter(cpu) => {
+                let build = interpreter::Kernel::new;
+                compile(&cpu.kernels, None, launches, &build, |kernel| (None, &kernel.overlap))
+            }
+        }
+    }
+}
+
+fn compile<K: Send + Sync>(
+    cache: &Cache<K>,
+    arch: Option<Arch>,
+    launches: Vec<Launch>,
+    build: &(dyn Fn(Module) -> Result<K> + Sync),
+    parts: fn(&K) -> (Option<Function>, &Overlap),
+) -> Vec<Result<CompiledKernel>> {
+    let mut plans: Vec<Result<Plan>> = launches.into_iter().map(|it| Ok(it.plan()?)).collect();
+    let mut kernels: Vec<Option<Result<&K>>> = plans.iter().map(|_| None).collect();
+    let mut jobs: Vec<Job> = Vec::new();
+    for (plan, kernel) in plans.iter_mut().zip(&mut kernels) {
+        let Ok(plan) = plan else { continue };
+        match cache.find(plan).ok_or_else(|| cache.trace(plan, arch)) {
+            Ok(found) => *kernel = Some(Ok(found)),
+            Err(Ok(miss)) => jobs.push(Box::new(|| *kernel = Some(miss.build(build)))),
+            Err(Err(refused)) => *kernel = Some(Err(refused)),
+        }
+    }
+    in_parallel(jobs);
+    let finish = |(plan, kernel): (Result<Plan>, Option<Result<&K>>)| {
+        let plan = plan?;
+        let (function, overlap) = parts(kernel.expect("each plan was given a kernel")?);
+        plan.check_overlap(overlap)?;
+        Ok(CompiledKernel(function))
+    };
+    plans.into_iter().zip(kernels).map(finish).collect()
+}
