@@ -62,12 +62,7 @@ impl Case {
         name: impl Into<String>,
         run: impl FnOnce(&Rig) -> warptile::Result<()> + Send + 'static,
     ) -> Case {
-        Case {
-            name: name.into(),
-            isolation: Isolation::Shared,
-            need: None,
-            run: Box::new(run),
-        }
+        Case { name: name.into(), isolation: Isolation::Shared, need: None, run: Box::new(run) }
     }
 
     fn isolated(self, isolation: Isolation) -> Case {

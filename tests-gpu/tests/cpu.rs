@@ -7,9 +7,9 @@
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
+use warptile::Device;
 use warptile::target::CudaVersion;
 use warptile::toolchain::Assembler;
-use warptile::Device;
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
 
 fn is_set(variable: &str) -> bool {

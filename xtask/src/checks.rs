@@ -15,20 +15,20 @@ pub fn test(full: bool) -> Result<()> {
     tests
         .env("WARPTILE_REQUIRE_TOOLS", "1")
         .env("WARPTILE_TEST_FULL", if full { "1" } else { "0" });
-    run(tests.env("PYTHONPATH", nvidia_encoder()?))?;
+    run(tests.env("PYTHONPATH", python_judges()?))?;
     crate::ptx_certify::quick(full)
 }
 
-/// Installs cuTile Python, whose encoder judges ours, and gives the folder that holds it.
-fn nvidia_encoder() -> Result<PathBuf> {
-    const PACKAGE: &str = "cuda-tile==1.9.0";
-    let folder = target_dir()?.join(PACKAGE.replace("==", "-"));
+/// Installs the Python packages that judge our encoder and interpreter, and gives their folder.
+fn python_judges() -> Result<PathBuf> {
+    const PACKAGES: [&str; 4] = ["cuda-tile==1.9.0", "typing_extensions", "numpy", "ml_dtypes"];
+    let folder = target_dir()?.join(PACKAGES.join("+").replace("==", "-").replace('.', "_"));
     if !folder.exists() {
-        eprintln!("installing {PACKAGE} with pip");
+        eprintln!("installing {} with pip", PACKAGES.join(", "));
         // It is moved into place whole, so an interrupted install is not taken for a finished one.
         let partial = folder.with_added_extension("partial");
         let mut pip = python("-m pip install --quiet --no-user --no-deps --upgrade --target");
-        run(pip.arg(&partial).args([PACKAGE, "typing_extensions"]))?;
+        run(pip.arg(&partial).args(PACKAGES))?;
         std::fs::rename(partial, &folder).into_diagnostic()?;
     }
     Ok(folder)

@@ -7,12 +7,13 @@
 //!
 //! It exits with 0 for success, 1 for refused input or a failed check, and 2 for wrong usage.
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod compile;
 mod doctor;
 mod output;
 mod ptx;
+mod run;
 mod tile;
 mod tile_file;
 mod toolchain;
@@ -35,6 +36,8 @@ enum Command {
     Tile(tile::Command),
     /// Check Tile IR against a target, and assemble it
     Compile(compile::Arguments),
+    /// Run a Tile IR kernel on .npy files, with checks on the CPU or without on a GPU
+    Run(run::Arguments),
     /// Check and print PTX, and look up its instructions
     #[command(subcommand)]
     Ptx(ptx::Command),
@@ -47,6 +50,7 @@ fn main() -> ExitCode {
         Command::Toolchain(command) => toolchain::run(command),
         Command::Tile(command) => tile::run(command),
         Command::Compile(arguments) => compile::run(arguments),
+        Command::Run(arguments) => run::run(arguments),
         Command::Ptx(command) => ptx::run(command),
     };
     match result {

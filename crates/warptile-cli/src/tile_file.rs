@@ -35,7 +35,7 @@ impl TileFile {
     }
 
     /// The module with its operations located in the text, if the file is text.
-    fn in_place(&self) -> Result<Option<Module>> {
+    pub fn in_place(&self) -> Result<Option<Module>> {
         let parse = |text| text::parse_in_place(&self.path.display().to_string(), text);
         Ok(self.text.as_deref().map(parse).transpose()?.map(|(module, _)| module))
     }

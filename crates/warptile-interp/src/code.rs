@@ -22,6 +22,7 @@ pub(crate) struct Step<'a> {
     /// What it takes from the step budget.
     pub cost: u64,
     pub is_in_loop: bool,
+    pub is_atomic: bool,
 }
 
 pub(crate) struct Code<'a> {
@@ -156,9 +157,11 @@ impl<'a> Planner<'a> {
 
         let values = operands.iter().copied().chain(inst.results.iter());
         let largest = values.map(|value| self.elements(value)).max().unwrap_or(0);
-        let fixed = order.map_or(1, |order| if order == MemoryOrder::Weak { 16 } else { 64 });
+        let is_atomic = order.is_some_and(|order| order != MemoryOrder::Weak);
+        let fixed = order.map_or(1, |_| if is_atomic { 64 } else { 16 });
         let cost = fixed + (largest / ELEMENTS_PER_STEP) as u64;
-        (Step { inst, operands, regions: Vec::new(), dying: Vec::new(), cost, is_in_loop }, blocks)
+        let (regions, dying) = Default::default();
+        (Step { inst, operands, regions, dying, cost, is_in_loop, is_atomic }, blocks)
     }
 
     /// The most bytes held during `region`, given the `held` bytes at its start.

@@ -10,7 +10,7 @@ use crate::memory::{Address, Memory};
 use crate::{Buffer, Failure, FailureKind, Globals, Report, Use};
 
 /// The largest grid that a GPU runs a tile kernel on.
-pub(crate) const MAX_GRID: [u32; 3] = [(1 << 24) - 1, 65_535, 65_535];
+pub const MAX_GRID: [u32; 3] = [(1 << 24) - 1, 65_535, 65_535];
 
 /// What a kernel's parameter is given.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -156,15 +156,69 @@ impl<'a> Launch<'a> {
             }
         }
         let (mut fresh, mut print) = (Globals::default(), |text: &str| print!("{text}"));
-        let mut memory = Memory::new(buffers, self.names, &is_written, self.producer);
-        memory.add_globals(module, self.globals.unwrap_or(&mut fresh));
+        let globals = self.globals.unwrap_or(&mut fresh);
         let output: &mut dyn FnMut(&str) = match self.output {
             Some(output) => output,
             None => &mut print,
         };
-        let mut machine = Machine::new(module, kernel, &code, grid, memory, &options, output);
-        machine.run_grid(&code, &params)?;
-        Ok(Summary { uses: machine.memory.uses(module), waited_first: machine.waited_first })
+        let attempt = |buffers: &mut [Buffer],
+                       globals: &mut Globals,
+                       output: &mut dyn FnMut(&str),
+                       is_contrary| {
+            let mut memory = Memory::new(buffers, self.names, &is_written, self.producer);
+            memory.add_globals(module, globals);
+            let mut machine = Machine::new(module, kernel, &code, grid, memory, &options, output);
+            machine.is_contrary = is_contrary;
+            machine.run_grid(&code, &params)?;
+            let (uses, waited_first) = (machine.memory.uses(module), machine.waited_first);
+            Ok::<_, Report>((Summary { uses, waited_first }, machine.order.has_needed_release))
+        };
+        let before = (code.acquires && grid != [1; 3])
+            .then(|| (Snapshot::new(buffers, &is_written), globals.clone()));
+        let (summary, has_needed_release) = attempt(buffers, globals, output, false)?;
+
+        // An acquire may have followed a release only by luck, so another order is tried on a copy.
+        // That one says nothing of progress, since GPUs tend to start blocks in the first order.
+        if let Some((mut snapshot, mut globals)) = before.filter(|_| has_needed_release)
+            && let Err(report) =
+                attempt(&mut snapshot.buffers(buffers), &mut globals, &mut |_| {}, true)
+            && !matches!(
+                report.cause().kind,
+                FailureKind::Deadlock { .. }
+                    | FailureKind::StepBudget { .. }
+                    | FailureKind::TooMuchMemory { .. }
+            )
+        {
+            return Err(report);
+        }
+        Ok(summary)
+    }
+}
+
+/// A copy of each buffer that a launch may change.
+struct Snapshot(Vec<Option<Vec<u8>>>);
+
+impl Snapshot {
+    fn new(buffers: &[Buffer], is_written: &[bool]) -> Snapshot {
+        let copies = buffers.iter().zip(is_written).map(|pair| match pair {
+            (Buffer::Writable(bytes), true) | (Buffer::Uninitialised(bytes), _) => {
+                Some(bytes.to_vec())
+            }
+            _ => None,
+        });
+        Snapshot(copies.collect())
+    }
+
+    fn buffers<'a>(&'a mut self, originals: &'a [Buffer]) -> Vec<Buffer<'a>> {
+        let buffers = self.0.iter_mut().zip(originals).map(|pair| match pair {
+            (Some(copy), Buffer::Uninitialised(_)) => Buffer::Uninitialised(copy),
+            (Some(copy), _) => Buffer::Writable(copy),
+            (None, Buffer::ReadOnly(bytes)) => Buffer::ReadOnly(bytes),
+            (None, Buffer::Writable(bytes) | Buffer::Uninitialised(bytes)) => {
+                Buffer::ReadOnly(bytes)
+            }
+        });
+        buffers.collect()
     }
 }
 

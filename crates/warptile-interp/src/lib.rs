@@ -39,5 +39,5 @@ mod undefined;
 
 pub use access::Use;
 pub use failure::{Failure, FailureKind, Origin, Report};
-pub use launch::{Arg, Launch, Options, Summary, run};
+pub use launch::{Arg, Launch, MAX_GRID, Options, Summary, run};
 pub use memory::{Buffer, Globals};

@@ -51,6 +51,8 @@ pub(crate) struct Machine<'a> {
     pub block: Running<'a>,
     pub output: &'a mut dyn FnMut(&str),
     pub waited_first: bool,
+    /// Whether blocks start in the opposite order, and take turns at every atomic access.
+    pub is_contrary: bool,
     /// Values on their way between regions, kept to save an allocation on each pass of a loop.
     in_transit: Vec<Datum>,
 }
@@ -65,7 +67,7 @@ impl<'a> Machine<'a> {
         options: &'a Options,
         output: &'a mut dyn FnMut(&str),
     ) -> Self {
-        let (order, (block, waited_first, in_transit)) =
+        let (order, (block, waited_first, is_contrary, in_transit)) =
             (Order::new(code.acquires), Default::default());
         Machine {
             module,
@@ -77,6 +79,7 @@ impl<'a> Machine<'a> {
             block,
             output,
             waited_first,
+            is_contrary,
             in_transit,
         }
     }

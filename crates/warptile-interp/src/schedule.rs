@@ -34,6 +34,9 @@ fn shuffled(mut number: u64, count: u64, seed: u64) -> u64 {
     }
 }
 
+/// How many blocks take turns at their atomic accesses in the contrary order.
+const INTERLEAVED: usize = 4;
+
 /// A block that gave up its turn in the loop `at`.
 struct Waiting<'a> {
     block: Running<'a>,
@@ -48,39 +51,56 @@ impl<'a> Machine<'a> {
         let block_bytes = code.peak_bytes + (self.kernel.value_count() * size_of::<Datum>()) as u64;
         let room = (options.memory_limit / block_bytes.max(1)).min(options.resident_blocks as u64);
         let (mut started, mut waiting) = (0, VecDeque::<Waiting>::new());
+        let (mut interrupted, mut has_just_ended) = (VecDeque::new(), false);
         // The steps that all blocks together have spent waiting since anything last happened.
         let mut idle = 0;
         loop {
-            let version = self.memory.version;
-            if started < count && (waiting.len() as u64) < room.max(1) {
-                let number = options.seed.map_or(started, |seed| shuffled(started, count, seed));
-                self.start(code, params, number);
+            let (version, resident) = (self.memory.version, waiting.len() + interrupted.len());
+            let can_go_on = |it: &Waiting| it.stuck_in != Some(version);
+            if started < count && (resident as u64) < room.max(1) && interrupted.len() < INTERLEAVED
+            {
+                let nth = if self.is_contrary { count - 1 - started } else { started };
+                self.start(
+                    code,
+                    params,
+                    options.seed.map_or(nth, |seed| shuffled(nth, count, seed)),
+                );
                 (started, idle) = (started + 1, 0);
-            } else if let Some(at) = waiting.iter().position(|it| it.stuck_in != Some(version)) {
+            } else if let Some(block) = interrupted.pop_front() {
+                self.block = block;
+            } else if let Some(last) = waiting.pop_back_if(|it| has_just_ended && can_go_on(it)) {
+                // In a chain of blocks that each wait for the next to start, this is the one to wake.
+                self.block = last.block;
+            } else if let Some(at) = waiting.iter().position(can_go_on) {
                 waiting.rotate_left(at);
                 self.block = waiting.pop_front().expect("one was found").block;
             } else {
-                let kind =
-                    FailureKind::Deadlock { waiting: waiting.len(), unstarted: count - started };
+                let kind = FailureKind::Deadlock { waiting: resident, unstarted: count - started };
                 let first = waiting.into_iter().min_by_key(|it| it.block.actor.number);
                 let Some(Waiting { block, at, .. }) = first else { return Ok(()) };
                 self.block = block;
                 return Err(self.fail(at, kind));
             }
 
-            let steps = self.block.steps;
-            let Stop::Paused { at, is_stuck } = self.resume()? else {
-                let Running { has_waited, signalled_first, .. } = self.block;
-                self.waited_first |= has_waited && !signalled_first;
-                idle = 0;
-                continue;
-            };
-            idle = if version == self.memory.version { idle + self.block.steps - steps } else { 0 };
-            if idle > options.step_budget {
-                return Err(self.fail(at, FailureKind::StepBudget { budget: options.step_budget }));
+            let (steps, stop) = (self.block.steps, self.resume()?);
+            has_just_ended = matches!(stop, Stop::Ended(_));
+            let is_idle = version == self.memory.version && !has_just_ended;
+            idle = if is_idle { idle + self.block.steps - steps } else { 0 };
+            match stop {
+                Stop::Ended(_) => {
+                    self.waited_first |= self.block.has_waited && !self.block.signalled_first;
+                }
+                Stop::Interrupted => interrupted.push_back(mem::take(&mut self.block)),
+                Stop::Paused { at, .. } if idle > options.step_budget => {
+                    return Err(
+                        self.fail(at, FailureKind::StepBudget { budget: options.step_budget })
+                    );
+                }
+                Stop::Paused { at, is_stuck } => {
+                    let stuck_in = is_stuck.then_some(self.memory.version);
+                    waiting.push_back(Waiting { block: mem::take(&mut self.block), at, stuck_in });
+                }
             }
-            let stuck_in = is_stuck.then_some(self.memory.version);
-            waiting.push_back(Waiting { block: mem::take(&mut self.block), at, stuck_in });
         }
     }
 

@@ -4,6 +4,7 @@
 
 mod doctor;
 mod machine;
+mod run;
 mod tile;
 mod toolchain;
 mod usage;

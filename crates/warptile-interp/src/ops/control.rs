@@ -43,6 +43,8 @@ enum Kind {
 pub(crate) enum Stop<'a> {
     /// The kernel returned, or a fold's body yielded these values.
     Ended(&'a [Value]),
+    /// It made an atomic access, and can go on after others have had a turn.
+    Interrupted,
     /// The loop `at` may be waiting for another block. If it is stuck, its last pass changed nothing.
     Paused { at: &'a Inst, is_stuck: bool },
 }
@@ -140,6 +142,9 @@ impl<'a> Machine<'a> {
                 _ => {
                     self.execute(step)?;
                     self.finish(step);
+                    if step.is_atomic && self.is_contrary {
+                        return Ok(Stop::Interrupted);
+                    }
                 }
             }
         }

@@ -129,12 +129,24 @@ pub(crate) struct Order {
     histories: Vec<History>,
     releases: Releases,
     kernel_acquires: bool,
+    /// Whether two blocks might have raced but for a release and an acquire.
+    pub has_needed_release: bool,
+    /// Whether an access was dropped from a history for preceding one by another block.
+    has_forgotten_across_blocks: bool,
 }
 
 impl Order {
     pub fn new(kernel_acquires: bool) -> Order {
         let (events, releases) = Default::default();
-        Order { events, histories: vec![History::default()], releases, kernel_acquires }
+        let histories = vec![History::default()];
+        Order {
+            events,
+            histories,
+            releases,
+            kernel_acquires,
+            has_needed_release: false,
+            has_forgotten_across_blocks: false,
+        }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -154,6 +166,7 @@ impl Order {
             return Ok(token);
         };
         let (manner, width, block) = (access.manner, access.width(), actor.number);
+        let is_wide = manner.class() & DEVICE_WIDE != 0;
         let acquires = matches!(manner.order, Acquire | AcqRel);
         let releases = manner.action != Action::Load
             && matches!(manner.order, Release | AcqRel)
@@ -168,6 +181,7 @@ impl Order {
                 met.extend((release != 0 && met.last() != Some(&release)).then_some(release));
                 Some(old)
             });
+            met.retain(|release| self.releases.reaches(*release, block, is_wide));
             follows = self.releases.join(follows, &mut met);
             if acquires {
                 token.releases = follows.clone();
@@ -183,8 +197,8 @@ impl Order {
         *count += 1;
         self.events.push(Event { block, manner, span, key, releases: self.releases.count() });
         token.accesses = token.accesses.with(key);
-        let release =
-            releases.then(|| self.releases.publish(block, token.accesses.clone(), &follows));
+        let release = releases
+            .then(|| self.releases.publish(block, is_wide, token.accesses.clone(), &follows));
 
         let mut earlier = None;
         let updated = update(memory, runs, width, &mut |old| {
@@ -235,12 +249,14 @@ impl Order {
             let conflicts =
                 (class | other_class) & WRITES != 0 && class & other_class & DEVICE_WIDE == 0;
             while conflicts && at != 0 {
-                let other = self.event_of(at);
+                let other = *self.event_of(at);
                 let are_atomic =
                     other.block == this.block && !is_weak && other.manner.order != Weak;
-                if !are_atomic && !self.precedes(other, this.block, token, usize::MAX) {
-                    return Err(Some(*other));
+                if !are_atomic && !self.precedes(&other, this.block, token, usize::MAX) {
+                    return Err(Some(other));
                 }
+                self.has_needed_release |=
+                    other.block != this.block || self.has_forgotten_across_blocks;
                 at = self.histories[at as usize].earlier[other_class];
             }
         }
@@ -262,6 +278,7 @@ impl Order {
                 !self.kernel_acquires && before != 0 && self.event_of(before).block != last.block;
             if is_no_safer && self.precedes(last, this.block, token, 3) {
                 earlier[class] = before;
+                self.has_forgotten_across_blocks |= last.block != this.block;
             }
         }
         let kept = if this.manner.action == Action::Store { 0 } else { history.release };

@@ -14,6 +14,9 @@ struct Release {
     accesses: Set,
     /// Itself and the releases that it follows.
     releases: Set,
+    block: u64,
+    /// Whether its scope goes beyond its block.
+    is_wide: bool,
 }
 
 /// Releases are numbered from 1.
@@ -43,7 +46,13 @@ impl Releases {
         known
     }
 
-    pub fn publish(&mut self, block: u64, accesses: Set, follows: &Set) -> u32 {
+    /// Whether an access by `block` and the release with this number are in each other's scopes.
+    pub fn reaches(&self, number: u32, block: u64, is_wide: bool) -> bool {
+        let release = &self.all[number as usize - 1];
+        release.block == block || is_wide && release.is_wide
+    }
+
+    pub fn publish(&mut self, block: u64, is_wide: bool, accesses: Set, follows: &Set) -> u32 {
         let mut ends = follows.ranges().iter().map(|(_, end)| *end);
         let key =
             ends.find(|end| self.chain_ends[(end >> 32) as usize] == *end).unwrap_or_else(|| {
@@ -54,7 +63,7 @@ impl Releases {
         let releases = follows.with(key);
         self.bytes +=
             (128 + size_of_val(accesses.ranges()) + size_of_val(releases.ranges())) as u64;
-        self.all.push(Release { key, accesses, releases });
+        self.all.push(Release { key, accesses, releases, block, is_wide });
         self.by_block.entry(block).or_default().push(self.all.len() as u32);
         self.count()
     }

@@ -118,3 +118,19 @@ fn allocas_and_the_record_of_accesses_keep_to_the_memory_limit() {
         }";
     assert_eq!(too_much(stores, 1 << 16), "the record of accesses");
 }
+
+#[test]
+fn a_long_chain_of_blocks_may_rely_on_the_order_in_which_they_start() {
+    let body = "%turn = loop [] : token {
+          %now, %t = load_ptr_tko %flags, order=acquire, scope=device : tile<i32>, token
+          %is_mine = cmpi %now, %id, comparison=equal, signedness=signed : tile<i1>
+          if %is_mine { break [%t] } else { yield }
+          continue
+        }
+        %next = addi %id, %one : tile<i32>
+        %s = store_ptr_tko %data, %next, order=weak, token=%turn : token
+        %u = store_ptr_tko %flags, %next, order=release, scope=device, token=%s : token";
+    for blocks in [4000, 50_000] {
+        assert_eq!(Twins::new(blocks, body).run(true, None).unwrap().0[0], blocks as i32);
+    }
+}

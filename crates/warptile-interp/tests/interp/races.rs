@@ -56,9 +56,9 @@ fn accesses_of_different_widths_race_only_where_they_overlap() {
 
 #[test]
 fn atomics_need_a_scope_that_holds_both_blocks() {
-    let body = "%v, %t = atomic_rmw_tko %data, %one, order=relaxed, scope=«tl_blk|device», mode=add : tile<i32>, token // here";
-    let message = "data race on byte 0 of data: this block-scope relaxed atomic conflicts with the \
-                   block-scope relaxed atomic by block [0, 0, 0] (block [1, 0, 0])";
+    let body = "%v, %t = atomic_rmw_tko %data, %one, order=acq_rel, scope=«tl_blk|device», mode=add : tile<i32>, token // here";
+    let message = "data race on byte 0 of data: this block-scope acq_rel atomic conflicts with the \
+                   block-scope acq_rel atomic by block [0, 0, 0] (block [1, 0, 0])";
     twins(5, body, message, &[5]);
 }
 
@@ -113,6 +113,22 @@ fn a_lock_orders_every_holder() {
     let message = "data race on byte 0 of data: this load conflicts with the store by block \
                    [0, 0, 0] (block [1, 0, 0])";
     twins(20_000, body, message, &[20_000]);
+}
+
+#[test]
+fn a_lock_that_is_taken_in_two_steps_fails_in_the_second_order() {
+    let body = "%held = loop [] : token {
+          «%old, %read = load_ptr_tko %flags|%old, %read = atomic_cas_tko %flags, %zero, %one», order=acquire, scope=device : tile<i32>, token
+          %is_taken = trunci %old : tile<i1>
+          if %is_taken { continue } else { yield }
+          %set = store_ptr_tko %flags, %one, order=relaxed, scope=device, token=%read : token
+          break [%set]
+        }
+        %s = store_ptr_tko %data, %one, order=weak, token=%held : token // here
+        %freed = store_ptr_tko %flags, %zero, order=release, scope=device, token=%s : token";
+    let message = "data race on byte 0 of data: this store conflicts with the store by block \
+                   [1, 0, 0] (block [0, 0, 0])";
+    twins(2, body, message, &[1]);
 }
 
 #[test]
