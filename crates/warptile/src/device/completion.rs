@@ -49,6 +49,7 @@ impl Device {
 
     pub(super) fn completion_of(&self, queue: impl FnOnce() -> Result<()>) -> Completion {
         let refused = self.require_live("a future").and_then(|()| queue()).err();
+        self.settle();
         let stream = self.stream().filter(|_| refused.is_none());
         let pending = stream.map_or_else(|| Pending::ready(Ok(())), |stream| stream.completion());
         Completion { refused, pending }

@@ -112,8 +112,9 @@ impl Graph {
         device.require_live("launching another graph")?;
         match (&self.0, &device.0) {
             (Recorded::Cuda(graph), Engine::Cuda(cuda)) => Ok(graph.launch(&cuda.stream)?),
-            (Recorded::Interpreter(steps), Engine::Interpreter(_)) => {
-                steps.iter().try_for_each(Step::run)
+            (Recorded::Interpreter(steps), Engine::Interpreter(interpreter)) => {
+                interpreter.settle();
+                steps.iter().try_for_each(|step| interpreter.take(step))
             }
             _ => Err(DriverError::WrongContext { what: "graph" }.into()),
         }

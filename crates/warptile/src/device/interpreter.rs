@@ -1,9 +1,9 @@
 //! Running kernels on the CPU.
 
-use std::collections::BTreeMap;
-use std::sync::{Arc, RwLockReadGuard, RwLockWriteGuard};
+use std::mem;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLockReadGuard, RwLockWriteGuard, Weak};
 
-use warptile_interp::{Arg, Buffer, Options};
+use warptile_interp::{Arg, Buffer, Globals, Options, Use};
 use warptile_lang::backend::{Param, Plan};
 use warptile_tile_ir::{Module, Overlap};
 
@@ -15,30 +15,38 @@ use crate::tensor::{Place, Storage};
 #[derive(Default)]
 pub(super) struct Interpreter {
     pub kernels: Cache<Kernel>,
+    options: Options,
+    /// What the launches use that, on a GPU, a dependent launch could still overlap.
+    in_flight: Mutex<Vec<(Weak<Storage>, Use)>>,
 }
 
 pub(super) struct Kernel {
-    module: Arc<Module>,
+    loaded: Arc<(Module, Mutex<Globals>)>,
     pub overlap: Overlap,
 }
 
 impl Kernel {
     pub fn new(module: Module) -> Result<Kernel> {
-        Ok(Kernel { overlap: module.overlap(&module.kernels()[0]), module: Arc::new(module) })
+        let overlap = module.overlap(&module.kernels()[0]);
+        Ok(Kernel { overlap, loaded: Arc::new((module, Mutex::default())) })
     }
 }
 
 /// Work for the CPU, which a graph can keep and run again.
 pub(super) enum Step {
     Zero(Arc<Storage>),
-    Launch {
-        module: Arc<Module>,
-        grid: [u32; 3],
-        args: Vec<Arg>,
-        /// Each with whether it is written. They are in order of address and each is there once,
-        /// so launches that lock them in turn cannot deadlock.
-        allocations: Vec<(Arc<Storage>, bool)>,
-    },
+    Launch(Launch),
+}
+
+pub(super) struct Launch {
+    loaded: Arc<(Module, Mutex<Globals>)>,
+    grid: [u32; 3],
+    args: Vec<Arg>,
+    /// Each is there once, with whether it is written.
+    allocations: Vec<(Arc<Storage>, bool)>,
+    /// What reports call each allocation.
+    names: Vec<String>,
+    is_dependent: bool,
 }
 
 enum Lock<'a> {
@@ -46,51 +54,99 @@ enum Lock<'a> {
     Write(RwLockWriteGuard<'a, Vec<u8>>),
 }
 
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 impl Interpreter {
+    pub fn new(options: Options) -> Interpreter {
+        Interpreter { options, ..Interpreter::default() }
+    }
+
     /// The plan's tensors must all be in host memory.
     pub fn run(&self, plan: &mut Plan) -> Result<()> {
         let kernel = self.kernels.get(plan, None, &Kernel::new)?;
         plan.check_overlap(&kernel.overlap)?;
-        let mut allocations = BTreeMap::new();
-        for (_, tensor, is_output) in plan.tensors() {
-            let storage = &Place::of(tensor).storage;
-            allocations.entry(Arc::as_ptr(storage)).or_insert((storage.clone(), false)).1 |=
-                is_output;
+        let (mut allocations, mut names) = (Vec::<(Arc<Storage>, bool)>::new(), Vec::new());
+        let mut pointers = Vec::new();
+        for (name, tensor, is_output) in plan.tensors() {
+            let Place { storage, offset } = Place::of(tensor);
+            let known = allocations.iter().position(|(known, _)| Arc::ptr_eq(known, storage));
+            let buffer = known.unwrap_or_else(|| {
+                allocations.push((storage.clone(), false));
+                names.push(format!("the allocation of `{name}`"));
+                names.len() - 1
+            });
+            allocations[buffer].1 |= is_output;
+            pointers.push(Arg::Pointer { buffer, offset: *offset });
         }
         let args = plan.params().map(|param| match param {
             Param::Scalar(bits) => Arg::Scalar(bits),
-            Param::Address(number) => {
-                let Place { storage, offset } = Place::of(plan.tensor(number).0);
-                let buffer = allocations.range(..Arc::as_ptr(storage)).count();
-                Arg::Pointer { buffer, offset: *offset }
-            }
+            Param::Address(number) => pointers[number],
         });
-        let (module, grid, args) = (kernel.module.clone(), plan.grid(), args.collect());
-        let step =
-            Step::Launch { module, grid, args, allocations: allocations.into_values().collect() };
-        graph::record_on_cpu(step).map_or(Ok(()), |step| step.run())
+        let (loaded, args) = (kernel.loaded.clone(), args.collect());
+        let (grid, is_dependent) = (plan.grid(), plan.is_dependent());
+        let step = Step::Launch(Launch { loaded, grid, args, allocations, names, is_dependent });
+        graph::record_on_cpu(step).map_or(Ok(()), |step| self.take(&step))
     }
-}
 
-impl Step {
-    pub fn run(&self) -> Result<()> {
-        let (module, grid, args, allocations) = match self {
-            Step::Launch { module, grid, args, allocations } => (module, *grid, args, allocations),
+    /// Notes that whatever has been launched would have finished on a GPU too.
+    pub fn settle(&self) {
+        lock(&self.in_flight).clear();
+    }
+
+    pub fn take(&self, step: &Step) -> Result<()> {
+        let launch = match step {
+            Step::Launch(launch) => launch,
             Step::Zero(storage) => {
                 storage.host_mut().fill(0);
                 return Ok(());
             }
         };
-        let locks = allocations.iter().map(|(storage, is_output)| match is_output {
-            true => Lock::Write(storage.host_mut()),
-            false => Lock::Read(storage.host()),
+        let mut in_flight = mem::take(&mut *lock(&self.in_flight));
+        in_flight.retain(|(storage, _)| launch.is_dependent && storage.strong_count() > 0);
+        let producer = in_flight.iter().filter_map(|(storage, used)| {
+            let is_same = |(own, _): &(Arc<Storage>, bool)| Arc::as_ptr(own) == storage.as_ptr();
+            let mut used = used.clone();
+            used.buffer = launch.allocations.iter().position(is_same)?;
+            Some(used)
         });
-        let mut locks: Vec<Lock> = locks.collect();
-        let buffers = locks.iter_mut().map(|lock| match lock {
+        let summary = launch.run(&self.options, &Vec::from_iter(producer))?;
+        in_flight.retain(|_| !summary.waited_first);
+        for used in summary.uses {
+            let storage = Arc::downgrade(&launch.allocations[used.buffer].0);
+            in_flight.retain(|(other, old)| !other.ptr_eq(&storage) || *old != used);
+            in_flight.push((storage, used));
+        }
+        *lock(&self.in_flight) = in_flight;
+        Ok(())
+    }
+}
+
+impl Launch {
+    fn run(&self, options: &Options, producer: &[Use]) -> Result<warptile_interp::Summary> {
+        // Locking in order of address keeps launches from deadlocking each other.
+        let mut order = Vec::from_iter(self.allocations.iter().enumerate());
+        order.sort_by_key(|(_, (storage, _))| Arc::as_ptr(storage));
+        let mut locks = Vec::from_iter(self.allocations.iter().map(|_| None));
+        for (nth, (storage, is_output)) in order {
+            locks[nth] = Some(match is_output {
+                true => Lock::Write(storage.host_mut()),
+                false => Lock::Read(storage.host()),
+            });
+        }
+        let mut buffers = Vec::from_iter(locks.iter_mut().flatten().map(|lock| match lock {
             Lock::Read(bytes) => Buffer::ReadOnly(bytes),
             Lock::Write(bytes) => Buffer::Writable(bytes),
-        });
-        let (name, mut buffers) = (module.kernels()[0].name(), buffers.collect::<Vec<_>>());
-        Ok(warptile_interp::run(module, name, grid, args, &mut buffers, &Options::default())?)
+        }));
+        let (module, globals) = &*self.loaded;
+        let mut globals = (!module.globals().is_empty()).then(|| lock(globals));
+        let name = module.kernels()[0].name();
+        let mut launch = warptile_interp::Launch::new(module, name, self.grid, &self.args);
+        if let Some(globals) = &mut globals {
+            launch = launch.globals(globals);
+        }
+        launch = launch.options(options.clone()).names(&self.names).overlapping(producer);
+        Ok(launch.run(&mut buffers)?)
     }
 }

@@ -76,6 +76,11 @@ impl Device {
         Device(Engine::Interpreter(Arc::default()))
     }
 
+    /// A CPU interpreter with its own order of blocks and limits.
+    pub fn interpreter_with(options: warptile_interp::Options) -> Device {
+        Device(Engine::Interpreter(Arc::new(Interpreter::new(options))))
+    }
+
     /// The GPU's name, or `CPU interpreter`.
     pub fn name(&self) -> &str {
         self.gpu().map_or("CPU interpreter", |gpu| &gpu.context.device().name)
@@ -112,6 +117,7 @@ impl Device {
     /// Waits for all that was launched, and reports a kernel that failed.
     pub fn synchronize(&self) -> Result<()> {
         self.require_live("waiting")?;
+        self.settle();
         Ok(self.stream().map_or(Ok(()), Stream::synchronize)?)
     }
 
@@ -132,6 +138,13 @@ impl Device {
         let mut tensor = self.zeros(shape)?;
         tensor.copy_from(elements)?;
         Ok(tensor)
+    }
+
+    /// Tells the interpreter that no later launch can overlap those so far.
+    pub(crate) fn settle(&self) {
+        if let Engine::Interpreter(interpreter) = &self.0 {
+            interpreter.settle();
+        }
     }
 
     #[inline]

@@ -87,6 +87,7 @@ impl Storage {
 
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<()> {
         self.device.require_live("a copy to the host")?;
+        self.device.settle();
         match &self.gpu {
             Some(buffer) => buffer.read(offset, into)?,
             None => into.copy_from_slice(&self.host()[offset..][..into.len()]),
@@ -96,6 +97,7 @@ impl Storage {
 
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
         self.device.require_live("a copy from the host")?;
+        self.device.settle();
         match &self.gpu {
             Some(buffer) => buffer.write(offset, from)?,
             None => self.host_mut()[offset..][..from.len()].copy_from_slice(from),

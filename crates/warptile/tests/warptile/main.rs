@@ -2,6 +2,7 @@
 
 mod compiling;
 mod gates;
+mod interpreting;
 mod launching;
 mod tensors;
 
