@@ -6,14 +6,19 @@ mod raw;
 mod references;
 mod rig;
 mod tensors;
+mod threads;
 mod tiles;
 
 /// The kernels of the examples.
 #[path = "../../crates/warptile/examples/kernels"]
 pub mod kernels {
     pub mod add;
+    pub mod chain;
     pub mod gemm;
+    pub mod hopper_gemm;
+    pub mod reduce;
     pub mod softmax;
+    pub mod transpose;
 }
 pub mod helpers;
 pub mod random;
@@ -37,6 +42,13 @@ pub enum Isolation {
 pub enum Need {
     /// An architecture that has this feature.
     Feature(Feature),
+    /// A GPU that can run its thread-level kernel.
+    Threads {
+        /// The architectures that can.
+        archs: warptile::target::ArchSet,
+        /// Whether it needs NVRTC too.
+        through_nvrtc: bool,
+    },
     /// This many GiB of memory. On the interpreter such a case is also slow.
     Memory(u64),
     /// A second device.
@@ -88,10 +100,18 @@ use case;
 
 /// Every case.
 pub fn cases() -> Vec<Case> {
-    [differential::cases, references::cases, tensors::cases, tiles::cases, cache::cases, raw::cases]
-        .iter()
-        .flat_map(|cases| cases())
-        .collect()
+    [
+        differential::cases,
+        references::cases,
+        tensors::cases,
+        tiles::cases,
+        cache::cases,
+        raw::cases,
+        threads::cases,
+    ]
+    .iter()
+    .flat_map(|cases| cases())
+    .collect()
 }
 
 /// Starts a line by which a case in its own process says what the GPU must have printed.

@@ -7,9 +7,9 @@
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
-use warptile::Device;
 use warptile::target::CudaVersion;
-use warptile::toolchain::Assembler;
+use warptile::toolchain::{Assembler, Nvrtc, RECOMMENDED};
+use warptile::{Device, Error, KernelError};
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
 
 fn is_set(variable: &str) -> bool {
@@ -19,7 +19,7 @@ fn is_set(variable: &str) -> bool {
 fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
     let is_full = is_set("WARPTILE_TEST_FULL");
     let cannot_run = match case.need {
-        Some(Need::TwoDevices) => true,
+        Some(Need::Threads { .. } | Need::TwoDevices) => true,
         Some(Need::Memory(_)) => !is_full,
         Some(Need::Feature(_)) | None => false,
     };
@@ -32,12 +32,29 @@ fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
     trial.with_ignored_flag(ignored)
 }
 
+/// The interpreter refuses a thread-level kernel, which by then the compilers have taken.
+fn compiling(case: Case, has_tools: bool) -> Trial {
+    let trial = Trial::test(format!("assemblers::{}", case.name), move || {
+        match (case.run)(&Rig::new(Device::interpreter(), None)) {
+            Err(Error::Kernel(errors)) if *errors.first().cause() == KernelError::NeedsGpu => {
+                Ok(())
+            }
+            outcome => Err(format!("{outcome:?}").into()),
+        }
+    });
+    trial.with_ignored_flag(!has_tools && !is_set("WARPTILE_REQUIRE_TOOLS"))
+}
+
 fn main() -> ExitCode {
     let assemblers: Option<Vec<_>> =
         CudaVersion::ASSEMBLERS.iter().copied().map(Assembler::installed).collect();
     let interpreted = cases().into_iter().map(|case| trial("interpreter", case, Some(Vec::new())));
     // These count traces, which assembling would add to, or take minutes on the interpreter.
     let assembled = cases().into_iter().filter(|case| case.isolation != Isolation::Serial);
-    let assembled = assembled.map(|case| trial("assemblers", case, assemblers.clone()));
+    let has_tools = assemblers.is_some() && Nvrtc::installed(RECOMMENDED).is_some();
+    let assembled = assembled.map(|case| match case.need {
+        Some(Need::Threads { .. }) => compiling(case, has_tools),
+        _ => trial("assemblers", case, assemblers.clone()),
+    });
     libtest_mimic::run(&Arguments::from_args(), interpreted.chain(assembled).collect()).exit_code()
 }

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use miette::{IntoDiagnostic, Result};
 use warptile::target::CudaVersion;
+use warptile::toolchain::{Nvrtc, RECOMMENDED};
 
 use crate::shell::{cargo, install, python, run, target_dir};
 
@@ -11,6 +12,7 @@ pub fn test(full: bool) -> Result<()> {
     for version in CudaVersion::ASSEMBLERS {
         install(*version)?;
     }
+    Nvrtc::install(RECOMMENDED)?;
     let mut tests = cargo("test --workspace --locked --no-fail-fast");
     tests
         .env("WARPTILE_REQUIRE_TOOLS", "1")

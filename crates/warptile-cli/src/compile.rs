@@ -1,22 +1,24 @@
-//! `warptile compile`: from Tile IR to what a GPU loads.
+//! `warptile compile`: from either IR, or from PTX, toward what a GPU loads.
 
 use std::path::PathBuf;
 
-use miette::{Result, miette};
+use miette::{Context, IntoDiagnostic, Result, bail, miette};
 use object::{Object, ObjectSection};
+use warptile_simt::{IsaVersion, Lines, Target};
 use warptile_target::{Arch, BytecodeVersion};
 use warptile_tile_ir::text;
-use warptile_toolchain::{Assembler, Options};
+use warptile_toolchain::{Assembler, Options, Ptxas};
 
+use crate::output;
 use crate::tile_file::{self, TileFile};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Tile IR, as bytecode or text
+    /// Tile IR as bytecode or text, thread-level IR, or PTX
     file: PathBuf,
-    /// The GPU architecture, such as sm_90
-    #[arg(long, value_name = "SM")]
-    target: Arch,
+    /// The GPU architecture, such as sm_90; for thread-level IR and PTX also sm_90a or sm_100f
+    #[arg(long, value_name = "SM", value_parser = target)]
+    target: Target,
     /// The file to write
     #[arg(short, long, value_name = "OUT")]
     output: PathBuf,
@@ -27,30 +29,93 @@ pub struct Arguments {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Emit {
-    /// Machine code
+    /// Machine code. For thread-level IR and PTX, each kernel's registers and memory are printed
     Cubin,
-    /// The PTX that the assembler made on the way
+    /// PTX: for Tile IR, what the assembler made on the way
     Ptx,
+    /// CUDA C++, from thread-level IR
+    Cuda,
+}
+
+fn target(text: &str) -> Result<Target, String> {
+    let portable = || Target::portable(text.parse::<Arch>().ok()?);
+    text.parse().or_else(|error: warptile_ptx::Error| portable().ok_or(error.to_string()))
 }
 
 pub fn run(Arguments { file, target, output, emit }: Arguments) -> Result<()> {
-    let file = TileFile::read(file)?;
-    let assembler = Assembler::find(Some(target))?;
-    // The assembler's own version allows the most, and a newer file may need no more than that.
-    let target = assembler.target(target)?;
-    file.check(target)?;
-    let mut options = Options::default();
-    let bytes = match emit {
-        Emit::Cubin => {
-            assembler.assemble(&file.encode(target.bytecode())?, target.arch(), &options)?
-        }
-        Emit::Ptx => {
-            options.line_info = true;
-            let bytecode = with_lines(&file, target.bytecode())?;
-            embedded_ptx(&assembler.assemble(&bytecode, target.arch(), &options)?)?
-        }
+    let name = file.display().to_string();
+    let bytes = std::fs::read(&file)
+        .into_diagnostic()
+        .wrap_err_with(|| format!("could not read {name}"))?;
+    let text = String::from_utf8_lossy(&bytes);
+    let is_named = |extension| file.extension().is_some_and(|its| its == extension);
+    let is_ptx =
+        is_named("ptx") || text.lines().any(|line| line.trim_start().starts_with(".version"));
+    let compiled = if is_named("simt") || warptile_simt::Module::is_text(&text) {
+        let text = std::str::from_utf8(&bytes)
+            .into_diagnostic()
+            .wrap_err_with(|| format!("{name} is not saved as UTF-8"))?;
+        from_threads(&warptile_simt::Module::parse(&name, text)?, target, emit)?
+    } else if let Emit::Cuda = emit {
+        bail!(
+            help = "use `--emit ptx`",
+            "only thread-level IR can be written as CUDA C++, and {name} is not that"
+        );
+    } else if is_ptx && !warptile_bytecode::is_bytecode(&bytes) {
+        from_ptx(&name, &text, target, emit)?
+    } else {
+        from_tiles(TileFile::read(file)?, target.arch(), emit)?
     };
-    tile_file::write(&output, &bytes)
+    tile_file::write(&output, &compiled)
+}
+
+fn from_threads(module: &warptile_simt::Module, target: Target, emit: Emit) -> Result<Vec<u8>> {
+    match emit {
+        Emit::Cuda => Ok(module.cuda(target, Lines::Comments)?.into()),
+        Emit::Ptx => Ok(module.ptx(target)?.text().into()),
+        Emit::Cubin => module
+            .ptx(target)
+            .map_err(Into::into)
+            .and_then(|ptx| assemble(ptx.text(), ptx.version(), target)),
+    }
+}
+
+fn from_ptx(name: &str, text: &str, target: Target, emit: Emit) -> Result<Vec<u8>> {
+    warptile_ptx::check(name, text)?;
+    // Printing drops the comments, in which ptxas would refuse an accent.
+    let printed = warptile_ptx::Module::parse(name, text)?.to_string();
+    let version = printed.lines().find_map(|line| line.strip_prefix(".version ")?.parse().ok());
+    match emit {
+        Emit::Cubin => assemble(
+            &printed,
+            version.unwrap_or(IsaVersion::OLDEST).max(target.first_version()),
+            target,
+        ),
+        _ => Ok(printed.into()),
+    }
+}
+
+fn assemble(ptx: &str, version: IsaVersion, target: Target) -> Result<Vec<u8>> {
+    let mut options = Options::from_env()?;
+    options.line_info = true;
+    let assembled =
+        Ptxas::find(version.first_release())?.assemble(ptx, &target.to_string(), &options)?;
+    assembled.warnings.iter().for_each(output::note);
+    assembled.kernels.iter().try_for_each(output::result)?;
+    Ok(assembled.cubin)
+}
+
+fn from_tiles(file: TileFile, arch: Arch, emit: Emit) -> Result<Vec<u8>> {
+    let assembler = Assembler::find(Some(arch))?;
+    // The assembler's own version allows the most, and a newer file may need no more than that.
+    let target = assembler.target(arch)?;
+    file.check(target)?;
+    let mut options = Options::from_env()?;
+    if let Emit::Cubin = emit {
+        return Ok(assembler.assemble(&file.encode(target.bytecode())?, arch, &options)?);
+    }
+    options.line_info = true;
+    embedded_ptx(&assembler.assemble(&with_lines(&file, target.bytecode())?, arch, &options)?)
 }
 
 /// Bytecode in which everything has a location. The assembler keeps the PTX only of such a file.

@@ -2,7 +2,7 @@
 
 use miette::Result;
 use warptile_target::CudaVersion;
-use warptile_toolchain::{Assembler, RECOMMENDED, install};
+use warptile_toolchain::{Assembler, Nvrtc, RECOMMENDED, install};
 
 use crate::output;
 
@@ -13,6 +13,9 @@ pub enum Command {
         /// The CUDA release, as `list` shows it
         #[arg(default_value_t = RECOMMENDED)]
         version: CudaVersion,
+        /// Fetch NVRTC, which compiles CUDA C++, and not the assemblers
+        #[arg(long)]
+        nvrtc: bool,
     },
     /// Show each release that can be installed, and where it is if it has been
     List,
@@ -20,7 +23,11 @@ pub enum Command {
 
 pub fn run(command: Command) -> Result<()> {
     match command {
-        Command::Install { version } => {
+        Command::Install { version, nvrtc: true } => output::result(format_args!(
+            "NVRTC {version}  installed  {}",
+            Nvrtc::install(version)?.path().display()
+        )),
+        Command::Install { version, nvrtc: false } => {
             if CudaVersion::ASSEMBLERS.contains(&version) && Assembler::installed(version).is_none()
             {
                 output::note(format_args!("installing tileiras {version} with pip"));

@@ -20,6 +20,7 @@ struct Retained {
     device: CUdevice,
     raw: CUcontext,
     info: DeviceInfo,
+    driver_version: (u32, u32),
     suspects: Suspects,
     order: RwLock<()>,
     captures: Mutex<Captures>,
@@ -35,6 +36,11 @@ struct Captures {
 }
 
 impl Context {
+    /// The CUDA release of its driver, as [`Driver::version`] gives it.
+    pub fn driver_version(&self) -> (u32, u32) {
+        self.0.driver_version
+    }
+
     /// Takes a share in the primary context of GPU `ordinal`, starting it if there is none.
     pub fn primary(driver: &Driver, ordinal: usize) -> Result<Context, Error> {
         // Shares in one context must have the same locks.
@@ -51,6 +57,7 @@ impl Context {
             device,
             raw,
             info,
+            driver_version: driver.version(),
             suspects: Suspects::new(),
             order: RwLock::default(),
             captures: Mutex::default(),

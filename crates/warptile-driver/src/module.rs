@@ -58,13 +58,18 @@ impl Module {
             log: format!("byte {} of the text is a NUL", error.nul_position() - 1),
         })?;
         let (mut raw, mut log) = (CUmodule::NULL, vec![0u8; LOG_BYTES]);
-        let mut options = [CU_JIT_ERROR_LOG_BUFFER, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
-        let mut values = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(LOG_BYTES)];
-        // SAFETY: the text ends in a NUL, both lists have two entries, and the driver is told the
+        let mut options = [
+            CU_JIT_ERROR_LOG_BUFFER,
+            CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+            CU_JIT_GENERATE_LINE_INFO,
+        ];
+        let number = ptr::without_provenance_mut;
+        let mut values = [log.as_mut_ptr().cast(), number(LOG_BYTES), number(1)];
+        // SAFETY: the text ends in a NUL, both lists have three entries, and the driver is told the
         // log's capacity. It keeps none of them.
         let loaded = context.enter(|api| unsafe {
             let image = text.as_ptr().cast();
-            api.cuModuleLoadDataEx(&mut raw, image, 2, options.as_mut_ptr(), values.as_mut_ptr())
+            api.cuModuleLoadDataEx(&mut raw, image, 3, options.as_mut_ptr(), values.as_mut_ptr())
         });
         let log = String::from_utf8_lossy(log.split(|byte| *byte == 0).next().unwrap_or_default());
         match loaded {

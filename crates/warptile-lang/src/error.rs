@@ -3,7 +3,6 @@
 use warptile_tile_ir::{HintError, MAX_NESTING, Padding, ScalarType, ShapeError, VerifyError};
 
 use crate::launch::MAX_TILES;
-use crate::memory::MAX_GRID;
 use crate::stage::MAX_VALUES;
 
 /// A mistake in a kernel or in its arguments. Finding one needs no GPU.
@@ -129,16 +128,18 @@ pub enum KernelError {
     Captures { name: &'static str },
 
     #[error("the kernel has no output, so it has no grid")]
-    #[diagnostic(help("pass a partition for a `&mut OutTile`, or for a raw kernel call `grid`"))]
+    #[diagnostic(help(
+        "pass a partition for a `&mut OutTile`, or for a raw or thread-level kernel call `grid`"
+    ))]
     NoOutput,
 
     #[error("the launch states a grid, but the partition of `{name}` sets it")]
     #[diagnostic(help("remove the call to `grid`"))]
     TwoGrids { name: &'static str },
 
-    #[error("a grid of {grid:?} blocks is larger than {MAX_GRID:?}")]
+    #[error("a grid of {grid:?} blocks is larger than {most:?}")]
     #[diagnostic(help("give each block more to do, or use another axis"))]
-    TooManyBlocks { grid: [u32; 3] },
+    TooManyBlocks { grid: [u32; 3], most: [u32; 3] },
 
     #[error("{element} cannot be passed to a kernel, since two of them share a byte")]
     #[diagnostic(help("pass `u8`, and use `raw::unpack` or cast a raw pointer"))]
@@ -192,6 +193,40 @@ pub enum KernelError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Overlap(#[from] warptile_tile_ir::OverlapError),
+
+    #[error("this needs a thread-level kernel, and this one works on tiles")]
+    #[diagnostic(help("make it an `unsafe fn` with `#[kernel(threads = ..)]`"))]
+    ThreadLevelOnly,
+
+    #[error("{what} has no meaning in a thread-level kernel")]
+    #[diagnostic(help(
+        "a thread works on scalars, through pointers; `ptx!` has every instruction"
+    ))]
+    TileLevelOnly { what: String },
+
+    #[error("a grid of {grid:?} blocks is not made of clusters of {cluster:?}")]
+    #[diagnostic(help("round the grid up, and let the extra blocks find no work"))]
+    PartialCluster { grid: [u32; 3], cluster: [u32; 3] },
+
+    #[error("the interpreter runs only tile kernels, and this one is thread-level")]
+    #[diagnostic(help(
+        "launch it on `Device::cuda`; with no GPU, `trace_threads` still checks it"
+    ))]
+    NeedsGpu,
+
+    #[error("`{name}` cannot have a tensor map: {reason}")]
+    #[diagnostic(help(
+        "change the box, copy it into a tensor with padded rows, or read it through a pointer"
+    ))]
+    NoTensorMap { name: &'static str, reason: &'static str },
+
+    #[error("the instruction `{opcode}` also writes an operand that it reads")]
+    #[diagnostic(help("pass that operand as `&mut`"))]
+    Updated { opcode: String },
+
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Threads(#[from] warptile_simt::Error),
 
     #[error(transparent)]
     #[diagnostic(transparent)]

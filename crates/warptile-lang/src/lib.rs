@@ -22,6 +22,9 @@
 
 #![deny(unsafe_code)]
 
+// The macros name this crate, and the thread level is written with them.
+extern crate self as warptile_lang;
+
 mod element;
 mod error;
 mod launch;
@@ -31,13 +34,14 @@ pub mod raw;
 mod stage;
 #[doc(hidden)]
 mod support;
+pub mod thread;
 mod tile;
 
 pub use element::{Bits, Element, Float, Int, MmaInto, Number, Signed};
 pub use error::KernelError;
-pub use launch::{Argument, Launch, Partition, TensorSpec, dependent as pdl};
+pub use launch::{Argument, Boxes, Extent, Launch, Partition, TensorSpec, dependent as pdl};
 pub use memory::{OutTile, Tiles, View};
-pub use range::unroll;
+pub use range::{IndexType, Range, loop_grid, unroll};
 pub use stage::{Staged, Visitor};
 #[doc(hidden)]
 pub use support::__private;
@@ -48,13 +52,16 @@ pub use warptile_macros::Staged;
 /// Gives a helper function, an `impl` or a trait the kernel language's control flow, comparisons
 /// and casts. A helper that needs none of them needs no attribute.
 pub use warptile_macros::device;
-/// Turns a function into a tile kernel. Calling it gives a [`Launch`].
+/// Turns a function into a kernel. Calling it gives a [`Launch`].
 ///
-/// Hints go in the attribute: `#[kernel(occupancy = 2, worker_warps = 8, cluster_size = 2)]`.
+/// The attribute takes the launch's options: `#[kernel(occupancy = 2, worker_warps = 8)]`. With
+/// `threads = ..` the kernel is [thread-level](thread).
 pub use warptile_macros::kernel;
+#[doc = include_str!("thread/ptx.md")]
+pub use warptile_macros::ptx;
 pub use warptile_tile_ir::Padding;
 
 /// What a device needs in order to run a [`Launch`].
 pub mod backend {
-    pub use crate::launch::{Backend, Conditions, Key, Param, Plan, TensorArg};
+    pub use crate::launch::{Backend, BoxLayout, Code, Conditions, Key, Param, Plan, TensorArg};
 }

@@ -3,15 +3,16 @@
 use std::marker::PhantomData;
 use std::panic::Location;
 
+use warptile_simt::{LoopKind, Team, Unroll};
 use warptile_tile_ir::{Comparison, Value};
 
 use crate::element::Num;
 use crate::memory::Bound;
 use crate::stage::{
-    Counter, Fact, Flow, Handle, Scope, State, Traced, Tracer, attempt, counted, record,
+    Counter, Fact, Flow, Handle, Scope, State, Traced, Tracer, at_caller, attempt, counted, record,
 };
-use crate::tile::Binary;
-use crate::{Int, Operand, Tile};
+use crate::tile::{AnyIndex, Binary};
+use crate::{Index, Int, Operand, Tile, scalar};
 
 /// Makes a `for` over a range unroll: `for i in unroll(0..4)` gives `i` as a host value.
 ///
@@ -20,9 +21,14 @@ pub fn unroll<I: IntoIterator>(iterator: I) -> I::IntoIter {
     iterator.into_iter()
 }
 
-/// The iterator of a device loop.
-pub struct Range<T> {
+/// The iterator of a device loop. In the head of a `for`, a range has these methods.
+///
+/// Those that say how the passes run are for [thread-level](crate::thread) kernels.
+pub struct Range<T, I = ()> {
     ends: Ends,
+    kind: LoopKind,
+    unroll: Unroll,
+    items: I,
     element: PhantomData<T>,
 }
 
@@ -38,42 +44,158 @@ enum Adapter {
     StepBy(Handle),
 }
 
+/// `i32` or `u32`.
+pub trait IndexType: Int {}
+
+impl IndexType for i32 {}
+
+impl IndexType for u32 {}
+
+fn new<T, I>([start, end]: [Handle; 2], inclusive: bool, items: I) -> Range<T, I> {
+    let (kind, unroll) = Default::default();
+    let ends = Ends { start, end, inclusive, adapters: Vec::new() };
+    Range { ends, kind, unroll, items, element: PhantomData }
+}
+
 #[doc(hidden)]
 #[track_caller]
 pub fn range<T: Int>(start: impl Operand<T>, end: impl Operand<T>, inclusive: bool) -> Range<T> {
-    let (start, end) = (start.into_tile().handle, end.into_tile().handle);
-    Range { ends: Ends { start, end, inclusive, adapters: Vec::new() }, element: PhantomData }
+    new([start.into_tile().handle, end.into_tile().handle], inclusive, ())
 }
 
-impl<T> Range<T> {
+/// `(start..end).in_i32()` or `.in_u32()`, whose bounds may be of any integer types.
+#[doc(hidden)]
+#[track_caller]
+pub fn range_in<T: IndexType>(start: impl Index, end: impl Index, inclusive: bool) -> Range<T> {
+    let fit = |AnyIndex(bound, from)| {
+        move |tracer: &mut Tracer| {
+            let bound = tracer.single(bound, "a bound of a range")?;
+            tracer.fitted(bound, from, Num::of::<T>(), "a bound does not fit the loop's variable")
+        }
+    };
+    new([record(fit(AnyIndex::new(start))), record(fit(AnyIndex::new(end)))], inclusive, ())
+}
+
+/// Every index of a box, in row-major order: `for [row, column] in loop_grid([m, n])`.
+///
+/// It is one device loop, so a [`Range`]'s methods apply to all its axes together. It is a panic if
+/// its passes cannot be counted in `T`.
+#[track_caller]
+pub fn loop_grid<T: IndexType, const N: usize>(
+    extents: [impl Operand<T>; N],
+) -> Range<T, [Tile<T>; N]> {
+    at_caller(|| {
+        let extents = extents.map(|extent| extent.into_tile().max(T::default()));
+        let is_empty =
+            extents.iter().fold(scalar(false), |any, extent| any | extent.eq(T::default()));
+        let passes = extents.iter().fold((!is_empty).cast::<T>(), |passes, extent| {
+            let product = passes.cast::<u64>() * extent.cast::<u64>();
+            product.map(|tracer, product| {
+                tracer.fitted(product, Num::U64, Num::of::<T>(), "a grid has too many passes")
+            })
+        });
+        new([scalar(T::default()).handle, passes.handle], false, extents)
+    })
+}
+
+impl<T, I> Range<T, I> {
+    /// Runs the passes backward.
     pub fn rev(mut self) -> Self {
         self.ends.adapters.push(Adapter::Rev);
         self
     }
 
+    /// Runs the first pass of every `step`.
     #[track_caller]
     pub fn step_by(mut self, step: impl Operand<usize>) -> Self {
         self.ends.adapters.push(Adapter::StepBy(step.into_tile().handle));
         self
     }
+
+    /// Unrolls the whole loop, whose bounds must be host values. Unlike with [`unroll`], the
+    /// variable is a device value, and the body is traced once.
+    pub fn unrolled(self) -> Self {
+        Range { kind: LoopKind::Unrolled, ..self }
+    }
+
+    /// Unrolls the loop by `count`, and no further.
+    pub fn unroll_by(self, count: u32) -> Self {
+        Range { unroll: Unroll::By(count), ..self }
+    }
+
+    /// Keeps the assembler from unrolling the loop.
+    pub fn no_unroll(self) -> Self {
+        Range { unroll: Unroll::Never, ..self }
+    }
+
+    /// Spreads the passes over `team`. Each of its members must reach the loop with the same bounds.
+    pub fn parallel(self, team: Team) -> Self {
+        Range { kind: LoopKind::Parallel(team), ..self }
+    }
+
+    /// Joins the passes' loads and stores into vector ones, or says at the access why it cannot.
+    /// The bounds must be host values.
+    ///
+    /// # Safety
+    /// No pass may read or write global or shared memory that another pass writes.
+    #[expect(unsafe_code, reason = "it declares an unsafe function, and has no unsafe block")]
+    pub unsafe fn vectorized(self) -> Self {
+        Range { kind: LoopKind::Vectorized, ..self }
+    }
+}
+
+/// What a loop's variable is made from its count.
+pub trait Items<T> {
+    type Item;
+
+    fn item(&self, count: Tile<T>) -> Self::Item;
+}
+
+impl<T> Items<T> for () {
+    type Item = Tile<T>;
+
+    fn item(&self, count: Tile<T>) -> Tile<T> {
+        count
+    }
+}
+
+impl<T: IndexType, const N: usize> Items<T> for [Tile<T>; N] {
+    type Item = Self;
+
+    fn item(&self, mut rest: Tile<T>) -> Self {
+        let mut index = [rest; N];
+        for axis in (1..N).rev() {
+            // No extent is zero, or there would be no pass.
+            let divide = |binary| {
+                rest.map(|tracer, rest| {
+                    let extent = tracer.value(self[axis].handle)?;
+                    Ok(tracer.apply(binary, Num::U32, rest, extent))
+                })
+            };
+            (index[axis], rest) = (divide(Binary::Rem), divide(Binary::Div));
+            index[0] = rest;
+        }
+        index
+    }
 }
 
 #[doc(hidden)]
 #[track_caller]
-pub fn for_range<T: Int, S: State>(
-    range: Range<T>,
+pub fn for_range<T: Int, I: Items<T>, S: State>(
+    range: Range<T, I>,
     breaks: bool,
     state: S,
-    body: impl Fn(&Scope<()>, Tile<T>, S) -> (Flow<()>, S) + Sync,
+    body: impl Fn(&Scope<()>, I::Item, S) -> (Flow<()>, S) + Sync,
 ) -> (Flow<()>, S) {
     let (num, at) = (Num::of::<T>(), Location::caller());
     let walk = attempt(|tracer| tracer.walk(num, &range.ends));
     counted(walk.map(|walk| walk.counter), breaks, state, |scope, count, state| {
-        let item = record(|tracer| {
+        let count = record(|tracer| {
             let (walk, count) = walk.zip(count).ok_or(crate::stage::Stop::Reported)?;
-            Ok(tracer.go_to(at).item(num, walk, count))
+            tracer.go_to(at).direct_loop(range.kind, range.unroll, walk.counter)?;
+            Ok(tracer.item(num, walk, count))
         });
-        body(scope, Tile::new(item), state)
+        body(scope, crate::stage::pinned_to(at, || range.items.item(Tile::new(count))), state)
     })
 }
 
@@ -87,6 +209,29 @@ struct Walk {
 }
 
 impl Tracer {
+    /// `value` as a `to`. A constant that does not fit is refused, and anything else is a panic.
+    fn fitted(&mut self, value: Value, from: Num, to: Num, message: &str) -> Traced {
+        let (least, greatest) = (to.integer(to.least()), to.integer(to.greatest()));
+        if let Fact::Const(bits) = self.fact(value)
+            && !(least..=greatest).contains(&from.integer(bits))
+        {
+            let ty = crate::thread::scalar_of(to);
+            return Err(
+                warptile_simt::Error::BoundDoesNotFit { value: from.integer(bits), ty }.into()
+            );
+        }
+        let limits =
+            [(least, Comparison::GreaterThanOrEqual), (greatest, Comparison::LessThanOrEqual)];
+        for (limit, comparison) in limits {
+            if (from.integer(from.least()) + 1..from.integer(from.greatest())).contains(&limit) {
+                let limit = self.constant_like(value, limit as u64 & from.ty.mask());
+                let holds = self.compare(comparison, from, value, limit);
+                self.checked(holds, message, value, limit);
+            }
+        }
+        Ok(self.convert(value, from, to))
+    }
+
     fn walk(&mut self, num: Num, ends: &Ends) -> Traced<Walk> {
         let start = self.single(ends.start, "the start of a range")?;
         let end = self.single(ends.end, "the end of a range")?;

@@ -15,8 +15,9 @@ pub mod __private {
     };
     pub use crate::__verbatim as verbatim;
     pub use crate::launch::{Arguments, definition};
-    pub use crate::range::{for_range, range};
+    pub use crate::range::{for_range, range, range_in};
     pub use crate::stage::{Excerpt, Var, VarRef, enter, forever, leave_kernel, once, repeat};
+    pub use crate::thread::instruction;
 
     /// The host's side of each construct. A tile's inherent methods win over these.
     pub mod prelude {

@@ -15,7 +15,7 @@ use crate::syntax::{
     Errors, Runtime, has_let, hidden, is_assignment, is_literal, macro_name, method, peel,
     skip_static_code,
 };
-use crate::{matches, std_macros};
+use crate::{matches, ptx, std_macros};
 
 const NUMBER_TYPES: &[&str] =
     &["i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
@@ -117,7 +117,11 @@ impl Desugar<'_> {
             }
             Expr::Match(matching) => matches::to_ifs(self.runtime, matching),
             Expr::Macro(call) => {
-                std_macros::expand(self.runtime, &call.mac).unwrap_or_else(|error| {
+                let expanded = match macro_name(&call.mac).as_str() {
+                    "ptx" => ptx::expand_in_place(self.runtime, &call.mac).map(Some),
+                    _ => std_macros::expand(self.runtime, &call.mac),
+                };
+                expanded.unwrap_or_else(|error| {
                     self.errors.push(error);
                     None
                 })

@@ -13,10 +13,20 @@ use syn::{
 use crate::function::{self, Role};
 use crate::syntax::{Runtime, hidden};
 
-const HINTS: &[&str] = &["occupancy", "worker_warps", "cluster_size"];
+const HINTS: &[&str] =
+    &["occupancy", "worker_warps", "cluster_size", THREADS, "cluster", "max_registers"];
+
+/// The option that makes a kernel thread-level.
+const THREADS: &str = "threads";
 
 pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::Result<TokenStream> {
-    let hints = parse_hints(hints)?;
+    let (names, hints): (Vec<Ident>, Vec<TokenStream>) = parse_hints(hints)?.into_iter().unzip();
+    let is_thread_level = names.iter().any(|name| name == THREADS);
+    if is_thread_level && body.sig.unsafety.is_none() {
+        let message =
+            "a thread-level kernel is an `unsafe fn`: nothing checks its accesses or its barriers";
+        return Err(syn::Error::new(body.sig.fn_token.span, message));
+    }
     if let ReturnType::Type(_, ty) = &body.sig.output {
         return Err(syn::Error::new(
             ty.span(),
@@ -27,6 +37,9 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
     let (root, name) = (runtime.root(), body.sig.ident.clone());
     let visibility = std::mem::replace(&mut body.vis, syn::Visibility::Inherited);
     let attrs = std::mem::take(&mut body.attrs);
+
+    // Nearly every line of such a kernel is unsafe, so its contract speaks for the whole body.
+    body.attrs.extend(is_thread_level.then(|| parse_quote!(#[allow(unsafe_op_in_unsafe_fn)])));
 
     let args = hidden("args");
     let (mut params, mut bindings, mut passed, mut closures) = (vec![], vec![], vec![], vec![]);
@@ -97,15 +110,15 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
 }
 
 /// `name = value, ..`, as calls on the launch.
-fn parse_hints(tokens: TokenStream) -> syn::Result<Vec<TokenStream>> {
+fn parse_hints(tokens: TokenStream) -> syn::Result<Vec<(Ident, TokenStream)>> {
     let mut calls = Vec::new();
     let parser = syn::meta::parser(|meta| {
         let Some(name) = meta.path.get_ident().filter(|name| HINTS.iter().any(|hint| name == hint))
         else {
-            return Err(meta.error(format!("a kernel's hints are {}", HINTS.join(", "))));
+            return Err(meta.error(format!("a kernel's options are {}", HINTS.join(", "))));
         };
         let value: Expr = meta.value()?.parse()?;
-        calls.push(quote!(.#name(#value)));
+        calls.push((name.clone(), quote!(.#name(#value))));
         Ok(())
     });
     parser.parse2(tokens)?;

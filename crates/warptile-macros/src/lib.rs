@@ -14,6 +14,7 @@ mod function;
 mod launcher;
 mod lower;
 mod matches;
+mod ptx;
 mod std_macros;
 mod survey;
 mod syntax;
@@ -25,7 +26,7 @@ use crate::syntax::Runtime;
 
 /// A macro cannot tell which crate it was reached through, so each comes once for each.
 macro_rules! entry_points {
-    ($($root:literal: $kernel:ident, $device:ident, $derive:ident $derive_name:ident;)*) => {$(
+    ($($root:literal: $kernel:ident, $device:ident, $ptx:ident, $derive:ident $derive_name:ident;)*) => {$(
         #[doc = concat!("Turns a function into a kernel, for code that depends on `", $root, "`.")]
         #[proc_macro_attribute]
         pub fn $kernel(hints: TokenStream, item: TokenStream) -> TokenStream {
@@ -40,6 +41,12 @@ macro_rules! entry_points {
             finish(item.and_then(|item| function::expand_helpers(&Runtime::new($root), item)))
         }
 
+        #[doc = concat!("Calls an instruction, for code that depends on `", $root, "`.")]
+        #[proc_macro]
+        pub fn $ptx(call: TokenStream) -> TokenStream {
+            finish(ptx::expand(&Runtime::new($root), call.into()))
+        }
+
         #[doc = concat!("Derives `Staged`, for code that depends on `", $root, "`.")]
         #[proc_macro_derive($derive_name)]
         pub fn $derive(item: TokenStream) -> TokenStream {
@@ -49,8 +56,8 @@ macro_rules! entry_points {
 }
 
 entry_points! {
-    "warptile_lang": kernel, device, derive_staged Staged;
-    "warptile": warptile_kernel, warptile_device, warptile_derive_staged WarptileStaged;
+    "warptile_lang": kernel, device, ptx, derive_staged Staged;
+    "warptile": warptile_kernel, warptile_device, warptile_ptx, warptile_derive_staged WarptileStaged;
 }
 
 fn finish(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {

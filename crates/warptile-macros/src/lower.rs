@@ -13,7 +13,7 @@ use syn::{Expr, Lifetime, RangeLimits, ReturnType, Stmt};
 use crate::desugar::lifter;
 use crate::std_macros;
 use crate::survey::{Carried, Kind, Survey};
-use crate::syntax::{Runtime, hidden, method, peel, placed, skip_static_code};
+use crate::syntax::{Runtime, chosen_index_type, hidden, method, peel, placed, skip_static_code};
 
 pub fn run(runtime: &Runtime, survey: &Survey, output: &ReturnType, body: &mut Expr) {
     let returns_unit = matches!(output, ReturnType::Default);
@@ -51,6 +51,16 @@ fn device_iterator(runtime: &Runtime, iterator: &Expr) -> TokenStream {
         Expr::Range(syn::ExprRange { start, limits, end, .. }) => {
             let inclusive = matches!(limits, RangeLimits::Closed(_));
             runtime.call("range", limits.span(), quote!(#start, #end, #inclusive))
+        }
+        Expr::MethodCall(call)
+            if let (Some(ty), Expr::Range(range)) =
+                (chosen_index_type(call), peel(&call.receiver)) =>
+        {
+            let syn::ExprRange { start, limits, end, .. } = range;
+            let inclusive = matches!(limits, RangeLimits::Closed(_));
+            let made = runtime.call("range_in", ty.span(), quote!(#start, #end, #inclusive));
+            let root = runtime.root();
+            quote!(::core::convert::identity::<#root::Range<#ty>>(#made))
         }
         Expr::MethodCall(syn::ExprMethodCall { receiver, method: name, args, .. }) => {
             let receiver = device_iterator(runtime, receiver);

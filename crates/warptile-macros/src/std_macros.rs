@@ -3,8 +3,9 @@
 use proc_macro2::TokenStream;
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::ParseStream;
+use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
-use syn::{Expr, Macro, Token, parse_quote};
+use syn::{Expr, Macro, Token, parse_quote, parse_quote_spanned};
 
 use crate::syntax::{Runtime, hidden, macro_name, method};
 
@@ -39,9 +40,16 @@ fn message(default: &str, format: &TokenStream, keep_default: bool) -> TokenStre
     }
 }
 
-/// What an assertion or a print becomes.
+/// What an assertion, a print or a list in `vec!` becomes.
 pub fn expand(runtime: &Runtime, mac: &Macro) -> syn::Result<Option<Expr>> {
     let (name, span) = (macro_name(mac), mac.path.span());
+    if name == "vec" {
+        // As an array, its items are rewritten like any other code.
+        let items = mac.parse_body_with(Punctuated::<Expr, Token![,]>::parse_terminated).ok();
+        let list =
+            |items| parse_quote_spanned!(span=> <[_]>::into_vec(::std::boxed::Box::new([#items])));
+        return Ok(items.filter(|items| !items.is_empty()).map(list));
+    }
     if PRINTS.contains(&name.as_str()) {
         let check = runtime.call("host_only", span, quote!(#name));
         return Ok(Some(parse_quote!({ #check; #runtime::verbatim!(#mac) })));

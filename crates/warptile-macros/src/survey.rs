@@ -370,7 +370,8 @@ impl Visit<'_> for Surveyor {
             Expr::ForLoop(syn::ExprForLoop { label, for_token, pat, expr, body, .. }) => {
                 match device_range(expr) {
                     Some(range) => {
-                        if range.start.is_none() || range.end.is_none() {
+                        if matches!(range, Expr::Range(range) if range.start.is_none() || range.end.is_none())
+                        {
                             self.errors.add(
                                 for_token.span,
                                 "a device loop's range needs both ends, such as `0..i32::MAX`",

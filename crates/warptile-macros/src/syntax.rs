@@ -2,7 +2,7 @@
 
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
-use syn::{BinOp, Expr, ExprRange, Lit, UnOp};
+use syn::{BinOp, Expr, Lit, UnOp};
 
 /// The crate that generated code calls. As tokens, it is that crate's `__private` module.
 pub struct Runtime(&'static str);
@@ -122,11 +122,26 @@ pub fn has_let(condition: &Expr) -> bool {
     }
 }
 
-/// The range under any `rev` and `step_by`, if `iterator` makes its `for` a device loop.
-pub fn device_range(iterator: &Expr) -> Option<&ExprRange> {
+/// The methods of a range that keep its `for` a device loop.
+const ADAPTERS: &[&str] =
+    &["rev", "step_by", "unrolled", "unroll_by", "no_unroll", "parallel", "vectorized"];
+
+/// The type that a range's method chooses for the loop's variable.
+pub fn chosen_index_type(call: &syn::ExprMethodCall) -> Option<Ident> {
+    let ty = ["i32", "u32"].into_iter().find(|ty| call.method == format!("in_{ty}"))?;
+    Some(Ident::new(ty, call.method.span()))
+}
+
+/// The range or grid under any adapters, if `iterator` makes its `for` a device loop.
+pub fn device_range(iterator: &Expr) -> Option<&Expr> {
+    let is_grid = |function: &Expr| matches!(function, Expr::Path(to) if to.path.segments.last().is_some_and(|last| last.ident == "loop_grid"));
     match peel(iterator) {
-        Expr::Range(range) => Some(range),
-        Expr::MethodCall(call) if call.method == "rev" || call.method == "step_by" => {
+        range @ Expr::Range(_) => Some(range),
+        grid @ Expr::Call(call) if is_grid(&call.func) => Some(grid),
+        Expr::MethodCall(call)
+            if ADAPTERS.iter().any(|name| call.method == name)
+                || chosen_index_type(call).is_some() =>
+        {
             device_range(&call.receiver)
         }
         _ => None,

@@ -34,13 +34,16 @@ impl IsaVersion {
         })
     }
 
+    /// The first CUDA release that reads it, and no earlier than 13.0.
+    pub fn first_release(self) -> CudaVersion {
+        let Self { major, minor } = self.max(Self::of(9, 0));
+        CudaVersion::new(u32::from(major) + 4, minor.into())
+    }
+
     /// The newest version that the `ptxas` or the driver of a CUDA release reads.
     /// Releases before CUDA 13 give `None`.
     pub fn newest_for(release: CudaVersion) -> Option<Self> {
-        Self::all().rfind(|version| {
-            version.major >= 9
-                && CudaVersion::new(u32::from(version.major) + 4, version.minor.into()) <= release
-        })
+        Self::all().rfind(|version| version.first_release() <= release)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::error::below;
 use crate::process::{Ended, Scratch};
 use crate::{Digest, Error};
 
-const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
+pub(crate) const VERSION_TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Where tileiras looks for libnvvm on Linux, below its root: in a toolkit, and in a wheel.
 const LIBNVVM: [&str; 2] = ["nvvm/lib64/libnvvm.so", "lib/libnvvm.so.4"];
@@ -36,7 +36,7 @@ impl Assembler {
         let Ended { status, output } = Scratch::new()?
             .run(&path, &["--version"], VERSION_TIMEOUT)
             .map_err(|error| refuse(error.to_string()))?;
-        let fault = match (status, parse_version(&output)) {
+        let fault = match (status, parse_version(&output, "Tile IR")) {
             (Some(status), Some((version, build))) if status.success() => {
                 return Ok(Assembler { path, version, build: build.to_owned() });
             }
@@ -72,10 +72,7 @@ impl Assembler {
     pub fn identity(&self) -> Digest {
         let root = self.path.ancestors().nth(2).unwrap_or(&self.path);
         let parts = [self.path.clone()].into_iter().chain(self.tool("ptxas"));
-        let stamps = parts.chain(LIBNVVM.map(|place| root.join(place))).map(|part| {
-            let facts = part.metadata().ok().map(|facts| (facts.len(), facts.modified().ok()));
-            format!("{part:?} {facts:?}\n")
-        });
+        let stamps = parts.chain(LIBNVVM.map(|place| root.join(place))).map(|part| stamp(&part));
         Digest::of(&[self.build.as_bytes(), stamps.collect::<String>().as_bytes()])
     }
 
@@ -95,14 +92,20 @@ impl Assembler {
     }
 }
 
+/// A file's place, size and time.
+pub(crate) fn stamp(file: &Path) -> String {
+    let facts = file.metadata().ok().map(|facts| (facts.len(), facts.modified().ok()));
+    format!("{file:?} {facts:?}\n")
+}
+
 /// The path that the program `name` would have in `folder`.
 pub(crate) fn executable(folder: &Path, name: &str) -> PathBuf {
     folder.join(format!("{name}{EXE_SUFFIX}"))
 }
 
-/// Reads `release 13.4, V13.4.92`. ptxas and nvcc print that too, so the tool's title must match.
-fn parse_version(output: &str) -> Option<(CudaVersion, &str)> {
-    let (_, rest) = output.split_once("Tile IR")?;
+/// Reads `release 13.4, V13.4.92`. All the tools print that, so the tool's title must match.
+pub(crate) fn parse_version<'a>(output: &'a str, title: &str) -> Option<(CudaVersion, &'a str)> {
+    let (_, rest) = output.split_once(title)?;
     let (release, rest) = rest.split_once("release ")?.1.split_once(", V")?;
     Some((release.parse().ok()?, rest.split_whitespace().next()?))
 }

@@ -72,6 +72,35 @@ pub enum Error {
         reproducer: Option<PathBuf>,
     },
 
+    /// There is no ptxas, or none new enough.
+    #[error("no ptxas of CUDA {least} or later was found")]
+    #[diagnostic(help("install one with `warptile toolchain install {}`", *least.max(&RECOMMENDED)))]
+    NoPtxas { least: CudaVersion },
+
+    /// No NVRTC could be loaded. `reason` is about the last that was tried.
+    #[error("no NVRTC of CUDA 13.0 or later could be loaded: {reason}")]
+    #[diagnostic(help(
+        "install one with `warptile toolchain install --nvrtc {RECOMMENDED}`, \
+         or set WARPTILE_NVRTC_PATH to the library"
+    ))]
+    NoNvrtc { reason: String },
+
+    /// ptxas or NVRTC refused its input, crashed or hung. `output` is what it printed.
+    #[error(
+        "{tool} {version} could not compile for {target}: {outcome}{}{}",
+        saved(reproducer.as_deref()),
+        below(output)
+    )]
+    #[diagnostic(help("mend what it names, or try another release"))]
+    Compile {
+        tool: &'static str,
+        version: CudaVersion,
+        target: String,
+        outcome: String,
+        output: String,
+        reproducer: Option<PathBuf>,
+    },
+
     /// An environment variable holds something other than a number.
     #[error("{name} is {value:?}, which is not a whole number")]
     #[diagnostic(help("give digits with no unit, or unset it"))]
@@ -88,7 +117,7 @@ pub enum Error {
     NoPython { cause: Arc<io::Error> },
 
     /// pip failed. `output` is what it printed.
-    #[error("pip could not install tileiras {version}{}", below(output))]
+    #[error("pip could not install NVIDIA's packages of CUDA {version}{}", below(output))]
     #[diagnostic(help(
         "`{PYTHON} -m pip` must work (Debian's package is python3-pip) and reach an index, \
          and the cache needs 1 GB free; NVIDIA's packages are for Linux and Windows"
@@ -113,7 +142,11 @@ impl Error {
     /// Whether there is no assembler, or none new enough: the cases that installing one mends.
     pub fn is_unusable(&self) -> bool {
         match self {
-            Error::NotFound { .. } | Error::TooOld { .. } | Error::Obsolete { .. } => true,
+            Error::NoPtxas { .. }
+            | Error::NoNvrtc { .. }
+            | Error::NotFound { .. }
+            | Error::TooOld { .. }
+            | Error::Obsolete { .. } => true,
             Error::Overridden { cause } => cause.is_unusable(),
             _ => false,
         }

@@ -38,14 +38,24 @@ const RELEASES: [Release; CudaVersion::ASSEMBLERS.len()] = [
 /// all of it or none of it, and installs of one release take turns.
 pub fn install(version: CudaVersion) -> Result<Assembler, Error> {
     let release = Release::of(version).ok_or(Error::UnknownRelease { version })?;
-    if let Some(assembler) = release.installed() {
-        return Ok(assembler);
+    let packages = PACKAGES.iter().zip(release.pins).map(|(name, pin)| format!("{name}=={pin}"));
+    install_once(&release.home()?, version, packages.collect(), &|folder| release.check(folder))
+}
+
+/// Has pip put `packages` in `home`, unless what is there passes `check`.
+pub(crate) fn install_once<T>(
+    home: &Path,
+    version: CudaVersion,
+    packages: Vec<String>,
+    check: &dyn Fn(&Path) -> Result<T, Error>,
+) -> Result<T, Error> {
+    if let Ok(tool) = check(home) {
+        return Ok(tool);
     }
     let _span = tracing::info_span!("install", %version).entered();
-    let home = release.home()?;
     let _turn = take_turn(&home.with_added_extension("lock"))?;
-    if let Some(assembler) = release.installed() {
-        return Ok(assembler);
+    if let Ok(tool) = check(home) {
+        return Ok(tool);
     }
 
     // Whatever is in `partial` now was left by an install that was interrupted. That one's pip may
@@ -55,11 +65,12 @@ pub fn install(version: CudaVersion) -> Result<Assembler, Error> {
     let work = fs::create_dir_all(&partial)
         .and_then(|()| tempfile::tempdir_in(&partial))
         .map_err(Error::io("make a folder in", &partial))?;
-    let result = release.fetch(work.path()).and_then(|fetched| {
-        replace(&fetched, &home, &work.path().join("damaged")).map_err(Error::io("create", &home))
+    let result = fetch(work.path(), version, packages).and_then(|fetched| {
+        check(&fetched)?;
+        replace(&fetched, home, &work.path().join("damaged")).map_err(Error::io("create", home))
     });
     let _ = fs::remove_dir_all(&partial);
-    result.and_then(|()| Assembler::at(executable_in(&home)))
+    result.and_then(|()| check(home))
 }
 
 /// The assemblers that [`install`] has put in the cache, oldest first.
@@ -97,26 +108,26 @@ impl Release {
         };
         Err(Error::NotAnAssembler { path: assembler.path().to_owned(), reason })
     }
+}
 
-    /// Runs pip, and returns the folder in `work` that holds the checked packages.
-    fn fetch(&self, work: &Path) -> Result<PathBuf, Error> {
-        let target = work.join("packages");
-        let pip = Command::new(PYTHON)
-            .args(["-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check"])
-            .args(["--no-deps", "--no-user", "--only-binary=:all:", "--target"])
-            .arg(&target)
-            .args(PACKAGES.iter().zip(self.pins).map(|(name, pin)| format!("{name}=={pin}")))
-            // pip unpacks in the temporary folder, which is often too small for these.
-            .env("TMPDIR", work)
-            .stdin(Stdio::null())
-            .output()
-            .map_err(|cause| Error::NoPython { cause: Arc::new(cause) })?;
-        if !pip.status.success() {
-            let output = String::from_utf8_lossy(&[pip.stdout, pip.stderr].concat()).trim().into();
-            return Err(Error::Pip { version: self.version, output });
-        }
-        self.check(&target).map(|_| target)
+/// Runs pip, and returns the folder in `work` that holds the packages.
+fn fetch(work: &Path, version: CudaVersion, packages: Vec<String>) -> Result<PathBuf, Error> {
+    let target = work.join("packages");
+    let pip = Command::new(PYTHON)
+        .args(["-m", "pip", "install", "--quiet", "--no-input", "--disable-pip-version-check"])
+        .args(["--no-deps", "--no-user", "--only-binary=:all:", "--target"])
+        .arg(&target)
+        .args(packages)
+        // pip unpacks in the temporary folder, which is often too small for these.
+        .env("TMPDIR", work)
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|cause| Error::NoPython { cause: Arc::new(cause) })?;
+    if !pip.status.success() {
+        let output = String::from_utf8_lossy(&[pip.stdout, pip.stderr].concat()).trim().into();
+        return Err(Error::Pip { version, output });
     }
+    Ok(target)
 }
 
 /// Where each release's assembler would be in the cache: the recommended, then from the newest.

@@ -1,4 +1,5 @@
-//! Finds, installs and runs `tileiras`, NVIDIA's assembler for Tile IR.
+//! Finds, installs and runs NVIDIA's tools: `tileiras` for Tile IR, [`Ptxas`] for PTX, and [`Nvrtc`]
+//! for CUDA C++.
 //!
 //! [`Assembler::find`] picks one for an architecture, and [`Assembler::assemble`] turns bytecode
 //! into a cubin. Neither needs a GPU. Nothing is downloaded unless [`install`] is called. A [`DiskCache`]
@@ -20,7 +21,7 @@
 //! # Ok::<(), warptile_toolchain::Error>(())
 //! ```
 
-#![forbid(unsafe_code)]
+#![deny(unsafe_code)]
 
 mod assemble;
 mod assembler;
@@ -31,7 +32,9 @@ mod disk_cache;
 mod error;
 mod failure;
 mod install;
+mod nvrtc;
 mod process;
+mod ptxas;
 mod reproducer;
 mod search;
 
@@ -43,3 +46,5 @@ pub use disk_cache::{CacheEntry, DiskCache};
 pub use error::Error;
 pub use failure::Failure;
 pub use install::{RECOMMENDED, install, installed};
+pub use nvrtc::Nvrtc;
+pub use ptxas::{Assembled, Ptxas, Resources};

@@ -56,7 +56,7 @@ impl Assembler {
     /// 3. `bin` under `CUDA_ROOT`, `CUDA_HOME`, `CUDA_PATH`, `/usr/local/cuda` and `/opt/cuda`.
     pub fn search() -> impl Iterator<Item = Result<Assembler, Error>> {
         let only = path_variable(OVERRIDE);
-        let others = if only.is_some() { Vec::new() } else { candidates() };
+        let others = if only.is_some() { Vec::new() } else { candidates("tileiras") };
         let only = only.into_iter().map(|path| Assembler::at(path).map_err(overridden));
         only.chain(others.into_iter().map(Assembler::at))
     }
@@ -78,18 +78,22 @@ fn overridden(cause: Error) -> Error {
     }
 }
 
-/// The files that might be assemblers, each once.
-fn candidates() -> Vec<PathBuf> {
+/// The toolkits that the environment names, and the usual ones.
+pub(crate) fn roots() -> impl Iterator<Item = PathBuf> {
+    ROOT_VARIABLES.into_iter().filter_map(path_variable).chain(USUAL_ROOTS.map(PathBuf::from))
+}
+
+/// The files that might be the tool `name`, each once.
+pub(crate) fn candidates(name: &str) -> Vec<PathBuf> {
     let path = env::var_os("PATH").unwrap_or_default();
-    let roots = ROOT_VARIABLES.into_iter().filter_map(path_variable);
-    let roots = roots.chain(USUAL_ROOTS.map(PathBuf::from));
-    let folders = env::split_paths(&path)
-        .filter(|folder| !folder.as_os_str().is_empty())
-        .chain(roots.map(|root| root.join("bin")));
+    let cached =
+        cached_executables().into_iter().filter_map(|file| Some(file.parent()?.to_owned()));
+    let folders = cached
+        .chain(env::split_paths(&path).filter(|folder| !folder.as_os_str().is_empty()))
+        .chain(roots().map(|root| root.join("bin")));
     let mut seen = HashSet::new();
-    cached_executables()
-        .into_iter()
-        .chain(folders.map(|folder| executable(&folder, "tileiras")))
+    folders
+        .map(|folder| executable(&folder, name))
         .filter(|file| file.canonicalize().is_ok_and(|real| real.is_file() && seen.insert(real)))
         .collect()
 }

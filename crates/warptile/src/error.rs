@@ -33,6 +33,8 @@ errors! {
     Tensor(Located<TensorError>),
     /// Something that the GPU or its assembler does not allow.
     Target(Diagnostics<Refusal>),
+    /// Something in a thread-level kernel that the GPU does not allow.
+    Threads(warptile_simt::Faults),
     /// Something that the selected bytecode cannot hold.
     Encode(Diagnostics<warptile_bytecode::EncodeError>),
     /// The assembler is missing, too old, or failed.
@@ -52,6 +54,7 @@ impl Error {
             Error::Kernel(errors) => errors.first().span(),
             Error::Tensor(error) => error.span(),
             Error::Target(errors) => errors.first().span(),
+            Error::Threads(errors) => errors.first().span(),
             Error::Encode(errors) => errors.first().span(),
             Error::Interpreter(report) => report.span(),
             Error::Toolchain(_) | Error::Bundle(_) | Error::Driver(_) => None,

@@ -38,20 +38,24 @@ pub use warptile_macros::WarptileStaged as Staged;
 /// Gives a helper function, an `impl` or a trait the kernel language's control flow, comparisons
 /// and casts. A helper that needs none of them needs no attribute.
 pub use warptile_macros::warptile_device as device;
-/// Turns a function into a tile kernel. Calling it gives a [`Launch`].
+/// Turns a function into a kernel. Calling it gives a [`Launch`].
 ///
-/// Hints go in the attribute: `#[kernel(occupancy = 2, worker_warps = 8, cluster_size = 2)]`.
+/// The attribute takes the launch's options: `#[kernel(occupancy = 2, worker_warps = 8)]`. With
+/// `threads = ..` the kernel is [thread-level](thread).
 pub use warptile_macros::warptile_kernel as kernel;
+/// Calls a PTX instruction from a thread-level kernel, as [`warptile_lang::ptx`] describes.
+pub use warptile_macros::warptile_ptx as ptx;
 pub use {
     warptile_bytecode as bytecode, warptile_driver as driver, warptile_interp as interp,
-    warptile_target as target, warptile_tile_ir as ir, warptile_toolchain as toolchain,
+    warptile_simt as simt, warptile_target as target, warptile_tile_ir as ir,
+    warptile_toolchain as toolchain,
 };
 
 /// What most kernels and their callers use.
 pub mod prelude {
     pub use crate::{
         Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar, Staged, Tensor,
-        Tile, View, bf16, device, f16, kernel, mma, pdl, scalar, unroll,
+        Tile, View, bf16, device, f16, kernel, loop_grid, mma, pdl, ptx, scalar, thread, unroll,
     };
 }
 

@@ -1,17 +1,19 @@
 //! Runs the device suite on GPU 0. It takes the flags and filters of `cargo test`.
 
 use std::process::{Command, ExitCode};
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use libtest_mimic::{Arguments, Failed, Trial};
 use warptile::Device;
 use warptile::driver::Driver;
 use warptile::target::TileTarget;
-use warptile::toolchain::Assembler;
+use warptile::toolchain::{Assembler, Nvrtc};
 use warptile_tests_gpu::{Case, EXPECTED_OUTPUT, Isolation, Need, Rig, cases};
 
 /// Names the one case that a child process runs.
 const CHILD: &str = "WARPTILE_GPU_TEST_CHILD";
+
+static HAS_NVRTC: LazyLock<bool> = LazyLock::new(|| Nvrtc::find().is_ok());
 
 fn main() -> miette::Result<ExitCode> {
     let args = Arguments::from_args();
@@ -39,7 +41,7 @@ fn main() -> miette::Result<ExitCode> {
     let serially = Arguments { test_threads: Some(1), ..args.clone() };
     let conclusions = [libtest_mimic::run(&args, together), libtest_mimic::run(&serially, alone)];
     if !skipped.is_empty() {
-        println!("skipped for want of hardware:\n    {}", skipped.join("\n    "));
+        println!("skipped for want of hardware or tools:\n    {}", skipped.join("\n    "));
     }
     Ok(ExitCode::from(u8::from(conclusions.iter().any(|conclusion| conclusion.has_failed()))))
 }
@@ -49,6 +51,10 @@ fn lack(need: Need, rig: &Rig, target: TileTarget, memory: u64) -> Option<String
     match need {
         Need::Feature(feature) => {
             (!target.allows(feature)).then(|| feature.archs(target.assembler()).to_string())
+        }
+        Need::Threads { archs, .. } if !archs.has(target.arch()) => Some(archs.to_string()),
+        Need::Threads { through_nvrtc, .. } => {
+            (through_nvrtc && !*HAS_NVRTC).then(|| "NVRTC".to_owned())
         }
         Need::Memory(gib) => (memory >> 30 < gib).then(|| format!("{gib} GiB of GPU memory")),
         Need::TwoDevices => rig.second_device.is_none().then(|| "a second GPU".to_owned()),

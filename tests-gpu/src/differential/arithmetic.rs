@@ -71,7 +71,7 @@ macro_rules! for_types {
         #[device]
         fn staged($a: Tile<$ty>, $b: Tile<$ty>) -> Tile<for_types!(@result $ty $(, $result)?)> $body
         let name = concat!(stringify!($ty), "::", stringify!($name));
-        $list.push(agree(name, Many, &$values::<$ty>(), &$values::<$ty>(), plain, staged));
+        $list.extend(agree(name, Many, &$values::<$ty>(), &$values::<$ty>(), plain, staged));
     })*};
     (@result $ty:ty) => { $ty };
     (@result $ty:ty, $result:ty) => { $result };

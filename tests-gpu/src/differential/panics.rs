@@ -52,7 +52,7 @@ both! {
 
 macro_rules! panics {
     ($($name:ident: $function:ident $pair:expr),* $(,)?) => {
-        vec![$(both_panic(stringify!($name), $pair, plain::$function, staged::$function)),*]
+        [$(both_panic(stringify!($name), $pair, plain::$function, staged::$function)),*].into_iter().flatten().collect()
     };
 }
 

@@ -10,7 +10,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use warptile_tile_ir::ScalarType;
 
-use super::{Launch, TensorArg};
+use super::threads::ThreadOptions;
+use super::{BoxLayout, Launch, TensorArg};
 use crate::memory::{Role, TensorParam, TensorRef};
 use crate::raw::Memory;
 use crate::stage::{At, Handle};
@@ -23,6 +24,7 @@ use crate::{Element, Padding, Staged, Tile, View, Visitor};
 /// | `OutTile<T>` | a [`Partition`](crate::Partition) | reuses the kernel if it is aligned alike |
 /// | `View<T>` | `&Tensor<T>` | likewise |
 /// | [`raw::Memory<T>`](Memory) | `&mut Tensor<T>` | likewise |
+/// | [`TensorMap<T>`](crate::thread::TensorMap) | [`Boxes`](crate::Boxes) | likewise, if its boxes are alike |
 /// | `Scalar<T>` | a `T` | reuses the kernel |
 /// | a number, `bool`, or a type that derives `Staged` | itself | specialises again |
 /// | a tuple, array, `Vec` or `Option` of these | the same of their arguments | as its parts do |
@@ -71,6 +73,8 @@ pub struct Lists {
     pub(super) key: Vec<u8>,
     /// The parameters that a dependent launch may use before its wait.
     pub(super) independent: Vec<&'static str>,
+    pub(super) maps: Vec<BoxLayout>,
+    pub(super) threads: Option<ThreadOptions>,
     /// Ids that are set aside for the launches that use these lists.
     ids: Range<u64>,
 }
@@ -99,6 +103,8 @@ impl Drop for Arguments {
         self.tensors.clear();
         self.key.clear();
         self.independent.clear();
+        self.maps.clear();
+        self.threads = None;
         _ = SPARE.try_with(|spare| spare.set(self.lists.take()));
     }
 }

@@ -3,7 +3,7 @@
 //! The kernel ahead calls [`launch_dependents`] once the next may start. The next calls [`wait`]
 //! before it touches what the first uses, and is launched with
 //! [`programmatic_dependent_launch`](Launch::programmatic_dependent_launch). In an ordinary launch
-//! neither call does anything. Both need Tile IR 13.4.
+//! neither call does anything. Both need Tile IR 13.4, or in a thread-level kernel sm_90.
 //!
 //! ```
 //! use warptile_lang::{OutTile, TensorSpec, View, kernel, pdl};
@@ -35,22 +35,27 @@ use crate::KernelError;
 use crate::stage::attempt;
 
 /// Waits until the kernel ahead has finished and its writes are visible. Every safe access that
-/// comes later in the source is ordered after this.
+/// comes later in the source is ordered after this, as is every later access of a thread.
 #[track_caller]
 pub fn wait() {
-    between_accesses(|token| Op::GdcWaitTko { token });
+    between_accesses("griddepcontrol.wait", |token| Op::GdcWaitTko { token });
 }
 
 /// Lets a dependent kernel start, once every block has called this or ended. It makes no write
 /// visible, so it can come first.
 #[track_caller]
 pub fn launch_dependents() {
-    between_accesses(|token| Op::GdcLaunchDependentsTko { token });
+    between_accesses("griddepcontrol.launch_dependents", |token| Op::GdcLaunchDependentsTko {
+        token,
+    });
 }
 
 #[track_caller]
-fn between_accesses(op: fn(Option<Value>) -> Op) {
+fn between_accesses(opcode: &str, op: fn(Option<Value>) -> Op) {
     attempt(|tracer| {
+        if tracer.threads.is_some() {
+            return tracer.bare_instruction(opcode);
+        }
         let mut tokens = tracer.memory.tokens.clone();
         tokens.dedup();
         let before = match tokens[..] {
@@ -117,6 +122,7 @@ impl Plan {
         overlap.check(|param| {
             let name = match self.params().nth(param) {
                 Some(Param::Address(number)) => args.tensors[number].name,
+                Some(Param::Map(number)) => args.tensors[args.maps[number].tensor].name,
                 _ => return Some(format!("parameter {param}")),
             };
             (!args.independent.contains(&name)).then(|| name.to_owned())

@@ -1,17 +1,23 @@
 //! A kernel with its arguments, and what a device needs to run it.
 
 mod argument;
+mod boxes;
+mod code;
 pub mod dependent;
 mod layout;
 mod plan;
 mod tensor;
+mod threads;
 
 pub use argument::{Argument, Arguments, definition};
+pub use boxes::{BoxLayout, Boxes};
+pub use code::Code;
 pub(crate) use layout::Layout;
 pub(crate) use plan::MAX_TILES;
 pub use plan::{Conditions, Key, Param, Plan};
 pub(crate) use tensor::Tiling;
 pub use tensor::{Partition, TensorArg, TensorSpec};
+pub use threads::Extent;
 use warptile_target::{Arch, Diagnostics};
 use warptile_tile_ir::{Hint, Module};
 
@@ -68,7 +74,7 @@ impl Launch {
         self
     }
 
-    /// Sets the blocks along x, y and z, for a [raw](crate::raw) kernel that has no `OutTile`.
+    /// Sets the blocks along x, y and z, for a kernel that has no `OutTile`.
     #[inline]
     pub fn grid(mut self, blocks: [u32; 3]) -> Self {
         self.grid = Some(blocks);
@@ -89,11 +95,31 @@ impl Launch {
 
     /// The kernel as Tile IR, specialised for these arguments. Its hints name no architecture.
     pub fn trace(self) -> Result<Module, Diagnostics<KernelError>> {
-        Ok(self.plan()?.trace(None)?.0)
+        self.trace_tiles(None)
     }
 
     /// Like [`trace`](Self::trace), with hints for `arch`, which tileiras 13.2 requires.
     pub fn trace_for(self, arch: Arch) -> Result<Module, Diagnostics<KernelError>> {
-        Ok(self.plan()?.trace(Some(arch))?.0)
+        self.trace_tiles(Some(arch))
+    }
+
+    fn trace_tiles(self, arch: Option<Arch>) -> Result<Module, Diagnostics<KernelError>> {
+        let at = self.args.at;
+        match self.plan()?.trace(arch)?.0 {
+            Code::Tiles(module) => Ok(module),
+            Code::Threads { .. } => plan::refuse(
+                KernelError::TileLevelOnly { what: "Tile IR, which `trace` gives,".to_owned() },
+                at,
+            ),
+        }
+    }
+
+    /// A [thread-level](crate::thread) kernel's IR, specialised for these arguments.
+    pub fn trace_threads(self) -> Result<warptile_simt::Module, Diagnostics<KernelError>> {
+        let at = self.args.at;
+        match self.plan()?.trace(None)?.0 {
+            Code::Threads { module, .. } => Ok(module),
+            Code::Tiles(_) => plan::refuse(KernelError::ThreadLevelOnly, at),
+        }
     }
 }

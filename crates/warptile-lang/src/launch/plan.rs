@@ -4,13 +4,15 @@ use std::any::TypeId;
 use std::fmt::Write;
 
 use warptile_target::{Arch, Diagnostics, Located, Span};
-use warptile_tile_ir::{Hint, Module, Type, check_tile_shape};
+use warptile_tile_ir::{Hint, Type, check_tile_shape};
 
 use super::argument::Lists;
-use super::{Launch, TensorArg, Tiling};
+use super::threads::MAX_THREAD_GRID;
+use super::{BoxLayout, Code, Launch, TensorArg, Tiling};
 use crate::KernelError;
 use crate::memory::{Condition, MAX_GRID, Memory, Role, TensorParam, grid_of};
 use crate::stage::{self, At, Tracer};
+use crate::thread::Threads;
 
 /// The most tiles that an output may be cut into.
 pub(crate) const MAX_TILES: usize = i32::MAX as usize;
@@ -47,10 +49,15 @@ pub enum Param {
     Scalar(u64),
     /// The address of the tensor with this number.
     Address(usize),
+    /// The tensor map with this number, which only a thread-level kernel has.
+    Map(usize),
 }
 
 #[cold]
-fn refuse<T>(error: impl Into<KernelError>, at: At) -> Result<T, Diagnostics<KernelError>> {
+pub(super) fn refuse<T>(
+    error: impl Into<KernelError>,
+    at: At,
+) -> Result<T, Diagnostics<KernelError>> {
     Err(Located::new(error.into(), Span::from(at)).into())
 }
 
@@ -85,6 +92,9 @@ impl Launch {
         if let Some(element) = elements.find(|ty| ty.bits() == 4) {
             return refuse(KernelError::Packed { element }, at);
         }
+        if args.threads.is_some() || !args.maps.is_empty() {
+            self.check_threads()?;
+        }
         let is_known = |name: &&&str| args.tensors.iter().any(|param| param.name == **name);
         match args.independent.iter().find(|name| !is_known(name)) {
             Some(name) => refuse(KernelError::NoSuchTensor { name }, at),
@@ -116,12 +126,13 @@ impl Launch {
         }
         let (first_output, output, tiling) = match (first, self.grid) {
             (Some(first), None) => first,
-            (None, Some(grid))
-                if grid.iter().zip(MAX_GRID).all(|(blocks, most)| *blocks <= most) =>
-            {
-                return Ok((None, grid));
+            (None, Some(grid)) => {
+                let most = if self.args.threads.is_some() { MAX_THREAD_GRID } else { MAX_GRID };
+                return match (0..3).all(|axis| grid[axis] <= most[axis]) {
+                    true => Ok((None, grid)),
+                    false => refuse(KernelError::TooManyBlocks { grid, most }, at),
+                };
             }
-            (None, Some(grid)) => return refuse(KernelError::TooManyBlocks { grid }, at),
             (Some((_, output, _)), Some(_)) => {
                 return refuse(KernelError::TwoGrids { name: output.name }, at);
             }
@@ -230,7 +241,20 @@ impl Plan {
             std::iter::once(Param::Address(number))
                 .chain(param.tensor.params().iter().map(|extent| Param::Scalar(*extent as u64)))
         });
-        args.scalars.iter().map(|(_, bits)| Param::Scalar(*bits)).chain(tensors)
+        let scalars = args.scalars.iter().map(|(_, bits)| Param::Scalar(*bits));
+        scalars.chain(tensors).chain((0..args.maps.len()).map(Param::Map))
+    }
+
+    /// What each tensor map describes, in order of number.
+    #[inline]
+    pub fn maps(&self) -> &[BoxLayout] {
+        &self.launch.args.maps
+    }
+
+    /// The dynamic shared memory that it asks for beyond its kernel's arrays, in bytes.
+    #[inline]
+    pub fn extra_shared(&self) -> u32 {
+        self.launch.args.threads.as_ref().map_or(0, |options| options.extra_shared)
     }
 
     /// Launches with equal keys can share a kernel, if they meet its [`Conditions`].
@@ -242,15 +266,19 @@ impl Plan {
     /// Completes the key. Its last word is the length of the host values, so it reads in one way.
     fn write_key(&mut self) {
         let many_rows = self.has_many_rows();
-        let Lists { scalars, tensors, key, .. } = &mut *self.launch.args;
+        let Lists { scalars, tensors, key, threads, .. } = &mut *self.launch.args;
+        if let Some(options) = threads {
+            options.write_key(key);
+        }
         let host_bytes = key.len();
         // No valid hint is 0.
         let [occupancy, warps, cluster] = self.launch.hints.map(|hint| match hint {
             Some(Hint::Occupancy(n) | Hint::WorkerWarps(n) | Hint::ClusterSize(n)) => n as u8,
             _ => 0,
         });
+        let flags = u8::from(many_rows) | u8::from(threads.is_some()) << 1;
         let counts = [scalars.len(), tensors.len()].map(|count| (count as u32).to_le_bytes());
-        let head = [counts[0], counts[1], [occupancy, warps, cluster, many_rows.into()]];
+        let head = [counts[0], counts[1], [occupancy, warps, cluster, flags]];
         key.extend_from_slice(head.as_flattened());
         key.extend(scalars.iter().map(|(ty, _)| *ty as u8));
         for param in tensors.iter() {
@@ -281,11 +309,12 @@ impl Plan {
     pub fn trace(
         &mut self,
         arch: Option<Arch>,
-    ) -> Result<(Module, Conditions), Diagnostics<KernelError>> {
+    ) -> Result<(Code, Conditions), Diagnostics<KernelError>> {
         let body = self.launch.body.take().expect("a plan is traced once");
         let Launch { args, hints, .. } = &self.launch;
         let mut tracer =
             Tracer::new(args.id, symbol(args.kernel.name), Memory::default(), arch, args.kernel.at);
+        tracer.threads = self.launch.bounds().map(Threads::new);
         for (ty, _) in &args.scalars {
             let ty = tracer.ir.intern(Type::scalar(*ty));
             tracer.arg(ty);
@@ -293,17 +322,28 @@ impl Plan {
         let output =
             self.first_output.and_then(|number| Some((number, args.tensors[number].tiling()?)));
         args.tensors.iter().for_each(|tensor| tracer.declare_tensor(tensor.clone()));
+        args.maps.iter().for_each(|_| tracer.declare_map());
         if let Some((number, Tiling { tile, group, .. })) = output
             && let Err(stop) = tracer.locate_block(number, tile, *group, self.has_many_rows())
         {
             tracer.report(stop);
         }
         let tracer = stage::trace(tracer, body);
-        let hints = tracer.hints(hints.iter().flatten().copied().collect());
-        let (module, memory) = tracer.finish(hints, args.kernel.at)?;
+        let (code, memory) = match &args.threads {
+            Some(options) => {
+                let (module, memory) =
+                    tracer.finish_threads(symbol(args.kernel.name), args.kernel.at)?;
+                (Code::Threads { module, through_nvrtc: options.through_nvrtc }, memory)
+            }
+            None => {
+                let hints = tracer.hints(hints.iter().flatten().copied().collect());
+                let (module, memory) = tracer.finish(hints, args.kernel.at)?;
+                (Code::Tiles(module), memory)
+            }
+        };
         if self.is_dependent() {
-            self.check_overlap(&module.overlap(&module.kernels()[0]))?;
+            self.check_overlap(&code.overlap())?;
         }
-        Ok((module, Conditions(memory.conditions)))
+        Ok((code, Conditions(memory.conditions)))
     }
 }

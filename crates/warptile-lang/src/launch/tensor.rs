@@ -9,7 +9,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 use warptile_tile_ir::ScalarType;
 
-use super::{Argument, Arguments, Layout};
+use super::{Argument, Arguments, Boxes, Layout};
 use crate::memory::Role;
 use crate::raw::Memory;
 use crate::stage::At;
@@ -162,6 +162,18 @@ impl<T: Element> TensorSpec<T> {
     #[track_caller]
     pub fn partition(&self, tile: impl AsRef<[usize]>) -> Partition<T> {
         Partition::new(self.arg(), tile.as_ref())
+    }
+
+    /// The tensor as a tensor map, whose boxes have `shape`.
+    #[track_caller]
+    pub fn boxes(&self, shape: impl AsRef<[usize]>) -> Boxes<T> {
+        Boxes::new(self.arg(), shape.as_ref(), false)
+    }
+
+    /// The same, for a kernel that stores boxes.
+    #[track_caller]
+    pub fn boxes_mut(&mut self, shape: impl AsRef<[usize]>) -> Boxes<T> {
+        Boxes::new(self.arg(), shape.as_ref(), true)
     }
 
     fn arg(&self) -> Arc<TensorArg> {

@@ -9,6 +9,7 @@ use super::access::Access;
 use crate::element::Num;
 use crate::raw::Memory;
 use crate::stage::{At, Staged, Stop, Traced, Tracer, Visitor, attempt, refused};
+use crate::thread::TensorMap;
 use crate::tile::per_axis;
 use crate::{Element, Indices, KernelError, Operand, Scalar, Tile};
 
@@ -197,10 +198,16 @@ macro_rules! sizes {
             pub fn size_i64(&self, axis: usize) -> Scalar<i64> {
                 self.tensor.count(axis, 1)
             }
+
+            /// The elements from one index along `axis` to the next.
+            #[track_caller]
+            pub fn stride(&self, axis: usize) -> Scalar<i64> {
+                Tile::record(|tracer| self.tensor.resolve(tracer).and_then(|tensor| tracer.stride(tensor, axis)))
+            }
         }
     )*};
 }
-sizes!(View OutTile Memory);
+sizes!(View OutTile Memory TensorMap);
 
 macro_rules! options {
     ($($handle:ident { $($field:ident),* })*) => {$(

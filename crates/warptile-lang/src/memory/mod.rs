@@ -59,6 +59,8 @@ struct TensorState {
     index: Num,
     base: Value,
     sizes: Vec<Value>,
+    /// `None` for a stride of 1.
+    strides: Vec<Option<Value>>,
     /// Tile IR has no view of an empty tensor.
     view: Option<(Value, TensorViewType)>,
 }
@@ -95,13 +97,22 @@ impl Tracer {
             let op = Op::MakeTensorView {
                 base,
                 shape: sizes[..].into(),
-                strides: strides.into_iter().flatten().collect(),
+                strides: strides.iter().flatten().copied().collect(),
             };
             (self.emit(op, Type::TensorView(ty.clone())), ty)
         });
         let token = self.emit(Op::MakeToken {}, Type::Token);
         self.memory.tokens.push(token);
-        self.memory.tensors.push(TensorState { param, index, base, sizes, view });
+        self.memory.tensors.push(TensorState { param, index, base, sizes, strides, view });
+    }
+
+    /// The elements from one index along `axis` to the next, as an `i64`.
+    pub(crate) fn stride(&mut self, tensor: usize, axis: usize) -> Traced {
+        let TensorState { strides, index, .. } = &self.memory.tensors[tensor];
+        Ok(match *strides.get(axis).ok_or(KernelError::Axis { axis, rank: strides.len() })? {
+            Some(stride) => self.convert(stride, *index, Num::I64),
+            None => self.constant(Num::I64.ty, 1, &[]),
+        })
     }
 
     fn param(&mut self, ty: Type, divisor: u64, is_extent: bool) -> Value {

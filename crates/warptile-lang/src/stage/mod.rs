@@ -25,6 +25,7 @@ use self::scope::Frame;
 use self::source::Sources;
 use crate::KernelError;
 use crate::memory::{Bound, Memory};
+use crate::thread::Threads;
 
 pub(crate) type At = &'static Location<'static>;
 
@@ -104,6 +105,10 @@ pub(crate) struct Tracer {
     conditional_depth: usize,
     /// How many of them are bodies of reductions or scans.
     pub fold_depth: usize,
+    /// What is recorded beside the IR, if the kernel is thread-level.
+    pub threads: Option<Threads>,
+    /// Whether library code is running for the user's line, which then stays the current one.
+    pinned: bool,
     errors: Vec<Located<KernelError>>,
 }
 
@@ -139,6 +144,19 @@ pub(crate) fn record(inside: impl FnOnce(&mut Tracer) -> Traced) -> Handle {
         tracer.handle(value)
     });
     recorded.unwrap_or(outside)
+}
+
+/// Runs library code as if all of it stood at the caller's line.
+#[track_caller]
+pub(crate) fn at_caller<R>(inside: impl FnOnce() -> R) -> R {
+    pinned_to(Location::caller(), inside)
+}
+
+pub(crate) fn pinned_to<R>(at: At, inside: impl FnOnce() -> R) -> R {
+    let was_pinned = with_tracer(|tracer| std::mem::replace(&mut tracer.go_to(at).pinned, true));
+    let result = inside();
+    with_tracer(|tracer| tracer.pinned = was_pinned == Some(true));
+    result
 }
 
 /// A handle for what an earlier refusal kept from being made.
@@ -188,6 +206,8 @@ impl Tracer {
             depth: 0,
             conditional_depth: 0,
             fold_depth: 0,
+            threads: None,
+            pinned: false,
             errors: Vec::new(),
         };
         tracer.go_to(at);
@@ -220,10 +240,24 @@ impl Tracer {
     }
 
     pub fn go_to(&mut self, at: At) -> &mut Tracer {
-        self.at = at;
-        let span = self.span();
-        self.ir.set_span(Some(span));
+        if !self.pinned {
+            self.at = at;
+            let span = self.span();
+            self.ir.set_span(Some(span));
+        }
         self
+    }
+
+    /// Ends the thread-level kernel that was defined at `at`, and verifies it.
+    pub fn finish_threads(
+        mut self,
+        symbol: String,
+        at: At,
+    ) -> Result<(warptile_simt::Module, Memory), Diagnostics<KernelError>> {
+        Diagnostics::check(std::mem::take(&mut self.errors))?;
+        let (body, threads) = (self.ir.close(), self.threads.expect("the kernel is thread-level"));
+        let spans = (self.sources.spans(), self.sources.span(at));
+        Ok((threads.lower(symbol, &self.ir, &body, self.entries.len(), spans)?, self.memory))
     }
 
     pub fn report(&mut self, stop: Stop) {
@@ -338,6 +372,13 @@ impl Tracer {
         self.entries.push(Entry { value, fact: Fact::Unknown, in_scope: true });
         self.in_scope.push(value);
         value
+    }
+
+    /// A value that nothing defines, to stand for something that the IR has no place for.
+    pub fn marker(&mut self) -> Value {
+        let token = self.ir.intern(Type::Token);
+        let marker = self.ir.value(token);
+        self.define(marker)
     }
 
     /// Adds an argument to the current block.

@@ -264,9 +264,7 @@ impl Tracer {
             self.push(Op::Return { values: [].into() }, &[]);
             return;
         }
-        let token = self.ir.intern(warptile_tile_ir::Type::Token);
-        let marker = self.ir.value(token);
-        self.define(marker);
+        let marker = self.marker();
         if route.again && route.frame == self.frames.len() - 1 {
             values.extend(self.frame().next_count);
             self.push(Op::Continue { values: [marker].into() }, &[]);

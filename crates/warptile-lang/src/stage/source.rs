@@ -21,7 +21,7 @@ pub struct Excerpt {
 pub(super) struct Sources {
     /// Each function that has run, with its last line.
     functions: Vec<(&'static Excerpt, u32, Arc<Source>)>,
-    ids: FxHashMap<*const Location<'static>, SpanId>,
+    ids: FxHashMap<*const Location<'static>, (SpanId, At)>,
 }
 
 impl Sources {
@@ -49,12 +49,17 @@ impl Sources {
         )
     }
 
+    /// The span behind each id that has been given out.
+    pub fn spans(&self) -> FxHashMap<SpanId, Span> {
+        self.ids.values().map(|(id, at)| (*id, self.span(at))).collect()
+    }
+
     pub fn id(&mut self, ir: &mut Builder, at: At) -> SpanId {
-        if let Some(id) = self.ids.get(&std::ptr::from_ref(at)) {
+        if let Some((id, _)) = self.ids.get(&std::ptr::from_ref(at)) {
             return *id;
         }
         let id = ir.intern_span(self.span(at));
-        self.ids.insert(at, id);
+        self.ids.insert(at, (id, at));
         id
     }
 }

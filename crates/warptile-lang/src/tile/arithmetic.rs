@@ -12,6 +12,11 @@ impl<T: Element> Tile<T> {
     #[track_caller]
     pub(super) fn binary(self, binary: Binary, rhs: impl Operand<T>) -> Self {
         let rhs = rhs.into_tile();
+        if let Some(result) =
+            crate::thread::math::binary(binary, [self.handle, rhs.handle], T::TYPE)
+        {
+            return Tile::new(result);
+        }
         Tile::record(|tracer| {
             let [lhs, rhs] = tracer.unify([self.handle, rhs.handle])?;
             Ok(tracer.binary(binary, Num::of::<T>(), lhs, rhs))

@@ -8,7 +8,10 @@ use crate::{Element, Float, Int, Number, Signed};
 impl<T: Element> Tile<T> {
     #[track_caller]
     pub(super) fn unary(self, op: fn(Value) -> Op) -> Self {
-        self.map(|tracer, source| Ok(tracer.emit_like(op(source), source)))
+        match crate::thread::math::unary(op, self.handle, T::TYPE) {
+            Some(result) => Tile::new(result),
+            None => self.map(|tracer, source| Ok(tracer.emit_like(op(source), source))),
+        }
     }
 }
 

@@ -197,7 +197,7 @@ pub struct AnyIndex(pub(crate) Handle, pub(crate) Num);
 
 impl AnyIndex {
     #[track_caller]
-    fn new<I: Index>(index: I) -> AnyIndex {
+    pub(crate) fn new<I: Index>(index: I) -> AnyIndex {
         AnyIndex(index.into_index().handle, Num::of::<I::Int>())
     }
 }

@@ -4,12 +4,12 @@ mod format;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use warptile_target::Arch;
 use warptile_toolchain::{Assembler, Digest};
 
-use crate::compile::{Compiled, Job, fingerprint, in_parallel};
+use crate::compile::{Compiled, Job, fingerprint_of, in_parallel};
 use crate::{Error, Launch, Result};
 
 /// Each kernel, under the fingerprint of its IR and the number of its architecture.
@@ -100,16 +100,19 @@ impl Bundle {
     ) -> Result<Bundle> {
         let mut traced = BTreeMap::new();
         for &arch in targets {
-            let assembler = Arc::new(Assembler::find(Some(arch))?);
-            let target = assembler.target(arch)?;
+            let assembler = Arc::new(OnceLock::new());
             for launch in launches(arch) {
-                let module = launch.trace_for(arch)?;
-                let key = (fingerprint(&module), arch.number());
-                traced.entry(key).or_insert((module, assembler.clone(), target, None));
+                let (code, _) = launch.plan()?.trace(Some(arch))?;
+                let key = (fingerprint_of(&code), arch.number());
+                traced.entry(key).or_insert((code, assembler.clone(), arch, None));
             }
         }
-        let jobs = traced.values_mut().map(|(module, assembler, target, compiled)| -> Job {
-            Box::new(|| *compiled = Some(Compiled::new(module, assembler, *target)))
+        let jobs = traced.values_mut().map(|(code, found, arch, compiled)| -> Job {
+            Box::new(|| {
+                let assembler =
+                    || Ok(found.get_or_init(|| Assembler::find(Some(*arch))).clone()?);
+                *compiled = Some(Compiled::new(code, *arch, &assembler, None));
+            })
         });
         in_parallel(jobs.collect());
         let kernels = traced

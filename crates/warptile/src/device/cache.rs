@@ -9,9 +9,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxBuildHasher;
-use warptile_lang::backend::{Conditions, Plan};
+use warptile_lang::backend::{Code, Conditions, Plan};
 use warptile_target::Arch;
-use warptile_tile_ir::Module;
 
 use crate::Result;
 
@@ -68,7 +67,7 @@ impl<K> Cache<K> {
         &self,
         plan: &mut Plan,
         arch: Option<Arch>,
-        build: &dyn Fn(Module) -> Result<K>,
+        build: &dyn Fn(Code) -> Result<K>,
     ) -> Result<&K> {
         match self.find(plan) {
             Some(kernel) => Ok(kernel),
@@ -95,7 +94,7 @@ impl<K> Cache<K> {
     #[cold]
     pub fn trace(&self, plan: &mut Plan, arch: Option<Arch>) -> Result<Miss<'_, K>> {
         let span = tracing::info_span!("specialise", kernel = plan.name());
-        let (module, conditions) =
+        let (code, conditions) =
             span.in_scope(|| tracing::debug_span!("trace").in_scope(|| plan.trace(arch)))?;
         let fresh = || Entry {
             identity: plan.key().identity,
@@ -109,7 +108,7 @@ impl<K> Cache<K> {
         loop {
             let entry = branches[next()].get_or_init(|| Box::new(fresh()));
             if entry.has_key_of(plan) && entry.conditions == conditions {
-                return Ok(Miss { entry, built: &self.built, module, span });
+                return Ok(Miss { entry, built: &self.built, code, span });
             }
             branches = &entry.below;
         }
@@ -120,19 +119,19 @@ impl<K> Cache<K> {
 pub(super) struct Miss<'a, K> {
     entry: &'a Entry<K>,
     built: &'a AtomicUsize,
-    module: Module,
+    code: Code,
     span: tracing::Span,
 }
 
 impl<'a, K> Miss<'a, K> {
     /// A failure is not kept, so the next launch tries again.
     #[cold]
-    pub fn build(self, build: &dyn Fn(Module) -> Result<K>) -> Result<&'a K> {
+    pub fn build(self, build: &dyn Fn(Code) -> Result<K>) -> Result<&'a K> {
         let _building = self.entry.building.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(kernel) = self.entry.kernel.get() {
             return Ok(kernel);
         }
-        let kernel = self.span.in_scope(|| build(self.module))?;
+        let kernel = self.span.in_scope(|| build(self.code))?;
         self.built.fetch_add(1, Ordering::Relaxed);
         Ok(self.entry.kernel.get_or_init(|| kernel))
     }

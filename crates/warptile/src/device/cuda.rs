@@ -9,14 +9,14 @@ use smallvec::SmallVec;
 use warptile_driver::{
     Access, Arg, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream, launch_kernel_pdl,
 };
-use warptile_lang::backend::{Param, Plan};
-use warptile_target::Arch;
-use warptile_tile_ir::{Module, Overlap};
+use warptile_lang::backend::{Code, Param, Plan};
+use warptile_target::{Arch, CudaVersion};
+use warptile_tile_ir::Overlap;
 use warptile_toolchain::Assembler;
 
 use super::cache::Cache;
-use super::graph;
-use crate::compile::{Compiled, Image, fingerprint};
+use super::{graph, tensor_maps};
+use crate::compile::{Compiled, Image, fingerprint_of};
 use crate::tensor::Place;
 use crate::{Bundle, BundleError, Result};
 
@@ -83,8 +83,10 @@ impl Cuda {
     #[inline]
     pub fn run(&self, plan: &mut Plan) -> Result<()> {
         let gpu = &*self.gpu;
-        let kernel = gpu.kernels.get(plan, Some(gpu.arch), &|module| gpu.load(&module))?;
+        let kernel = gpu.kernels.get(plan, Some(gpu.arch), &|code| gpu.load(&code))?;
         plan.check_overlap(&kernel.overlap)?;
+        let maps = if plan.maps().is_empty() { Vec::new() } else { tensor_maps::encode(plan)? };
+        let access = |is_written| if is_written { Access::Write } else { Access::Read };
         let mut args = SmallVec::<[Arg; 32]>::new();
         plan.params().for_each(|param| {
             args.push(match param {
@@ -92,16 +94,17 @@ impl Cuda {
                 Param::Address(number) => {
                     let (tensor, is_written) = plan.tensor(number);
                     let (buffer, offset) = Place::on_gpu(tensor);
-                    Arg::buffer(
-                        buffer,
-                        offset,
-                        if is_written { Access::Write } else { Access::Read },
-                    )
+                    Arg::buffer(buffer, offset, access(is_written))
                 }
+                Param::Map(number) => Arg::tensor_map(
+                    &maps[number],
+                    access(plan.tensor(plan.maps()[number].tensor).1),
+                ),
             });
         });
         let mut config = kernel.config;
         config.grid = plan.grid();
+        config.shared_bytes = config.shared_bytes.saturating_add(plan.extra_shared());
         let recorder = graph::recording_stream(&self.gpu);
         let stream = recorder.as_ref().unwrap_or(&self.stream);
         // SAFETY: The function was traced under this plan's key, which fixes the number and types
@@ -125,19 +128,23 @@ impl Gpu {
     }
 
     /// Finds the traced kernel in a bundle, or else compiles it, and loads it.
-    pub fn load(&self, module: &Module) -> Result<Kernel> {
+    pub fn load(&self, code: &Code) -> Result<Kernel> {
         let bundles = lock(&self.bundles).clone();
         if !bundles.is_empty() {
-            let (_span, code) = (tracing::debug_span!("bundle").entered(), fingerprint(module));
+            let (_span, code) = (tracing::debug_span!("bundle").entered(), fingerprint_of(code));
             if let Some(compiled) = bundles.iter().find_map(|bundle| bundle.get(&code, self.arch)) {
                 return self.load_compiled(compiled);
             }
         }
-        let assembler = self.assembler().map_err(|cause| match bundles.is_empty() {
-            true => crate::Error::from(cause),
-            false => BundleError::missing(module.kernels()[0].name(), self.arch, &bundles, cause),
-        })?;
-        self.load_compiled(&Compiled::new(module, &assembler, assembler.target(self.arch)?)?)
+        let (major, minor) = self.context.driver_version();
+        let assembler = || {
+            self.assembler().map_err(|cause| match bundles.is_empty() {
+                true => crate::Error::from(cause),
+                false => BundleError::missing(code.symbol(), self.arch, &bundles, cause),
+            })
+        };
+        let driver = Some(CudaVersion::new(major, minor));
+        self.load_compiled(&Compiled::new(code, self.arch, &assembler, driver)?)
     }
 
     fn assembler(&self) -> Result<Assembler, warptile_toolchain::Error> {

@@ -4,13 +4,14 @@ use std::mem;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use warptile_interp::{Arg, Buffer, Globals, Options, Use};
-use warptile_lang::backend::{Param, Plan};
+use warptile_lang::backend::{Code, Param, Plan};
+use warptile_target::{Diagnostics, Located};
 use warptile_tile_ir::{Module, Overlap};
 
 use super::cache::Cache;
 use super::graph;
-use crate::Result;
 use crate::tensor::{Place, Storage};
+use crate::{KernelError, Result};
 
 #[derive(Default)]
 pub(super) struct Interpreter {
@@ -26,8 +27,11 @@ pub(super) struct Kernel {
 }
 
 impl Kernel {
-    pub fn new(module: Module) -> Result<Kernel> {
-        let overlap = module.overlap(&module.kernels()[0]);
+    pub fn new(code: Code) -> Result<Kernel> {
+        let overlap = code.overlap();
+        let Code::Tiles(module) = code else {
+            return Err(Diagnostics::from(Located::new(KernelError::NeedsGpu, overlap.span)).into());
+        };
         Ok(Kernel { overlap, loaded: Arc::new((module, Mutex::default())) })
     }
 }
@@ -83,6 +87,7 @@ impl Interpreter {
         let args = plan.params().map(|param| match param {
             Param::Scalar(bits) => Arg::Scalar(bits),
             Param::Address(number) => pointers[number],
+            Param::Map(_) => unreachable!("only a thread-level kernel has tensor maps"),
         });
         let (loaded, args) = (kernel.loaded.clone(), args.collect());
         let (grid, is_dependent) = (plan.grid(), plan.is_dependent());

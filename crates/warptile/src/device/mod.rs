@@ -6,6 +6,7 @@ mod cuda;
 mod graph;
 mod interpreter;
 mod precompile;
+mod tensor_maps;
 
 use std::fmt;
 use std::sync::Arc;

@@ -1,9 +1,9 @@
 //! Compiling kernels before their first launch.
 
 use warptile_driver::Function;
-use warptile_lang::backend::Plan;
+use warptile_lang::backend::{Code, Plan};
 use warptile_target::Arch;
-use warptile_tile_ir::{Module, Overlap};
+use warptile_tile_ir::Overlap;
 
 use super::cache::Cache;
 use super::{Device, Engine, interpreter};
@@ -39,7 +39,7 @@ impl Device {
     fn compile_list(&self, launches: Vec<Launch>) -> Vec<Result<CompiledKernel>> {
         match &self.0 {
             Engine::Cuda(cuda) => {
-                let (gpu, build) = (&cuda.gpu, |module| cuda.gpu.load(&module));
+                let (gpu, build) = (&cuda.gpu, |code| cuda.gpu.load(&code));
                 compile(&gpu.kernels, Some(gpu.arch), launches, &build, |kernel| {
                     (Some(kernel.function.clone()), &kernel.overlap)
                 })
@@ -56,7 +56,7 @@ fn compile<K: Send + Sync>(
     cache: &Cache<K>,
     arch: Option<Arch>,
     launches: Vec<Launch>,
-    build: &(dyn Fn(Module) -> Result<K> + Sync),
+    build: &(dyn Fn(Code) -> Result<K> + Sync),
     parts: fn(&K) -> (Option<Function>, &Overlap),
 ) -> Vec<Result<CompiledKernel>> {
     let mut plans: Vec<Result<Plan>> = launches.into_iter().map(|it| Ok(it.plan()?)).collect();

@@ -17,7 +17,7 @@ use warptile_lang::__private::Arguments;
 use warptile_lang::backend::TensorArg;
 
 use crate::raw::Memory;
-use crate::{Argument, Device, Element, Partition, Result, View};
+use crate::{Argument, Boxes, Device, Element, Partition, Result, View};
 
 /// A strided array of any rank in a device's memory.
 ///
@@ -130,6 +130,18 @@ impl<T: Element> Tensor<T> {
     #[inline]
     pub fn partition(&mut self, tile: impl AsRef<[usize]>) -> Partition<T> {
         Partition::new(self.view.clone(), tile.as_ref())
+    }
+
+    /// The tensor as a thread-level kernel's tensor map, whose boxes have `shape`.
+    #[track_caller]
+    pub fn boxes(&self, shape: impl AsRef<[usize]>) -> Boxes<T> {
+        Boxes::new(self.view.clone(), shape.as_ref(), false)
+    }
+
+    /// The same, for a kernel that stores boxes.
+    #[track_caller]
+    pub fn boxes_mut(&mut self, shape: impl AsRef<[usize]>) -> Boxes<T> {
+        Boxes::new(self.view.clone(), shape.as_ref(), true)
     }
 
     /// The elements in row-major order. It waits for the kernels that were launched before.

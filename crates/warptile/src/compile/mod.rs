@@ -1,10 +1,13 @@
-//! From Tile IR to machine code.
+//! From IR to what a GPU loads.
+
+mod threads;
 
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 use std::{fs, thread};
 
-use warptile_target::{BytecodeVersion, TileTarget};
+use warptile_lang::backend::Code;
+use warptile_target::{Arch, BytecodeVersion, CudaVersion, TileTarget};
 use warptile_tile_ir::{Module, Overlap, text};
 use warptile_toolchain::{Assembler, Digest, DiskCache, Options};
 
@@ -55,24 +58,55 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    /// Compiles the one kernel that tracing gave.
-    pub fn new(module: &Module, assembler: &Assembler, target: TileTarget) -> Result<Compiled> {
-        let kernel = &module.kernels()[0];
-        Ok(Compiled {
-            symbol: kernel.name().to_owned(),
-            arity: kernel.body().args.len(),
-            // The assembler fixes the real threads, shared memory and cluster in the cubin.
-            block: [1, 1, 1],
-            shared_bytes: 0,
-            cluster: None,
-            overlap: module.overlap(kernel),
-            image: Image::Cubin(compile(module, assembler, target)?),
+    /// Compiles what tracing gave. `driver` is the release that will load it, if that is known.
+    pub fn new(
+        code: &Code,
+        arch: Arch,
+        assembler: &dyn Fn() -> Result<Assembler>,
+        driver: Option<CudaVersion>,
+    ) -> Result<Compiled> {
+        let (symbol, overlap) = (code.symbol().to_owned(), code.overlap());
+        Ok(match code {
+            Code::Tiles(module) => {
+                let (assembler, arity) = (assembler()?, module.kernels()[0].body().args.len());
+                let image = Image::Cubin(compile(module, &assembler, assembler.target(arch)?)?);
+                // The assembler fixes the real threads, shared memory and cluster in the cubin.
+                Compiled {
+                    symbol,
+                    arity,
+                    block: [1; 3],
+                    shared_bytes: 0,
+                    cluster: None,
+                    overlap,
+                    image,
+                }
+            }
+            Code::Threads { module, through_nvrtc } => {
+                let kernel = &module.kernels()[0];
+                Compiled {
+                    symbol,
+                    arity: kernel.params().len(),
+                    block: kernel.bounds().threads.unwrap_or([1; 3]),
+                    shared_bytes: kernel.dynamic_shared_bytes().try_into().unwrap_or(u32::MAX),
+                    cluster: kernel.bounds().cluster,
+                    overlap,
+                    image: threads::image(module, arch, *through_nvrtc, driver)?,
+                }
+            }
         })
     }
 }
 
+/// Names what a kernel does, at either level.
+pub(crate) fn fingerprint_of(code: &Code) -> Digest {
+    match code {
+        Code::Tiles(module) => fingerprint(module),
+        Code::Threads { module, through_nvrtc } => threads::fingerprint(module, *through_nvrtc),
+    }
+}
+
 /// Names what a module does. It depends on no assembler, build or source path.
-pub(crate) fn fingerprint(module: &Module) -> Digest {
+fn fingerprint(module: &Module) -> Digest {
     // The version is only a line of the text.
     let code = text::print(&module.without_locations(), BytecodeVersion::V13_4).to_string();
     Digest::of(&[code.as_bytes()])

@@ -1,0 +1,107 @@
+//! Tensors that are passed as tensor maps.
+
+use std::marker::PhantomData;
+use std::panic::Location;
+use std::sync::Arc;
+
+use smallvec::SmallVec;
+
+use super::{Argument, Arguments, TensorArg};
+use crate::memory::Role;
+use crate::stage::At;
+use crate::thread::{Swizzle, TensorMap};
+use crate::{Element, KernelError};
+
+/// A tensor cut into boxes, for a kernel's [`TensorMap`].
+///
+/// Its last axis is contiguous, and its address and other strides are multiples of 16 bytes. It has
+/// up to 5 axes. A box has up to 256 elements along each, and rows of a multiple of 16 bytes.
+#[must_use = "pass the boxes to a kernel"]
+pub struct Boxes<T> {
+    tensor: Arc<TensorArg>,
+    is_written: bool,
+    layout: BoxLayout,
+    element: PhantomData<T>,
+}
+
+/// What one of a launch's tensor maps describes.
+pub struct BoxLayout {
+    /// The number of its tensor.
+    pub tensor: usize,
+    /// The sizes of a box, outermost first.
+    pub shape: SmallVec<[usize; 5]>,
+    /// How a box lies in shared memory.
+    pub swizzle: Swizzle,
+    /// Where it was asked for.
+    pub at: At,
+}
+
+impl<T: Element> Boxes<T> {
+    /// Cuts `tensor` into boxes of `shape`. This is for backends: tensors have methods.
+    #[track_caller]
+    pub fn new(tensor: Arc<TensorArg>, shape: &[usize], is_written: bool) -> Self {
+        let (shape, swizzle) = (SmallVec::from_slice(shape), Swizzle::None);
+        let layout = BoxLayout { tensor: 0, shape, swizzle, at: Location::caller() };
+        Boxes { tensor, is_written, layout, element: PhantomData }
+    }
+
+    /// Permutes each box in shared memory.
+    pub fn swizzle(mut self, swizzle: Swizzle) -> Self {
+        self.layout.swizzle = swizzle;
+        self
+    }
+}
+
+impl<T: Element> Argument<TensorMap<T>> for Boxes<T> {
+    fn bind(self, args: &mut Arguments) -> TensorMap<T> {
+        let tensor =
+            args.tensor(self.tensor, if self.is_written { Role::Raw } else { Role::Input });
+        let layout = BoxLayout { tensor: tensor.number, ..self.layout };
+        args.host((layout.shape.len(), layout.swizzle.bytes()));
+        layout.shape.iter().for_each(|size| _ = args.host(*size));
+        let (number, shape, swizzle) = (args.maps.len(), layout.shape.clone(), layout.swizzle);
+        args.maps.push(layout);
+        TensorMap { tensor, number, shape, swizzle, element: PhantomData }
+    }
+}
+
+impl BoxLayout {
+    /// Refuses what no GPU would take, so that it shows with none.
+    pub(super) fn check(&self, name: &'static str, tensor: &TensorArg) -> Result<(), KernelError> {
+        let (rank, bytes) = (tensor.shape().len(), tensor.element().bytes());
+        if self.shape.len() != rank {
+            return Err(KernelError::Rank { what: "box sizes", given: self.shape.len(), rank });
+        }
+        let mut strides = tensor
+            .shape()
+            .iter()
+            .zip(tensor.strides())
+            .rev()
+            .map(|(size, stride)| (*size > 1).then_some(*stride));
+        let row = self.shape.last().map_or(0, |size| size.saturating_mul(bytes));
+        let rules = [
+            ((1..=5).contains(&rank), "its rank is not from 1 to 5"),
+            (!tensor.shape().contains(&0), "it is empty"),
+            (
+                strides.next().flatten().is_none_or(|stride| stride == 1),
+                "its last axis is not contiguous",
+            ),
+            (
+                strides.flatten().all(|stride| stride % (16 / bytes) == 0),
+                "a stride is not a multiple of 16 bytes",
+            ),
+            (tensor.offset().is_multiple_of(16), "its address is not a multiple of 16"),
+            (
+                self.shape.iter().all(|size| (1..=256).contains(size)),
+                "a box's size is not from 1 to 256",
+            ),
+            (row.is_multiple_of(16), "a box's row is not a multiple of 16 bytes"),
+            (
+                self.swizzle == Swizzle::None || row <= self.swizzle.bytes(),
+                "a box's row is longer than its swizzle",
+            ),
+        ];
+        let broken = rules.into_iter().find(|(holds, _)| !holds);
+        broken.map_or(Ok(()), |(_, reason)| Err(KernelError::NoTensorMap { name, reason }))
+    }
+}

@@ -1,0 +1,52 @@
+//! Barriers.
+
+use super::instruction;
+use crate::Index;
+
+/// Defines functions that are a few instructions with no operands of the caller's.
+macro_rules! fixed {
+    ($($(#[$doc:meta])* $name:ident = $($opcode:literal $($input:literal)?),*;)*) => {$(
+        $(#[$doc])*
+        #[track_caller]
+        pub unsafe fn $name() {
+            $($crate::thread::instruction::<(), _>($opcode, [$($input.into())?]);)*
+        }
+    )*};
+}
+pub(super) use fixed;
+
+fixed! {
+    /// Waits for the whole block, and orders its accesses from before against those after.
+    ///
+    /// # Safety
+    /// Every thread of the block that has not ended must reach this same call.
+    sync_block = "bar.sync" 0;
+    /// The same for the warp.
+    ///
+    /// # Safety
+    /// Every thread of the warp that has not ended must reach it.
+    sync_warp = "bar.warp.sync" 0xffff_ffff_u32;
+    /// The same for the cluster. It needs sm_90.
+    ///
+    /// # Safety
+    /// Every thread of the cluster that has not ended must reach it.
+    sync_cluster = "barrier.cluster.arrive", "barrier.cluster.wait";
+}
+
+/// Waits at barrier `id`, from 1 to 15, until `threads` have arrived there.
+///
+/// # Safety
+/// Exactly so many threads, in whole warps, must reach this or [`arrive_named`] with that `id`.
+#[track_caller]
+pub unsafe fn sync_named(id: impl Index, threads: usize) {
+    instruction("bar.sync", [id.into_index().cast::<u32>().into(), threads.into()])
+}
+
+/// Arrives at barrier `id`, and does not wait.
+///
+/// # Safety
+/// As for [`sync_named`].
+#[track_caller]
+pub unsafe fn arrive_named(id: impl Index, threads: usize) {
+    instruction("bar.arrive", [id.into_index().cast::<u32>().into(), threads.into()])
+}

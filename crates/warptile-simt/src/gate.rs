@@ -1,0 +1,99 @@
+//! What a target allows, and the lowest PTX version that serves.
+
+use warptile_ptx::Instruction;
+use warptile_target::Located;
+
+use crate::call::has_symbol;
+use crate::ir::walk;
+use crate::layout::Layout;
+use crate::{Action, Error, Faults, IsaVersion, Kernel, Module, Target, Type, simplify};
+
+/// The most shared memory that a block can have, in KiB, on the architectures where that is known.
+const SHARED_KIB: [(&[u32], u64); 4] =
+    [(&[75], 64), (&[80, 87], 163), (&[86, 89, 120, 121], 99), (&[90, 100, 103, 110], 227)];
+
+/// Past this, parameters need PTX ISA 8.1.
+const SMALL_PARAM_BYTES: u64 = 4096;
+
+/// Simplified kernels that a target allows.
+pub(crate) struct Allowed {
+    pub kernels: Vec<Kernel>,
+    pub version: IsaVersion,
+}
+
+fn version(text: &str) -> IsaVersion {
+    text.parse().expect("it is a version")
+}
+
+impl Module {
+    /// Refuses, each at its line, whatever `target` cannot do. Gives the lowest version that serves.
+    pub fn check(&self, target: Target) -> Result<IsaVersion, Faults> {
+        Ok(self.allowed_on(target)?.version)
+    }
+
+    pub(crate) fn allowed_on(&self, target: Target) -> Result<Allowed, Faults> {
+        let kernels: Vec<Kernel> = self.kernels.iter().map(simplify::kernel).collect();
+        let (mut lowest, mut faults) = (target.first_version(), Vec::<Located<Error>>::new());
+        let number = target.arch().number();
+        for kernel in &kernels {
+            walk(&kernel.body, &mut |statement| {
+                let Action::Ptx(instruction) = &statement.action else { return };
+                match first_version(instruction, target, lowest) {
+                    Ok(version) => lowest = version,
+                    Err(error) => faults.push(Located::new(error, statement.span.clone())),
+                }
+            });
+            if kernel.params.iter().any(|param| kernel.type_of(*param) == Type::TensorMap) {
+                lowest = lowest.max(version("7.7"));
+            }
+            if kernel.param_bytes() > SMALL_PARAM_BYTES {
+                lowest = lowest.max(version("8.1"));
+            }
+            if kernel.types.iter().any(|ty| ty.carrier().bits() == 128) {
+                lowest = lowest.max(version("8.3"));
+            }
+            if kernel.bounds.cluster.is_some() && number < 90 {
+                let (what, needed) = ("cluster".to_owned(), "sm_90 or later".to_owned());
+                let error = Error::WrongTarget { what, needed, selected: target };
+                faults.push(Located::new(error, kernel.span.clone()));
+            }
+            let limit = SHARED_KIB.iter().find(|(numbers, _)| numbers.contains(&number));
+            if let Some(limit) = limit.map(|(_, kib)| kib * 1024)
+                && let Some((bytes, span)) = Layout::of(kernel).first_beyond(limit, true)
+            {
+                faults.push(Located::new(
+                    Error::TooMuchShared { bytes, limit, target },
+                    span.clone(),
+                ));
+            }
+        }
+        // A helper that is called many times would repeat its line's refusal.
+        let mut seen = rustc_hash::FxHashSet::default();
+        faults.retain(|fault| seen.insert((fault.span().cloned(), fault.to_string())));
+        Faults::check(faults)?;
+        Ok(Allowed { kernels, version: lowest })
+    }
+}
+
+/// The first version from `least` on that has the instruction.
+fn first_version(
+    instruction: &Instruction,
+    target: Target,
+    least: IsaVersion,
+) -> Result<IsaVersion, Error> {
+    // Special registers have gates of their own, which only the slower check knows.
+    if !has_symbol(instruction.operands(), &|_| true)
+        && let Some(version) = instruction.form().version_on(target)
+    {
+        return Ok(version.max(least));
+    }
+    match instruction.require(target, IsaVersion::NEWEST) {
+        Err(warptile_ptx::Error::WrongTarget { what, needed, selected }) => {
+            return Err(Error::WrongTarget { what, needed: needed.to_string(), selected });
+        }
+        outcome => outcome?,
+    }
+    let serves =
+        |version: &IsaVersion| *version >= least && instruction.require(target, *version).is_ok();
+    Ok(IsaVersion::all().find(serves).unwrap_or(IsaVersion::NEWEST))
+}

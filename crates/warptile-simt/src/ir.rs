@@ -1,0 +1,329 @@
+//! Modules, kernels and statements.
+
+use std::fmt;
+
+use warptile_ptx::{Access, Instruction, Register};
+use warptile_target::Span;
+
+use crate::{Op, Scalar, Type, named};
+
+/// A variable of one kernel. It displays as its PTX register: `%v3`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Var(pub(crate) u32);
+
+impl Var {
+    /// A small number for indexing side tables.
+    pub fn index(self) -> usize {
+        self.0 as usize
+    }
+
+    /// The variable that an instruction's register stands for.
+    pub fn of(register: &Register) -> Option<Var> {
+        let digits = register.name.strip_prefix("%v")?;
+        let is_plain = digits == "0" || !digits.starts_with('0');
+        digits.parse().ok().filter(|_| is_plain).map(Var)
+    }
+}
+
+impl fmt::Display for Var {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "%v{}", self.0)
+    }
+}
+
+/// A variable or a constant. A `bool`, `i32`, `u32`, `i64`, `u64`, `f32` or `f64` converts into it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operand {
+    /// The value that the variable has now.
+    Var(Var),
+    /// A number's bits, zero-extended.
+    Const(Scalar, u64),
+}
+
+impl Operand {
+    /// The variable, if it is one.
+    pub fn var(self) -> Option<Var> {
+        if let Operand::Var(var) = self { Some(var) } else { None }
+    }
+
+    /// Its value, if it is an integer constant.
+    pub fn integer(self) -> Option<i128> {
+        match self {
+            Operand::Const(ty, bits) if ty.is_integer() => Some(ty.integer(bits)),
+            _ => None,
+        }
+    }
+}
+
+impl From<Var> for Operand {
+    fn from(var: Var) -> Operand {
+        Operand::Var(var)
+    }
+}
+
+macro_rules! constants {
+    ($($rust:ty => $ty:ident),*) => {$(
+        impl From<$rust> for Operand {
+            fn from(value: $rust) -> Operand {
+                Operand::Const(Scalar::$ty, warptile_dtype::Element::to_raw(value))
+            }
+        }
+    )*};
+}
+constants!(bool => Bool, i32 => I32, u32 => U32, i64 => I64, u64 => U64, f32 => F32, f64 => F64);
+
+named! {
+    /// The threads that a loop's passes are spread over. With `n` of them, number `k` runs the
+    /// passes `k`, `k + n`, and so on.
+    Team (is_axis: bool) {
+        Warp "warp" (false,),
+        Warpgroup "warpgroup" (false,),
+        Block "block" (false,),
+        Cluster "cluster" (false,),
+        Grid "grid" (false,),
+        ThreadX "thread.x" (true,),
+        ThreadY "thread.y" (true,),
+        ThreadZ "thread.z" (true,),
+        BlockX "block.x" (true,),
+        BlockY "block.y" (true,),
+        BlockZ "block.z" (true,),
+    }
+}
+
+/// How a `for` runs its passes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum LoopKind {
+    /// One after another.
+    #[default]
+    Serial,
+    /// The same, unrolled by its extent, which is constant.
+    Unrolled,
+    /// Spread over threads. Along one axis of the launch, the variable must be an `i32`.
+    Parallel(Team),
+    /// With its contiguous accesses joined into vector ones. The extent is constant, and no pass
+    /// may read or write what another writes.
+    Vectorized,
+}
+
+/// How far a loop is unrolled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Unroll {
+    /// As the assembler sees fit.
+    #[default]
+    Auto,
+    /// Not at all.
+    Never,
+    /// By this count, and no further.
+    By(u32),
+}
+
+/// Statements that run in order. What it declares goes out of scope at its end.
+pub type Block = Vec<Statement>;
+
+/// An action in its place.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Statement {
+    /// What it does.
+    pub action: Action,
+    /// The source that it came from.
+    pub span: Option<Span>,
+}
+
+/// What a statement does.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant says what its fields are")]
+pub enum Action {
+    /// Declares variables, with no value yet.
+    Declare(Vec<Var>),
+    /// Declares `var` as the result of an operation.
+    Let { var: Var, op: Op, operands: Vec<Operand> },
+    /// Gives `var` a new value.
+    Set { var: Var, value: Operand },
+    /// Declares `vars` as the elements from `pointer` on. Several are read as one vector: a power
+    /// of two, of 16 bytes at most, at an address aligned to their size.
+    Load { vars: Vec<Var>, pointer: Var },
+    /// Writes `values` from `pointer` on, as one vector.
+    Store { pointer: Var, values: Vec<Operand> },
+    /// An instruction whose registers are variables.
+    Ptx(Instruction),
+    /// Runs one of two blocks.
+    If { condition: Operand, then: Block, otherwise: Block },
+    /// Runs `body` with `var` from `start` to below `end`. The bounds are read once.
+    For { var: Var, start: Operand, end: Operand, kind: LoopKind, unroll: Unroll, body: Block },
+    /// Runs `body` until it breaks.
+    Loop { unroll: Unroll, body: Block },
+    /// Runs a block once.
+    Scope(Block),
+    /// Leaves the innermost loop.
+    Break,
+    /// Starts the innermost loop's next pass.
+    Continue,
+    /// Ends the thread.
+    Return,
+    /// Fails the launch with `message` unless `condition` holds.
+    Assert { condition: Operand, message: String },
+    /// Prints `text` on the host, with each `{}` replaced by the next of `values`.
+    Print { text: String, values: Vec<Operand> },
+}
+
+impl Action {
+    /// The blocks directly inside it.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> {
+        let blocks = match self {
+            Action::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Action::For { body, .. } | Action::Loop { body, .. } | Action::Scope(body) => {
+                [Some(body), None]
+            }
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
+    /// The variables that it declares. A `for`'s is in scope only in its body.
+    pub fn declared(&self) -> &[Var] {
+        match self {
+            Action::Declare(vars) | Action::Load { vars, .. } => vars,
+            Action::Let { var, .. } | Action::For { var, .. } => std::slice::from_ref(var),
+            _ => &[],
+        }
+    }
+
+    /// What it reads, apart from in its blocks.
+    pub fn reads(&self) -> Vec<Operand> {
+        match self {
+            Action::Let { operands, .. } | Action::Print { values: operands, .. } => {
+                operands.clone()
+            }
+            Action::Set { value: one, .. }
+            | Action::If { condition: one, .. }
+            | Action::Assert { condition: one, .. } => vec![*one],
+            Action::Load { pointer, .. } => vec![(*pointer).into()],
+            Action::Store { pointer, values } => [&[(*pointer).into()], &values[..]].concat(),
+            Action::For { start, end, .. } => vec![*start, *end],
+            Action::Ptx(instruction) => {
+                vars_of(instruction, Access::Write).into_iter().map(Operand::Var).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// The variables that it gives a new value, apart from in its blocks.
+    pub fn assigns(&self) -> Vec<Var> {
+        match self {
+            Action::Set { var, .. } => vec![*var],
+            Action::Ptx(instruction) => vars_of(instruction, Access::Read),
+            _ => Vec::new(),
+        }
+    }
+}
+
+fn vars_of(instruction: &Instruction, except: Access) -> Vec<Var> {
+    let registers = instruction.registers().into_iter().filter(|(_, access)| *access != except);
+    registers.filter_map(|(register, _)| Var::of(register)).collect()
+}
+
+/// Calls `visit` on every statement at any depth, each before those inside it.
+pub(crate) fn walk<'a>(block: &'a [Statement], visit: &mut dyn FnMut(&'a Statement)) {
+    for statement in block {
+        visit(statement);
+        statement.action.blocks().for_each(|inner| walk(inner, visit));
+    }
+}
+
+/// How many passes a loop with constant bounds makes.
+pub(crate) fn extent(start: Operand, end: Operand) -> Option<u64> {
+    Some((end.integer()? - start.integer()?).max(0) as u64)
+}
+
+/// What a kernel asks of its launch and of the assembler.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Bounds {
+    /// The shape that its blocks must have.
+    pub threads: Option<[u32; 3]>,
+    /// The most threads that a block may have, if its shape is left open.
+    pub max_threads: Option<u32>,
+    /// How many blocks should fit on a multiprocessor at once.
+    pub min_blocks: Option<u32>,
+    /// The most registers that a thread may use.
+    pub max_registers: Option<u32>,
+    /// The shape of its clusters, in blocks.
+    pub cluster: Option<[u32; 3]>,
+}
+
+/// A function that the host launches.
+#[derive(Clone, Debug, Default)]
+pub struct Kernel {
+    pub(crate) name: String,
+    pub(crate) params: Vec<Var>,
+    pub(crate) bounds: Bounds,
+    pub(crate) span: Option<Span>,
+    pub(crate) types: Vec<Type>,
+    pub(crate) body: Block,
+}
+
+impl Kernel {
+    /// The symbol that the driver finds it by.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its parameters, in order.
+    pub fn params(&self) -> &[Var] {
+        &self.params
+    }
+
+    /// What it asks of its launch.
+    pub fn bounds(&self) -> Bounds {
+        self.bounds
+    }
+
+    /// Where it was defined.
+    pub fn span(&self) -> Option<&Span> {
+        self.span.as_ref()
+    }
+
+    /// Its code.
+    pub fn body(&self) -> &[Statement] {
+        &self.body
+    }
+
+    /// The type of a constant, or of one of its variables.
+    ///
+    /// # Panics
+    /// It may, for a variable of another kernel.
+    pub fn type_of(&self, operand: impl Into<Operand>) -> Type {
+        match operand.into() {
+            Operand::Var(var) => self.types[var.index()],
+            Operand::Const(ty, _) => ty.into(),
+        }
+    }
+
+    /// For each variable, whether anything but its declaration gives it a value.
+    pub(crate) fn assigned(&self) -> Vec<bool> {
+        let mut assigned = vec![false; self.types.len()];
+        walk(&self.body, &mut |statement| {
+            statement.action.assigns().iter().for_each(|var| assigned[var.index()] = true);
+        });
+        assigned
+    }
+}
+
+/// Kernels that passed the verifier. It displays as its text form.
+#[derive(Clone, Debug)]
+pub struct Module {
+    pub(crate) kernels: Vec<Kernel>,
+    /// The text that it was parsed from. Places in that are not printed.
+    pub(crate) origin: Option<String>,
+}
+
+impl Module {
+    /// The kernels, in order of definition.
+    pub fn kernels(&self) -> &[Kernel] {
+        &self.kernels
+    }
+}

@@ -1,0 +1,169 @@
+//! Whether a kernel waits for the one before it, as programmatic dependent launch requires.
+
+use std::collections::BTreeSet;
+
+use warptile_ptx::{Instruction, ParameterKind, Space as PtxSpace};
+use warptile_target::Span;
+
+use crate::call::each_operand;
+use crate::ir::walk;
+use crate::{Action, Kernel, Op, Operand, Space, Statement, Type, Var};
+
+/// What a kernel does about `griddepcontrol.wait`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Waiting {
+    /// Whether it has a wait at all.
+    pub waits: bool,
+    /// Its accesses to global memory that a wait does not hold back.
+    pub early: Vec<EarlyAccess>,
+}
+
+/// An access that may happen while the kernel before still runs.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct EarlyAccess {
+    /// The places in [`Kernel::params`] of the pointers and maps that its address may derive from.
+    /// `None` if it may also come from elsewhere, such as from memory.
+    pub params: Option<Vec<usize>>,
+    /// Whether it is a non-coherent load, which the assembler may move above any wait. Otherwise
+    /// some path reaches it without waiting.
+    pub is_non_coherent: bool,
+    /// Where it is.
+    pub span: Option<Span>,
+}
+
+/// Stands among a variable's sources for a value that no parameter accounts for.
+const UNKNOWN: usize = usize::MAX;
+
+struct Search<'a> {
+    kernel: &'a Kernel,
+    sources: Vec<BTreeSet<usize>>,
+    found: Waiting,
+    /// For each loop around the current statement, whether every `break` so far follows a wait.
+    breaks: Vec<bool>,
+}
+
+impl Kernel {
+    /// Finds the accesses to global memory that a wait does not dominate.
+    pub fn waiting(&self) -> Waiting {
+        let found = Waiting { waits: false, early: Vec::new() };
+        let mut search = Search { kernel: self, sources: sources(self), found, breaks: Vec::new() };
+        search.block(&self.body, false);
+        search.found
+    }
+}
+
+/// For each variable, the parameters that it may be an address into.
+fn sources(kernel: &Kernel) -> Vec<BTreeSet<usize>> {
+    let mut users = vec![Vec::new(); kernel.types.len()];
+    let is_address = |param: &(usize, &Var)| kernel.type_of(*param.1).scalar().is_none();
+    let mut pending: Vec<(Var, usize)> = kernel
+        .params
+        .iter()
+        .enumerate()
+        .filter(is_address)
+        .map(|(place, var)| (*var, place))
+        .collect();
+    walk(&kernel.body, &mut |Statement { action, .. }| {
+        let written: Vec<Var> = action.declared().iter().copied().chain(action.assigns()).collect();
+        let flowing = match action {
+            // An index says nothing of which buffer is meant.
+            Action::Let { op: Op::Offset, operands, .. } => operands[..1].to_vec(),
+            Action::Let { .. } | Action::Set { .. } => action.reads(),
+            Action::Declare(_) => return,
+            _ => return pending.extend(written.iter().map(|var| (*var, UNKNOWN))),
+        };
+        let is_made_up = matches!(action, Action::Let { op: Op::Bitcast, var, operands }
+            if kernel.type_of(*var).scalar().is_none() && kernel.type_of(operands[0]).scalar().is_some());
+        pending.extend(written.iter().filter(|_| is_made_up).map(|var| (*var, UNKNOWN)));
+        for from in flowing.into_iter().filter_map(Operand::var) {
+            users[from.index()].extend(&written);
+        }
+    });
+    let mut sources = vec![BTreeSet::new(); kernel.types.len()];
+    while let Some((var, source)) = pending.pop() {
+        if sources[var.index()].insert(source) {
+            pending.extend(users[var.index()].iter().map(|user: &Var| (*user, source)));
+        }
+    }
+    sources
+}
+
+impl Search<'_> {
+    /// Takes and gives whether every path to here has waited. That holds where no path leads.
+    fn block(&mut self, block: &[Statement], waited: bool) -> bool {
+        block.iter().fold(waited, |waited, statement| self.statement(statement, waited))
+    }
+
+    fn statement(&mut self, Statement { action, span }: &Statement, waited: bool) -> bool {
+        match action {
+            Action::Load { pointer, .. } | Action::Store { pointer, .. } if !waited => {
+                if let Type::Pointer(Space::Global | Space::Generic, _) =
+                    self.kernel.type_of(*pointer)
+                {
+                    self.report(*pointer, false, span);
+                }
+                false
+            }
+            Action::Ptx(instruction) => self.instruction(instruction, waited, span),
+            Action::If { then, otherwise, .. } => {
+                self.block(then, waited) & self.block(otherwise, waited)
+            }
+            Action::For { body, .. } | Action::Loop { body, .. } => {
+                self.breaks.push(true);
+                self.block(body, waited);
+                let broke_after = self.breaks.pop() == Some(true);
+                waited || broke_after && matches!(action, Action::Loop { .. })
+            }
+            Action::Scope(body) => self.block(body, waited),
+            Action::Break => {
+                self.breaks.last_mut().into_iter().for_each(|all| *all &= waited);
+                true
+            }
+            Action::Continue | Action::Return => true,
+            _ => waited,
+        }
+    }
+
+    fn instruction(
+        &mut self,
+        instruction: &Instruction,
+        waited: bool,
+        span: &Option<Span>,
+    ) -> bool {
+        let spelling = instruction.form().spelling();
+        if spelling == "griddepcontrol.wait" {
+            self.found.waits = true;
+            return waited || !instruction.to_string().starts_with('@');
+        }
+        let has = |word: &str| spelling.split('.').any(|part| part == word);
+        let is_non_coherent = ["nc", "ldu", "tex", "tld4"].into_iter().any(has);
+        let is_hint = has("prefetch") || has("prefetchu");
+        if (!waited || is_non_coherent) && !is_hint {
+            let is_image = ["tex", "tld4", "suld", "sust", "sured"].into_iter().any(has);
+            let mut handles = Vec::new();
+            each_operand(instruction, &mut |parameter, var| {
+                let is_global = matches!(
+                    parameter.kind(),
+                    ParameterKind::Address(PtxSpace::Global | PtxSpace::Generic)
+                );
+                if is_global
+                    || self.kernel.type_of(var) == Type::TensorMap
+                    || is_image && handles.is_empty()
+                {
+                    handles.push(var);
+                }
+            });
+            handles.into_iter().for_each(|var| self.report(var, is_non_coherent, span));
+        }
+        waited
+    }
+
+    fn report(&mut self, address: Var, is_non_coherent: bool, span: &Option<Span>) {
+        let sources = &self.sources[address.index()];
+        let is_known = !sources.is_empty() && !sources.contains(&UNKNOWN);
+        let params = is_known.then(|| sources.iter().copied().collect());
+        self.found.early.push(EarlyAccess { params, is_non_coherent, span: span.clone() });
+    }
+}

@@ -1,0 +1,190 @@
+//! Printing the text form.
+
+use std::fmt::{self, Display, Write};
+
+use warptile_target::Span;
+
+use super::{BOUNDS, VERSION};
+use crate::ir::{extent, walk};
+use crate::{
+    Action, Kernel, LoopKind, Module, Numbering, Operand, Scalar, Statement, Unroll, Var, joined,
+};
+
+impl Display for Operand {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (ty, bits) = match *self {
+            Operand::Var(var) => return var.fmt(f),
+            Operand::Const(ty, bits) => (ty, bits),
+        };
+        match (ty, f32::from_bits(bits as u32), f64::from_bits(bits)) {
+            (Scalar::Bool, ..) => write!(f, "{}", bits == 1),
+            (Scalar::F32, single, _) if single.is_finite() => write!(f, "{single:?}_{ty}"),
+            (Scalar::F64, _, double) if double.is_finite() => write!(f, "{double:?}_{ty}"),
+            _ if ty.is_integer() => write!(f, "{}_{ty}", ty.integer(bits)),
+            _ => write!(f, "{bits:#x}_{ty}"),
+        }
+    }
+}
+
+/// With `{:#}`, it leaves out the source locations.
+impl Display for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut printer = Printer {
+            out: String::new(),
+            files: Numbering::default(),
+            origin: self.origin.as_deref(),
+            has_locations: !f.alternate(),
+            depth: 0,
+            numbers: Vec::new(),
+        };
+        self.kernels.iter().for_each(|kernel| printer.kernel(kernel));
+        writeln!(f, "simt {VERSION}")?;
+        for (number, file) in printer.files.ordered().enumerate() {
+            writeln!(f, "file {number} {}", string(file))?;
+        }
+        f.write_str(&printer.out)
+    }
+}
+
+fn string(text: &str) -> String {
+    let escape = |letter: char| match letter {
+        '"' | '\\' => format!("\\{letter}"),
+        '\n' => "\\n".to_owned(),
+        _ if letter.is_control() => letter.escape_unicode().to_string(),
+        _ => letter.to_string(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+}
+
+fn unrolling(unroll: Unroll) -> String {
+    match unroll {
+        Unroll::Auto => String::new(),
+        Unroll::Never => " unroll(never)".to_owned(),
+        Unroll::By(count) => format!(" unroll({count})"),
+    }
+}
+
+struct Printer<'a> {
+    out: String,
+    files: Numbering,
+    origin: Option<&'a str>,
+    has_locations: bool,
+    depth: usize,
+    /// Variables are printed with numbers that go by order of declaration.
+    numbers: Vec<usize>,
+}
+
+fn typed(kernel: &Kernel, vars: &[Var]) -> String {
+    joined(vars.iter().map(|var| format!("{var}: {}", kernel.type_of(*var))))
+}
+
+impl Printer<'_> {
+    fn line(&mut self, text: &str, span: Option<&Span>) {
+        _ = write!(self.out, "{:1$}{text}", "", self.depth * 2);
+        if let Some(span) =
+            span.filter(|span| self.has_locations && Some(span.file()) != self.origin)
+        {
+            _ = write!(
+                self.out,
+                "  at {}:{}:{}",
+                self.files.number(span.file()),
+                span.line(),
+                span.column()
+            );
+        }
+        self.out.push('\n');
+    }
+
+    /// Renumbers the variables in `text`, which holds no string.
+    fn renumbered(&self, text: &str) -> String {
+        let mut pieces = text.split("%v");
+        let mut out = pieces.next().unwrap_or_default().to_owned();
+        for piece in pieces {
+            let rest = piece.trim_start_matches(|letter: char| letter.is_ascii_digit());
+            let number =
+                piece[..piece.len() - rest.len()].parse().map_or(0, |old: usize| self.numbers[old]);
+            _ = write!(out, "%v{number}{rest}");
+        }
+        out
+    }
+
+    fn kernel(&mut self, kernel: &Kernel) {
+        let mut declared = kernel.params.clone();
+        walk(&kernel.body, &mut |statement| declared.extend(statement.action.declared()));
+        self.numbers = vec![0; kernel.types.len()];
+        declared.iter().enumerate().for_each(|(number, var)| self.numbers[var.index()] = number);
+        let bounds = kernel.bounds;
+        let one = |value: Option<u32>| value.map(|value| value.to_string());
+        let values = [
+            bounds.threads.map(joined),
+            one(bounds.max_threads),
+            one(bounds.min_blocks),
+            one(bounds.max_registers),
+            bounds.cluster.map(joined),
+        ];
+        let mut head = format!("\nkernel {}({})", kernel.name, typed(kernel, &kernel.params));
+        head.extend(
+            BOUNDS
+                .iter()
+                .zip(values)
+                .filter_map(|(name, value)| Some(format!(" {name}({})", value?))),
+        );
+        self.line(&(self.renumbered(&head) + " {"), kernel.span.as_ref());
+        self.block(kernel, &kernel.body);
+        self.line("}", None);
+    }
+
+    fn block(&mut self, kernel: &Kernel, block: &[Statement]) {
+        self.depth += 1;
+        for Statement { action, span } in block {
+            let text = match action {
+                Action::Assert { message: text, .. } | Action::Print { text, .. } => {
+                    format!(" {}", string(text))
+                }
+                _ => String::new(),
+            };
+            self.line(&(self.renumbered(&head(kernel, action)) + &text), span.as_ref());
+            let mut blocks = action.blocks();
+            let Some(first) = blocks.next() else { continue };
+            self.block(kernel, first);
+            if let Some(second) = blocks.find(|second| !second.is_empty()) {
+                self.line("} else {", None);
+                self.block(kernel, second);
+            }
+            self.line("}", None);
+        }
+        self.depth -= 1;
+    }
+}
+
+/// A statement's first line, up to its string or its location.
+fn head(kernel: &Kernel, action: &Action) -> String {
+    let declared = typed(kernel, action.declared());
+    match action {
+        Action::Declare(_) => format!("let {declared}").trim_end().to_owned(),
+        Action::Let { op, operands, .. } => {
+            format!("let {declared} = {} {}", op.name(), joined(operands)).trim_end().to_owned()
+        }
+        Action::Set { var, value } => format!("set {var} = {value}"),
+        Action::Load { pointer, .. } => format!("let {declared} = load {pointer}"),
+        Action::Store { pointer, values } => format!("store {pointer}, {}", joined(values)),
+        Action::Ptx(instruction) => format!("ptx {instruction}"),
+        Action::If { condition, .. } => format!("if {condition} {{"),
+        Action::For { start, end, kind, unroll, .. } => {
+            let kind = match kind {
+                LoopKind::Serial => String::new(),
+                LoopKind::Unrolled => format!(" unrolled({})", extent(*start, *end).unwrap_or(0)),
+                LoopKind::Parallel(team) => format!(" parallel({team})"),
+                LoopKind::Vectorized => " vectorized".to_owned(),
+            };
+            format!("for {declared} in {start} to {end}{kind}{} {{", unrolling(*unroll))
+        }
+        Action::Loop { unroll, .. } => format!("loop{} {{", unrolling(*unroll)),
+        Action::Scope(_) => "{".to_owned(),
+        Action::Break => "break".to_owned(),
+        Action::Continue => "continue".to_owned(),
+        Action::Return => "return".to_owned(),
+        Action::Assert { condition, .. } => format!("assert {condition}"),
+        Action::Print { values, .. } => format!("print {}", joined(values)).trim_end().to_owned(),
+    }
+}

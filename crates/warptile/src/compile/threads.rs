@@ -1,0 +1,62 @@
+//! From thread-level IR to what a GPU loads.
+
+use warptile_simt::{IsaVersion, Lines, Module, Target};
+use warptile_target::{Arch, CudaVersion, Located};
+use warptile_toolchain::{Digest, DiskCache, Nvrtc, Options, Ptxas};
+
+use super::{Dump, Image};
+use crate::Result;
+
+/// The oldest driver that warptile runs on.
+const OLDEST_DRIVER: CudaVersion = CudaVersion::new(13, 0);
+
+pub(super) fn fingerprint(module: &Module, through_nvrtc: bool) -> Digest {
+    Digest::of(&[format!("{module:#}").as_bytes(), &[through_nvrtc.into()]])
+}
+
+/// PTX if `driver` can compile it, and otherwise a cubin. For an unknown driver a cubin is better,
+/// and PTX that every driver takes will do.
+pub(super) fn image(
+    module: &Module,
+    arch: Arch,
+    through_nvrtc: bool,
+    driver: Option<CudaVersion>,
+) -> Result<Image> {
+    let kernel = &module.kernels()[0];
+    let target = Target::specific(arch).ok_or_else(|| {
+        let error =
+            arch.to_string().parse::<Target>().expect_err("no target has this architecture");
+        warptile_simt::Faults::from(Located::new(error.into(), kernel.span().cloned()))
+    })?;
+    let dump = Dump::new(kernel.name(), target, || fingerprint(module, through_nvrtc));
+    dump.write("simt", || module.to_string());
+    let mut options = Options::from_env()?;
+    options.line_info = true;
+    let name = target.to_string();
+    let cubin = if through_nvrtc {
+        let source =
+            tracing::debug_span!("emit").in_scope(|| module.cuda(target, Lines::Directives))?;
+        dump.write("cu", || &source);
+        Nvrtc::find()?.cubin_cached(&source, &name, &options, &DiskCache::user()?, kernel.name())?
+    } else {
+        let ptx = tracing::debug_span!("emit").in_scope(|| module.ptx(target))?;
+        dump.write("ptx", || ptx.text());
+        let is_taken =
+            IsaVersion::newest_for(driver.unwrap_or(OLDEST_DRIVER)) >= Some(ptx.version());
+        let ptxas =
+            (!is_taken || driver.is_none()).then(|| Ptxas::find(ptx.version().first_release()));
+        match ptxas {
+            Some(Ok(ptxas)) => ptxas.assemble_cached(
+                ptx.text(),
+                &name,
+                &options,
+                &DiskCache::user()?,
+                kernel.name(),
+            )?,
+            Some(Err(missing)) if !is_taken => return Err(missing.into()),
+            _ => return Ok(Image::Ptx(ptx.text().to_owned())),
+        }
+    };
+    dump.write("cubin", || &cubin);
+    Ok(Image::Cubin(cubin))
+}
