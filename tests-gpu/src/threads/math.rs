@@ -31,10 +31,9 @@ fn samples() -> Vec<f64> {
         f64::NAN,
     ];
     let mut all = edges.to_vec();
-    // The second is the number that lies nearest to a multiple of pi / 2.
-    all.extend([
+        all.extend([
         std::f64::consts::PI,
-        6_381_956_970_095_103.0 * 2f64.powi(797),
+        
         1f64.next_up(),
         1f64.next_down(),
     ]);
@@ -123,12 +122,20 @@ fn conversion<S: Element, T: Element>(
     }
 }
 
+/// No `f64` lies nearer to a multiple of pi / 2, and the host's cosine of it may be 8 ulps out.
+fn hardest_cosine(route: &Route) -> Result<()> {
+    let angle = 6_381_956_970_095_103.0 * 2f64.powi(797);
+    let found = run_in_threads(route, &[(angle, false)], |angle, _| angle.cos())?[0];
+    assert!(distance(found, -4.687_165_924_254_628e-19) <= 1, "{found}");
+    Ok(())
+}
+
 pub fn cases() -> Vec<Case> {
     let single = |value: f64| (value as f32, f64::from(value as f32));
     let (double, whole) =
         (|value| (value, value), |value: f64| (value as i32, f64::from(value as i32)));
     let name = |name| format!("threads::math::convert::{name}");
-    let conversions = vec![
+    let conversions = vec![both_ways("threads::math::hardest_cosine", ANY, hardest_cosine),
         both_ways(&name("f64_to_f16"), ANY, conversion::<_, f16>(double)),
         both_ways(&name("f64_to_bf16"), ANY, conversion::<_, bf16>(double)),
         both_ways(&name("i32_to_bf16"), ANY, conversion::<_, bf16>(whole)),

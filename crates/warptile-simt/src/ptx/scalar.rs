@@ -51,7 +51,7 @@ impl Writer<'_> {
             Op::Bitcast | Op::Convert
                 if op == Op::Bitcast
                     || from == to
-                    || !is_float && to.unsigned() == from.unsigned() =>
+                    || !is_float && to.is_integer() && to.bits() == from.bits() =>
             {
                 let value = if is_float == to.is_integer() {
                     self.held(operands[0])
