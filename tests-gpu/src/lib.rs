@@ -5,6 +5,7 @@ mod differential;
 mod raw;
 mod references;
 mod rig;
+mod runtime;
 mod tensors;
 mod threads;
 mod tiles;
@@ -51,6 +52,8 @@ pub enum Need {
     },
     /// This many GiB of memory. On the interpreter such a case is also slow.
     Memory(u64),
+    /// A GPU of this architecture or a later one. The interpreter will not do.
+    Gpu(warptile::target::Arch),
     /// A second device.
     TwoDevices,
 }
@@ -108,6 +111,7 @@ pub fn cases() -> Vec<Case> {
         cache::cases,
         raw::cases,
         threads::cases,
+        runtime::cases,
     ]
     .iter()
     .flat_map(|cases| cases())

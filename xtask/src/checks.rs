@@ -1,6 +1,6 @@
 //! The checks that need no GPU.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
 use warptile::target::CudaVersion;
@@ -17,6 +17,7 @@ pub fn test(full: bool) -> Result<()> {
     tests
         .env("WARPTILE_REQUIRE_TOOLS", "1")
         .env("WARPTILE_TEST_FULL", if full { "1" } else { "0" });
+    tests.env("WARPTILE_CUDA_HEADERS", cuda_headers()?);
     run(tests.env("PYTHONPATH", python_judges()?))?;
     crate::ptx_certify::quick(full)
 }
@@ -25,22 +26,38 @@ pub fn test(full: bool) -> Result<()> {
 fn python_judges() -> Result<PathBuf> {
     const PACKAGES: [&str; 4] = ["cuda-tile==1.9.0", "typing_extensions", "numpy", "ml_dtypes"];
     let folder = target_dir()?.join(PACKAGES.join("+").replace("==", "-").replace('.', "_"));
-    if !folder.exists() {
-        eprintln!("installing {} with pip", PACKAGES.join(", "));
-        // It is moved into place whole, so an interrupted install is not taken for a finished one.
-        let partial = folder.with_added_extension("partial");
-        let mut pip = python("-m pip install --quiet --no-user --no-deps --upgrade --target");
-        run(pip.arg(&partial).args(PACKAGES))?;
-        std::fs::rename(partial, &folder).into_diagnostic()?;
+    pip_install(&PACKAGES, &folder).map(|()| folder)
+}
+
+/// Installs the `cuda.h` of the oldest driver and of a recent one, each in a folder of its release.
+fn cuda_headers() -> Result<PathBuf> {
+    let folder = target_dir()?.join("cuda-headers");
+    for (release, build) in [("13.0", "13.0.96"), ("13.4", "13.4.92")] {
+        pip_install(&[&format!("nvidia-cuda-runtime=={build}")], &folder.join(release))?;
     }
     Ok(folder)
 }
 
+fn pip_install(packages: &[&str], folder: &Path) -> Result<()> {
+    if !folder.exists() {
+        eprintln!("installing {} with pip", packages.join(", "));
+        // It is moved into place whole, so an interrupted install is not taken for a finished one.
+        let partial = folder.with_added_extension("partial");
+        let mut pip = python("-m pip install --quiet --no-user --no-deps --upgrade --target");
+        run(pip.arg(&partial).args(packages))?;
+        std::fs::rename(partial, folder).into_diagnostic()?;
+    }
+    Ok(())
+}
+
 pub fn lint() -> Result<()> {
     run(&mut cargo("fmt --all --check"))?;
-    run(&mut cargo("clippy --workspace --all-targets --locked -- -D warnings"))?;
+    crate::unsafe_report::check()?;
+    // Nothing is linked here, so cuda-driver-sys needs no driver.
+    run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- -D warnings"))?;
     // The command has the library's name, so only libraries are documented.
-    run(cargo("doc --workspace --lib --no-deps --locked").env("RUSTDOCFLAGS", "-D warnings"))?;
+    run(cargo("doc --workspace --lib --all-features --no-deps --locked")
+        .env("RUSTDOCFLAGS", "-D warnings"))?;
     run(&mut cargo("deny check bans licenses sources"))?;
     run(&mut python("-m ruff check ."))?;
     run(&mut python("-m ruff format --check ."))?;

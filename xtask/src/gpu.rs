@@ -11,12 +11,17 @@ use warptile::Device;
 use crate::shell::{self, cargo, root};
 
 const MAX_BUNDLE_BYTES: u64 = 8 << 20;
+const UNSANITARY: &[&str] = &["panics::", "faults::", "leaks::"];
 
 #[derive(clap::Args)]
 pub struct Options {
     /// Writes the program and a `run` script to DIR, and runs nothing.
     #[arg(long, value_name = "DIR", conflicts_with = "args")]
     bundle: Option<PathBuf>,
+
+    /// Runs the tests under compute-sanitizer, all but those that fault on purpose or count bytes.
+    #[arg(long, conflicts_with = "bundle")]
+    sanitize: bool,
 
     /// Filters and flags for the program itself. `-- --help` lists them.
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -35,7 +40,13 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
         .join(program)
         .with_extension(std::env::consts::EXE_EXTENSION);
     let Some(folder) = &options.bundle else {
-        return shell::run(Command::new(built).args(&options.args));
+        let mut command =
+            Command::new(if options.sanitize { Path::new("compute-sanitizer") } else { &built });
+        if options.sanitize {
+            command.args(["--error-exitcode", "1"]).arg(&built);
+            command.args(UNSANITARY.iter().flat_map(|group| ["--skip", group]));
+        }
+        return shell::run(command.args(&options.args));
     };
     let bytes = bundle(program, &built, folder).into_diagnostic();
     let bytes =

@@ -5,6 +5,7 @@ mod demo;
 mod gpu;
 mod ptx_certify;
 mod shell;
+mod unsafe_report;
 
 use clap::Parser;
 
@@ -20,7 +21,7 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
-    /// Runs rustfmt, clippy, rustdoc, cargo-deny, ruff and mypy.
+    /// Runs rustfmt, clippy, rustdoc, the unsafe report, cargo-deny, ruff and mypy.
     Lint,
     /// Runs the tests that need a GPU. Fails if there is none.
     GpuTest(gpu::Options),
@@ -28,6 +29,8 @@ enum Task {
     GpuBench(gpu::Options),
     /// Holds the PTX table and checker against the real ptxas, in both directions.
     PtxCertify(ptx_certify::Options),
+    /// Lists all unsafe code with its contracts. Fails if one is missing, or docs/unsafe.md is stale.
+    UnsafeReport(unsafe_report::Options),
 }
 
 fn main() -> miette::Result<()> {
@@ -38,5 +41,6 @@ fn main() -> miette::Result<()> {
         Task::GpuTest(options) => gpu::run("gpu-test", &options),
         Task::GpuBench(options) => gpu::run("gpu-bench", &options),
         Task::PtxCertify(options) => ptx_certify::run(&options),
+        Task::UnsafeReport(options) => unsafe_report::run(&options),
     }
 }

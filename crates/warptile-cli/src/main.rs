@@ -9,6 +9,7 @@
 
 #![deny(unsafe_code)]
 
+mod cache;
 mod compile;
 mod doctor;
 mod output;
@@ -31,6 +32,9 @@ enum Command {
     /// Install or list NVIDIA's assemblers
     #[command(subcommand)]
     Toolchain(toolchain::Command),
+    /// List or clear the compiled kernels on disk
+    #[command(subcommand)]
+    Cache(cache::Command),
     /// Print, encode or check Tile IR
     #[command(subcommand)]
     Tile(tile::Command),
@@ -48,6 +52,7 @@ fn main() -> ExitCode {
     let result = match Command::parse() {
         Command::Doctor => doctor::run(),
         Command::Toolchain(command) => toolchain::run(command),
+        Command::Cache(command) => cache::run(command),
         Command::Tile(command) => tile::run(command),
         Command::Compile(arguments) => compile::run(arguments),
         Command::Run(arguments) => run::run(arguments),

@@ -152,6 +152,11 @@ impl Buffer {
         crate::lock(&self.0.users).permit(Access::Write).is_ok()
     }
 
+    /// Whether it was borrowed for a while, so that holding it does not keep the memory alive.
+    pub fn is_on_loan(&self) -> bool {
+        matches!(self.0.origin, Origin::Elsewhere) && !self.is_empty()
+    }
+
     /// The stream that it was made on, which its own methods use.
     #[inline]
     pub fn stream(&self) -> &Stream {

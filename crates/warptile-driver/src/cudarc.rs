@@ -1,6 +1,7 @@
 //! Sharing streams and memory with cudarc, with no copy.
 
 use std::mem::{self, ManuallyDrop};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
@@ -66,7 +67,8 @@ impl Buffer {
         mut self,
         stream: &Arc<CudaStream>,
     ) -> Result<CudaSlice<T>, Error> {
-        let (ours, len) = (Stream::from_cudarc(stream)?, self.elements::<T>()?);
+        let (ours, len) =
+            (Stream::from_cudarc(stream)?, elements::<T>(self.address(), self.len())?);
         ours.prepare(&self, Access::Write)?;
         let (address, is_empty) = (self.address(), self.is_empty());
         match Arc::get_mut(&mut self.0).map(|allocation| &mut allocation.origin) {
@@ -83,21 +85,22 @@ impl Buffer {
         ours.context().with_current(|| unsafe { adopt(stream, address, len) })
     }
 
-    /// Lends the memory to cudarc, as whole `T`s for work on `stream`.
+    /// Lends the bytes `range` to cudarc, as whole `T`s for work on `stream`.
     pub fn lend_to_cudarc<T: DeviceRepr + bytemuck::Pod>(
         &self,
+        range: Range<usize>,
         stream: &Arc<CudaStream>,
     ) -> Result<Lent<T>, Error> {
-        let (ours, len) = (Stream::from_cudarc(stream)?, self.elements::<T>()?);
-        if matches!(self.0.origin, Origin::Elsewhere) && !self.is_empty() {
+        let address = self.locate(range.start, range.len())?;
+        let (ours, len) = (Stream::from_cudarc(stream)?, elements::<T>(address, range.len())?);
+        if self.is_on_loan() {
             let reason = "it could outlast the loan; use the owner's own handle".to_owned();
             return Err(Error::Unsupported { what: "lending borrowed memory", reason });
         }
         ours.prepare(self, Access::Read)?;
         // SAFETY: the loan holds the buffer, never frees the slice, and gives out only views of it.
         // Any bytes are a `T`.
-        let slice =
-            ours.context().with_current(|| unsafe { adopt(stream, self.address(), len) })?;
+        let slice = ours.context().with_current(|| unsafe { adopt(stream, address, len) })?;
         Ok(Lent { slice: ManuallyDrop::new(slice), stream: ours, buffer: self.clone() })
     }
 
@@ -130,15 +133,15 @@ impl Buffer {
             unsafe { Buffer::borrow_raw(&ours, address, len, Access::Write, work) }
         })?
     }
+}
 
-    /// How many `T`s fit, if the address suits them.
-    fn elements<T>(&self) -> Result<usize, Error> {
-        let count = self.len().checked_div(size_of::<T>());
-        count.filter(|_| self.address().is_multiple_of(align_of::<T>() as u64)).ok_or_else(|| {
-            let reason = format!("it is not aligned for `{}`", std::any::type_name::<T>());
-            Error::Unsupported { what: "sharing this buffer", reason }
-        })
-    }
+/// How many `T`s fit in `bytes`, if `address` suits them.
+fn elements<T>(address: u64, bytes: usize) -> Result<usize, Error> {
+    let count = bytes.checked_div(size_of::<T>());
+    count.filter(|_| address.is_multiple_of(align_of::<T>() as u64)).ok_or_else(|| {
+        let reason = format!("it is not aligned for `{}`", std::any::type_name::<T>());
+        Error::Unsupported { what: "sharing this buffer", reason }
+    })
 }
 
 /// A slice whose uses on any of cudarc's streams follow what `stream` holds now.

@@ -127,8 +127,8 @@ impl Function {
     pub fn cluster_occupancy(&self, config: &LaunchConfig) -> Result<u32, Error> {
         self.admit(config)?;
         let mut clusters = 0;
-        // SAFETY: `self` keeps the function loaded, and the pointers are to locals.
         self.context().enter(|api| {
+            // SAFETY: `self` keeps the function loaded, and the pointers are to locals.
             config.with_raw(CUstream::NULL, false, |config| unsafe {
                 api.cuOccupancyMaxActiveClusters(&mut clusters, self.0.raw, config)
             })

@@ -18,6 +18,8 @@
 //! assert_eq!(y.to_vec()?, [10.0, 20.0, 30.0]);
 //! # Ok::<(), warptile::Error>(())
 //! ```
+//!
+//! The features `cudarc` and `dlpack` share tensors and streams with other libraries, with no copy.
 
 #![deny(unsafe_code)]
 
@@ -31,6 +33,8 @@ pub use bundle::{Bundle, BundleError};
 pub use compile::compile;
 pub use device::{CompiledKernel, Completion, Device, Graph};
 pub use error::{Error, Result};
+#[cfg(feature = "dlpack")]
+pub use tensor::DlPack;
 pub use tensor::{Tensor, TensorError};
 pub use warptile_lang::*;
 /// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
@@ -71,4 +75,12 @@ mod manual {
     struct Raw;
     #[doc = include_str!("../../../docs/targets.md")]
     struct Targets;
+    #[doc = include_str!("../../../docs/runtime.md")]
+    struct Runtime;
+    #[doc = include_str!("../../../docs/compiling.md")]
+    struct Compiling;
+    #[doc = include_str!("../../../docs/interop.md")]
+    struct Interop;
+    #[doc = include_str!("../../../docs/driver.md")]
+    struct Driver;
 }

@@ -57,6 +57,9 @@ fn lack(need: Need, rig: &Rig, target: TileTarget, memory: u64) -> Option<String
             (through_nvrtc && !*HAS_NVRTC).then(|| "NVRTC".to_owned())
         }
         Need::Memory(gib) => (memory >> 30 < gib).then(|| format!("{gib} GiB of GPU memory")),
+        Need::Gpu(arch) => {
+            (target.arch().number() < arch.number()).then(|| format!("{arch} or newer"))
+        }
         Need::TwoDevices => rig.second_device.is_none().then(|| "a second GPU".to_owned()),
     }
 }

@@ -31,12 +31,7 @@ fn samples() -> Vec<f64> {
         f64::NAN,
     ];
     let mut all = edges.to_vec();
-        all.extend([
-        std::f64::consts::PI,
-        
-        1f64.next_up(),
-        1f64.next_down(),
-    ]);
+    all.extend([std::f64::consts::PI, 1f64.next_up(), 1f64.next_down()]);
     for reach in [2.0, 10.0, 60.0, 1000.0] {
         all.extend((0..30).map(|_| (reach * (2.0 * rng.f64() - 1.0)).exp2()));
     }
@@ -135,7 +130,8 @@ pub fn cases() -> Vec<Case> {
     let (double, whole) =
         (|value| (value, value), |value: f64| (value as i32, f64::from(value as i32)));
     let name = |name| format!("threads::math::convert::{name}");
-    let conversions = vec![both_ways("threads::math::hardest_cosine", ANY, hardest_cosine),
+    let conversions = vec![
+        both_ways("threads::math::hardest_cosine", ANY, hardest_cosine),
         both_ways(&name("f64_to_f16"), ANY, conversion::<_, f16>(double)),
         both_ways(&name("f64_to_bf16"), ANY, conversion::<_, bf16>(double)),
         both_ways(&name("i32_to_bf16"), ANY, conversion::<_, bf16>(whole)),

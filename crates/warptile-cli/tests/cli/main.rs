@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod cache;
 mod doctor;
 mod machine;
 mod run;

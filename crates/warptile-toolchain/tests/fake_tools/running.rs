@@ -3,7 +3,7 @@ use std::process::ExitStatus;
 use std::time::Duration;
 
 use warptile_target::{Arch, CudaVersion};
-use warptile_toolchain::{Assembler, Error, Failure, Options};
+use warptile_toolchain::{Assembler, DiskCache, Error, Failure, Options};
 
 use crate::machine::{Machine, help, names};
 
@@ -41,6 +41,10 @@ tests![
     a_flood_of_output_is_cut_and_blocks_nothing,
     a_timeout_ends_its_children,
     a_crash_ends_its_children,
+    an_exit_with_an_error_ends_its_children,
+    a_crash_or_a_hang_leaves_a_reproducer_that_repeats_it,
+    a_cut_cubin_is_no_cubin,
+    the_cache_is_keyed_on_the_input_target_options_and_tools,
     an_unusable_temporary_folder_is_named,
 ];
 
@@ -121,6 +125,72 @@ fn a_timeout_ends_its_children(machine: &Machine) {
 fn a_crash_ends_its_children(machine: &Machine) {
     let failure = fail_with_a_child(machine, "kill -KILL $$", &Options::default());
     assert_eq!(failure, Failure::Crashed { status: ExitStatus::from_raw(9) });
+}
+
+fn an_exit_with_an_error_ends_its_children(machine: &Machine) {
+    assert_eq!(fail_with_a_child(machine, "exit 5", &Options::default()), Failure::Backend);
+}
+
+fn a_crash_or_a_hang_leaves_a_reproducer_that_repeats_it(machine: &Machine) {
+    let saved = |body, options: &Options| match run(machine, body, options) {
+        Err(ref error @ Error::Assemble { ref reproducer, .. }) => reproducer
+            .clone()
+            .inspect(|folder| assert!(error.to_string().contains(folder.to_str().unwrap()))),
+        other => panic!("{other:?}"),
+    };
+    let folder = saved(r#"cat "$1"; echo " $5"; kill -KILL $$"#, &Options::default()).unwrap();
+    assert_eq!(names(&folder), ["kernel.tilebc", "output.txt", "run.sh"]);
+    let mut again = std::process::Command::new("/bin/sh");
+    let again = again.arg(folder.join("run.sh")).env("PATH", "/usr/bin:/bin").output().unwrap();
+    assert_eq!((&*again.stdout, again.status.signal()), (&b"input sm_90\n"[..], Some(9)));
+
+    machine.set("WARPTILE_TOOL_TIMEOUT", "1");
+    let hung = saved("echo stuck; sleep 60", &Options::from_env().unwrap()).unwrap();
+    machine.set("WARPTILE_TOOL_TIMEOUT", "");
+    assert_eq!(std::fs::read_to_string(hung.join("output.txt")).unwrap(), "stuck");
+    assert_eq!(saved("exit 3", &Options::default()), None);
+
+    let crashing = Assembler::at(machine.assembler("cuda", "13.4", "exit 99")).unwrap();
+    (0..20).for_each(|input| drop(crashing.assemble(&[input], Arch::SM_90, &Options::default())));
+    assert_eq!(names(&machine.path("cache/reproducers")).len(), 16);
+}
+
+fn a_cut_cubin_is_no_cubin(machine: &Machine) {
+    // Any 64-bit ELF file will do, and its section table comes last, as a cubin's does.
+    let whole = std::fs::read("/bin/sh").unwrap();
+    for (length, is_whole) in [(whole.len(), true), (whole.len() - 1, false), (40, false)] {
+        std::fs::write(machine.path("cubin"), &whole[..length]).unwrap();
+        let result = run(machine, r#"cp "$MACHINE/cubin" "$3""#, &Options::default());
+        assert!(if is_whole { result.is_ok() } else { failure(result) == Failure::NoCubin });
+    }
+}
+
+fn the_cache_is_keyed_on_the_input_target_options_and_tools(machine: &Machine) {
+    let body = r#"echo >>"$MACHINE/runs"; printf '\177ELF' >"$3""#;
+    let assembler = Assembler::at(machine.assembler("cuda", "13.4", body)).unwrap();
+    let runs = |input: &[u8], arch, options: &Options| {
+        let cache = DiskCache::user().unwrap();
+        assert_eq!(
+            assembler.assemble_cached(input, arch, options, &cache, "k").unwrap(),
+            b"\x7fELF"
+        );
+        machine.read("runs").len()
+    };
+    let (plain, mut lines, mut patient) =
+        (Options::default(), Options::default(), Options::default());
+    (lines.line_info, patient.timeout) = (true, Duration::MAX);
+    assert_eq!(
+        [&plain, &patient, &lines].map(|options| runs(b"a", Arch::SM_90, options)),
+        [1, 1, 2]
+    );
+    assert_eq!([runs(b"b", Arch::SM_90, &plain), runs(b"a", Arch::SM_80, &plain)], [3, 4]);
+    for (part, expected) in [("cuda/bin/ptxas", 5), ("cuda/lib/libnvvm.so.4", 6)] {
+        machine.script(part, "updated");
+        assert_eq!([(); 2].map(|()| runs(b"a", Arch::SM_90, &plain)), [expected; 2]);
+    }
+    machine.set("WARPTILE_CACHE_MIB", "0");
+    assert_eq!(runs(b"a", Arch::SM_90, &plain), 7);
+    machine.set("WARPTILE_CACHE_MIB", "");
 }
 
 fn an_unusable_temporary_folder_is_named(machine: &Machine) {

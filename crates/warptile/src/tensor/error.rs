@@ -49,6 +49,16 @@ pub enum TensorError {
     #[diagnostic(help("start the tensor at a whole element of an aligned allocation"))]
     Misaligned { address: u64, bytes: usize },
 
+    #[error("`{operation}` needs a tensor on a GPU, and this one is the interpreter's")]
+    #[diagnostic(help("make it on `Device::cuda`, or copy it out with `to_vec`"))]
+    NotOnGpu { operation: &'static str },
+
+    #[error("the tensor cannot pass through DLPack: {reason}")]
+    #[diagnostic(help(
+        "it must be of DLPack 1, on the same GPU, of the same type, with positive strides"
+    ))]
+    DlPack { reason: String },
+
     #[error("`{name}` is not in the memory of {device}")]
     #[diagnostic(help("make every tensor of a launch on the device that runs it"))]
     OtherDevice { name: &'static str, device: String },

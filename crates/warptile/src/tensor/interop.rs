@@ -3,7 +3,7 @@
 use warptile_driver::Buffer;
 
 use super::{Storage, Tensor, TensorError, refuse, row_major};
-use crate::{Element, Result};
+use crate::{Device, Element, Result};
 
 impl<T: Element> Tensor<T> {
     /// A row-major tensor over the start of `buffer`, with no copy. Its device is the buffer's stream.
@@ -11,7 +11,8 @@ impl<T: Element> Tensor<T> {
     /// Any bytes will do: a `bool` that is not 0 is `true`.
     #[track_caller]
     pub fn from_buffer(buffer: &Buffer, shape: impl AsRef<[usize]>) -> Result<Self> {
-        Self::over(buffer.clone(), shape.as_ref().to_vec(), row_major(shape.as_ref()))
+        let (device, shape) = (Device::from_stream(buffer.stream().clone()), shape.as_ref());
+        Self::over(&device, buffer.clone(), shape.to_vec(), row_major(shape), 0)
     }
 
     /// The allocation that it lies in, and the offset of its first element in bytes. A tensor of
@@ -20,12 +21,27 @@ impl<T: Element> Tensor<T> {
         Some((self.place().storage.buffer()?, self.place().offset))
     }
 
+    #[cfg(any(feature = "cudarc", feature = "dlpack"))]
     #[track_caller]
-    pub(super) fn over(buffer: Buffer, shape: Vec<usize>, strides: Vec<usize>) -> Result<Self> {
+    pub(super) fn require_gpu(&self, operation: &'static str) -> Result<(&Buffer, usize)> {
+        self.device().require_live("sharing a tensor")?;
+        let Some(place) = self.buffer() else { return refuse(TensorError::NotOnGpu { operation }) };
+        Ok(place)
+    }
+
+    /// A view of `buffer`, which is memory of `device`'s GPU, from element number `offset`.
+    #[track_caller]
+    pub(super) fn over(
+        device: &Device,
+        buffer: Buffer,
+        shape: Vec<usize>,
+        strides: Vec<usize>,
+        offset: usize,
+    ) -> Result<Self> {
         let (address, bytes) = (buffer.address(), size_of::<T>());
         if !address.is_multiple_of(bytes as u64) {
             return refuse(TensorError::Misaligned { address, bytes });
         }
-        Self::new(Storage::from_buffer(buffer), shape, strides, 0)
+        Self::new(Storage::over(device, buffer), shape, strides, offset)
     }
 }

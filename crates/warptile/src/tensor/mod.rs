@@ -1,5 +1,9 @@
 //! Tensors, and copying them to and from the host.
 
+#[cfg(feature = "cudarc")]
+mod cudarc;
+#[cfg(feature = "dlpack")]
+mod dlpack;
 mod error;
 mod interop;
 mod storage;
@@ -9,6 +13,8 @@ use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+#[cfg(feature = "dlpack")]
+pub use dlpack::DlPack;
 pub use error::TensorError;
 use error::refuse;
 pub(crate) use storage::{Place, Storage};

@@ -66,8 +66,8 @@ impl Storage {
         Ok(storage)
     }
 
-    pub fn from_buffer(buffer: Buffer) -> Arc<Storage> {
-        let (device, bytes) = (Device::from_stream(buffer.stream().clone()), buffer.len());
+    pub fn over(device: &Device, buffer: Buffer) -> Arc<Storage> {
+        let (device, bytes) = (device.clone(), buffer.len());
         Arc::new(Storage { host: RwLock::default(), gpu: Some(buffer), device, bytes })
     }
 

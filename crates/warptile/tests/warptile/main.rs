@@ -15,3 +15,9 @@ fn assert_refused<T>(result: warptile::Result<T>, message: &str) {
     assert_eq!(span.file(), caller.file());
     assert!(span.line().abs_diff(caller.line()) <= 2, "{span}, not near {caller}");
 }
+
+/// Each of these has been a soundness bug in some Rust wrapper of the driver.
+#[test]
+fn rustc_refuses_what_would_be_unsound() {
+    trybuild::TestCases::new().compile_fail("tests/compile-fail/*.rs");
+}

@@ -1,5 +1,6 @@
 //! Times kernels on GPU 0 beside their peers.
 
+mod latency;
 mod peers;
 mod timing;
 mod works;
@@ -11,6 +12,7 @@ use clap::Parser;
 use miette::{IntoDiagnostic, Result, WrapErr, ensure};
 use warptile::Device;
 
+use crate::latency::LATENCIES;
 use crate::peers::Peers;
 use crate::timing::{Timer, median};
 use crate::works::{WORKS, Work};
@@ -36,18 +38,22 @@ struct Args {
 struct Row {
     who: String,
     setting: String,
-    /// The rate in each round.
+    /// Its figure in each round.
     rates: Vec<f64>,
 }
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let is_chosen = |work: &&Work| {
-        args.filters.is_empty() || args.filters.iter().any(|filter| work.name.contains(filter))
+    let is_chosen = |name: &str| {
+        args.filters.is_empty() || args.filters.iter().any(|filter| name.contains(filter))
     };
-    let works: Vec<&Work> = WORKS.iter().filter(is_chosen).collect();
-    let names: Vec<&str> = WORKS.iter().map(|work| work.name).collect();
-    ensure!(!works.is_empty(), "no work has such a name: choose from {}", names.join(", "));
+    let names = WORKS.iter().map(|work| work.name).chain(LATENCIES.iter().map(|work| work.name));
+    let names: Vec<&str> = names.collect();
+    ensure!(
+        names.iter().any(|name| is_chosen(name)),
+        "no work has such a name: choose from {}",
+        names.join(", ")
+    );
     let device = Device::cuda(0)?;
     let create = |path: &PathBuf| {
         std::fs::File::create(path)
@@ -58,28 +64,43 @@ fn main() -> Result<()> {
     let mut peers = (!args.no_peers).then(|| Peers::start(&device)).transpose()?;
 
     println!("{device}: the median of {} rounds, and their range", args.rounds);
-    for work in works {
+    for work in WORKS.iter().filter(|work| is_chosen(work.name)) {
         let mut rows = measure(work, &device, peers.as_mut(), args.rounds.into())?;
         rows.sort_by(|a, b| median(&b.rates).total_cmp(&median(&a.rates)));
-        let ours =
-            rows.iter().find(|row| row.who == OURS).map_or(f64::NAN, |row| median(&row.rates));
-        println!("\n{:<18}{:>10}{:>20}{:>14}", work.name, work.unit, "range", "ours / this");
-        for (place, Row { who, setting, rates }) in rows.iter().enumerate() {
-            let (value, [low, high]) = (
-                median(rates),
-                [f64::min, f64::max].map(|pick| rates.iter().copied().fold(f64::NAN, pick)),
-            );
-            println!(
-                "  {who:<16}{value:>10.1}{:>20}{:>13.3}x  {setting}",
-                format!("{low:.1} to {high:.1}"),
-                ours / value
-            );
-            if let Some(file) =
-                json.as_mut().filter(|_| rows[..place].iter().all(|better| better.who != *who))
-            {
-                let line = serde_json::json!({"work": work.name, "who": who, "value": value, "unit": work.unit, "gpu": device.name()});
-                writeln!(file, "{line}").into_diagnostic()?;
-            }
+        report((work.name, work.unit), &rows, OURS, &device, json.as_mut())?;
+    }
+    for work in LATENCIES.iter().filter(|work| is_chosen(work.name)) {
+        let rows = (work.measure)(&device, peers.as_mut(), args.rounds.into())?;
+        report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
+    }
+    Ok(())
+}
+
+/// Prints every row, and writes each contender's first.
+fn report(
+    (work, unit): (&str, &str),
+    rows: &[Row],
+    ours: &str,
+    device: &Device,
+    mut json: Option<&mut std::fs::File>,
+) -> Result<()> {
+    let ours = rows.iter().find(|row| row.who == ours).map_or(f64::NAN, |row| median(&row.rates));
+    let digits = if ours < 100.0 { 3 } else { 1 };
+    println!("\n{work:<24}{unit:>10}{:>20}{:>14}", "range", "ours / this");
+    for (place, Row { who, setting, rates }) in rows.iter().enumerate() {
+        let value = median(rates);
+        let [low, high] =
+            [f64::min, f64::max].map(|pick| rates.iter().copied().fold(f64::NAN, pick));
+        println!(
+            "  {who:<22}{value:>10.digits$}{:>20}{:>13.3}x  {setting}",
+            format!("{low:.digits$} to {high:.digits$}"),
+            ours / value
+        );
+        if let Some(file) =
+            json.as_mut().filter(|_| rows[..place].iter().all(|row| row.who != *who))
+        {
+            let line = serde_json::json!({"work": work, "who": who, "value": value, "unit": unit, "gpu": device.name()});
+            writeln!(file, "{line}").into_diagnostic()?;
         }
     }
     Ok(())

@@ -27,10 +27,15 @@ impl Timer {
 
     /// Each sample, in milliseconds.
     pub fn time(&self, launch: &mut dyn FnMut() -> Launch) -> Result<Vec<f64>> {
+        self.time_work(&mut || launch().launch(&self.device))
+    }
+
+    /// The same, of whatever `queue` puts on the device's stream.
+    pub fn time_work(&self, queue: &mut dyn FnMut() -> warptile::Result<()>) -> Result<Vec<f64>> {
         for [start, end] in &self.events {
             self.flush.fill(0)?;
             start.record(self.flush.stream())?;
-            launch().launch(&self.device)?;
+            queue()?;
             end.record(self.flush.stream())?;
         }
         let samples = self.events[WARM_UP..].iter();

@@ -1,0 +1,126 @@
+use warptile::prelude::*;
+use warptile::target::Arch;
+use warptile::{Bundle, BundleError, Error, Result, TensorSpec};
+
+use crate::machine::{Machine, dependent, fill, layer, prefetching};
+
+tests![
+    a_bundle_serves_each_target_with_no_assembler_and_carries_its_verdicts,
+    a_miss_says_what_to_add_or_else_compiles,
+    a_kernel_is_found_wherever_its_source_lies,
+    damage_is_refused,
+    the_first_format_still_opens,
+];
+
+fn build(targets: &[Arch]) -> Result<Bundle> {
+    let spec = TensorSpec::new([1024]);
+    Bundle::build(targets, |_| {
+        [
+            layer(spec.partition([8]), &spec, &spec),
+            fill(spec.partition([8]), 1.0),
+            fill(spec.partition([8]), 1.0),
+        ]
+    })
+}
+
+fn read(bytes: &[u8]) -> Result<Bundle> {
+    // SAFETY: The mock runs nothing that is in a bundle.
+    unsafe { Bundle::from_bytes(bytes) }
+}
+
+fn remove_the_assembler(machine: &Machine) {
+    std::fs::remove_file(machine.path("tileiras")).unwrap();
+    std::fs::remove_dir_all(machine.path("cache")).unwrap();
+}
+
+fn a_bundle_serves_each_target_with_no_assembler_and_carries_its_verdicts(
+    machine: &Machine,
+) -> Result<()> {
+    let built = build(&[Arch::SM_90, Arch::SM_86])?;
+    let bundle = read(&built.to_bytes())?;
+    assert!(bundle == built && build(&[Arch::SM_86, Arch::SM_90])?.to_bytes() == built.to_bytes());
+    assert_eq!((bundle.kernels().len(), machine.runs()), (4, 4));
+    remove_the_assembler(machine);
+    for device in [1, 0].map(|ordinal| machine.device(ordinal)) {
+        device.add_bundle(&bundle);
+        let (x, mut y) = (device.zeros([64])?, device.zeros([64])?);
+        layer(y.partition([8]), &x, &x).launch(&device)?;
+        assert_eq!(machine.launched(&device), ["layer"]);
+        let refused = dependent(layer(y.partition([8]), &x, &x)).launch(&device).unwrap_err();
+        assert!(
+            format!("{refused:?}").contains("let weights = weights.load_like(y);"),
+            "{refused:?}"
+        );
+        let overlapped = prefetching(layer(y.partition([8]), &x, &x)).launch(&device);
+        assert_eq!(overlapped.is_ok(), device.arch() == Some(Arch::SM_90));
+    }
+    Ok(())
+}
+
+fn a_miss_says_what_to_add_or_else_compiles(machine: &Machine) -> Result<()> {
+    #[kernel]
+    fn stranger(_: &mut OutTile<f32>) {}
+
+    let (bundle, [hopper, ampere]) = (build(&[Arch::SM_90])?, [0, 1].map(|it| machine.device(it)));
+    [&hopper, &ampere].into_iter().for_each(|device| device.add_bundle(&bundle));
+    remove_the_assembler(machine);
+    let (mut y, mut z) = (hopper.zeros([8])?, ampere.zeros([8])?);
+    for (refused, remedy) in [
+        (fill(y.partition([8]), 2.0).launch(&hopper), "the one there differs"),
+        (stranger(y.partition([8])).launch(&hopper), "add this launch to the bundle\n"),
+        (
+            fill(z.partition([8]), 1.0).launch(&ampere),
+            "add sm_86 to the bundle's targets, which are [sm_90]",
+        ),
+    ] {
+        let error = refused.unwrap_err();
+        let report = format!("{error:?}");
+        assert!(matches!(error, Error::Bundle(BundleError::Missing { .. })));
+        assert!(report.contains(remedy) && report.contains("CUTILE_TILEIRAS_PATH"), "{report}");
+    }
+    machine.assembler("");
+    fill(y.partition([8]), 2.0).launch(&hopper)
+}
+
+fn a_kernel_is_found_wherever_its_source_lies(machine: &Machine) -> Result<()> {
+    #[kernel]
+    fn fill(y: &mut OutTile<f32>, value: f32) {
+        y.store(value);
+    }
+    let device = machine.device(0);
+    device.add_bundle(&build(&[Arch::SM_90])?);
+    remove_the_assembler(machine);
+    fill(device.zeros([8])?.partition([8]), 1.0).launch(&device)
+}
+
+fn damage_is_refused(_: &Machine) -> Result<()> {
+    let whole = build(&[Arch::SM_90])?.to_bytes();
+    let refusal = |bytes: &[u8]| match read(bytes) {
+        Err(Error::Bundle(error)) => error,
+        other => panic!("{other:?}"),
+    };
+    for at in 20..whole.len() {
+        let mut flipped = whole.clone();
+        flipped[at] ^= 1;
+        assert!(matches!(
+            [&whole[..at], &flipped].map(refusal),
+            [BundleError::Damaged, BundleError::Damaged]
+        ));
+    }
+    assert!(matches!(refusal(&[&whole[..], b"\n"].concat()), BundleError::Damaged));
+    assert!(matches!(
+        [&b""[..], b"\x7fELF"].map(refusal),
+        [BundleError::NotABundle, BundleError::NotABundle]
+    ));
+    assert!(matches!(refusal(b"warptile bundle\0\x63\0\0\0"), BundleError::TooNew { found: 99 }));
+    Ok(())
+}
+
+/// The file is what `build` gave for sm_90, with the fake assembler. It must never be made again.
+fn the_first_format_still_opens(_: &Machine) -> Result<()> {
+    let bundle = read(include_bytes!("format-1.bundle"))?;
+    let mut kernels: Vec<_> = bundle.kernels().collect();
+    kernels.sort_by_key(|(name, _)| *name);
+    assert_eq!(kernels, [("fill_kernel", Arch::SM_90), ("layer_kernel", Arch::SM_90)]);
+    Ok(())
+}

@@ -1,0 +1,95 @@
+use warptile::driver::{Buffer, Error as DriverError};
+use warptile::prelude::*;
+use warptile::{Error, Result, TensorError};
+
+use crate::machine::{Machine, dependent, fill, layer, prefetching};
+
+tests![
+    each_launch_opts_in_for_itself_and_is_checked_each_time,
+    a_dependent_launch_below_sm_90_is_unsupported,
+    a_cached_launch_allocates_only_its_body,
+    streams_share_kernels_and_tensors_but_gpus_do_not,
+    two_tensors_over_one_memory_are_aliased,
+    a_fault_names_the_kernel_and_drops_are_quiet,
+];
+
+fn each_launch_opts_in_for_itself_and_is_checked_each_time(machine: &Machine) -> Result<()> {
+    let device = machine.device(0);
+    let (x, mut y) = (device.zeros([8])?, device.zeros([8])?);
+    let mut launch = || layer(y.partition([8]), &x, &x);
+    let cold = dependent(launch()).launch(&device).unwrap_err();
+    assert_eq!(machine.runs(), 0);
+    prefetching(launch()).launch(&device).and_then(|()| launch().launch(&device))?;
+    let cached = dependent(launch()).launch_async(&device).wait().unwrap_err();
+    for error in [cold, cached, device.compile(dependent(launch())).unwrap_err()] {
+        assert!(format!("{error:?}").contains("let weights = weights.load_like(y);"), "{error:?}");
+    }
+    prefetching(launch()).launch_async(&device).wait()?;
+    let graph =
+        device.capture(|| launch().launch(&device).and(prefetching(launch()).launch(&device)))?;
+    graph.launch(&device)?;
+    assert_eq!(machine.launched(&device), ["layer!", "layer", "layer!", "layer", "layer!"]);
+    assert_eq!((machine.runs(), device.cached_kernels()), (1, 1));
+    Ok(())
+}
+
+fn a_dependent_launch_below_sm_90_is_unsupported(machine: &Machine) -> Result<()> {
+    let device = machine.device(1);
+    let (x, mut y) = (device.zeros([8])?, device.zeros([8])?);
+    let refused = prefetching(layer(y.partition([8]), &x, &x)).launch(&device);
+    assert!(matches!(refused, Err(Error::Driver(DriverError::Unsupported { .. }))), "{refused:?}");
+    layer(y.partition([8]), &x, &x).launch(&device)?;
+    assert_eq!(machine.launched(&device), ["layer"]);
+    Ok(())
+}
+
+fn a_cached_launch_allocates_only_its_body(machine: &Machine) -> Result<()> {
+    let device = machine.device(0);
+    let (x, mut y) = (device.zeros([8, 8])?, device.zeros([8, 8])?);
+    let mut launch = || prefetching(layer(y.partition([4, 4]), &x, &x)).launch(&device).unwrap();
+    launch();
+    let allocations = allocation_counter::measure(launch);
+    assert_eq!((allocations.count_total, allocations.count_current), (1, 0));
+    assert_eq!(machine.mock.events_made(), 0);
+    Ok(())
+}
+
+fn streams_share_kernels_and_tensors_but_gpus_do_not(machine: &Machine) -> Result<()> {
+    let (first, other_gpu) = (machine.device(0), machine.device(1));
+    let mut y = first.zeros([8])?;
+    for device in [first.new_stream()?, machine.device(0)] {
+        fill(y.partition([8]), 1.0).launch(&device)?;
+    }
+    y.to_vec()?;
+    assert_eq!((machine.launched(&first).len(), machine.runs()), (2, 1));
+    let refused = fill(y.partition([8]), 1.0).launch(&other_gpu).unwrap_err();
+    assert_eq!(refused.to_string(), "`y` is not in the memory of Mock Ampère (cuda:1, sm_86)");
+    drop((first, other_gpu, y));
+    assert_eq!(machine.mock.live_handles(), 0);
+    Ok(())
+}
+
+fn two_tensors_over_one_memory_are_aliased(machine: &Machine) -> Result<()> {
+    let device = machine.device(0);
+    let buffer = Buffer::zeroed(device.stream().unwrap(), 32)?;
+    let (x, mut y) = (Tensor::from_buffer(&buffer, [8])?, Tensor::from_buffer(&buffer, [8])?);
+    let refused = layer(y.partition([8]), &x, &x).launch(&device).unwrap_err();
+    assert_eq!(refused.to_string(), "the output `y` shares memory with `x`");
+    let Err(Error::Tensor(error)) = Tensor::<f32>::from_buffer(&buffer, [9]) else { panic!() };
+    assert!(matches!(error.cause(), TensorError::OutOfBounds { .. }));
+    Ok(())
+}
+
+fn a_fault_names_the_kernel_and_drops_are_quiet(machine: &Machine) -> Result<()> {
+    let device = machine.device(0);
+    let mut y = device.zeros([8])?;
+    fill(y.partition([8]), 1.0).launch(&device)?;
+    machine.mock.fail("*", 700);
+    for error in [y.to_vec().map(drop), device.completion().wait()].map(Result::unwrap_err) {
+        assert!(
+            error.to_string().starts_with("the GPU faulted, likely in `fill_kernel`: "),
+            "{error}"
+        );
+    }
+    Ok(())
+}
