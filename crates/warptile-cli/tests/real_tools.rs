@@ -7,12 +7,14 @@ use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 use warptile_target::CudaVersion;
-use warptile_toolchain::Assembler;
+use warptile_toolchain::{Assembler, Nvrtc};
 
 const KERNEL: &str = concat!(
     env!("CARGO_MANIFEST_DIR"),
     "/../warptile-bytecode/tests/corpus/shape_shuffle.v13_2.tilebc"
 );
+
+const THREADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../warptile-simt/tests/simt/cases");
 
 fn compiles(assembler: &Assembler) {
     let folder = tempfile::tempdir().unwrap();
@@ -30,6 +32,22 @@ fn compiles(assembler: &Assembler) {
     assert!(String::from_utf8(compile("ptx")).unwrap().contains(".entry shape_shuffle("));
     let mut ptxas = Command::new(assembler.tool("ptxas").unwrap());
     assert!(run(ptxas.args(["ptx", "--gpu-name", "sm_80"]), "again").starts_with(b"\x7fELF"));
+
+    for case in ["loops", "directives", "statements"] {
+        let compile = |file: &str, emit, written| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_warptile"));
+            command.args(["compile", file, "--target", "sm_90a", "--emit", emit]);
+            run(command.env("CUTILE_TILEIRAS_PATH", assembler.path()), written)
+        };
+        let file = format!("{THREADS}/{case}.simt");
+        assert!(compile(&file, "cubin", "direct").starts_with(b"\x7fELF"));
+        assert!(compile(&file, "ptx", "no extension").starts_with(b".version"));
+        assert!(compile("no extension", "cubin", "indirect").starts_with(b"\x7fELF"));
+        let source = String::from_utf8(compile(&file, "cuda", "kernel.cu")).unwrap();
+        if let Some(nvrtc) = Nvrtc::installed(assembler.version()) {
+            nvrtc.cubin(&source, "sm_90a", &Default::default()).unwrap();
+        }
+    }
 }
 
 fn main() -> ExitCode {

@@ -13,8 +13,11 @@ impl Op {
                 .filter(|o| o.var().is_none());
         }
         let ty = ty.scalar().filter(|ty| ty.is_integer() || *ty == Scalar::Bool)?;
-        let a = operands.first()?.integer()?;
-        let b = || operands.get(1)?.integer();
+        let whole = |place: usize| match *operands.get(place)? {
+            Operand::Const(Scalar::Bool, bit) => Some(bit.into()),
+            operand => operand.integer(),
+        };
+        let (a, b) = (whole(0)?, || whole(1));
         let amount = || u32::try_from(b()?).ok().filter(|amount| *amount < ty.bits());
         let value = match self {
             Op::Convert if ty == Scalar::Bool => (a != 0).into(),

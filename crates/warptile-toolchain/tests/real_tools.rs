@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
 use warptile_target::{Arch, CudaVersion};
-use warptile_toolchain::{Assembler, Error, Failure, Options};
+use warptile_toolchain::{Assembler, Error, Failure, Nvrtc, Options, Ptxas};
 
 /// An element-wise kernel named `blend`, with debug information.
 const BLEND: &[u8] = include_bytes!("data/blend_dbg.v13_2.tilebc");
@@ -26,6 +26,7 @@ fn main() -> ExitCode {
         knows_hopper_from_13_3,
         names_bytecode_that_is_too_new_or_not_for_the_gpu,
         refuses_what_is_not_bytecode,
+        its_ptxas_reports_resources_and_refusals,
         works_under_an_awkward_path_and_names_missing_parts,
     ];
     let mut trials = Vec::new();
@@ -39,6 +40,13 @@ fn main() -> ExitCode {
             });
             trials.push(trial.with_ignored_flag(ignored));
         }
+    }
+    for version in [CudaVersion::new(13, 0), CudaVersion::V13_4] {
+        let trial = Trial::test(format!("nvrtc_{version}::compiles_and_refuses"), move || {
+            compiles_and_refuses(&Nvrtc::install(version)?, version);
+            Ok(())
+        });
+        trials.push(trial.with_ignored_flag(!required && Nvrtc::installed(version).is_none()));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }
@@ -125,4 +133,42 @@ fn works_under_an_awkward_path_and_names_missing_parts(assembler: &Assembler) {
         add(part);
     }
     assert!(contains(&blend(&moved).unwrap(), ".text.blend"));
+}
+
+fn its_ptxas_reports_resources_and_refusals(assembler: &Assembler) {
+    let (ptxas, options) =
+        (Ptxas::at(assembler.tool("ptxas").unwrap()).unwrap(), Options::default());
+    assert_eq!((ptxas.version(), Ptxas::at(assembler.path())), (assembler.version(), None));
+    let accesses = |line: fn(usize) -> String| (0..64).map(line).collect::<String>();
+    let loads = accesses(|at| format!("ld.volatile.shared.b32 %r{at}, [held+{}];\n", 4 * at));
+    let stores = accesses(|at| format!("st.volatile.shared.b32 [held], %r{at};\n"));
+    let head = ".version 7.0\n.target sm_80\n.address_size 64\n.visible .entry empty() { ret; }";
+    let ptx = format!(
+        "{head}\n.visible .entry tight() .maxnreg 32 {{ .reg .b32 %r<64>; .shared .b32 held[64];\n{loads}{stores} }}"
+    );
+    let kernels = ptxas.assemble(&ptx, "sm_80", &options).unwrap().kernels;
+    let [empty, tight] =
+        ["empty", "tight"].map(|name| kernels.iter().find(|kernel| kernel.name == name).unwrap());
+    assert_eq!((empty.shared, empty.stack, empty.spill_stores), (0, 0, 0));
+    assert_eq!((tight.registers, tight.shared), (32, 256));
+    assert!(
+        [tight.stack, tight.spill_stores, tight.spill_loads].iter().all(|bytes| *bytes >= 128),
+        "{tight}"
+    );
+
+    let refusal = ptxas.assemble(&ptx.replace("ret;", "rest;"), "sm_80", &options).unwrap_err();
+    assert!(
+        matches!(&refusal, Error::Compile { output, reproducer: None, .. } if output.contains("rest")),
+        "{refusal}"
+    );
+}
+
+fn compiles_and_refuses(nvrtc: &Nvrtc, version: CudaVersion) {
+    let (source, options) =
+        ("extern \"C\" __global__ void one(int* x) { *x = 1; }", Options::default());
+    assert_eq!(nvrtc.version(), version);
+    assert!(nvrtc.cubin(source, "sm_90a", &options).unwrap().starts_with(b"\x7fELF"));
+    assert!(nvrtc.ptx(source, "sm_90a", &options).unwrap().contains(".entry one("));
+    let refusal = nvrtc.cubin(&source.replace('1', "two"), "sm_80", &options).unwrap_err();
+    assert!(refusal.to_string().contains("\"two\" is undefined"), "{refusal}");
 }

@@ -83,4 +83,6 @@ mod manual {
     struct Interop;
     #[doc = include_str!("../../../docs/driver.md")]
     struct Driver;
+    #[doc = include_str!("../../../docs/threads.md")]
+    struct Threads;
 }

@@ -3,6 +3,7 @@
 mod overlap;
 mod recording;
 mod refusals;
+mod threads;
 
 use warptile_lang::TensorSpec;
 

@@ -38,7 +38,9 @@ impl Lowering<'_> {
         if let Op::Assert { message, condition } = &inst.op {
             // The message was escaped as a format, which at this level it is not.
             let (condition, message) = (self.get(*condition)?, message.replace("%%", "%"));
-            self.ir.push(Action::Assert { condition, message });
+            if condition != true.into() {
+                self.ir.push(Action::Assert { condition, message });
+            }
             return Ok(());
         }
         let Some(result) = inst
@@ -54,6 +56,11 @@ impl Lowering<'_> {
             return Ok(());
         };
         if !tile.shape.is_empty() {
+            // Only the first tile of a computation is worth a refusal.
+            values
+                .iter()
+                .filter(|value| !self.is_token(**value))
+                .try_for_each(|value| self.get(*value).map(drop))?;
             return tile_level(format!("a tile of shape {:?}", tile.shape));
         }
 

@@ -1,0 +1,94 @@
+//! The text form, PTX and CUDA C++.
+
+use warptile_simt::{Action, Builder, Lines, Module, Operand, Range, Scalar, Target};
+
+use crate::{cases, kernel};
+
+fn target(name: &str) -> Target {
+    name.parse().unwrap()
+}
+
+#[test]
+fn each_case_has_its_pinned_outputs() {
+    for (name, text) in cases() {
+        let (module, hopper) = (Module::parse(&name, &text).unwrap(), target("sm_90"));
+        let ptx = module.ptx(hopper).unwrap();
+        warptile_ptx::check("emitted.ptx", ptx.text()).unwrap();
+        let cuda = module.cuda(hopper, Lines::Comments).unwrap();
+        insta::assert_snapshot!(name, format!("{module}\n{}\n{cuda}", ptx.text()));
+    }
+}
+
+#[test]
+fn the_text_form_round_trips_however_it_was_saved() {
+    for (name, text) in cases() {
+        let printed = Module::parse(&name, &text).unwrap().to_string();
+        assert_eq!(Module::parse("again.simt", &printed).unwrap().to_string(), printed);
+        let awkward = format!("\u{feff}{}", text.replace('\n', " \r\n").replace("\n  ", "\n\t"));
+        assert!(Module::is_text(&awkward));
+        assert_eq!(Module::parse(&name, &awkward).unwrap().to_string(), printed);
+    }
+}
+
+#[test]
+fn mixed_bounds_follow_cs_promotion() {
+    use Scalar::*;
+    let rows = [
+        (I8, U16, I32),
+        (I32, U32, U32),
+        (U32, I64, I64),
+        (I64, U64, U64),
+        (U8, U32, U32),
+        (I32, I32, I32),
+    ];
+    for (first, second, expected) in rows {
+        for (start, end) in [(first, second), (second, first)] {
+            let mut builder = Builder::new("k");
+            let (variable, constant) = (builder.param(end), Operand::Const(start, 1));
+            builder.for_range(Range::new(constant, variable), |_, _| {});
+            let module = builder.finish().unwrap();
+            let kernel = &module.kernels()[0];
+            let Action::For { var, start, .. } = kernel.body().last().unwrap().action else {
+                panic!()
+            };
+            assert_eq!(
+                (kernel.type_of(var), start),
+                (expected.into(), Operand::Const(expected, 1))
+            );
+        }
+    }
+}
+
+#[test]
+fn the_version_is_the_lowest_that_serves() {
+    let rows = [
+        ("", "sm_80", "7.0"),
+        ("", "sm_90", "7.8"),
+        ("", "sm_120", "8.7"),
+        ("let %l: u32, %e: bool / ptx elect.sync %l|%e, -1;", "sm_90", "8.0"),
+        ("let %s: u32 / ptx mov.u32 %s, %aggr_smem_size;", "sm_90", "8.1"),
+        ("let %w: b128", "sm_80", "8.3"),
+        ("let %w: u64 / ptx clmad.lo.u64 %w, %w, %w, %w;", "sm_90", "9.3"),
+    ];
+    for (body, name, version) in rows {
+        let ptx = kernel(body).unwrap().ptx(target(name)).unwrap();
+        assert!(
+            ptx.text().starts_with(&format!(".version {version}\n.target {name}\n")),
+            "{body}: {}",
+            ptx.version()
+        );
+    }
+}
+
+#[test]
+fn directives_name_the_source_of_each_statement() {
+    let cuda = kernel("store %p, 1_f32").unwrap().cuda(target("sm_80"), Lines::Directives).unwrap();
+    assert!(cuda.contains("#line 3 \"k.simt\"\n    *v0 = 1.0f;"), "{cuda}");
+}
+
+#[test]
+fn a_kernel_with_wgmma_traps_and_does_not_call() {
+    let module = kernel("assert %c \"no\" / ptx setmaxnreg.dec.sync.aligned.u32 24;").unwrap();
+    let ptx = module.ptx(target("sm_90a")).unwrap();
+    assert!(ptx.text().contains("trap;") && !ptx.text().contains("call"));
+}
