@@ -1,7 +1,5 @@
 //! From Rust to PTX, for the Hopper GEMM of the examples.
 
-#![expect(missing_docs, reason = "criterion's macros make public functions")]
-
 use criterion::{Criterion, criterion_group, criterion_main};
 use warptile::prelude::*;
 
@@ -12,8 +10,8 @@ fn rust_to_ptx(criterion: &mut Criterion) {
     let [mut c, a, b] = [(); 3].map(|()| Device::interpreter().zeros([256, 256]).unwrap());
     let target = "sm_90a".parse().unwrap();
     criterion.bench_function("hopper gemm to ptx", |bencher| {
-        // SAFETY: The kernel is only traced.
         bencher.iter(|| {
+            // SAFETY: The kernel is only traced.
             unsafe { kernel::product(&mut c, &a, &b, 132) }
                 .trace_threads()
                 .unwrap()

@@ -111,8 +111,8 @@ unsafe fn fill_shared(out: &Memory<u32>, count: Scalar<i32>) {
 fn large_shared_memory(route: &Route) -> Result<()> {
     for count in [0, 9000] {
         let mut out = route.rig.device.zeros([1])?;
-        // SAFETY: The launch has the extra memory, and `out` its element.
         route.run(&mut || {
+            // SAFETY: The launch has the extra memory, and `out` its element.
             unsafe { fill_shared(&mut out, count) }.extra_shared(4 * count as u32).grid([1; 3])
         })?;
         assert_eq!(out.to_vec()?, [3 + 2 * 15_001 + 3 * count as u32]);

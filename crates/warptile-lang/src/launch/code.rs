@@ -4,6 +4,7 @@ use warptile_tile_ir::{EarlyAccess, Overlap};
 
 /// One specialised kernel, at either level.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "one is made for each compilation")]
 pub enum Code {
     /// A tile kernel.
     Tiles(warptile_tile_ir::Module),

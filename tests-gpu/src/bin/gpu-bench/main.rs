@@ -15,9 +15,7 @@ use warptile::Device;
 use crate::latency::LATENCIES;
 use crate::peers::Peers;
 use crate::timing::{Timer, median};
-use crate::works::{WORKS, Work};
-
-const OURS: &str = "warptile-tile";
+use crate::works::Work;
 
 /// Times kernels on GPU 0 beside their peers, on checked results.
 #[derive(Parser)]
@@ -47,7 +45,8 @@ fn main() -> Result<()> {
     let is_chosen = |name: &str| {
         args.filters.is_empty() || args.filters.iter().any(|filter| name.contains(filter))
     };
-    let names = WORKS.iter().map(|work| work.name).chain(LATENCIES.iter().map(|work| work.name));
+    let works = works::all();
+    let names = works.iter().map(|work| &*work.name).chain(LATENCIES.iter().map(|work| work.name));
     let names: Vec<&str> = names.collect();
     ensure!(
         names.iter().any(|name| is_chosen(name)),
@@ -64,16 +63,51 @@ fn main() -> Result<()> {
     let mut peers = (!args.no_peers).then(|| Peers::start(&device)).transpose()?;
 
     println!("{device}: the median of {} rounds, and their range", args.rounds);
-    for work in WORKS.iter().filter(|work| is_chosen(work.name)) {
-        let mut rows = measure(work, &device, peers.as_mut(), args.rounds.into())?;
-        rows.sort_by(|a, b| median(&b.rates).total_cmp(&median(&a.rates)));
-        report((work.name, work.unit), &rows, OURS, &device, json.as_mut())?;
+    for family in works.chunk_by(|a, b| a.family.is_some() && a.family == b.family) {
+        let mut measured = Vec::new();
+        for work in family.iter().filter(|work| is_chosen(&work.name)) {
+            let mut rows = measure(work, &device, peers.as_mut(), args.rounds.into())?;
+            let ours = rows[0].who.clone();
+            rows.sort_by(|a, b| median(&b.rates).total_cmp(&median(&a.rates)));
+            report((&work.name, work.unit), &rows, &ours, &device, json.as_mut())?;
+            measured.push((ours, rows));
+        }
+        if let Some(name) = family[0].family.filter(|_| measured.len() == family.len()) {
+            report(
+                (name, family[0].unit),
+                &geometric_means(&measured),
+                &measured[0].0,
+                &device,
+                json.as_mut(),
+            )?;
+        }
     }
     for work in LATENCIES.iter().filter(|work| is_chosen(work.name)) {
         let rows = (work.measure)(&device, peers.as_mut(), args.rounds.into())?;
         report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
     }
     Ok(())
+}
+
+/// In each round, the geometric mean over the works of each contender's best setting.
+fn geometric_means(measured: &[(String, Vec<Row>)]) -> Vec<Row> {
+    let mut means: Vec<Row> = Vec::new();
+    for Row { who, rates, .. } in &measured[0].1 {
+        let best = measured.iter().map(|(_, rows)| rows.iter().find(|row| row.who == *who));
+        if let Some(best) = best.collect::<Option<Vec<&Row>>>()
+            && means.iter().all(|mean| mean.who != *who)
+        {
+            let mean = |round: usize| {
+                best.iter().map(|row| row.rates[round].powf(1.0 / best.len() as f64)).product()
+            };
+            means.push(Row {
+                who: who.clone(),
+                setting: String::new(),
+                rates: (0..rates.len()).map(mean).collect(),
+            });
+        }
+    }
+    means
 }
 
 /// Prints every row, and writes each contender's first.
@@ -86,13 +120,13 @@ fn report(
 ) -> Result<()> {
     let ours = rows.iter().find(|row| row.who == ours).map_or(f64::NAN, |row| median(&row.rates));
     let digits = if ours < 100.0 { 3 } else { 1 };
-    println!("\n{work:<24}{unit:>10}{:>20}{:>14}", "range", "ours / this");
+    println!("\n{work:<28}{unit:>10}{:>20}{:>14}", "range", "ours / this");
     for (place, Row { who, setting, rates }) in rows.iter().enumerate() {
         let value = median(rates);
         let [low, high] =
             [f64::min, f64::max].map(|pick| rates.iter().copied().fold(f64::NAN, pick));
         println!(
-            "  {who:<22}{value:>10.digits$}{:>20}{:>13.3}x  {setting}",
+            "  {who:<26}{value:>10.digits$}{:>20}{:>13.3}x  {setting}",
             format!("{low:.digits$} to {high:.digits$}"),
             ours / value
         );
@@ -114,9 +148,11 @@ fn measure(
 ) -> Result<Vec<Row>> {
     let (timer, mut ours) = (Timer::new(device)?, (work.prepare)(device)?);
     let theirs =
-        peers.as_mut().map(|peers| peers.prepare(work.name)).transpose()?.unwrap_or_default();
-    let names =
-        ours.iter().map(|contender| (OURS.to_owned(), contender.setting.clone())).chain(theirs);
+        peers.as_mut().map(|peers| peers.prepare(&work.name)).transpose()?.unwrap_or_default();
+    let names = ours
+        .iter()
+        .map(|contender| (contender.who.to_owned(), contender.setting.clone()))
+        .chain(theirs);
     let mut rows: Vec<Row> =
         names.map(|(who, setting)| Row { who, setting, rates: Vec::new() }).collect();
     let (mut order, mut rng): (Vec<usize>, _) =
@@ -128,7 +164,7 @@ fn measure(
             std::thread::sleep(timing::REST);
             let samples = match (turn.checked_sub(ours.len()), &mut peers) {
                 (Some(number), Some(peers)) => peers.time(number)?,
-                _ => timer.time(&mut ours[turn].launch)?,
+                _ => timer.time_work(&mut ours[turn].run)?,
             };
             rows[turn].rates.push(work.amount / (median(&samples) * 1e-3));
         }

@@ -11,17 +11,26 @@ use crate::timing::{FLUSH_BYTES, SAMPLES, WARM_UP};
 
 const NEEDS: &str = "the peers need python3 with torch and cuda-tile; `--no-peers` leaves them out";
 
+macro_rules! scripts {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../peers/", $name)))),*] };
+}
+
+const SCRIPTS: &[(&str, &str)] =
+    scripts!["worker.py", "contest.py", "works_small.py", "works_gemm.py"];
+
 pub struct Peers {
     worker: Child,
     replies: BufReader<ChildStdout>,
     /// cuTile Python reads a kernel's source from its file.
-    _script: tempfile::NamedTempFile,
+    _scripts: tempfile::TempDir,
 }
 
 impl Peers {
     pub fn start(device: &Device) -> Result<Peers> {
-        let mut script = tempfile::NamedTempFile::with_suffix(".py").into_diagnostic()?;
-        script.write_all(include_bytes!("../../../peers/worker.py")).into_diagnostic()?;
+        let scripts = tempfile::tempdir().into_diagnostic()?;
+        for (name, text) in SCRIPTS {
+            std::fs::write(scripts.path().join(name), text).into_diagnostic()?;
+        }
         // cuTile Python must use the same assembler as we do, with that assembler's own parts.
         let assembler = Assembler::find(device.arch())?;
         let inherited = std::env::var_os("PATH").unwrap_or_default();
@@ -32,7 +41,9 @@ impl Peers {
             .into_iter()
             .chain(std::env::split_paths(&inherited));
         let mut command = Command::new("python3");
-        command.arg(script.path()).env("PATH", std::env::join_paths(path).into_diagnostic()?);
+        command
+            .arg(scripts.path().join("worker.py"))
+            .env("PATH", std::env::join_paths(path).into_diagnostic()?);
         command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env_remove("CUDA_ROOT");
         let mut worker = command
             .stdin(Stdio::piped())
@@ -41,7 +52,7 @@ impl Peers {
             .into_diagnostic()
             .wrap_err(NEEDS)?;
         let replies = BufReader::new(worker.stdout.take().expect("it was piped"));
-        Ok(Peers { worker, replies, _script: script })
+        Ok(Peers { worker, replies, _scripts: scripts })
     }
 
     /// Makes and checks the contenders for `work`, and gives each one's name and setting.

@@ -1,8 +1,8 @@
 //! One turn of one contender. The peers' worker does the same, with these numbers.
 
 use miette::Result;
+use warptile::Device;
 use warptile::driver::{Buffer, Event};
-use warptile::{Device, Launch};
 
 pub const WARM_UP: usize = 5;
 pub const SAMPLES: usize = 20;
@@ -12,7 +12,6 @@ pub const REST: std::time::Duration = std::time::Duration::from_millis(100);
 pub const FLUSH_BYTES: usize = 256 << 20;
 
 pub struct Timer {
-    device: Device,
     flush: Buffer,
     events: Vec<[Event; 2]>,
 }
@@ -22,15 +21,10 @@ impl Timer {
         let stream = device.stream().expect("a GPU has a stream");
         let pair = |_| Ok([Event::new(stream.context())?, Event::new(stream.context())?]);
         let events = (0..WARM_UP + SAMPLES).map(pair).collect::<Result<_>>()?;
-        Ok(Timer { device: device.clone(), flush: Buffer::zeroed(stream, FLUSH_BYTES)?, events })
+        Ok(Timer { flush: Buffer::zeroed(stream, FLUSH_BYTES)?, events })
     }
 
-    /// Each sample, in milliseconds.
-    pub fn time(&self, launch: &mut dyn FnMut() -> Launch) -> Result<Vec<f64>> {
-        self.time_work(&mut || launch().launch(&self.device))
-    }
-
-    /// The same, of whatever `queue` puts on the device's stream.
+    /// Each sample of whatever `queue` puts on the device's stream, in milliseconds.
     pub fn time_work(&self, queue: &mut dyn FnMut() -> warptile::Result<()>) -> Result<Vec<f64>> {
         for [start, end] in &self.events {
             self.flush.fill(0)?;

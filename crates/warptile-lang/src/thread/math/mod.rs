@@ -9,11 +9,16 @@ use warptile_tile_ir::{Op, ScalarType};
 
 use super::instruction;
 use crate::element::Num;
-use crate::stage::{Handle, at_caller, record, with_tracer};
+use crate::stage::{Handle, at_caller, attempt, record, with_tracer};
 use crate::tile::Binary;
 use crate::{Float, Scalar, Tile, device, scalar};
 
 type Real = Scalar<f64>;
+
+#[track_caller]
+fn is_thread_level() -> bool {
+    with_tracer(|tracer| tracer.threads.is_some()) == Some(true)
+}
 
 /// `value`, which is a `from`, as a `to`.
 fn converted(value: Handle, from: ScalarType, to: ScalarType) -> Handle {
@@ -37,9 +42,10 @@ pub(crate) fn unary(
     x: Handle,
     ty: ScalarType,
 ) -> Option<Handle> {
-    let op = with_tracer(|tracer| {
-        tracer.threads.as_ref().and(Some(())).and_then(|()| tracer.value(x).ok()).map(op)
-    })??;
+    if !is_thread_level() {
+        return None;
+    }
+    let op = attempt(|tracer| tracer.value(x).map(op))?;
     type Single = fn(Scalar<f32>) -> Scalar<f32>;
     let (double, single): (fn(Real) -> Real, Option<Single>) = match op {
         Op::Rsqrt { .. } => {
@@ -72,7 +78,9 @@ pub(crate) fn binary(binary: Binary, operands: [Handle; 2], ty: ScalarType) -> O
         Binary::Atan2 => circular::atan2,
         _ => return None,
     };
-    with_tracer(|tracer| tracer.threads.is_some())?.then(|| ())?;
+    if !is_thread_level() {
+        return None;
+    }
     Some(at_caller(|| through(operands, ty, |[a, b]| function(a, b))))
 }
 

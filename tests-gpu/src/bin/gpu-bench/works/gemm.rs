@@ -1,52 +1,17 @@
-//! What is timed, and our contenders for it.
+//! Matrix products.
 
 use miette::{Result, ensure};
-use warptile::Launch;
 use warptile::prelude::*;
-use warptile_tests_gpu::kernels::{add::add, gemm::gemm};
+use warptile_tests_gpu::kernels::gemm::gemm;
 use warptile_tests_gpu::random::normal;
 
-pub struct Work {
-    pub name: &'static str,
-    pub unit: &'static str,
-    /// How much of the unit's quantity one launch does.
-    pub amount: f64,
-    /// Makes our contenders, and checks each one's result.
-    pub prepare: fn(&Device) -> Result<Vec<Contender>>,
-}
+use super::{Contender, Work, flops};
 
-pub struct Contender {
-    pub setting: String,
-    pub launch: Box<dyn FnMut() -> Launch>,
-}
-
-const ADD_LENGTH: usize = 1 << 28;
-
-const fn gemm_work<const SIZE: usize>(name: &'static str) -> Work {
-    Work {
-        name,
-        unit: "TFLOP/s",
-        amount: 2e-12 * SIZE.pow(3) as f64,
-        prepare: prepare_gemm::<SIZE>,
-    }
-}
-
-pub const WORKS: &[Work] = &[
-    Work { name: "add-f32", unit: "GB/s", amount: 12e-9 * ADD_LENGTH as f64, prepare: prepare_add },
-    gemm_work::<4096>("gemm-bf16-4096"),
-    gemm_work::<8192>("gemm-bf16-8192"),
-];
-
-fn prepare_add(device: &Device) -> Result<Vec<Contender>> {
-    let [left, right] = [1, 2].map(|seed| normal::<f32>(seed, 1 << 22).repeat(ADD_LENGTH >> 22));
-    let (x, y) = (device.tensor([ADD_LENGTH], &left)?, device.tensor([ADD_LENGTH], &right)?);
-    let z = device.zeros([ADD_LENGTH])?;
-    let mut output = z.clone();
-    let mut launch = move || add(output.partition([1024]), &x, &y);
-    launch().launch(device)?;
-    let sums = left.iter().zip(&right).map(|(x, y)| x + y);
-    ensure!(z.to_vec()?.into_iter().eq(sums), "the sums are wrong");
-    Ok(vec![Contender { setting: "1024".to_owned(), launch: Box::new(launch) }])
+pub fn works() -> Vec<Work> {
+    vec![
+        Work::new("gemm-bf16-4096", flops(2 << 36), prepare_gemm::<4096>),
+        Work::new("gemm-bf16-8192", flops(2 << 39), prepare_gemm::<8192>),
+    ]
 }
 
 /// The tile, the occupancy, the cluster size and the worker warps.
@@ -90,7 +55,7 @@ fn prepare_gemm<const SIZE: usize>(device: &Device) -> Result<Vec<Contender>> {
             found.iter().all(|value| value.is_finite()) && probes.iter().all(is_close),
             "the product is wrong with {setting}"
         );
-        contenders.push(Contender { setting, launch: Box::new(launch) });
+        contenders.push(Contender::launching("warptile-tile", setting, device, launch));
     }
     Ok(contenders)
 }

@@ -1,0 +1,17 @@
+"""What each `works_*.py` uses. Its `WORKS` maps a work's name to a function that makes it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import cuda.tile as ct
+import torch
+
+# Who, with what setting, and how to queue one run.
+Contender = tuple[str, str, Callable[[], Any]]
+# The tensor that every contender writes, what it should hold, and the contenders.
+Work = tuple[torch.Tensor, torch.Tensor, list[Contender]]
+
+
+def launcher(kernel: Any, blocks: int, *args: Any) -> Callable[[], Any]:
+    return partial(ct.launch, torch.cuda.current_stream(), (blocks,), kernel, args)

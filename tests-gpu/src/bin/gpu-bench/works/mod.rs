@@ -1,0 +1,70 @@
+//! What is timed, and our contenders for it. The peers' are in `peers/`, under the same names.
+
+mod add;
+mod gemm;
+mod threads;
+
+use miette::Result;
+use warptile::{Device, Launch};
+
+pub fn all() -> Vec<Work> {
+    [add::works, gemm::works, threads::works].iter().flat_map(|works| works()).collect()
+}
+
+type Prepare = Box<dyn Fn(&Device) -> Result<Vec<Contender>>>;
+
+pub struct Work {
+    pub name: String,
+    pub unit: &'static str,
+    /// How much of the unit's quantity one run does.
+    pub amount: f64,
+    /// The name under which it counts toward a geometric mean.
+    pub family: Option<&'static str>,
+    /// Makes our contenders, and checks each one's result. Ratios are to the first one's `who`.
+    pub prepare: Prepare,
+}
+
+impl Work {
+    pub fn new(
+        name: impl Into<String>,
+        (amount, unit): (f64, &'static str),
+        prepare: impl Fn(&Device) -> Result<Vec<Contender>> + 'static,
+    ) -> Work {
+        Work { name: name.into(), unit, amount, family: None, prepare: Box::new(prepare) }
+    }
+}
+
+pub fn bytes(count: usize) -> (f64, &'static str) {
+    (count as f64 * 1e-9, "GB/s")
+}
+
+pub fn flops(count: usize) -> (f64, &'static str) {
+    (count as f64 * 1e-12, "TFLOP/s")
+}
+
+pub struct Contender {
+    pub who: &'static str,
+    pub setting: String,
+    /// Queues one run on the device's stream.
+    pub run: Box<dyn FnMut() -> warptile::Result<()>>,
+}
+
+impl Contender {
+    pub fn new(
+        who: &'static str,
+        setting: impl Into<String>,
+        run: impl FnMut() -> warptile::Result<()> + 'static,
+    ) -> Contender {
+        Contender { who, setting: setting.into(), run: Box::new(run) }
+    }
+
+    pub fn launching(
+        who: &'static str,
+        setting: impl Into<String>,
+        device: &Device,
+        mut make: impl FnMut() -> Launch + 'static,
+    ) -> Contender {
+        let device = device.clone();
+        Contender::new(who, setting, move || make().launch(&device))
+    }
+}
