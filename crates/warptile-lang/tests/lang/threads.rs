@@ -109,7 +109,7 @@ refused! {
 
     a_tile: launch!(|p, n, u| {
         let tile = Tile::<f32>::zeros([4]);
-        p.store(tile + 1.0);
+        p.store(-tile);
     }), "a tile of shape [4] has no meaning in a thread-level kernel" at "let tile";
 
     too_much_static_shared_memory: launch!(|p, n, u| {
