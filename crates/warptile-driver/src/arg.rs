@@ -69,24 +69,40 @@ impl<'a> Arg<'a> {
         }
     }
 
-    /// Where the driver is to read it, and its size as a parameter of `declared` bytes.
+    /// Where the driver is to read it.
     #[inline]
-    pub(crate) fn locate(&self, declared: usize) -> Result<(*mut c_void, usize), Error> {
-        let word = ptr::from_ref(&self.word).cast::<u8>();
-        let (start, size) = match self.kind {
-            Kind::Bits => {
-                let needed = (u64::BITS - self.word.leading_zeros()).div_ceil(8) as usize;
-                (word, declared.max(needed).min(8))
-            }
-            Kind::Number(size) => (word, size.into()),
-            Kind::Bytes(bytes) => (bytes.as_ptr(), bytes.len()),
-            Kind::Address(buffer, _) => {
-                buffer.locate(self.word.wrapping_sub(buffer.address()) as usize, 0)?;
-                (word, 8)
-            }
-            Kind::Map(map, _) => (map.as_bytes().as_ptr(), map.as_bytes().len()),
+    pub(crate) fn start(&self) -> *mut c_void {
+        let start = match self.kind {
+            Kind::Bytes(bytes) => bytes.as_ptr(),
+            Kind::Map(map, _) => map.as_bytes().as_ptr(),
+            _ => ptr::from_ref(&self.word).cast(),
         };
-        Ok((start.cast_mut().cast(), size))
+        start.cast_mut().cast()
+    }
+
+    /// Its size as a parameter of `declared` bytes.
+    #[inline]
+    pub(crate) fn size(&self, declared: usize) -> usize {
+        match self.kind {
+            Kind::Bits if declared >= 8 => 8,
+            Kind::Bits if self.word >> (8 * declared) == 0 => declared,
+            Kind::Bits => self.word.ilog2() as usize / 8 + 1,
+            Kind::Number(size) => size.into(),
+            Kind::Bytes(bytes) => bytes.len(),
+            Kind::Address(..) => 8,
+            Kind::Map(map, _) => map.as_bytes().len(),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn is_in_bounds(&self) -> bool {
+        let Kind::Address(buffer, _) = self.kind else { return true };
+        self.word.wrapping_sub(buffer.address()) <= buffer.len() as u64
+    }
+
+    pub(crate) fn require_in_bounds(&self) -> Result<(), Error> {
+        let Kind::Address(buffer, _) = self.kind else { return Ok(()) };
+        buffer.locate(self.word.wrapping_sub(buffer.address()) as usize, 0).map(drop)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Launching a kernel.
 
 use std::ffi::c_void;
+use std::mem::MaybeUninit;
 use std::ptr;
 
 use smallvec::SmallVec;
 
 use crate::abi::*;
 use crate::ffi::Api;
-use crate::{Arg, Error, Function, Pending, Stream};
+use crate::{Arg, Error, Function, Param, Pending, Stream};
 
 const DEPENDENT_LAUNCH: &str = "programmatic dependent launch";
 
@@ -133,13 +134,18 @@ impl Stream {
             function.require_wait(DEPENDENT_LAUNCH)?;
         }
         function.admit(config)?;
-        let mut pointers = SmallVec::new();
-        locate(function, args, &mut pointers)?;
+        let (mut inline, mut spilled) =
+            ([const { MaybeUninit::uninit() }; INLINE_PARAMS], Vec::new());
+        let pointers = inline.get_mut(..args.len()).unwrap_or_else(|| {
+            spilled.resize(args.len(), MaybeUninit::uninit());
+            &mut spilled
+        });
+        locate(function, args, pointers)?;
         self.submit(args.iter().filter_map(Arg::uses), Some(function), |api, stream| {
             // SAFETY: there is a pointer for each parameter, to a value of its size. The module waits
             // for this work before it unloads. The caller vouches for the rest.
             config.with_raw(stream, is_dependent, |config| unsafe {
-                call(api, config, function.0.raw, pointers.as_mut_ptr())
+                call(api, config, function.0.raw, pointers.as_mut_ptr().cast())
             })
         })
     }
@@ -185,26 +191,39 @@ fn require_plain(config: &LaunchConfig, is_dependent: bool) -> Result<(), Error>
     Err(Error::Unsupported { what, reason })
 }
 
-/// Checks `args` against the kernel's parameters, and lists where the driver is to read each.
+/// Checks `args` against the kernel's parameters, and sets a pointer for the driver to each.
 #[inline]
 fn locate(
     function: &Function,
     args: &[Arg<'_>],
-    pointers: &mut SmallVec<[*mut c_void; INLINE_PARAMS]>,
+    pointers: &mut [MaybeUninit<*mut c_void>],
 ) -> Result<(), Error> {
-    let (params, kernel) = (function.known_params(), || function.name().into());
-    if let Some(expected) = params.map(<[_]>::len).filter(|count| *count != args.len()) {
-        return Err(Error::ArgumentCount { kernel: kernel(), expected, given: args.len() });
+    let params = function.known_params();
+    let declared = params.filter(|params| params.len() == args.len());
+    let mut all_fit = declared.is_some();
+    for (index, (arg, pointer)) in args.iter().zip(pointers).enumerate() {
+        let size = declared.map_or(0, |params| params[index].size);
+        all_fit &= arg.size(size) == size && arg.is_in_bounds();
+        pointer.write(arg.start());
     }
-    for (index, arg) in args.iter().enumerate() {
-        let declared = params.map(|params| params[index].size);
-        let (pointer, given) = arg.locate(declared.unwrap_or(8))?;
-        if let Some(expected) = declared.filter(|size| *size != given) {
-            return Err(Error::ArgumentSize { kernel: kernel(), index, expected, given });
+    if all_fit { Ok(()) } else { find_misfit(function, params, args) }
+}
+
+#[cold]
+fn find_misfit(
+    function: &Function,
+    params: Option<&[Param]>,
+    args: &[Arg<'_>],
+) -> Result<(), Error> {
+    args.iter().try_for_each(Arg::require_in_bounds)?;
+    let (Some(params), kernel) = (params, function.name().into()) else { return Ok(()) };
+    let sizes = args.iter().zip(params).map(|(arg, param)| (param.size, arg.size(param.size)));
+    match sizes.enumerate().find(|(_, (expected, given))| expected != given) {
+        Some((index, (expected, given))) if params.len() == args.len() => {
+            Err(Error::ArgumentSize { kernel, index, expected, given })
         }
-        pointers.push(pointer);
+        _ => Err(Error::ArgumentCount { kernel, expected: params.len(), given: args.len() }),
     }
-    Ok(())
 }
 
 /// # Safety

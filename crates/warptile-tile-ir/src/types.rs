@@ -245,6 +245,7 @@ pub enum ShapeError {
 }
 
 /// Checks that a tile can have `shape`.
+#[inline]
 pub fn check_tile_shape(shape: &[usize]) -> Result<(), ShapeError> {
     if let Some(&size) = shape.iter().find(|size| !size.is_power_of_two()) {
         return Err(ShapeError::NotPowerOfTwo { size, shape: shape.to_vec() });

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use warptile_tile_ir::ScalarType;
 
 use super::threads::ThreadOptions;
-use super::{BoxLayout, Launch, TensorArg};
+use super::{BoxLayout, Launch, TensorArg, Tiling};
 use crate::memory::{Role, TensorParam, TensorRef};
 use crate::raw::Memory;
 use crate::stage::{At, Handle};
@@ -51,8 +51,11 @@ pub fn definition(name: &'static str) -> Definition {
     Definition { name, at: Location::caller() }
 }
 
-/// The arguments of one launch.
-pub struct Arguments {
+/// The arguments of one launch. They are behind one pointer, since a launch is moved several times.
+/// Only a drop takes it, to leave it for the thread's next launch.
+pub struct Arguments(Option<Box<Lists>>);
+
+pub struct Lists {
     pub(super) kernel: Definition,
     /// Tells this launch's handles from every other's.
     pub(super) id: u64,
@@ -60,13 +63,6 @@ pub struct Arguments {
     pub(super) capturing_closure: Option<&'static str>,
     /// The parameter that is being bound.
     name: &'static str,
-    /// It is taken only to be recycled.
-    lists: Option<Box<Lists>>,
-}
-
-/// The parts of a launch that grow. A thread uses the same ones again and again.
-#[derive(Default)]
-pub struct Lists {
     pub(super) scalars: Vec<(ScalarType, u64)>,
     pub(super) tensors: Vec<TensorParam>,
     /// The bytes of every host value. A plan adds the rest of the key.
@@ -86,44 +82,67 @@ impl Deref for Arguments {
 
     #[inline]
     fn deref(&self) -> &Lists {
-        self.lists.as_ref().expect("only a drop takes the lists")
+        self.0.as_ref().expect("only a drop takes the lists")
     }
 }
 
 impl DerefMut for Arguments {
     #[inline]
     fn deref_mut(&mut self) -> &mut Lists {
-        self.lists.as_mut().expect("only a drop takes the lists")
+        self.0.as_mut().expect("only a drop takes the lists")
     }
 }
 
 impl Drop for Arguments {
     fn drop(&mut self) {
-        self.scalars.clear();
-        self.tensors.clear();
-        self.key.clear();
-        self.independent.clear();
-        self.maps.clear();
-        self.threads = None;
-        _ = SPARE.try_with(|spare| spare.set(self.lists.take()));
+        let Some(mut lists) = self.0.take() else { return };
+        lists.scalars.clear();
+        lists.tensors.clear();
+        lists.key.clear();
+        lists.independent.clear();
+        lists.maps.clear();
+        (lists.threads, lists.capturing_closure) = (None, None);
+        _ = SPARE.try_with(|spare| spare.set(Some(lists)));
+    }
+}
+
+impl Lists {
+    #[cold]
+    fn new(kernel: Definition) -> Box<Lists> {
+        let (scalars, tensors, key, independent, maps, threads, ids) = Default::default();
+        let (id, at, capturing_closure, name) = (0, kernel.at, None, "");
+        Box::new(Lists {
+            kernel,
+            id,
+            at,
+            capturing_closure,
+            name,
+            scalars,
+            tensors,
+            key,
+            independent,
+            maps,
+            threads,
+            ids,
+        })
     }
 }
 
 #[doc(hidden)]
 impl Arguments {
     #[track_caller]
-    #[inline]
     pub fn new(kernel: Definition) -> Arguments {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         const IDS_AT_ONCE: u64 = 1 << 10;
-        let mut lists = SPARE.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        let id = lists.ids.next().unwrap_or_else(|| {
+        let spare = SPARE.try_with(Cell::take).ok().flatten();
+        let mut lists = spare.unwrap_or_else(|| Lists::new(kernel));
+        lists.id = lists.ids.next().unwrap_or_else(|| {
             let first = NEXT_ID.fetch_add(IDS_AT_ONCE, Ordering::Relaxed);
             lists.ids = first + 1..first + IDS_AT_ONCE;
             first
         });
-        let (at, lists) = (Location::caller(), Some(lists));
-        Arguments { kernel, id, at, capturing_closure: None, name: "", lists }
+        (lists.kernel, lists.at) = (kernel, Location::caller());
+        Arguments(Some(lists))
     }
 
     #[inline]
@@ -147,7 +166,7 @@ impl Arguments {
 
     #[inline]
     pub fn input<T: Element>(&mut self, tensor: Arc<TensorArg>) -> View<T> {
-        View::new(self.tensor(tensor, Role::Input))
+        View::new(self.read(tensor))
     }
 
     #[inline]
@@ -155,11 +174,20 @@ impl Arguments {
         Memory { tensor: self.tensor(tensor, Role::Raw), element: PhantomData }
     }
 
-    #[inline]
+    fn read(&mut self, tensor: Arc<TensorArg>) -> TensorRef {
+        self.tensor(tensor, Role::Input)
+    }
+
+    pub(super) fn write(&mut self, tensor: Arc<TensorArg>, tiling: Tiling) -> TensorRef {
+        self.tensor(tensor, Role::Output(tiling))
+    }
+
+    /// Inlined, it builds the entry in its place. A copy would stall on the stores just made.
+    #[inline(always)]
     pub(super) fn tensor(&mut self, tensor: Arc<TensorArg>, role: Role) -> TensorRef {
-        let name = self.name;
-        self.tensors.push(TensorParam { name, tensor, role });
-        TensorRef { launch: self.id, number: self.tensors.len() - 1, origin: self.at }
+        let Lists { tensors, name, id, at, .. } = &mut **self;
+        tensors.extend(std::iter::once_with(|| TensorParam { name, tensor, role }));
+        TensorRef { launch: *id, number: tensors.len() - 1, origin: at }
     }
 
     #[inline]

@@ -61,22 +61,60 @@ pub(super) fn refuse<T>(
     Err(Located::new(error.into(), Span::from(at)).into())
 }
 
-/// The tile sizes must have been checked to be powers of two.
+/// How many tiles cover `size`. `tile` is a power of two, so no launch pays for a division.
+#[inline]
+pub(crate) fn count_tiles(size: usize, tile: usize) -> usize {
+    debug_assert!(tile.is_power_of_two());
+    (size >> tile.trailing_zeros()) + usize::from(size & (tile - 1) != 0)
+}
+
+/// The tile's shape must have been checked.
 fn tile_counts<'a>(tensor: &'a TensorArg, tiling: &'a Tiling) -> impl Iterator<Item = usize> + 'a {
-    let count = |(size, tile): (&usize, &usize)| {
-        (size >> tile.trailing_zeros()) + usize::from(size & (tile - 1) != 0)
-    };
-    tensor.shape().iter().zip(&tiling.tile).map(count)
+    tensor.shape().iter().zip(&tiling.tile).map(|(size, tile)| count_tiles(*size, *tile))
 }
 
 impl Launch {
     /// Checks the arguments, for a [`Backend`](super::Backend).
-    pub fn plan(self) -> Result<Plan, Diagnostics<KernelError>> {
+    #[inline]
+    pub fn plan(mut self) -> Result<Plan, Diagnostics<KernelError>> {
+        let (first_output, grid) = self.check()?;
+        Ok(Plan { launch: self, first_output, grid })
+    }
+
+    /// Completes the key too. It gives the output that sets the grid, and that grid.
+    fn check(&mut self) -> Result<(Option<usize>, [u32; 3]), Diagnostics<KernelError>> {
         self.check_arguments()?;
         let (first_output, grid) = self.find_grid()?;
-        let mut plan = Plan { launch: self, first_output, grid };
-        plan.write_key();
-        Ok(plan)
+        self.write_key(has_many_rows(first_output, grid));
+        Ok((first_output, grid))
+    }
+
+    /// Completes the key. Its last word is the length of the host values, so it reads in one way.
+    fn write_key(&mut self, many_rows: bool) {
+        let Lists { scalars, tensors, key, threads, .. } = &mut *self.args;
+        if let Some(options) = threads {
+            options.write_key(key);
+        }
+        let host_bytes = key.len();
+        // No valid hint is 0.
+        let [occupancy, warps, cluster] = self.hints.map(|hint| match hint {
+            Some(Hint::Occupancy(n) | Hint::WorkerWarps(n) | Hint::ClusterSize(n)) => n as u8,
+            _ => 0,
+        });
+        let flags = u8::from(many_rows) | u8::from(threads.is_some()) << 1;
+        let counts = [scalars.len(), tensors.len()].map(|count| (count as u32).to_le_bytes());
+        let head = [counts[0], counts[1], [occupancy, warps, cluster, flags]];
+        key.extend_from_slice(head.as_flattened());
+        key.extend(scalars.iter().map(|(ty, _)| *ty as u8));
+        for param in tensors.iter() {
+            key.extend_from_slice(&param.tensor.key);
+            key.push(param.tiling().is_some().into());
+            if let Some(Tiling { tile, group, .. }) = param.tiling() {
+                key.extend(tile.iter().map(|size| size.trailing_zeros() as u8));
+                key.extend_from_slice(&group.to_le_bytes());
+            }
+        }
+        key.extend_from_slice(&host_bytes.to_le_bytes());
     }
 
     fn check_arguments(&self) -> Result<(), Diagnostics<KernelError>> {
@@ -147,6 +185,11 @@ impl Launch {
     }
 }
 
+/// Whether the output's tiles are spread over several rows of blocks.
+fn has_many_rows(first_output: Option<usize>, grid: [u32; 3]) -> bool {
+    first_output.is_some() && grid[1] > 1
+}
+
 fn check_output(
     number: usize,
     tensors: &[TensorParam],
@@ -211,11 +254,6 @@ impl Plan {
         self.grid
     }
 
-    /// Whether the output's tiles are spread over several rows of blocks.
-    fn has_many_rows(&self) -> bool {
-        self.first_output.is_some() && self.grid[1] > 1
-    }
-
     /// Each tensor, in order of number, with its parameter's name and whether it is written.
     #[inline]
     pub fn tensors(&self) -> impl Iterator<Item = (&'static str, &TensorArg, bool)> {
@@ -234,15 +272,28 @@ impl Plan {
     }
 
     /// The kernel's parameters, in order.
-    #[inline]
     pub fn params(&self) -> impl Iterator<Item = Param> {
-        let args = &self.launch.args;
-        let tensors = args.tensors.iter().enumerate().flat_map(|(number, param)| {
-            std::iter::once(Param::Address(number))
-                .chain(param.tensor.params().iter().map(|extent| Param::Scalar(*extent as u64)))
-        });
-        let scalars = args.scalars.iter().map(|(_, bits)| Param::Scalar(*bits));
-        scalars.chain(tensors).chain((0..args.maps.len()).map(Param::Map))
+        let mut params = Vec::new();
+        self.for_each_param(|param| params.push(param));
+        params.into_iter()
+    }
+
+    /// Calls `visit` on each of the kernel's parameters, in order, and allocates nothing.
+    #[inline(always)]
+    pub fn for_each_param(&self, mut visit: impl FnMut(Param)) {
+        let args = &*self.launch.args;
+        for (_, bits) in &args.scalars {
+            visit(Param::Scalar(*bits));
+        }
+        for (number, param) in args.tensors.iter().enumerate() {
+            visit(Param::Address(number));
+            for extent in param.tensor.params() {
+                visit(Param::Scalar(*extent as u64));
+            }
+        }
+        for number in 0..args.maps.len() {
+            visit(Param::Map(number));
+        }
     }
 
     /// What each tensor map describes, in order of number.
@@ -261,35 +312,6 @@ impl Plan {
     #[inline]
     pub fn key(&self) -> Key<'_> {
         Key { identity: self.launch.identity, bytes: &self.launch.args.key }
-    }
-
-    /// Completes the key. Its last word is the length of the host values, so it reads in one way.
-    fn write_key(&mut self) {
-        let many_rows = self.has_many_rows();
-        let Lists { scalars, tensors, key, threads, .. } = &mut *self.launch.args;
-        if let Some(options) = threads {
-            options.write_key(key);
-        }
-        let host_bytes = key.len();
-        // No valid hint is 0.
-        let [occupancy, warps, cluster] = self.launch.hints.map(|hint| match hint {
-            Some(Hint::Occupancy(n) | Hint::WorkerWarps(n) | Hint::ClusterSize(n)) => n as u8,
-            _ => 0,
-        });
-        let flags = u8::from(many_rows) | u8::from(threads.is_some()) << 1;
-        let counts = [scalars.len(), tensors.len()].map(|count| (count as u32).to_le_bytes());
-        let head = [counts[0], counts[1], [occupancy, warps, cluster, flags]];
-        key.extend_from_slice(head.as_flattened());
-        key.extend(scalars.iter().map(|(ty, _)| *ty as u8));
-        for param in tensors.iter() {
-            key.extend_from_slice(&param.tensor.key);
-            key.push(param.tiling().is_some().into());
-            if let Some(Tiling { tile, group, .. }) = param.tiling() {
-                key.extend(tile.iter().map(|size| size.trailing_zeros() as u8));
-                key.extend_from_slice(&group.to_le_bytes());
-            }
-        }
-        key.extend_from_slice(&host_bytes.to_le_bytes());
     }
 
     /// Whether a kernel that was specialised under this launch's key also suits its sizes.
@@ -324,7 +346,12 @@ impl Plan {
         args.tensors.iter().for_each(|tensor| tracer.declare_tensor(tensor.clone()));
         args.maps.iter().for_each(|_| tracer.declare_map());
         if let Some((number, Tiling { tile, group, .. })) = output
-            && let Err(stop) = tracer.locate_block(number, tile, *group, self.has_many_rows())
+            && let Err(stop) = tracer.locate_block(
+                number,
+                tile,
+                *group,
+                has_many_rows(self.first_output, self.grid),
+            )
         {
             tracer.report(stop);
         }

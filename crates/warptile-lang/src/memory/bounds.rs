@@ -9,6 +9,7 @@ use warptile_tile_ir::Value;
 use super::TensorParam;
 use crate::KernelError;
 use crate::element::Num;
+use crate::launch::count_tiles;
 use crate::stage::{Fact, Traced, Tracer};
 use crate::tile::Binary;
 
@@ -25,11 +26,12 @@ pub(crate) enum Bound {
 }
 
 impl Bound {
+    #[inline]
     fn evaluate<'a>(self, tensors: &impl Fn(usize) -> &'a TensorParam) -> u64 {
         match self {
             Bound::Const(value) => value,
             Bound::Count { tensor, axis, tile } => {
-                tensors(tensor).tensor.shape()[axis].div_ceil(tile) as u64
+                count_tiles(tensors(tensor).tensor.shape()[axis], tile) as u64
             }
         }
     }
@@ -44,6 +46,7 @@ pub(crate) struct Condition {
 }
 
 impl Condition {
+    #[inline]
     pub fn is_met_by(self, tensors: &[TensorParam]) -> bool {
         let tensors = |number: usize| &tensors[number];
         (self.low.evaluate(&tensors) <= self.high.evaluate(&tensors)) == self.holds

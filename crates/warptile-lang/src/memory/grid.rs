@@ -12,7 +12,10 @@ pub(crate) const MAX_GRID: [u32; 3] = [(1 << 24) - 1, 65_535, 65_535];
 
 /// The hardware grid for `tiles` tiles: one row of blocks, or as few rows as will hold them.
 pub(crate) fn grid_of(tiles: u32) -> [u32; 3] {
-    let rows = tiles.div_ceil(MAX_GRID[0]).max(1);
+    if tiles <= MAX_GRID[0] {
+        return [tiles, 1, 1];
+    }
+    let rows = tiles.div_ceil(MAX_GRID[0]);
     [tiles.div_ceil(rows), rows, 1]
 }
 

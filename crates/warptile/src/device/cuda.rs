@@ -88,20 +88,23 @@ impl Cuda {
         let maps = if plan.maps().is_empty() { Vec::new() } else { tensor_maps::encode(plan)? };
         let access = |is_written| if is_written { Access::Write } else { Access::Read };
         let mut args = SmallVec::<[Arg; 32]>::new();
-        plan.params().for_each(|param| {
-            args.push(match param {
-                Param::Scalar(bits) => Arg::bits(bits),
-                Param::Address(number) => {
-                    let (tensor, is_written) = plan.tensor(number);
-                    let (buffer, offset) = Place::on_gpu(tensor);
-                    Arg::buffer(buffer, offset, access(is_written))
-                }
-                Param::Map(number) => Arg::tensor_map(
-                    &maps[number],
-                    access(plan.tensor(plan.maps()[number].tensor).1),
-                ),
-            });
-        });
+        plan.for_each_param(
+            #[inline(always)]
+            |param| {
+                args.push(match param {
+                    Param::Scalar(bits) => Arg::bits(bits),
+                    Param::Address(number) => {
+                        let (tensor, is_written) = plan.tensor(number);
+                        let (buffer, offset) = Place::on_gpu(tensor);
+                        Arg::buffer(buffer, offset, access(is_written))
+                    }
+                    Param::Map(number) => Arg::tensor_map(
+                        &maps[number],
+                        access(plan.tensor(plan.maps()[number].tensor).1),
+                    ),
+                });
+            },
+        );
         let mut config = kernel.config;
         config.grid = plan.grid();
         config.shared_bytes = config.shared_bytes.saturating_add(plan.extra_shared());
