@@ -42,13 +42,13 @@ impl Stream {
     /// Copies `from` to `offset` of `to`, after the work queued so far, and waits for the copy.
     pub fn write(&self, to: &Buffer, offset: usize, from: &[u8]) -> Result<(), Error> {
         // SAFETY: `blocking` waits while `from` is still borrowed.
-        self.blocking(|| unsafe { self.queue_write(to, offset, from) })
+        self.blocking(to, Access::Write, || unsafe { self.queue_write(to, offset, from) })
     }
 
     /// Fills `into` from `offset` of `from`, after the work queued so far, and waits for the copy.
     pub fn read(&self, from: &Buffer, offset: usize, into: &mut [u8]) -> Result<(), Error> {
         // SAFETY: `blocking` waits while `into` is still borrowed.
-        self.blocking(|| unsafe { self.queue_read(from, offset, into) })
+        self.blocking(from, Access::Read, || unsafe { self.queue_read(from, offset, into) })
     }
 
     /// Queues a copy of `from` to `offset` of `to`. The copy owns `from` until it is done.
@@ -66,8 +66,17 @@ impl Stream {
     }
 
     /// Queues a copy, and returns only when it can no longer run.
-    fn blocking(&self, queue: impl FnOnce() -> Result<(), Error>) -> Result<(), Error> {
-        self.context().api().require_wait()?;
+    fn blocking(
+        &self,
+        buffer: &Buffer,
+        access: Access,
+        queue: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        // The driver waits inside a copy of pageable memory, where the context's lock is held. Waiting
+        // here first keeps a long kernel from holding up other threads' launches, and shows that
+        // this driver can wait at all.
+        self.host_copy((buffer, access), 0, 0, |_, _, _| Ok(()))?;
+        self.synchronize()?;
         // An error may be an earlier call's, with this copy queued all the same: always wait.
         queue().and(self.synchronize())
     }

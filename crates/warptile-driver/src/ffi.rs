@@ -57,14 +57,6 @@ macro_rules! api {
 
 symbols!(api);
 
-impl Api {
-    /// Fails unless queued work can be waited for. Ask before lending host memory to the driver.
-    pub(crate) fn require_wait(&self) -> Result<(), Error> {
-        let missing = Error::MissingSymbol { call: "cuStreamSynchronize" };
-        self.cuStreamSynchronize.map(drop).ok_or(missing)
-    }
-}
-
 impl fmt::Debug for Api {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Api").finish_non_exhaustive()

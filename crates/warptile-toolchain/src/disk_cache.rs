@@ -165,7 +165,12 @@ impl DiskCache {
             let entries = self.list()?;
             ledger.set_len(0)?;
             entries.iter().try_for_each(|entry| remove(&entry.path))?;
-            remove(&self.folder.join(INCOMING)).map(|()| entries)
+            // Killed processes leave these. Removing a live one's lock costs at most a second run.
+            let is_left_over = |path: &PathBuf| {
+                path.ends_with(INCOMING) || path.extension().is_some_and(|kind| kind == "lock")
+            };
+            let files = fs::read_dir(&self.folder)?.flatten().map(|file| file.path());
+            files.filter(is_left_over).try_for_each(|path| remove(&path)).map(|()| entries)
         };
         clear().map_err(Error::io("clear", &self.folder))
     }

@@ -95,6 +95,24 @@ fn threads_and_streams_take_turns_on_one_buffer() {
 }
 
 #[test]
+fn a_read_that_waits_for_a_long_kernel_holds_up_no_other_thread() {
+    let mock = Mock::new();
+    let [slow, reader, other] = [(); 3].map(|()| mock.stream(0));
+    let (awaited, unrelated) = (holding(&slow, 1), holding(&slow, 2));
+    mock.hold(true);
+    std::thread::scope(|scope| {
+        let read = scope.spawn(|| reader.read(&awaited, 0, &mut [0]));
+        while mock.events_made() == 0 {
+            std::thread::yield_now();
+        }
+        other.fill(&unrelated, 3).unwrap();
+        mock.hold(false);
+        read.join().unwrap().unwrap();
+    });
+    assert_eq!(first(&unrelated), 3);
+}
+
+#[test]
 fn a_buffer_or_a_graph_of_another_gpu_is_refused() {
     let mock = Mock::new();
     let [here, there] = [0, 1].map(|ordinal| mock.stream(ordinal));

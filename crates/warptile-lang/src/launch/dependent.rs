@@ -2,8 +2,8 @@
 //!
 //! The kernel ahead calls [`launch_dependents`] once the next may start. The next calls [`wait`]
 //! before it touches what the first uses, and is launched with
-//! [`programmatic_dependent_launch`](Launch::programmatic_dependent_launch). In an ordinary launch
-//! neither call does anything. Both need Tile IR 13.4, or in a thread-level kernel sm_90.
+//! [`programmatic_dependent_launch`](Launch::programmatic_dependent_launch). Between ordinary launches
+//! neither call has any effect. Both need Tile IR 13.4, or in a thread-level kernel sm_90.
 //!
 //! ```
 //! use warptile_lang::{OutTile, TensorSpec, View, kernel, pdl};
@@ -120,7 +120,11 @@ impl Plan {
         }
         let args = &self.launch.args;
         overlap.check(|param| {
-            let name = match self.params().nth(param) {
+            let (mut places, mut found) = (0.., None);
+            self.for_each_param(|each| {
+                found = found.or((places.next() == Some(param)).then_some(each))
+            });
+            let name = match found {
                 Some(Param::Address(number)) => args.tensors[number].name,
                 Some(Param::Map(number)) => args.tensors[args.maps[number].tensor].name,
                 _ => return Some(format!("parameter {param}")),

@@ -15,6 +15,7 @@ use warptile_tile_ir::Overlap;
 use warptile_toolchain::Assembler;
 
 use super::cache::Cache;
+use super::staging::Staging;
 use super::{graph, tensor_maps};
 use crate::compile::{Compiled, Image, fingerprint_of};
 use crate::tensor::Place;
@@ -25,6 +26,7 @@ pub(super) struct Gpu {
     pub context: Context,
     pub arch: Arch,
     pub kernels: Cache<Kernel>,
+    pub staging: Staging,
     bundles: Mutex<Vec<Bundle>>,
     assembler: Mutex<Option<Assembler>>,
 }
@@ -70,9 +72,9 @@ impl Cuda {
         gpus.retain(|gpu| gpu.strong_count() > 0);
         let known = gpus.iter().filter_map(Weak::upgrade).find(|gpu| gpu.context == *context);
         let gpu = known.unwrap_or_else(|| {
-            let (kernels, bundles, assembler) = Default::default();
+            let (kernels, staging, bundles, assembler) = Default::default();
             let (context, arch) = (context.clone(), arch_of(context.device()));
-            let gpu = Arc::new(Gpu { context, arch, kernels, bundles, assembler });
+            let gpu = Arc::new(Gpu { context, arch, kernels, staging, bundles, assembler });
             gpus.push(Arc::downgrade(&gpu));
             gpu
         });

@@ -6,6 +6,7 @@ mod cuda;
 mod graph;
 mod interpreter;
 mod precompile;
+mod staging;
 mod tensor_maps;
 
 use std::fmt;
@@ -146,6 +147,11 @@ impl Device {
         if let Engine::Interpreter(interpreter) = &self.0 {
             interpreter.settle();
         }
+    }
+
+    /// A GPU's pinned memory. The interpreter has none.
+    pub(crate) fn staging(&self) -> Option<&staging::Staging> {
+        self.gpu().map(|gpu| &gpu.staging)
     }
 
     #[inline]

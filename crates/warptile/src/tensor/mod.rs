@@ -18,7 +18,6 @@ pub use dlpack::DlPack;
 pub use error::TensorError;
 use error::refuse;
 pub(crate) use storage::{Place, Storage};
-use warptile_driver::Pinned;
 use warptile_lang::__private::Arguments;
 use warptile_lang::backend::TensorArg;
 
@@ -163,16 +162,22 @@ impl<T: Element> Tensor<T> {
     #[track_caller]
     pub fn to_vec_async(&self) -> impl Future<Output = Result<Vec<T>>> + Send + use<T> {
         let (tensor, Place { storage, offset }) = (self.clone(), self.place());
-        let queued = storage.buffer().ok_or_else(|| self.to_vec()).map(|buffer| {
+        let on_gpu = storage.buffer().zip(self.device().staging());
+        let queued = on_gpu.ok_or_else(|| self.to_vec()).map(|(buffer, staging)| {
             self.device().require_live("a copy to the host")?;
-            let bytes = Pinned::zeroed(buffer.stream().context(), self.spanned_bytes())?;
+            let bytes = staging.take(buffer.stream().context(), self.spanned_bytes())?;
             Ok::<_, crate::Error>(buffer.stream().read_async(buffer, *offset, bytes))
         });
         async move {
-            match queued {
-                Ok(copy) => tensor.gather(&copy?.await?),
-                Err(on_host) => on_host,
+            let bytes = match queued {
+                Ok(copy) => copy?.await?,
+                Err(on_host) => return on_host,
+            };
+            let elements = tensor.gather(&bytes);
+            if let Some(staging) = tensor.device().staging() {
+                staging.give_back(bytes);
             }
+            elements
         }
     }
 

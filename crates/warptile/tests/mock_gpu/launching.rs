@@ -1,3 +1,6 @@
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
+
 use warptile::driver::{Buffer, Error as DriverError};
 use warptile::prelude::*;
 use warptile::{Error, Result, TensorError};
@@ -10,6 +13,7 @@ tests![
     a_cached_launch_allocates_only_its_body,
     streams_share_kernels_and_tensors_but_gpus_do_not,
     two_tensors_over_one_memory_are_aliased,
+    async_reads_reuse_their_pinned_memory,
     a_fault_names_the_kernel_and_drops_are_quiet,
 ];
 
@@ -77,6 +81,23 @@ fn two_tensors_over_one_memory_are_aliased(machine: &Machine) -> Result<()> {
     assert_eq!(refused.to_string(), "the output `y` shares memory with `x`");
     let Err(Error::Tensor(error)) = Tensor::<f32>::from_buffer(&buffer, [9]) else { panic!() };
     assert!(matches!(error.cause(), TensorError::OutOfBounds { .. }));
+    Ok(())
+}
+
+fn async_reads_reuse_their_pinned_memory(machine: &Machine) -> Result<()> {
+    let device = machine.device(0);
+    let x = device.tensor([2, 2], &[1, 2, 3, 4])?;
+    let read = |tensor: Tensor<i32>| {
+        let future = pin!(tensor.to_vec_async());
+        device.completion().wait()?;
+        let Poll::Ready(elements) = future.poll(&mut Context::from_waker(Waker::noop())) else {
+            panic!("futures end in the stream's order")
+        };
+        Ok::<_, Error>((elements?, machine.mock.live_handles()))
+    };
+    let (first, handles) = read(x.clone())?;
+    assert_eq!((first, read(x.transpose()?)?), (vec![1, 2, 3, 4], (vec![1, 3, 2, 4], handles)));
+    assert!(!machine.mock.log().contains(&"free pinned".to_owned()));
     Ok(())
 }
 

@@ -33,7 +33,12 @@ macro_rules! exports {
         #[unsafe(no_mangle)]
         pub unsafe extern "system" fn $name($($arg: $type),*) -> u32 {
             let name = stringify!($name);
-            let is_blocked = |state: &mut State| state.is_held && name.ends_with("Synchronize");
+            // A copy to pageable memory waits too. The first argument is where it goes.
+            let first = [$(format!("{:?}", $arg)),*].into_iter().next().and_then(|it: String| it.parse().ok());
+            let is_blocked = |state: &mut State| {
+                let is_pageable = !first.is_some_and(|to| state.pinned.contains_key(&to));
+                state.is_held && (name.ends_with("Synchronize") || name.contains("DtoH") && is_pageable)
+            };
             let $state = &mut *RELEASED.wait_while(STATE.lock().unwrap(), is_blocked).unwrap();
             let fault = |state: &State| {
                 state.faults.get(&CURRENT.get()).copied().filter(|_| !name.ends_with("Current"))
@@ -198,7 +203,7 @@ exports! { s;
     ) {
         let text = CStr::from_ptr(image).to_str().unwrap();
         assert!(!text.starts_with("\x7fELF"), "text was taken for a binary");
-        assert_eq!(from_raw_parts(options, count as usize), [5, 6]);
+        assert_eq!(from_raw_parts(options, count as usize)[..2], [5, 6]);
         let Some((_, target)) = text.split_once(".target sm_") else {
             let said = b"line 1; fatal: no .target\n\0";
             from_raw_parts_mut(*values as *mut u8, *values.add(1))[..said.len()].copy_from_slice(said);
