@@ -71,13 +71,13 @@ impl<'a> Arg<'a> {
 
     /// Where the driver is to read it.
     #[inline]
-    pub(crate) fn start(&self) -> *mut c_void {
+    pub(crate) fn start(&self) -> *const c_void {
         let start = match self.kind {
             Kind::Bytes(bytes) => bytes.as_ptr(),
             Kind::Map(map, _) => map.as_bytes().as_ptr(),
             _ => ptr::from_ref(&self.word).cast(),
         };
-        start.cast_mut().cast()
+        start.cast()
     }
 
     /// Its size as a parameter of `declared` bytes.
@@ -95,11 +95,6 @@ impl<'a> Arg<'a> {
     }
 
     #[inline]
-    pub(crate) fn is_in_bounds(&self) -> bool {
-        let Kind::Address(buffer, _) = self.kind else { return true };
-        self.word.wrapping_sub(buffer.address()) <= buffer.len() as u64
-    }
-
     pub(crate) fn require_in_bounds(&self) -> Result<(), Error> {
         let Kind::Address(buffer, _) = self.kind else { return Ok(()) };
         buffer.locate(self.word.wrapping_sub(buffer.address()) as usize, 0).map(drop)

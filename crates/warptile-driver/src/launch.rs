@@ -1,14 +1,13 @@
 //! Launching a kernel.
 
 use std::ffi::c_void;
-use std::mem::MaybeUninit;
 use std::ptr;
 
 use smallvec::SmallVec;
 
 use crate::abi::*;
 use crate::ffi::Api;
-use crate::{Arg, Error, Function, Param, Pending, Stream};
+use crate::{Access, Arg, Buffer, Error, Function, Pending, Stream};
 
 const DEPENDENT_LAUNCH: &str = "programmatic dependent launch";
 
@@ -63,7 +62,24 @@ impl LaunchConfig {
         is_dependent: bool,
         call: impl FnOnce(&CUlaunchConfig) -> T,
     ) -> T {
-        let mut attributes = SmallVec::<[CUlaunchAttribute; 3]>::new();
+        let mut raw = CUlaunchConfig {
+            gridDimX: self.grid,
+            blockDimX: self.block,
+            sharedMemBytes: self.shared_bytes,
+            hStream: stream,
+            attrs: ptr::null_mut(),
+            numAttrs: 0,
+        };
+        let mut attributes;
+        if is_dependent || self.cluster.is_some() || self.cooperative {
+            attributes = self.attributes(is_dependent);
+            (raw.numAttrs, raw.attrs) = (attributes.len() as c_uint, attributes.as_mut_ptr());
+        }
+        call(&raw)
+    }
+
+    fn attributes(&self, is_dependent: bool) -> SmallVec<[CUlaunchAttribute; 3]> {
+        let mut attributes = SmallVec::new();
         let mut add = |id, words: [c_uint; 3]| {
             let mut value = [0; 16];
             value[..3].copy_from_slice(&words);
@@ -78,14 +94,7 @@ impl LaunchConfig {
         if is_dependent {
             add(CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION, [1, 0, 0]);
         }
-        call(&CUlaunchConfig {
-            gridDimX: self.grid,
-            blockDimX: self.block,
-            sharedMemBytes: self.shared_bytes,
-            hStream: stream,
-            attrs: if attributes.is_empty() { ptr::null_mut() } else { attributes.as_mut_ptr() },
-            numAttrs: attributes.len() as c_uint,
-        })
+        attributes
     }
 }
 
@@ -126,6 +135,31 @@ impl Stream {
         config: &LaunchConfig,
         args: &[Arg<'_>],
     ) -> Result<(), Error> {
+        function.check_args(args)?;
+        let params: SmallVec<[_; INLINE_PARAMS]> = args.iter().map(Arg::start).collect();
+        let buffers: SmallVec<[_; INLINE_PARAMS]> = args.iter().filter_map(Arg::uses).collect();
+        // SAFETY: each pointer is to an argument that fits its parameter, and the buffers are those
+        // of the arguments. The caller vouches for the rest.
+        unsafe { self.launch_unchecked(function, config, is_dependent, &params, &buffers) }
+    }
+
+    /// A launch for callers that have [checked](Function::check_args) this kind of arguments once.
+    /// The shape is still checked, and `buffers` are still ordered and kept.
+    ///
+    /// # Safety
+    ///
+    /// - `params` has a pointer for each of the kernel's parameters, to a value of its size.
+    /// - That of [`Stream::launch`], with `buffers` as those of the arguments.
+    /// - If `is_dependent`, that of [`launch_kernel_pdl`].
+    #[inline]
+    pub unsafe fn launch_unchecked(
+        &self,
+        function: &Function,
+        config: &LaunchConfig,
+        is_dependent: bool,
+        params: &[*const c_void],
+        buffers: &[(&Buffer, Access)],
+    ) -> Result<(), Error> {
         self.context().require_same(function.context(), "kernel")?;
         if self.context().api().cuLaunchKernelEx.is_none() {
             require_plain(config, is_dependent)?;
@@ -134,20 +168,37 @@ impl Stream {
             function.require_wait(DEPENDENT_LAUNCH)?;
         }
         function.admit(config)?;
-        let (mut inline, mut spilled) =
-            ([const { MaybeUninit::uninit() }; INLINE_PARAMS], Vec::new());
-        let pointers = inline.get_mut(..args.len()).unwrap_or_else(|| {
-            spilled.resize(args.len(), MaybeUninit::uninit());
-            &mut spilled
-        });
-        locate(function, args, pointers)?;
-        self.submit(args.iter().filter_map(Arg::uses), Some(function), |api, stream| {
-            // SAFETY: there is a pointer for each parameter, to a value of its size. The module waits
-            // for this work before it unloads. The caller vouches for the rest.
+        self.submit(buffers.iter().copied(), Some(function), |api, stream| {
+            // SAFETY: the module waits for this work before it unloads, and `require_plain` has
+            // refused attributes that the driver cannot take. The caller vouches for the rest.
             config.with_raw(stream, is_dependent, |config| unsafe {
-                call(api, config, function.0.raw, pointers.as_mut_ptr().cast())
+                call(api, config, function.0.raw, params.as_ptr().cast_mut().cast())
             })
         })
+    }
+}
+
+impl Function {
+    /// Checks the number and sizes of `args` against the kernel's parameters, and that each pointer
+    /// lies in its buffer.
+    pub fn check_args(&self, args: &[Arg<'_>]) -> Result<(), Error> {
+        args.iter().try_for_each(Arg::require_in_bounds)?;
+        let Some(params) = self.known_params() else { return Ok(()) };
+        let kernel = || self.name().into();
+        if params.len() != args.len() {
+            return Err(Error::ArgumentCount {
+                kernel: kernel(),
+                expected: params.len(),
+                given: args.len(),
+            });
+        }
+        let sizes = args.iter().zip(params).map(|(arg, param)| (param.size, arg.size(param.size)));
+        match sizes.enumerate().find(|(_, (expected, given))| expected != given) {
+            Some((index, (expected, given))) => {
+                Err(Error::ArgumentSize { kernel: kernel(), index, expected, given })
+            }
+            None => Ok(()),
+        }
     }
 }
 
@@ -189,41 +240,6 @@ fn require_plain(config: &LaunchConfig, is_dependent: bool) -> Result<(), Error>
     };
     let reason = "the driver has no `cuLaunchKernelEx`; install release 580 or newer".to_owned();
     Err(Error::Unsupported { what, reason })
-}
-
-/// Checks `args` against the kernel's parameters, and sets a pointer for the driver to each.
-#[inline]
-fn locate(
-    function: &Function,
-    args: &[Arg<'_>],
-    pointers: &mut [MaybeUninit<*mut c_void>],
-) -> Result<(), Error> {
-    let params = function.known_params();
-    let declared = params.filter(|params| params.len() == args.len());
-    let mut all_fit = declared.is_some();
-    for (index, (arg, pointer)) in args.iter().zip(pointers).enumerate() {
-        let size = declared.map_or(0, |params| params[index].size);
-        all_fit &= arg.size(size) == size && arg.is_in_bounds();
-        pointer.write(arg.start());
-    }
-    if all_fit { Ok(()) } else { find_misfit(function, params, args) }
-}
-
-#[cold]
-fn find_misfit(
-    function: &Function,
-    params: Option<&[Param]>,
-    args: &[Arg<'_>],
-) -> Result<(), Error> {
-    args.iter().try_for_each(Arg::require_in_bounds)?;
-    let (Some(params), kernel) = (params, function.name().into()) else { return Ok(()) };
-    let sizes = args.iter().zip(params).map(|(arg, param)| (param.size, arg.size(param.size)));
-    match sizes.enumerate().find(|(_, (expected, given))| expected != given) {
-        Some((index, (expected, given))) if params.len() == args.len() => {
-            Err(Error::ArgumentSize { kernel, index, expected, given })
-        }
-        _ => Err(Error::ArgumentCount { kernel, expected: params.len(), given: args.len() }),
-    }
 }
 
 /// # Safety

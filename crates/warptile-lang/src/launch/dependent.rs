@@ -120,11 +120,7 @@ impl Plan {
         }
         let args = &self.launch.args;
         overlap.check(|param| {
-            let (mut places, mut found) = (0.., None);
-            self.for_each_param(|each| {
-                found = found.or((places.next() == Some(param)).then_some(each))
-            });
-            let name = match found {
+            let name = match self.params().nth(param) {
                 Some(Param::Address(number)) => args.tensors[number].name,
                 Some(Param::Map(number)) => args.tensors[args.maps[number].tensor].name,
                 _ => return Some(format!("parameter {param}")),

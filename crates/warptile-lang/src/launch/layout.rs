@@ -83,13 +83,17 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// Appends everything that the kernel is specialised on.
-    pub fn write_key(self, key: &mut Vec<u8>) {
-        key.extend((self.shape.len() as u32).to_le_bytes());
-        key.extend([self.is_empty().into(), self.is_wide().into(), self.alignment() as u8]);
-        self.axes().for_each(|axis| {
-            key.extend([axis.size_divisor as u8, axis.stride_divisor.unwrap_or(0) as u8])
-        });
+    /// Everything that the kernel is specialised on, in whole words: one, up to rank 5.
+    pub fn key(self, element: ScalarType) -> Box<[[u8; 8]]> {
+        let flags = u8::from(self.is_empty()) | u8::from(self.is_wide()) << 1;
+        let mut key = vec![element as u8, flags | u8::from(self.alignment() > 1) << 2];
+        // No axis is 0, so the first 0 ends the key.
+        key.extend(self.axes().map(|axis| {
+            let stride = axis.stride_divisor.map_or(0, |divisor| 1 + u8::from(divisor > 1));
+            1 | u8::from(axis.size_divisor > 1) << 1 | stride << 2
+        }));
+        key.resize((key.len() + 1).next_multiple_of(8), 0);
+        key.as_chunks().0.into()
     }
 
     /// The parameters that follow its address: the sizes, then the strides that are not 1.

@@ -105,12 +105,14 @@ impl Launch {
         let counts = [scalars.len(), tensors.len()].map(|count| (count as u32).to_le_bytes());
         let head = [counts[0], counts[1], [occupancy, warps, cluster, flags]];
         key.extend_from_slice(head.as_flattened());
-        key.extend(scalars.iter().map(|(ty, _)| *ty as u8));
+        for (ty, _) in scalars.iter() {
+            key.push(*ty as u8);
+        }
         for param in tensors.iter() {
-            key.extend_from_slice(&param.tensor.key);
+            param.tensor.key.iter().for_each(|word| key.extend_from_slice(word));
             key.push(param.tiling().is_some().into());
             if let Some(Tiling { tile, group, .. }) = param.tiling() {
-                key.extend(tile.iter().map(|size| size.trailing_zeros() as u8));
+                tile.iter().for_each(|size| key.push(size.trailing_zeros() as u8));
                 key.extend_from_slice(&group.to_le_bytes());
             }
         }
@@ -273,27 +275,19 @@ impl Plan {
 
     /// The kernel's parameters, in order.
     pub fn params(&self) -> impl Iterator<Item = Param> {
-        let mut params = Vec::new();
-        self.for_each_param(|param| params.push(param));
-        params.into_iter()
+        let args = &self.launch.args;
+        let tensors = args.tensors.iter().enumerate().flat_map(|(number, param)| {
+            let extents = param.tensor.params()[1..].iter().copied().map(Param::Scalar);
+            std::iter::once(Param::Address(number)).chain(extents)
+        });
+        let maps = (0..args.maps.len()).map(Param::Map);
+        self.scalars().copied().map(Param::Scalar).chain(tensors).chain(maps)
     }
 
-    /// Calls `visit` on each of the kernel's parameters, in order, and allocates nothing.
-    #[inline(always)]
-    pub fn for_each_param(&self, mut visit: impl FnMut(Param)) {
-        let args = &*self.launch.args;
-        for (_, bits) in &args.scalars {
-            visit(Param::Scalar(*bits));
-        }
-        for (number, param) in args.tensors.iter().enumerate() {
-            visit(Param::Address(number));
-            for extent in param.tensor.params() {
-                visit(Param::Scalar(*extent as u64));
-            }
-        }
-        for number in 0..args.maps.len() {
-            visit(Param::Map(number));
-        }
+    /// The first of the parameters. Each tensor's [own](TensorArg::params) follow, and then the maps.
+    #[inline]
+    pub fn scalars(&self) -> impl Iterator<Item = &u64> {
+        self.launch.args.scalars.iter().map(|(_, bits)| bits)
     }
 
     /// What each tensor map describes, in order of number.

@@ -20,14 +20,14 @@ use crate::{Element, OutTile, View};
 /// tensors whose [`owner`](Self::owner) is of its own private type.
 pub struct TensorArg {
     element: ScalarType,
-    rank: usize,
-    /// The sizes, the strides, and then the parameters that follow its address.
-    numbers: Box<[usize]>,
+    shape: Box<[usize]>,
+    strides: Box<[usize]>,
+    params: Box<[u64]>,
     pub(super) allocation: usize,
     pub(super) bytes: Range<usize>,
     pub(super) is_disjoint: bool,
     /// Its part of a kernel's key.
-    pub(super) key: Box<[u8]>,
+    pub(super) key: Box<[[u8; 8]]>,
     owner: Box<dyn Any + Send + Sync>,
 }
 
@@ -46,16 +46,16 @@ impl TensorArg {
         owner: Box<dyn Any + Send + Sync>,
     ) -> TensorArg {
         assert_eq!(shape.len(), strides.len(), "each axis has a size and a stride");
-        let (layout, mut key) = (Layout::new(element, shape, strides, offset), vec![element as u8]);
-        layout.write_key(&mut key);
+        let layout = Layout::new(element, shape, strides, offset);
         TensorArg {
             element,
-            rank: shape.len(),
-            numbers: shape.iter().chain(strides).copied().chain(layout.params()).collect(),
+            shape: shape.into(),
+            strides: strides.into(),
+            params: [offset].into_iter().chain(layout.params()).map(|word| word as u64).collect(),
             allocation,
             bytes: layout.bytes(),
             is_disjoint: layout.is_disjoint(),
-            key: key.into(),
+            key: layout.key(element),
             owner,
         }
     }
@@ -69,13 +69,13 @@ impl TensorArg {
     /// Its sizes.
     #[inline]
     pub fn shape(&self) -> &[usize] {
-        &self.numbers[..self.rank]
+        &self.shape
     }
 
     /// Its strides, in elements.
     #[inline]
     pub fn strides(&self) -> &[usize] {
-        &self.numbers[self.rank..2 * self.rank]
+        &self.strides
     }
 
     /// Where its first element is, in bytes.
@@ -90,9 +90,11 @@ impl TensorArg {
         &*self.owner
     }
 
+    /// What a kernel is passed for it: its offset, which stands for its address, then its sizes, and
+    /// its strides that are not 1.
     #[inline]
-    pub(super) fn params(&self) -> &[usize] {
-        &self.numbers[2 * self.rank..]
+    pub fn params(&self) -> &[u64] {
+        &self.params
     }
 }
 

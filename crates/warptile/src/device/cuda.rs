@@ -3,11 +3,14 @@
 #![expect(unsafe_code)]
 
 use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::ptr;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use smallvec::SmallVec;
 use warptile_driver::{
-    Access, Arg, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream, launch_kernel_pdl,
+    Access, Arg, Buffer, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream,
 };
 use warptile_lang::backend::{Code, Param, Plan};
 use warptile_target::{Arch, CudaVersion};
@@ -16,9 +19,8 @@ use warptile_toolchain::Assembler;
 
 use super::cache::Cache;
 use super::staging::Staging;
-use super::{graph, tensor_maps};
+use super::{Device, graph, tensor_maps};
 use crate::compile::{Compiled, Image, fingerprint_of};
-use crate::tensor::Place;
 use crate::{Bundle, BundleError, Result};
 
 /// A GPU's kernels, which all its streams share.
@@ -43,6 +45,8 @@ pub(super) struct Kernel {
     /// All but the grid.
     config: LaunchConfig,
     pub overlap: Overlap,
+    /// Whether a launch has found that its arguments fit the parameters.
+    fits: AtomicBool,
 }
 
 pub(super) fn arch_of(info: &DeviceInfo) -> Arch {
@@ -81,49 +85,61 @@ impl Cuda {
         Arc::new(Cuda { stream, gpu })
     }
 
-    /// The plan's tensors must all be in this GPU's memory.
+    /// Queues the plan's kernel. `device` is the one whose stream this is.
     #[inline]
-    pub fn run(&self, plan: &mut Plan) -> Result<()> {
+    pub fn run(&self, device: &Device, plan: &mut Plan) -> Result<()> {
         let gpu = &*self.gpu;
-        let kernel = gpu.kernels.get(plan, Some(gpu.arch), &|code| gpu.load(&code))?;
+        let kernel = match gpu.kernels.find(plan) {
+            Some(kernel) if kernel.fits.load(Ordering::Relaxed) => kernel,
+            _ => self.first_launch(device, plan)?,
+        };
         plan.check_overlap(&kernel.overlap)?;
-        let maps = if plan.maps().is_empty() { Vec::new() } else { tensor_maps::encode(plan)? };
-        let access = |is_written| if is_written { Access::Write } else { Access::Read };
-        let mut args = SmallVec::<[Arg; 32]>::new();
-        plan.for_each_param(
-            #[inline(always)]
-            |param| {
-                args.push(match param {
-                    Param::Scalar(bits) => Arg::bits(bits),
-                    Param::Address(number) => {
-                        let (tensor, is_written) = plan.tensor(number);
-                        let (buffer, offset) = Place::on_gpu(tensor);
-                        Arg::buffer(buffer, offset, access(is_written))
-                    }
-                    Param::Map(number) => Arg::tensor_map(
-                        &maps[number],
-                        access(plan.tensor(plan.maps()[number].tensor).1),
-                    ),
-                });
-            },
-        );
+        let mut params = SmallVec::<[*const c_void; 32]>::new();
+        let mut buffers = SmallVec::<[(&Buffer, Access); 8]>::new();
+        plan.scalars().for_each(|bits| params.push(ptr::from_ref(bits).cast()));
+        for (_, tensor, is_written) in plan.tensors() {
+            let Some(buffer) = device.place_of(tensor).and_then(|place| place.storage.buffer())
+            else {
+                return device.require_own_tensors(plan);
+            };
+            buffers.push((buffer, if is_written { Access::Write } else { Access::Read }));
+            // On a GPU a tensor's offset is its address.
+            tensor.params().iter().for_each(|word| params.push(ptr::from_ref(word).cast()));
+        }
+        let maps;
+        if !plan.maps().is_empty() {
+            maps = tensor_maps::encode(plan)?;
+            params.extend(maps.iter().map(|map| map.as_bytes().as_ptr().cast()));
+        }
         let mut config = kernel.config;
         config.grid = plan.grid();
         config.shared_bytes = config.shared_bytes.saturating_add(plan.extra_shared());
         let recorder = graph::recording_stream(&self.gpu);
         let stream = recorder.as_ref().unwrap_or(&self.stream);
+        let (function, is_dependent) = (&kernel.function, plan.is_dependent());
         // SAFETY: The function was traced under this plan's key, which fixes the number and types
-        // of its parameters and the alignment that it assumes, and the plan meets its conditions.
-        // Outside the user's own `unsafe`, it reads only within each tensor's shape and writes only
-        // its block's own tile. The plan found the outputs disjoint and unaliased, and every tensor
-        // lies within its buffer. A dependent launch passed its check, and the user vouched for the
-        // rest by opting in.
-        Ok(unsafe {
-            match plan.is_dependent() {
-                true => launch_kernel_pdl(stream, &kernel.function, &config, &args),
-                false => stream.launch(&kernel.function, &config, &args),
-            }
-        }?)
+        // of its parameters, as its first launch checked, and the alignment that it assumes. The
+        // plan meets its conditions. Outside the user's own `unsafe`, it reads only within each
+        // tensor's shape and writes only its block's own tile. The plan found the outputs disjoint
+        // and unaliased, and every tensor lies within its buffer. A dependent launch passed its
+        // check, and the user vouched for the rest by opting in.
+        Ok(unsafe { stream.launch_unchecked(function, &config, is_dependent, &params, &buffers) }?)
+    }
+
+    /// Gets the kernel, and checks that the arguments of its key fit the parameters of its code.
+    #[cold]
+    fn first_launch(&self, device: &Device, plan: &mut Plan) -> Result<&Kernel> {
+        device.require_own_tensors(plan)?;
+        let gpu = &*self.gpu;
+        let kernel = gpu.kernels.get(plan, Some(gpu.arch), &|code| gpu.load(&code))?;
+        let args = plan.params().map(|param| match param {
+            Param::Scalar(bits) => Arg::bits(bits),
+            Param::Address(_) => Arg::from(0u64),
+            Param::Map(_) => Arg::bytes(&[0; 128]),
+        });
+        kernel.function.check_args(&args.collect::<Vec<_>>())?;
+        kernel.fits.store(true, Ordering::Relaxed);
+        Ok(kernel)
     }
 }
 
@@ -172,6 +188,6 @@ impl Gpu {
         let function = unsafe { module.function_with_arity(&compiled.symbol, compiled.arity) }?;
         let mut config = LaunchConfig::new([1; 3], compiled.block);
         (config.shared_bytes, config.cluster) = (compiled.shared_bytes, compiled.cluster);
-        Ok(Kernel { function, config, overlap: compiled.overlap.clone() })
+        Ok(Kernel { function, config, overlap: compiled.overlap.clone(), fits: false.into() })
     }
 }

@@ -13,7 +13,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use warptile_driver::{Driver, Stream};
-use warptile_lang::backend::{Backend, Plan};
+use warptile_lang::backend::{Backend, Plan, TensorArg};
 use warptile_target::{Arch, ArchSet, Located, Span};
 
 pub use self::completion::Completion;
@@ -162,13 +162,16 @@ impl Device {
         }
     }
 
-    /// Refuses a launch unless its tensors are all ours, and in memory that this device can reach.
+    /// Where `tensor` is, if it is one of ours and in memory that this device can reach.
     #[inline]
+    fn place_of<'a>(&self, tensor: &'a TensorArg) -> Option<&'a Place> {
+        let (own, place) = (self.gpu().map(Arc::as_ptr), tensor.owner().downcast_ref::<Place>());
+        place.filter(|place| place.storage.device.gpu().map(Arc::as_ptr) == own)
+    }
+
     fn require_own_tensors(&self, plan: &Plan) -> Result<()> {
-        let own = self.gpu().map(Arc::as_ptr);
         for (name, tensor, _) in plan.tensors() {
-            let place = tensor.owner().downcast_ref::<Place>();
-            if place.is_none_or(|place| place.storage.device.gpu().map(Arc::as_ptr) != own) {
+            if self.place_of(tensor).is_none() {
                 let error = TensorError::OtherDevice { name, device: self.to_string() };
                 return Err(Located::new(error, Span::from(plan.location())).into());
             }
@@ -183,12 +186,16 @@ impl Backend for Device {
 
     fn run(&self, launch: Launch) -> Result<()> {
         let mut plan = launch.plan()?;
-        self.require_own_tensors(&plan)?;
         tracing::trace!(kernel = plan.name(), grid = ?plan.grid(), "launch");
         match &self.0 {
-            _ if matches!(plan.grid(), [0, _, _] | [_, 0, _] | [_, _, 0]) => Ok(()),
-            Engine::Cuda(cuda) => cuda.run(&mut plan),
-            Engine::Interpreter(interpreter) => interpreter.run(&mut plan),
+            _ if matches!(plan.grid(), [0, _, _] | [_, 0, _] | [_, _, 0]) => {
+                self.require_own_tensors(&plan)
+            }
+            Engine::Cuda(cuda) => cuda.run(self, &mut plan),
+            Engine::Interpreter(interpreter) => {
+                self.require_own_tensors(&plan)?;
+                interpreter.run(&mut plan)
+            }
         }
     }
 
