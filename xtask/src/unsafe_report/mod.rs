@@ -2,6 +2,7 @@
 
 mod scan;
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,16 @@ const INTRODUCTION: &str = "\
 Every unsafe function, block and impl that the crates ship, with its contract. [Safety](safety.md) explains
 the rules that they share. `cargo xtask unsafe-report --write` writes this page from the source.
 ";
+
+/// Every other crate must forbid unsafe code.
+const MAY_BE_UNSAFE: &[&str] = &[
+    "warptile",
+    "warptile-cli",
+    "warptile-driver",
+    "warptile-kernels",
+    "warptile-lang",
+    "warptile-toolchain",
+];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -61,14 +72,19 @@ fn report() -> Result<(String, Vec<String>)> {
         let name = folder.file_name().unwrap_or_default().to_string_lossy();
         let (mut counts, mut forbids, mut section) = ([0; 3], false, String::new());
         let build_script = Some(folder.join("build.rs")).filter(|path| path.exists());
+        let (mut files, mut tables) = (Vec::new(), BTreeSet::new());
         for path in sources(&folder.join("src"))?.into_iter().chain(build_script) {
+            let text = fs::read_to_string(&path).into_diagnostic()?;
+            scan(&text, &mut tables)
+                .wrap_err_with(|| format!("could not read {}", path.display()))?;
+            files.push((path, text));
+        }
+        for (path, text) in files {
             let file =
                 path.strip_prefix(&folder).into_diagnostic()?.to_string_lossy().replace('\\', "/");
-            let text = fs::read_to_string(&path).into_diagnostic()?;
             forbids |= matches!(&*file, "src/lib.rs" | "src/main.rs")
                 && text.lines().any(|line| line == "#![forbid(unsafe_code)]");
-            let found =
-                scan(&text).wrap_err_with(|| format!("could not read {}", path.display()))?;
+            let found = scan(&text, &mut tables)?;
             if !found.is_empty() {
                 _ = writeln!(section, "\n### [{file}](../crates/{name}/{file})\n");
             }
@@ -86,10 +102,15 @@ fn report() -> Result<(String, Vec<String>)> {
                 faults.extend(item.contract.is_none().then_some(lack));
             }
         }
+        if !forbids && !MAY_BE_UNSAFE.contains(&&*name) {
+            faults.push(format!("{name} lacks `#![forbid(unsafe_code)]`"));
+        }
         if section.is_empty() {
-            _ = writeln!(summary, "| `{name}` | forbidden | | |");
-            let lack = format!("{name} has no unsafe code, and lacks `#![forbid(unsafe_code)]`");
-            faults.extend((!forbids).then_some(lack));
+            _ = writeln!(
+                summary,
+                "| `{name}` | {} | | |",
+                if forbids { "forbidden" } else { "none" }
+            );
         } else {
             let [functions, blocks, impls] = counts;
             _ = writeln!(summary, "| [`{name}`](#{name}) | {functions} | {blocks} | {impls} |");

@@ -1,5 +1,7 @@
 //! Finding each `unsafe` in a file. It reads tokens and not syntax, so it sees inside macros too.
 
+use std::collections::BTreeSet;
+
 use miette::{Result, miette};
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
@@ -19,38 +21,71 @@ pub struct Item {
     pub contract: Option<String>,
 }
 
-pub fn scan(text: &str) -> Result<Vec<Item>> {
+/// `tables` are the macros that make an unsafe function of each row, with that row's documentation.
+/// Those that `text` defines are added, so a crate's files are scanned twice.
+pub fn scan(text: &str, tables: &mut BTreeSet<String>) -> Result<Vec<Item>> {
     let tokens = text.parse().map_err(|error| miette!("{error}"))?;
-    let mut found = Vec::new();
-    walk(tokens, "the file", &text.lines().map(str::trim).collect::<Vec<_>>(), &mut found);
-    Ok(found)
+    let mut file = File { lines: text.lines().map(str::trim).collect(), tables, found: Vec::new() };
+    file.walk(tokens, "the file", None);
+    Ok(file.found)
 }
 
-fn walk(tokens: TokenStream, outer: &str, lines: &[&str], found: &mut Vec<Item>) {
-    let (tokens, mut within): (Vec<TokenTree>, _) =
-        (tokens.into_iter().collect(), outer.to_owned());
-    for (at, token) in tokens.iter().enumerate() {
-        let rest = &tokens[at + 1..];
-        match token {
-            TokenTree::Group(group) => walk(group.stream(), &within, lines, found),
-            TokenTree::Ident(word) if word == "fn" => {
-                within = name(rest).map_or(within, |name| format!("`{name}`"));
+struct File<'a> {
+    lines: Vec<&'a str>,
+    tables: &'a mut BTreeSet<String>,
+    found: Vec<Item>,
+}
+
+impl File<'_> {
+    /// `tokens` are in the function `outer`, and in the definition of the macro `defining`.
+    fn walk(&mut self, tokens: TokenStream, outer: &str, defining: Option<&str>) {
+        let (tokens, mut within): (Vec<_>, _) = (tokens.into_iter().collect(), outer.to_owned());
+        for (at, token) in tokens.iter().enumerate() {
+            let before = |back| at.checked_sub(back).map(|at: usize| tokens[at].to_string());
+            match token {
+                TokenTree::Group(group) if before(3).is_some_and(|word| word == "macro_rules") => {
+                    self.walk(group.stream(), &within, before(1).as_deref());
+                }
+                TokenTree::Group(group) => {
+                    let called = before(2).filter(|_| before(1).is_some_and(|sign| sign == "!"));
+                    if called.is_some_and(|name| self.tables.contains(&name)) {
+                        self.rows(group.stream());
+                    }
+                    self.walk(group.stream(), &within, defining);
+                }
+                TokenTree::Ident(word) if word == "fn" => {
+                    within = name(&tokens[at + 1..]).map_or(within, |name| format!("`{name}`"));
+                }
+                TokenTree::Ident(word) if word == "unsafe" => {
+                    self.item(word.span().start().line, &tokens[at + 1..], &within, defining);
+                }
+                _ => {}
             }
-            TokenTree::Ident(word) if word == "unsafe" => {
-                let line = word.span().start().line;
-                let Some((kind, title)) = classify(rest, &within, lines[line - 1]) else {
-                    continue;
-                };
-                let above = &lines[..line - 1];
-                let stated = (kind == Kind::Function).then(|| safety_section(above)).flatten();
-                found.push(Item {
-                    kind,
-                    line,
-                    title,
-                    contract: stated.or_else(|| safety_comment(above)),
-                });
-            }
-            _ => {}
+        }
+    }
+
+    fn item(&mut self, line: usize, rest: &[TokenTree], within: &str, defining: Option<&str>) {
+        let Some((kind, title)) = classify(rest, within, self.lines[line - 1]) else { return };
+        let above = &self.lines[..line - 1];
+        let stated = (kind == Kind::Function).then(|| safety_section(above)).flatten();
+        let contract = stated.or_else(|| safety_comment(above));
+        let forwards_docs = attached(above).iter().any(|line| line.starts_with("$(#[$"));
+        match defining.filter(|_| kind == Kind::Function && contract.is_none() && forwards_docs) {
+            Some(table) => _ = self.tables.insert(table.to_owned()),
+            None => self.found.push(Item { kind, line, title, contract }),
+        }
+    }
+
+    /// Each row starts with its function's name, and ends in a semicolon.
+    fn rows(&mut self, tokens: TokenStream) {
+        let tokens: Vec<TokenTree> = tokens.into_iter().collect();
+        for row in tokens.split(|token| token.to_string() == ";") {
+            let Some(name) = row.iter().find(|token| matches!(token, TokenTree::Ident(_))) else {
+                continue;
+            };
+            let (line, title) = (name.span().start().line, format!("`unsafe fn {name}`"));
+            let contract = safety_section(&self.lines[..line - 1]);
+            self.found.push(Item { kind: Kind::Function, line, title, contract });
         }
     }
 }
@@ -85,15 +120,16 @@ fn classify(rest: &[TokenTree], within: &str, line: &str) -> Option<(Kind, Strin
     }
 }
 
+/// The documentation and attributes that end `above`.
+fn attached<'a>(above: &'a [&'a str]) -> &'a [&'a str] {
+    let is_outside =
+        |line: &&str| line.is_empty() || !line.starts_with("//") && line.ends_with([';', '{', '}']);
+    &above[above.iter().rposition(is_outside).map_or(0, |at| at + 1)..]
+}
+
 /// The text under `# Safety`, in the documentation that ends `above`.
 fn safety_section(above: &[&str]) -> Option<String> {
-    // Attributes, of any number of lines, may lie between.
-    let is_outside = |line: &&&str| {
-        line.is_empty() || !line.starts_with("//") && line.ends_with([';', '{', '}'])
-    };
-    let own =
-        &above[above.len() - above.iter().rev().take_while(|line| !is_outside(line)).count()..];
-    let docs = own.iter().filter_map(|line| line.strip_prefix("///")).map(str::trim);
+    let docs = attached(above).iter().filter_map(|line| line.strip_prefix("///")).map(str::trim);
     let section = docs.skip_while(|line| *line != "# Safety").skip(1);
     sentence(section.take_while(|line| !line.starts_with('#') && !line.starts_with("```")))
 }
@@ -159,8 +195,20 @@ mod tests {
             unsafe impl Send for A {}
             unsafe impl Sync for A {}
             macro_rules! m { ($f:ident) => { unsafe fn $f() {} } }
+            macro_rules! table {
+                ($($(#[$doc:meta])* $f:ident;)*) => {$(
+                    $(#[$doc])*
+                    unsafe fn $f() {}
+                )*};
+            }
+            table! {
+                /// # Safety
+                /// The row's own.
+                first;
+                second;
+            }
         "#;
-        let found = scan(&source.replace('\n', "\r\n")).unwrap();
+        let found = scan(&source.replace('\n', "\r\n"), &mut BTreeSet::new()).unwrap();
         let found: Vec<_> =
             found.iter().map(|it| (it.line, &*it.title, it.contract.as_deref())).collect();
         let expected = [
@@ -171,6 +219,8 @@ mod tests {
             (21, "`unsafe impl Send for A`", Some("it is empty.")),
             (22, "`unsafe impl Sync for A`", None),
             (23, "`unsafe fn $f`", None),
+            (33, "`unsafe fn first`", Some("The row's own.")),
+            (34, "`unsafe fn second`", None),
         ];
         assert_eq!(found, expected);
     }

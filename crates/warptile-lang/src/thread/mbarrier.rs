@@ -106,6 +106,8 @@ impl Mbarrier {
     /// As for [`try_wait`](Self::try_wait).
     #[track_caller]
     pub unsafe fn wait(self, parity: impl Index) {
+        /// # Safety
+        /// That of `wait`.
         #[device]
         unsafe fn spin(barrier: Mbarrier, parity: Scalar<u32>) {
             while !barrier.try_wait(parity) {}

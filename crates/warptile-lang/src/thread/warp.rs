@@ -6,6 +6,8 @@ use crate::{Element, Index, Scalar};
 
 const WHOLE_WARP: u32 = u32::MAX;
 
+/// # Safety
+/// Every thread of the warp must reach this same call.
 #[track_caller]
 unsafe fn exchange<T: Element>(
     mode: &str,
