@@ -1,0 +1,100 @@
+//! Writing a capture file. `docs/profiling.md` gives the format, which every later release reads.
+
+use std::io::{self, Write};
+
+use super::{CELL_BYTES, HEAD_ROWS, Shape};
+use crate::{PayloadType, Schema};
+
+pub(crate) const MAGIC: &[u8] = b"warptile capture";
+pub(crate) const VERSION: u32 = 1;
+
+/// The kinds of chunk.
+pub(crate) const LAUNCH: u32 = 1;
+pub(crate) const NOTE: u32 = 2;
+
+/// What was launched, and where.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Origin {
+    kernel: String,
+    numbers: [u32; 7],
+}
+
+impl Origin {
+    /// A launch of `kernel` on the GPU that has the number `gpu`.
+    pub fn new(kernel: &str, gpu: u32, grid: [u32; 3], block: [u32; 3]) -> Origin {
+        let numbers = [gpu, grid[0], grid[1], grid[2], block[0], block[1], block[2]];
+        Origin { kernel: kernel.to_owned(), numbers }
+    }
+}
+
+/// Writes a capture file. Each chunk is flushed, so a process that is killed leaves what it had.
+#[derive(Debug)]
+pub struct Writer<W>(W);
+
+#[derive(Default)]
+struct Chunk(Vec<u8>);
+
+impl Chunk {
+    fn words(&mut self, words: &[u32]) {
+        self.0.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+    }
+
+    fn text(&mut self, text: &str) {
+        self.words(&[text.len() as u32]);
+        self.0.extend(text.bytes());
+    }
+
+    fn launch(origin: &Origin, times: [u64; 2], schema: Option<&Schema>) -> Chunk {
+        let (mut chunk, events) = (Chunk::default(), schema.map_or(&[][..], Schema::events));
+        chunk.text(&origin.kernel);
+        chunk.words(&origin.numbers);
+        chunk.0.extend(times.iter().flat_map(|time| time.to_le_bytes()));
+        chunk.words(&[events.len() as u32]);
+        for event in events {
+            chunk.words(&[event.id, event.kind as u32, event.payload.map_or(0, PayloadType::code)]);
+            chunk.text(&event.name);
+        }
+        chunk
+    }
+}
+
+impl<W: Write> Writer<W> {
+    /// Starts a file.
+    pub fn new(mut out: W) -> io::Result<Writer<W>> {
+        out.write_all(&[MAGIC, &VERSION.to_le_bytes()].concat())?;
+        Ok(Writer(out))
+    }
+
+    /// Adds a launch of which only the global timer before and after is known.
+    pub fn whole_launch(&mut self, origin: &Origin, times: [u64; 2]) -> io::Result<()> {
+        self.chunk(LAUNCH, Chunk::launch(origin, times, None))
+    }
+
+    /// Adds a launch that recorded events. `buffer` holds [`Shape::used_bytes`], or more.
+    pub fn launch(&mut self, origin: &Origin, schema: &Schema, shape: Shape, buffer: &[u8]) -> io::Result<()> {
+        if buffer.get(..shape.row_bytes()).is_none_or(|row| shape.used_bytes(row) > buffer.len()) {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, "the buffer is cut short"));
+        }
+        let mut chunk = Chunk::launch(origin, [0; 2], Some(schema));
+        let (cells, warps) = (buffer.as_chunks::<CELL_BYTES>().0, shape.row_bytes() / CELL_BYTES);
+        for warp in 0..warps {
+            let kept = shape.kept(&cells[warp]);
+            chunk.words(&[kept as u32]);
+            for cell in cells[warp..].iter().step_by(warps).take(kept + HEAD_ROWS as usize) {
+                chunk.0.extend_from_slice(cell);
+            }
+        }
+        self.chunk(LAUNCH, chunk)
+    }
+
+    /// Adds something that a reader of the trace should know.
+    pub fn note(&mut self, text: &str) -> io::Result<()> {
+        self.chunk(NOTE, Chunk(text.into()))
+    }
+
+    fn chunk(&mut self, kind: u32, Chunk(body): Chunk) -> io::Result<()> {
+        self.0.write_all(&[&kind.to_le_bytes()[..], &(body.len() as u64).to_le_bytes()].concat())?;
+        self.0.write_all(&body)?;
+        self.0.flush()
+    }
+}

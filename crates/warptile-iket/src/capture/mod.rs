@@ -1,0 +1,89 @@
+//! warptile's own capture: kernels record their events themselves, in one pass.
+//!
+//! A launch gets a buffer of 16-byte cells, with a column for each warp of the grid. Rows 0 and 1
+//! describe the warp, and each further row holds one event, so what was used is a prefix of the
+//! buffer. A warp fills in its own column, and the buffer needs no clearing.
+//!
+//! | row | low 8 bytes | high 8 bytes |
+//! |---|---|---|
+//! | 0 | how many events happened, kept or not | the time of the warp's exit |
+//! | 1 | the time of its entry | its SM |
+//! | 2 on | 48 bits of time, 15 of ID, and 1 that marks a range's end | the payload |
+//!
+//! [`Recorder`] writes the PTX that does so. [`Shape`] sizes the buffer, and [`Writer`] stores it.
+
+mod file;
+mod recorder;
+
+pub use file::{Origin, Writer};
+#[cfg(feature = "profile")]
+pub(crate) use file::{LAUNCH, MAGIC, NOTE, VERSION};
+pub use recorder::Recorder;
+
+use crate::abi::number;
+
+pub(crate) const CELL_BYTES: usize = 16;
+pub(crate) const HEAD_ROWS: u32 = 2;
+pub(crate) const TIME_BITS: u32 = 48;
+pub(crate) const ENDS: u32 = 1 << 15;
+
+/// How much one launch may record. Events past that are counted and dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Limits {
+    /// The most events that a warp keeps, 4096 by default. A range is two.
+    pub events_per_warp: u64,
+    /// The most GPU memory for events, 256 MiB by default. In a large grid each warp keeps fewer.
+    pub launch_bytes: u64,
+}
+
+impl Default for Limits {
+    fn default() -> Limits {
+        Limits { events_per_warp: 4096, launch_bytes: 256 << 20 }
+    }
+}
+
+/// The size of one launch's buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shape {
+    row_bytes: u32,
+    rows: u32,
+}
+
+impl Shape {
+    /// The shape for a launch, or `None` if it has 2^28 warps or more, or none.
+    pub fn new(grid: [u32; 3], block: [u32; 3], limits: Limits) -> Option<Shape> {
+        let size = |shape: [u32; 3]| shape.into_iter().try_fold(1, u32::checked_mul);
+        let warps = size(grid)?.checked_mul(size(block)?.div_ceil(32))?;
+        let row_bytes = warps.checked_mul(CELL_BYTES as u32)?;
+        let events = limits.events_per_warp.min(limits.launch_bytes.checked_div(row_bytes.into())?);
+        // A counter that is past the last row must not wrap.
+        Some(Shape { row_bytes, rows: events.min(1 << 31) as u32 + HEAD_ROWS })
+    }
+
+    /// The kernel's arguments: the bytes in a row, and the rows.
+    pub fn arguments(self) -> [u32; 2] {
+        [self.row_bytes, self.rows]
+    }
+
+    /// The size of the buffer.
+    pub fn bytes(self) -> usize {
+        self.row_bytes as usize * self.rows as usize
+    }
+
+    /// The size of its first row, which [`used_bytes`](Self::used_bytes) needs.
+    pub fn row_bytes(self) -> usize {
+        self.row_bytes as usize
+    }
+
+    /// How much of the buffer a finished launch has written to.
+    pub fn used_bytes(self, first_row: &[u8]) -> usize {
+        let most = first_row.chunks(CELL_BYTES).map(|cell| self.kept(cell)).max().unwrap_or(0);
+        (most + HEAD_ROWS as usize) * self.row_bytes()
+    }
+
+    /// How many events a warp has kept, by its first cell.
+    fn kept(self, cell: &[u8]) -> usize {
+        number(cell, 0, 8).unwrap_or(0).min((self.rows - HEAD_ROWS).into()) as usize
+    }
+}
