@@ -198,6 +198,13 @@ pub enum KernelError {
     #[diagnostic(help("make it an `unsafe fn` with `#[kernel(threads = ..)]`"))]
     ThreadLevelOnly,
 
+    #[error("a tile kernel cannot hold an annotation, because Tile IR has no timer")]
+    #[diagnostic(help(
+        "remove it: `warptile profile` shows a tile kernel as whole launches. To see inside one, \
+         write it at thread level"
+    ))]
+    NoTimer,
+
     #[error("{what} has no meaning in a thread-level kernel")]
     #[diagnostic(help(
         "a thread works on scalars, through pointers; `ptx!` has every instruction"

@@ -27,6 +27,7 @@ extern crate self as warptile_lang;
 
 mod element;
 mod error;
+pub mod iket;
 mod launch;
 mod memory;
 mod range;

@@ -199,6 +199,22 @@ impl Instruction {
         &self.operands
     }
 
+    /// Gives each register the name that `new` has for it, if it has one.
+    pub fn rename_registers(&mut self, new: &dyn Fn(&Register) -> Option<String>) {
+        let mut next: Vec<&mut Operand> = self.guard.iter_mut().chain(&mut self.operands).collect();
+        while let Some(operand) = next.pop() {
+            match operand {
+                Operand::Register(register) | Operand::Negated(register) | Operand::Selected(register, _) => {
+                    new(register).into_iter().for_each(|name| register.name = name);
+                }
+                Operand::Offset(base, _) => next.push(base),
+                Operand::Pair(parts) => next.extend(parts.iter_mut()),
+                Operand::Vector(parts) | Operand::Bracket(parts) | Operand::List(parts) => next.extend(parts),
+                _ => {}
+            }
+        }
+    }
+
     /// Its registers in the order written, each with whether the instruction writes it.
     pub fn registers(&self) -> Vec<(&Register, Access)> {
         let parameters = self.form.parameters();

@@ -226,7 +226,7 @@ impl Builder {
         self.next_kernel("");
         self.faults.extend(verify::kernels(&self.done));
         Faults::check(self.faults)?;
-        Ok(Module { kernels: self.done, origin: None })
+        Ok(Module { kernels: self.done, origin: None, instrumentation: Default::default() })
     }
 }
 

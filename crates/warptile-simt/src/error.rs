@@ -12,6 +12,18 @@ pub enum Error {
     #[diagnostic(transparent)]
     Ptx(#[from] warptile_ptx::Error),
 
+    #[error(transparent)]
+    #[diagnostic(transparent)]
+    Iket(#[from] warptile_iket::Error),
+
+    #[error("`{what}` takes {takes}")]
+    #[diagnostic(help("give it just those, with its name last"))]
+    Intrinsic { what: &'static str, takes: &'static str },
+
+    #[error("a range's token {fault}")]
+    #[diagnostic(help("keep tokens in u32 variables of their own, from `iket.start` to `iket.end`"))]
+    Token { fault: &'static str },
+
     #[error("expected {expected}, found {found}")]
     Syntax { expected: String, found: String },
 

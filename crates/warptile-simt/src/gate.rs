@@ -25,6 +25,11 @@ fn version(text: &str) -> IsaVersion {
     text.parse().expect("it is a version")
 }
 
+pub(crate) fn shared_limit(target: Target) -> Option<u64> {
+    let row = SHARED_KIB.iter().find(|(numbers, _)| numbers.contains(&target.arch().number()));
+    row.map(|(_, kib)| kib * 1024)
+}
+
 impl Module {
     /// Refuses, each at its line, whatever `target` cannot do. Gives the lowest version that serves.
     pub fn check(&self, target: Target) -> Result<IsaVersion, Faults> {
@@ -32,8 +37,11 @@ impl Module {
     }
 
     pub(crate) fn allowed_on(&self, target: Target) -> Result<Allowed, Faults> {
-        let kernels: Vec<Kernel> = self.kernels.iter().map(simplify::kernel).collect();
+        let kernels: Vec<Kernel> = self.lowered(target)?.iter().map(|kernel| simplify::kernel(kernel)).collect();
         let (mut lowest, mut faults) = (target.first_version(), Vec::<Located<Error>>::new());
+        if self.instrumentation == crate::Instrumentation::RunIket {
+            lowest = lowest.max(version("8.0"));
+        }
         let number = target.arch().number();
         for kernel in &kernels {
             walk(&kernel.body, &mut |statement| {
@@ -57,8 +65,7 @@ impl Module {
                 let error = Error::WrongTarget { what, needed, selected: target };
                 faults.push(Located::new(error, kernel.span.clone()));
             }
-            let limit = SHARED_KIB.iter().find(|(numbers, _)| numbers.contains(&number));
-            if let Some(limit) = limit.map(|(_, kib)| kib * 1024)
+            if let Some(limit) = shared_limit(target)
                 && let Some((bytes, span)) = Layout::of(kernel).first_beyond(limit, true)
             {
                 faults.push(Located::new(

@@ -5,7 +5,8 @@ use std::fmt;
 use warptile_ptx::{Access, Instruction, Register};
 use warptile_target::Span;
 
-use crate::{Op, Scalar, Type, named};
+use crate::profiling::Assembly;
+use crate::{Annotation, Instrumentation, Op, Scalar, Type, named};
 
 /// A variable of one kernel. It displays as its PTX register: `%v3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -168,6 +169,10 @@ pub enum Action {
     Assert { condition: Operand, message: String },
     /// Prints `text` on the host, with each `{}` replaced by the next of `values`.
     Print { text: String, values: Vec<Operand> },
+    /// Tells a profiler of an event.
+    Annotate(Annotation),
+    #[doc(hidden)]
+    Assembly(Assembly),
 }
 
 impl Action {
@@ -183,11 +188,23 @@ impl Action {
         blocks.into_iter().flatten()
     }
 
+    pub(crate) fn blocks_mut(&mut self) -> impl Iterator<Item = &mut Block> {
+        let blocks = match self {
+            Action::If { then, otherwise, .. } => [Some(then), Some(otherwise)],
+            Action::For { body, .. } | Action::Loop { body, .. } | Action::Scope(body) => {
+                [Some(body), None]
+            }
+            _ => [None, None],
+        };
+        blocks.into_iter().flatten()
+    }
+
     /// The variables that it declares. A `for`'s is in scope only in its body.
     pub fn declared(&self) -> &[Var] {
         match self {
             Action::Declare(vars) | Action::Load { vars, .. } => vars,
             Action::Let { var, .. } | Action::For { var, .. } => std::slice::from_ref(var),
+            Action::Annotate(annotation) => annotation.result.as_slice(),
             _ => &[],
         }
     }
@@ -204,6 +221,8 @@ impl Action {
             Action::Load { pointer, .. } => vec![(*pointer).into()],
             Action::Store { pointer, values } => [&[(*pointer).into()], &values[..]].concat(),
             Action::For { start, end, .. } => vec![*start, *end],
+            Action::Annotate(annotation) => annotation.operands.clone(),
+            Action::Assembly(assembly) => assembly.vars.iter().map(|var| (*var).into()).collect(),
             Action::Ptx(instruction) => {
                 vars_of(instruction, Access::Write).into_iter().map(Operand::Var).collect()
             }
@@ -215,6 +234,7 @@ impl Action {
     pub fn assigns(&self) -> Vec<Var> {
         match self {
             Action::Set { var, .. } => vec![*var],
+            Action::Assembly(assembly) if assembly.is_updating => assembly.vars.clone(),
             Action::Ptx(instruction) => vars_of(instruction, Access::Read),
             _ => Vec::new(),
         }
@@ -319,6 +339,7 @@ pub struct Module {
     pub(crate) kernels: Vec<Kernel>,
     /// The text that it was parsed from. Places in that are not printed.
     pub(crate) origin: Option<String>,
+    pub(crate) instrumentation: Instrumentation,
 }
 
 impl Module {

@@ -27,6 +27,7 @@ mod cuda;
 mod error;
 mod fold;
 mod gate;
+mod profiling;
 mod ir;
 mod layout;
 mod ops;
@@ -40,6 +41,7 @@ mod verify;
 pub use builder::{Builder, Outer, Range};
 pub use cuda::Lines;
 pub use error::Error;
+pub use profiling::{Annotation, Instrumentation, Intrinsic};
 pub use ir::{
     Action, Block, Bounds, Kernel, LoopKind, Module, Operand, Statement, Team, Unroll, Var,
 };
@@ -48,6 +50,7 @@ pub use pdl::{EarlyAccess, Waiting};
 pub use ptx::Ptx;
 pub use types::{Scalar, Space, Type};
 pub use verify::{MAX_NESTING, MAX_STATEMENTS};
+pub use warptile_iket as iket;
 pub use warptile_ptx::{IsaVersion, Target};
 
 /// Every fault that was found, each at its place.

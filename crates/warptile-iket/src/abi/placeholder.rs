@@ -17,6 +17,11 @@ impl Site<'_> {
     /// The end of the warp's latest pushed range.
     pub const POP: Site<'static> = Site { id: POP, ends: true, payload: None };
 
+    /// The ID that it records.
+    pub fn id(self) -> u32 {
+        self.id
+    }
+
     /// The end of the token range that this site would start.
     pub fn ending(self) -> Self {
         Site { ends: true, ..self }

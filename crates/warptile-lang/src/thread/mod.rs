@@ -32,6 +32,7 @@
 #![expect(unsafe_code, reason = "it declares unsafe functions, which only record instructions")]
 #![allow(unsafe_op_in_unsafe_fn, reason = "each passes its own contract on to one instruction")]
 
+mod annotate;
 mod atomic;
 mod call;
 mod ids;
@@ -45,6 +46,7 @@ pub mod tma;
 mod warp;
 pub mod wgmma;
 
+pub(crate) use annotate::annotate;
 pub use atomic::Atomic;
 pub use call::{B128, Input, Results, instruction, print};
 pub use ids::*;

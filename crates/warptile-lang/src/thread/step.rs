@@ -40,6 +40,7 @@ pub(super) enum Action {
         inputs: Vec<Shape>,
     },
     Print(String),
+    Annotate(warptile_simt::Intrinsic, Option<String>),
     /// How the loop whose body it is in runs, and its first count and its end.
     Direct(LoopKind, Unroll),
 }

@@ -62,6 +62,7 @@ impl Module {
             _ = writeln!(out, "using {scalar} = {};", scalar.cuda());
         }
         out += PRELUDE;
+        out += &self.metadata(warptile_iket::Schema::cuda);
         let mut has_calls = false;
         let mut notice = |statement: &Statement| {
             has_calls |= matches!(statement.action, Action::Assert { .. } | Action::Print { .. });
@@ -285,6 +286,8 @@ impl<'a> Writer<'a> {
                 self.plain_line("{");
                 return self.block(body, "}");
             }
+            Action::Assembly(assembly) => assembly.cuda(self.kernel, name),
+            Action::Annotate(_) => unreachable!("annotations are stripped or lowered first"),
             Action::Break => "break;".to_owned(),
             Action::Continue => "continue;".to_owned(),
             Action::Return => "return;".to_owned(),

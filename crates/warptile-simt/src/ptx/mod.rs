@@ -57,9 +57,9 @@ impl Module {
             }
             _ = writer.entry(&mut entries);
         }
-        let version = allowed.version;
+        let (version, events) = (allowed.version, self.metadata(warptile_iket::Schema::ptx));
         let text =
-            format!(".version {version}\n.target {target}\n.address_size 64\n{data}{entries}");
+            format!(".version {version}\n.target {target}\n.address_size 64\n{events}{data}{entries}");
         Ok(Ptx { text, target, version })
     }
 }
@@ -323,6 +323,8 @@ impl<'a> Writer<'a> {
                 self.assert(*condition, message, span.as_ref())
             }
             Action::Print { text, values } => self.print(text, values),
+            Action::Assembly(assembly) => _ = writeln!(self.code, "    {}", assembly.ptx()),
+            Action::Annotate(_) => unreachable!("annotations are stripped or lowered first"),
         }
     }
 }

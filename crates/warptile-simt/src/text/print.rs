@@ -7,7 +7,7 @@ use warptile_target::Span;
 use super::{BOUNDS, VERSION};
 use crate::ir::{extent, walk};
 use crate::{
-    Action, Kernel, LoopKind, Module, Numbering, Operand, Scalar, Statement, Unroll, Var, joined,
+    Action, Annotation, Kernel, LoopKind, Module, Numbering, Operand, Scalar, Statement, Unroll, Var, joined,
 };
 
 impl Display for Operand {
@@ -138,7 +138,7 @@ impl Printer<'_> {
         self.depth += 1;
         for Statement { action, span } in block {
             let text = match action {
-                Action::Assert { message: text, .. } | Action::Print { text, .. } => {
+                Action::Assert { message: text, .. } | Action::Print { text, .. } | Action::Annotate(Annotation { name: Some(text), .. }) => {
                     format!(" {}", string(text))
                 }
                 _ => String::new(),
@@ -181,6 +181,11 @@ fn head(kernel: &Kernel, action: &Action) -> String {
         }
         Action::Loop { unroll, .. } => format!("loop{} {{", unrolling(*unroll)),
         Action::Scope(_) => "{".to_owned(),
+        Action::Annotate(Annotation { intrinsic, operands, result, .. }) => {
+            let result = result.map(|_| format!("let {declared} = ")).unwrap_or_default();
+            format!("{result}{intrinsic} {}", joined(operands)).trim_end().to_owned()
+        }
+        Action::Assembly(_) => unreachable!("no module holds one"),
         Action::Break => "break".to_owned(),
         Action::Continue => "continue".to_owned(),
         Action::Return => "return".to_owned(),

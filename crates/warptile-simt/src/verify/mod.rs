@@ -51,7 +51,7 @@ pub(crate) fn kernels(kernels: &[Kernel]) -> Vec<Located<Error>> {
         verifier.kernel();
         faults.append(&mut verifier.faults);
     }
-    faults
+    if faults.is_empty() { crate::profiling::faults(kernels) } else { faults }
 }
 
 fn is_identifier(name: &str) -> bool {

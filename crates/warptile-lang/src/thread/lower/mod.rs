@@ -20,6 +20,8 @@ type Lowered<T> = Result<T, Option<KernelError>>;
 struct Slot {
     operand: Option<Operand>,
     uses: u32,
+    /// How many of its uses are only for annotations.
+    observers: u32,
     /// How many loops its variable was declared in, if no other value shares that variable.
     owned_at: Option<usize>,
 }
@@ -100,14 +102,27 @@ impl<'a> Lowering<'a> {
 
     /// Whether it can be left out: it has no effect, and nothing uses it.
     fn is_dead(&self, inst: &Inst) -> bool {
-        let is_pure = match self.step(&inst.op) {
+        self.is_pure(inst) && inst.results.iter().all(|result| self.slots[result.index()].uses == 0)
+    }
+
+    /// Whether it goes when annotations are stripped.
+    fn only_observes(&self, inst: &Inst) -> bool {
+        let mut results = inst.results.iter().map(|result| self.slots[result.index()]);
+        match self.step(&inst.op).map(|step| &step.action) {
+            Some(Action::Annotate(..)) => true,
+            Some(Action::Load) => results.all(|slot| slot.uses == slot.observers && slot.uses > 0),
+            _ => self.is_pure(inst) && results.all(|slot| slot.uses == slot.observers),
+        }
+    }
+
+    fn is_pure(&self, inst: &Inst) -> bool {
+        match self.step(&inst.op) {
             Some(step) => matches!(step.action, Action::Compute(_)),
             None => {
                 inst.op.info().effect == Effect::Pure
                     && !matches!(inst.op, Op::If { .. } | Op::For { .. } | Op::Loop { .. })
             }
-        };
-        is_pure && inst.results.iter().all(|result| self.slots[result.index()].uses == 0)
+        }
     }
 
     fn count_uses(&mut self, body: &Block) {
@@ -115,8 +130,11 @@ impl<'a> Lowering<'a> {
         body.walk(&mut |inst| all.push(inst));
         for inst in all.into_iter().rev() {
             if !self.is_dead(inst) {
-                inst.op
-                    .for_each_operand(&mut |operand: Value| self.slots[operand.index()].uses += 1);
+                let observes = u32::from(self.only_observes(inst));
+                inst.op.for_each_operand(&mut |operand: Value| {
+                    self.slots[operand.index()].uses += 1;
+                    self.slots[operand.index()].observers += observes;
+                });
             }
         }
     }
@@ -165,8 +183,12 @@ impl<'a> Lowering<'a> {
     /// That keeps a loop's sums in one set of registers, which `wgmma` needs to run asynchronously.
     fn assignable(&mut self, value: Value, ty: Type) -> Lowered<Var> {
         let (slot, operand) = (self.slots[value.index()], self.get_as(value, ty)?);
-        let is_free = Some(operand) != slot.operand
-            || slot.uses == 1 && slot.owned_at == Some(self.loops.len());
+        let is_last = slot.uses == slot.observers + 1 && slot.owned_at == Some(self.loops.len());
+        let is_free = Some(operand) != slot.operand || is_last && slot.observers == 0;
+        if is_last && !is_free {
+            let copy = self.ir.annotate(warptile_simt::Intrinsic::Copy, None, &[operand]);
+            return Ok(copy.expect("a copy has a result"));
+        }
         Ok(operand
             .var()
             .filter(|_| is_free)

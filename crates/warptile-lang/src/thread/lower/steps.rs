@@ -50,6 +50,10 @@ impl Lowering<'_> {
             Recorded::Call { opcode, inputs } => {
                 self.call(opcode, inputs, &mut operands, &step.results)?
             }
+            Recorded::Annotate(intrinsic, name) => {
+                let operands = all(self)?;
+                Vec::from_iter(self.ir.annotate(*intrinsic, name.as_deref(), &operands))
+            }
             Recorded::Direct(..) => Vec::new(),
         };
         inst.results.iter().zip(results).for_each(|(value, var)| self.bind_owned(value, var));
