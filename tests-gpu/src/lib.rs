@@ -2,6 +2,7 @@
 
 mod cache;
 mod differential;
+mod profiling;
 mod raw;
 mod references;
 mod rig;
@@ -24,6 +25,7 @@ pub mod kernels {
 pub mod helpers;
 pub mod random;
 
+pub use profiling::lack_of_run_iket;
 pub use rig::Rig;
 use warptile::target::Feature;
 
@@ -49,6 +51,11 @@ pub enum Need {
         archs: warptile::target::ArchSet,
         /// Whether it needs NVRTC too.
         through_nvrtc: bool,
+    },
+    /// NVIDIA's `run-iket`, and a GPU that it can trace.
+    RunIket {
+        /// Whether it needs a cubin from NVRTC 13.2 too.
+        prebuilt: bool,
     },
     /// This many GiB of memory. On the interpreter such a case is also slow.
     Memory(u64),
@@ -111,12 +118,16 @@ pub fn cases() -> Vec<Case> {
         cache::cases,
         raw::cases,
         threads::cases,
+        profiling::cases,
         runtime::cases,
     ]
     .iter()
     .flat_map(|cases| cases())
     .collect()
 }
+
+/// Names the one case that a child process runs.
+pub const CHILD: &str = "WARPTILE_GPU_TEST_CHILD";
 
 /// Starts a line by which a case in its own process says what the GPU must have printed.
 pub const EXPECTED_OUTPUT: &str = "the GPU should have printed: ";

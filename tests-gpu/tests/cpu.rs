@@ -19,7 +19,7 @@ fn is_set(variable: &str) -> bool {
 fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
     let is_full = is_set("WARPTILE_TEST_FULL");
     let cannot_run = match case.need {
-        Some(Need::Threads { .. } | Need::Gpu(_) | Need::TwoDevices) => true,
+        Some(Need::Threads { .. } | Need::Gpu(_) | Need::RunIket { .. } | Need::TwoDevices) => true,
         Some(Need::Memory(_)) => !is_full,
         Some(Need::Feature(_)) | None => false,
     };

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use miette::{IntoDiagnostic, Result};
+use warptile::profile::Release;
 use warptile::target::CudaVersion;
 use warptile::toolchain::{Nvrtc, RECOMMENDED};
 
@@ -13,11 +14,13 @@ pub fn test(full: bool) -> Result<()> {
         install(*version)?;
     }
     Nvrtc::install(RECOMMENDED)?;
+    Nvrtc::install(Release::NVRTC)?;
     let mut tests = cargo("test --workspace --locked --no-fail-fast");
     tests
         .env("WARPTILE_REQUIRE_TOOLS", "1")
         .env("WARPTILE_TEST_FULL", if full { "1" } else { "0" });
     tests.env("WARPTILE_CUDA_HEADERS", cuda_headers()?);
+    tests.env("WARPTILE_IKET_WHEELS", iket_wheels()?);
     run(tests.env("PYTHONPATH", python_judges()?))?;
     crate::ptx_certify::quick(full)
 }
@@ -34,6 +37,16 @@ fn cuda_headers() -> Result<PathBuf> {
     let folder = target_dir()?.join("cuda-headers");
     for (release, build) in [("13.0", "13.0.96"), ("13.4", "13.4.92")] {
         pip_install(&[&format!("nvidia-cuda-runtime=={build}")], &folder.join(release))?;
+    }
+    Ok(folder)
+}
+
+/// Installs NVIDIA's IKET parser and `run-iket`, each release in a folder of its version.
+fn iket_wheels() -> Result<PathBuf> {
+    let folder = target_dir()?.join("iket-wheels");
+    for release in Release::ALL {
+        let wheel = format!("nvidia-cutlass-dsl-libs-base=={release}");
+        pip_install(&[&wheel, "protobuf==6.33.6"], &folder.join(release.to_string()))?;
     }
     Ok(folder)
 }

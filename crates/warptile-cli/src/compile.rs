@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use miette::{Context, IntoDiagnostic, Result, bail, miette};
 use object::{Object, ObjectSection};
-use warptile_simt::{IsaVersion, Lines, Target};
+use warptile_iket::{Environment, Release};
+use warptile_simt::{Instrumentation, IsaVersion, Lines, Target};
 use warptile_target::{Arch, BytecodeVersion};
 use warptile_tile_ir::text;
-use warptile_toolchain::{Assembler, Options, Ptxas};
+use warptile_toolchain::{Assembler, Nvrtc, Options, Ptxas};
 
 use crate::output;
 use crate::tile_file::{self, TileFile};
@@ -25,6 +26,12 @@ pub struct Arguments {
     /// What to write
     #[arg(long, value_enum, default_value_t = Emit::Cubin)]
     emit: Emit,
+    /// Keep thread-level IR's annotations, as placeholders for run-iket. Under run-iket it is implied
+    #[arg(long)]
+    iket: bool,
+    /// Make thread-level IR's cubin through CUDA C++ and NVRTC
+    #[arg(long, conflicts_with = "emit")]
+    nvrtc: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -42,7 +49,7 @@ fn target(text: &str) -> Result<Target, String> {
     text.parse().or_else(|error: warptile_ptx::Error| portable().ok_or(error.to_string()))
 }
 
-pub fn run(Arguments { file, target, output, emit }: Arguments) -> Result<()> {
+pub fn run(Arguments { file, target, output, emit, iket, nvrtc }: Arguments) -> Result<()> {
     let name = file.display().to_string();
     let bytes = std::fs::read(&file)
         .into_diagnostic()
@@ -55,7 +62,15 @@ pub fn run(Arguments { file, target, output, emit }: Arguments) -> Result<()> {
         let text = std::str::from_utf8(&bytes)
             .into_diagnostic()
             .wrap_err_with(|| format!("{name} is not saved as UTF-8"))?;
-        from_threads(&warptile_simt::Module::parse(&name, text)?, target, emit)?
+        let iket = iket | matches!(Environment::current()?, Environment::RunIket(_));
+        let instrumentation = if iket { Instrumentation::RunIket } else { Instrumentation::Stripped };
+        let module = warptile_simt::Module::parse(&name, text)?.instrumented(instrumentation);
+        if module.instrumentation() != instrumentation {
+            output::warn(format_args!("{name} has no annotations"));
+        }
+        from_threads(&module, target, emit, nvrtc)?
+    } else if iket || nvrtc {
+        bail!(help = "leave them out", "--iket and --nvrtc are for thread-level IR, and {name} is not that");
     } else if let Emit::Cuda = emit {
         bail!(
             help = "use `--emit ptx`",
@@ -69,15 +84,30 @@ pub fn run(Arguments { file, target, output, emit }: Arguments) -> Result<()> {
     tile_file::write(&output, &compiled)
 }
 
-fn from_threads(module: &warptile_simt::Module, target: Target, emit: Emit) -> Result<Vec<u8>> {
-    match emit {
-        Emit::Cuda => Ok(module.cuda(target, Lines::Comments)?.into()),
-        Emit::Ptx => Ok(module.ptx(target)?.text().into()),
-        Emit::Cubin => module
-            .ptx(target)
-            .map_err(Into::into)
-            .and_then(|ptx| assemble(ptx.text(), ptx.version(), target)),
+fn from_threads(module: &warptile_simt::Module, target: Target, emit: Emit, through_nvrtc: bool) -> Result<Vec<u8>> {
+    let cubin = match emit {
+        Emit::Cuda => return Ok(module.cuda(target, Lines::Comments)?.into()),
+        Emit::Ptx => return Ok(module.ptx(target)?.text().into()),
+        Emit::Cubin if through_nvrtc => {
+            let source = module.cuda(target, Lines::Directives)?;
+            nvrtc_for(module)?.cubin(&source, &target.to_string(), &Options::from_env()?)?
+        }
+        Emit::Cubin => {
+            let ptx = module.ptx(target)?;
+            assemble(ptx.text(), ptx.version(), target)?
+        }
+    };
+    module.vanished(&cubin)?.into_iter().for_each(output::warn);
+    Ok(cubin)
+}
+
+fn nvrtc_for(module: &warptile_simt::Module) -> Result<Nvrtc> {
+    if module.instrumentation() == Instrumentation::Stripped {
+        return Ok(Nvrtc::find()?);
     }
+    let nvrtc = Nvrtc::find_preferring(Release::NVRTC)?;
+    Release::check_nvrtc(nvrtc.version(), nvrtc.path())?;
+    Ok(nvrtc)
 }
 
 fn from_ptx(name: &str, text: &str, target: Target, emit: Emit) -> Result<Vec<u8>> {

@@ -12,7 +12,9 @@
 mod cache;
 mod compile;
 mod doctor;
+mod iket;
 mod output;
+mod profile;
 mod ptx;
 mod run;
 mod tile;
@@ -45,6 +47,11 @@ enum Command {
     /// Check and print PTX, and look up its instructions
     #[command(subcommand)]
     Ptx(ptx::Command),
+    /// Run a program, and show where the time went inside its kernels
+    Profile(profile::Arguments),
+    /// Inspect an instrumented cubin, or report on a trace
+    #[command(subcommand)]
+    Iket(iket::Command),
 }
 
 fn main() -> ExitCode {
@@ -57,6 +64,8 @@ fn main() -> ExitCode {
         Command::Compile(arguments) => compile::run(arguments),
         Command::Run(arguments) => run::run(arguments),
         Command::Ptx(command) => ptx::run(command),
+        Command::Profile(arguments) => profile::run(arguments),
+        Command::Iket(command) => iket::run(command),
     };
     match result {
         Ok(()) => ExitCode::SUCCESS,

@@ -33,6 +33,11 @@ pub fn stream(text: impl Display) -> Result<()> {
     }
 }
 
+/// Prints something that does not stop the command.
+pub fn warn(text: impl Display) {
+    note(format_args!("warning: {text}"));
+}
+
 /// Prints progress or a diagnostic. If that fails there is nowhere left to say so.
 pub fn note(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");

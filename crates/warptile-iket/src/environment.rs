@@ -38,6 +38,11 @@ impl Release {
     /// The NVRTC that compiles placeholders in CUDA C++, for either release.
     pub const NVRTC: CudaVersion = CudaVersion::V13_2;
 
+    /// Refuses any NVRTC but that one. `path` is where it was found.
+    pub fn check_nvrtc(found: CudaVersion, path: &Path) -> Result<(), Error> {
+        if found == Release::NVRTC { Ok(()) } else { Err(Error::Nvrtc { found, path: path.to_owned() }) }
+    }
+
     /// Its version, the variable that names its configuration, and the library that it injects.
     fn row(self) -> [&'static str; 3] {
         match self {

@@ -83,6 +83,12 @@ impl Nvrtc {
         unsafe { Nvrtc::at(path.unwrap_or_else(|| LIBRARY.into())) }
     }
 
+    /// As [`find`](Self::find), but of those in the cache it takes `version` first.
+    pub fn find_preferring(version: CudaVersion) -> Result<Nvrtc, Error> {
+        let cached = path_variable("WARPTILE_NVRTC_PATH").is_none().then(|| Nvrtc::installed(version));
+        cached.flatten().map_or_else(Nvrtc::find, Ok)
+    }
+
     /// Puts the NVRTC of CUDA `version` in the cache as [`install`](crate::install) does, and loads it.
     pub fn install(version: CudaVersion) -> Result<Nvrtc, Error> {
         let pin = PINS

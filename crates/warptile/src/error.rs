@@ -41,6 +41,8 @@ errors! {
     Toolchain(warptile_toolchain::Error),
     /// A bundle that cannot be read, or that lacks a kernel where there is no assembler.
     Bundle(BundleError),
+    /// A profiler's environment is wrong, or a capture cannot be written.
+    Recording(crate::RecordingError),
     /// The driver is missing, or the GPU failed. A kernel's panic shows here, at the next wait.
     Driver(warptile_driver::Error),
     /// A kernel panicked on the interpreter, or failed one of its checks.
@@ -57,7 +59,7 @@ impl Error {
             Error::Threads(errors) => errors.first().span(),
             Error::Encode(errors) => errors.first().span(),
             Error::Interpreter(report) => report.span(),
-            Error::Toolchain(_) | Error::Bundle(_) | Error::Driver(_) => None,
+            Error::Toolchain(_) | Error::Bundle(_) | Error::Recording(_) | Error::Driver(_) => None,
         }
     }
 }

@@ -20,6 +20,7 @@
 //! ```
 //!
 //! The features `cudarc` and `dlpack` share tensors and streams with other libraries, with no copy.
+//! The feature `profile` adds traces, reports and the profiler of programs to [`profile`].
 
 #![deny(unsafe_code)]
 
@@ -31,7 +32,7 @@ mod tensor;
 
 pub use bundle::{Bundle, BundleError};
 pub use compile::compile;
-pub use device::{CompiledKernel, Completion, Device, Graph};
+pub use device::{CompiledKernel, Completion, Device, Graph, Recording, RecordingError};
 pub use error::{Error, Result};
 #[cfg(feature = "dlpack")]
 pub use tensor::DlPack;
@@ -50,7 +51,7 @@ pub use warptile_macros::warptile_kernel as kernel;
 /// Calls a PTX instruction from a thread-level kernel, as [`warptile_lang::ptx`] describes.
 pub use warptile_macros::warptile_ptx as ptx;
 pub use {
-    warptile_bytecode as bytecode, warptile_driver as driver, warptile_interp as interp,
+    warptile_bytecode as bytecode, warptile_driver as driver, warptile_iket as profile, warptile_interp as interp,
     warptile_simt as simt, warptile_target as target, warptile_tile_ir as ir,
     warptile_toolchain as toolchain,
 };
@@ -59,7 +60,7 @@ pub use {
 pub mod prelude {
     pub use crate::{
         Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar, Staged, Tensor,
-        Tile, View, bf16, device, f16, kernel, loop_grid, mma, pdl, ptx, scalar, thread, unroll,
+        Tile, View, bf16, device, f16, iket, kernel, loop_grid, mma, pdl, ptx, scalar, thread, unroll,
     };
 }
 

@@ -8,10 +8,7 @@ use warptile::Device;
 use warptile::driver::Driver;
 use warptile::target::TileTarget;
 use warptile::toolchain::{Assembler, Nvrtc};
-use warptile_tests_gpu::{Case, EXPECTED_OUTPUT, Isolation, Need, Rig, cases};
-
-/// Names the one case that a child process runs.
-const CHILD: &str = "WARPTILE_GPU_TEST_CHILD";
+use warptile_tests_gpu::{CHILD, lack_of_run_iket, Case, EXPECTED_OUTPUT, Isolation, Need, Rig, cases};
 
 static HAS_NVRTC: LazyLock<bool> = LazyLock::new(|| Nvrtc::find().is_ok());
 
@@ -56,6 +53,7 @@ fn lack(need: Need, rig: &Rig, target: TileTarget, memory: u64) -> Option<String
         Need::Threads { through_nvrtc, .. } => {
             (through_nvrtc && !*HAS_NVRTC).then(|| "NVRTC".to_owned())
         }
+        Need::RunIket { prebuilt } => lack_of_run_iket(target.arch(), prebuilt),
         Need::Memory(gib) => (memory >> 30 < gib).then(|| format!("{gib} GiB of GPU memory")),
         Need::Gpu(arch) => {
             (target.arch().number() < arch.number()).then(|| format!("{arch} or newer"))

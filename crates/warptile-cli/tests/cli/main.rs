@@ -5,6 +5,7 @@
 mod cache;
 mod doctor;
 mod machine;
+mod profile;
 mod run;
 mod tile;
 mod toolchain;

@@ -25,6 +25,11 @@ impl Origin {
         let numbers = [gpu, grid[0], grid[1], grid[2], block[0], block[1], block[2]];
         Origin { kernel: kernel.to_owned(), numbers }
     }
+
+    /// The kernel's symbol.
+    pub fn kernel(&self) -> &str {
+        &self.kernel
+    }
 }
 
 /// Writes a capture file. Each chunk is flushed, so a process that is killed leaves what it had.

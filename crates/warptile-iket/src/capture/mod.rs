@@ -24,6 +24,7 @@ use crate::abi::number;
 
 pub(crate) const CELL_BYTES: usize = 16;
 pub(crate) const HEAD_ROWS: u32 = 2;
+#[cfg(feature = "profile")]
 pub(crate) const TIME_BITS: u32 = 48;
 pub(crate) const ENDS: u32 = 1 << 15;
 

@@ -23,7 +23,7 @@ impl<T: Element> Tile<T> {
         let to = shape.as_ref();
         self.map(|tracer, value| {
             check_tile_shape(to)?;
-            if tracer.shape(value).iter().product::<usize>() != to.iter().product() {
+            if tracer.shape(value).iter().product::<usize>() != to.iter().product::<usize>() {
                 return cannot(
                     "`reshape`",
                     tracer.shape(value),

@@ -13,6 +13,9 @@ use crate::{
     Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Space, Statement, Target, Type, Var, joined, quoted,
 };
 
+/// The buffer, and the two arguments of its shape.
+pub(super) const CAPTURE_PARAMS: [Scalar; 3] = [Scalar::U64, Scalar::U32, Scalar::U32];
+
 /// What the code calls its variables. The payload comes last.
 const NAMES: [&str; 5] = ["$0", "$1", "$2", "$3", "$4"];
 
@@ -103,7 +106,7 @@ impl Lowering<'_> {
     }
 
     fn enter(&mut self, counters: Option<u32>) {
-        for ty in [Scalar::U64, Scalar::U32, Scalar::U32] {
+        for ty in CAPTURE_PARAMS {
             let param = self.ir.param(ty);
             self.state.push(self.ir.compute(ty, Op::Copy, [param.into()]));
         }

@@ -69,6 +69,13 @@ pub enum Instrumentation {
     Capture,
 }
 
+impl Instrumentation {
+    /// How many parameters it adds to a kernel that has annotations.
+    pub fn added_params(self) -> usize {
+        if self == Instrumentation::Capture { lower::CAPTURE_PARAMS.len() } else { 0 }
+    }
+}
+
 impl Builder {
     /// Appends an annotation, and gives the variable that it declares, if it declares one.
     pub fn annotate(&mut self, intrinsic: Intrinsic, name: Option<&str>, operands: &[Operand]) -> Option<Var> {

@@ -1,5 +1,6 @@
 //! The IR alone. Adding a file to `cases/` pins its three outputs.
 
+mod annotations;
 mod damage;
 mod outputs;
 mod refusals;

@@ -82,8 +82,11 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
         if leads {
             for [i, j] in loop_grid(tiles).parallel(Team::BlockX) {
                 for k in 0..steps {
+                    iket::range_push_with("load", k);
                     let (barrier, k) = (full.at(at.stage), k * BK as i32);
+                    let waiting = iket::range_start("wait for space");
                     empty.at(at.stage).wait(at.parity ^ 1);
+                    iket::range_end(waiting);
                     barrier.arrive_expecting(a.bytes() + b.bytes());
                     a.load(
                         left.offset(at.stage * a.elements() as u32),
@@ -96,6 +99,7 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
                         barrier,
                     );
                     at.advance();
+                    iket::range_pop();
                 }
             }
         }
@@ -109,9 +113,12 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
             let mut sums = [scalar(0f32); BN / 2];
             let mut last = at.stage;
             for k in (0..steps).no_unroll() {
+                iket::range_push_with("multiply", k);
                 let rows = rows.offset(at.stage * a.elements() as u32);
                 let columns = columns.offset(at.stage * b.elements() as u32);
+                let waiting = iket::range_start("wait for data");
                 full.at(at.stage).wait(at.parity);
+                iket::range_end(waiting);
                 wgmma::fence();
                 for depth in unroll((0..BK).step_by(16)) {
                     wgmma::mma(&mut sums, rows.offset(depth), columns.offset(depth), true);
@@ -124,7 +131,9 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
                 }
                 last = at.stage;
                 at.advance();
+                iket::range_pop();
             }
+            iket::range_push("store");
             wgmma::wait(0);
             if leads {
                 empty.at(last).arrive();
@@ -145,6 +154,7 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
                     tma::commit();
                 }
             }
+            iket::range_pop();
         }
         tma::wait_read(0);
     }

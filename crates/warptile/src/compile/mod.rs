@@ -1,5 +1,6 @@
 //! From IR to what a GPU loads.
 
+mod placeholders;
 mod threads;
 
 use std::path::PathBuf;
@@ -83,14 +84,16 @@ impl Compiled {
             }
             Code::Threads { module, through_nvrtc } => {
                 let kernel = &module.kernels()[0];
+                let image = threads::image(module, arch, *through_nvrtc, driver)?;
+                placeholders::report_vanished(module, &image);
                 Compiled {
                     symbol,
-                    arity: kernel.params().len(),
+                    arity: kernel.params().len() + module.instrumentation().added_params(),
                     block: kernel.bounds().threads.unwrap_or([1; 3]),
                     shared_bytes: kernel.dynamic_shared_bytes().try_into().unwrap_or(u32::MAX),
                     cluster: kernel.bounds().cluster,
                     overlap,
-                    image: threads::image(module, arch, *through_nvrtc, driver)?,
+                    image,
                 }
             }
         })

@@ -1,17 +1,18 @@
 //! From thread-level IR to what a GPU loads.
 
-use warptile_simt::{IsaVersion, Lines, Module, Target};
+use warptile_simt::{Instrumentation, IsaVersion, Lines, Module, Target};
 use warptile_target::{Arch, CudaVersion, Located};
-use warptile_toolchain::{Digest, DiskCache, Nvrtc, Options, Ptxas};
+use warptile_toolchain::{Digest, DiskCache, Options, Ptxas};
 
-use super::{Dump, Image};
+use super::{Dump, Image, placeholders};
 use crate::Result;
 
 /// The oldest driver that warptile runs on.
 const OLDEST_DRIVER: CudaVersion = CudaVersion::new(13, 0);
 
 pub(super) fn fingerprint(module: &Module, through_nvrtc: bool) -> Digest {
-    Digest::of(&[format!("{module:#}").as_bytes(), &[through_nvrtc.into()]])
+    let instrumentation = module.instrumentation();
+    Digest::of(&[format!("{module:#}").as_bytes(), &[through_nvrtc.into(), instrumentation as u8]])
 }
 
 /// PTX if `driver` can compile it, and otherwise a cubin. For an unknown driver a cubin is better,
@@ -37,14 +38,15 @@ pub(super) fn image(
         let source =
             tracing::debug_span!("emit").in_scope(|| module.cuda(target, Lines::Directives))?;
         dump.write("cu", || &source);
-        Nvrtc::find()?.cubin_cached(&source, &name, &options, &DiskCache::user()?, kernel.name())?
+        placeholders::nvrtc(module)?.cubin_cached(&source, &name, &options, &DiskCache::user()?, kernel.name())?
     } else {
         let ptx = tracing::debug_span!("emit").in_scope(|| module.ptx(target))?;
         dump.write("ptx", || ptx.text());
         let is_taken =
             IsaVersion::newest_for(driver.unwrap_or(OLDEST_DRIVER)) >= Some(ptx.version());
-        let ptxas =
-            (!is_taken || driver.is_none()).then(|| Ptxas::find(ptx.version().first_release()));
+        // Only a cubin shows whether the placeholders survived.
+        let wants_cubin = driver.is_none() || module.instrumentation() == Instrumentation::RunIket;
+        let ptxas = (!is_taken || wants_cubin).then(|| Ptxas::find(ptx.version().first_release()));
         match ptxas {
             Some(Ok(ptxas)) => ptxas.assemble_cached(
                 ptx.text(),

@@ -6,18 +6,21 @@ use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError, Weak};
 
 use smallvec::SmallVec;
 use warptile_driver::{
     Access, Arg, Buffer, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream,
 };
+use warptile_iket::Schema;
 use warptile_lang::backend::{Code, Param, Plan};
+use warptile_simt::Instrumentation;
 use warptile_target::{Arch, CudaVersion};
 use warptile_tile_ir::Overlap;
 use warptile_toolchain::Assembler;
 
 use super::cache::Cache;
+use super::recording::{Recorder, instrumentation_of_process, recorder_of_process};
 use super::staging::Staging;
 use super::{Device, graph, tensor_maps};
 use crate::compile::{Compiled, Image, fingerprint_of};
@@ -27,7 +30,10 @@ use crate::{Bundle, BundleError, Result};
 pub(super) struct Gpu {
     pub context: Context,
     pub arch: Arch,
-    pub kernels: Cache<Kernel>,
+    /// For plain launches, and for recorded ones.
+    kernels: [Cache<Kernel>; 2],
+    /// The kernel that times a recorded launch.
+    pub stamp: OnceLock<Function>,
     pub staging: Staging,
     bundles: Mutex<Vec<Bundle>>,
     assembler: Mutex<Option<Assembler>>,
@@ -37,6 +43,7 @@ pub(super) struct Gpu {
 pub(super) struct Cuda {
     pub stream: Stream,
     pub gpu: Arc<Gpu>,
+    pub recorder: Option<Arc<Recorder>>,
 }
 
 /// A loaded kernel.
@@ -45,6 +52,8 @@ pub(super) struct Kernel {
     /// All but the grid.
     config: LaunchConfig,
     pub overlap: Overlap,
+    /// What it records, if it takes a capture buffer.
+    pub events: Option<Arc<Schema>>,
     /// Whether a launch has found that its arguments fit the parameters.
     fits: AtomicBool,
 }
@@ -53,7 +62,7 @@ pub(super) fn arch_of(info: &DeviceInfo) -> Arch {
     Arch::from_compute_capability(info.compute_capability.0, info.compute_capability.1)
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -76,22 +85,27 @@ impl Cuda {
         gpus.retain(|gpu| gpu.strong_count() > 0);
         let known = gpus.iter().filter_map(Weak::upgrade).find(|gpu| gpu.context == *context);
         let gpu = known.unwrap_or_else(|| {
-            let (kernels, staging, bundles, assembler) = Default::default();
+            let (kernels, stamp, staging, bundles, assembler) = Default::default();
             let (context, arch) = (context.clone(), arch_of(context.device()));
-            let gpu = Arc::new(Gpu { context, arch, kernels, staging, bundles, assembler });
+            let gpu = Arc::new(Gpu { context, arch, kernels, stamp, staging, bundles, assembler });
             gpus.push(Arc::downgrade(&gpu));
             gpu
         });
-        Arc::new(Cuda { stream, gpu })
+        Arc::new(Cuda { stream, gpu, recorder: recorder_of_process() })
+    }
+
+    #[inline]
+    pub fn recorder(&self) -> Option<&Arc<Recorder>> {
+        self.recorder.as_ref().filter(|recorder| recorder.is_live())
     }
 
     /// Queues the plan's kernel. `device` is the one whose stream this is.
     #[inline]
     pub fn run(&self, device: &Device, plan: &mut Plan) -> Result<()> {
-        let gpu = &*self.gpu;
-        let kernel = match gpu.kernels.find(plan) {
+        let recorder = self.recorder();
+        let kernel = match self.gpu.kernels(recorder.is_some()).find(plan) {
             Some(kernel) if kernel.fits.load(Ordering::Relaxed) => kernel,
-            _ => self.first_launch(device, plan)?,
+            _ => self.first_launch(device, plan, recorder.is_some())?,
         };
         plan.check_overlap(&kernel.overlap)?;
         let mut params = SmallVec::<[*const c_void; 32]>::new();
@@ -114,30 +128,36 @@ impl Cuda {
         let mut config = kernel.config;
         config.grid = plan.grid();
         config.shared_bytes = config.shared_bytes.saturating_add(plan.extra_shared());
-        let recorder = graph::recording_stream(&self.gpu);
-        let stream = recorder.as_ref().unwrap_or(&self.stream);
+        let graph = graph::recording_stream(&self.gpu);
+        let stream = graph.as_ref().unwrap_or(&self.stream);
         let (function, is_dependent) = (&kernel.function, plan.is_dependent());
         // SAFETY: The function was traced under this plan's key, which fixes the number and types
         // of its parameters, as its first launch checked, and the alignment that it assumes. The
         // plan meets its conditions. Outside the user's own `unsafe`, it reads only within each
         // tensor's shape and writes only its block's own tile. The plan found the outputs disjoint
         // and unaliased, and every tensor lies within its buffer. A dependent launch passed its
-        // check, and the user vouched for the rest by opting in.
-        Ok(unsafe { stream.launch_unchecked(function, &config, is_dependent, &params, &buffers) }?)
+        // check, and the user vouched for the rest by opting in. A recorder adds the parameters
+        // that recording code takes, and a buffer of the shape that they describe.
+        let launch = |params: &[_], buffers: &[(&Buffer, Access)]| unsafe {
+            Ok(stream.launch_unchecked(function, &config, is_dependent, params, buffers)?)
+        };
+        let Some(recorder) = recorder else { return launch(&params, &buffers) };
+        recorder.launch((self, graph.as_ref()), (kernel, &config), (&params, &buffers), &launch)
     }
 
     /// Gets the kernel, and checks that the arguments of its key fit the parameters of its code.
     #[cold]
-    fn first_launch(&self, device: &Device, plan: &mut Plan) -> Result<&Kernel> {
+    fn first_launch(&self, device: &Device, plan: &mut Plan, is_recorded: bool) -> Result<&Kernel> {
         device.require_own_tensors(plan)?;
         let gpu = &*self.gpu;
-        let kernel = gpu.kernels.get(plan, Some(gpu.arch), &|code| gpu.load(&code))?;
+        let kernel = gpu.kernels(is_recorded).get(plan, Some(gpu.arch), &|code| gpu.load(code, is_recorded))?;
         let args = plan.params().map(|param| match param {
             Param::Scalar(bits) => Arg::bits(bits),
             Param::Address(_) => Arg::from(0u64),
             Param::Map(_) => Arg::bytes(&[0; 128]),
         });
-        kernel.function.check_args(&args.collect::<Vec<_>>())?;
+        let added = kernel.events.iter().flat_map(|_| [0u64.into(), 0u32.into(), 0u32.into()]);
+        kernel.function.check_args(&args.chain(added).collect::<Vec<_>>())?;
         kernel.fits.store(true, Ordering::Relaxed);
         Ok(kernel)
     }
@@ -148,8 +168,22 @@ impl Gpu {
         lock(&self.bundles).push(bundle.clone());
     }
 
-    /// Finds the traced kernel in a bundle, or else compiles it, and loads it.
-    pub fn load(&self, code: &Code) -> Result<Kernel> {
+    #[inline]
+    pub fn kernels(&self, is_recorded: bool) -> &Cache<Kernel> {
+        &self.kernels[usize::from(is_recorded)]
+    }
+
+    /// Loads the traced kernel, with its annotations as the profiler needs them, if there is one.
+    pub fn load(&self, code: Code, is_recorded: bool) -> Result<Kernel> {
+        let usual = instrumentation_of_process()?;
+        let Code::Threads { module, through_nvrtc } = code else { return self.find_or_compile(&code) };
+        let module = module.instrumented(if is_recorded { Instrumentation::Capture } else { usual });
+        let events = (module.instrumentation() == Instrumentation::Capture).then(|| Arc::new(module.events()));
+        Ok(Kernel { events, ..self.find_or_compile(&Code::Threads { module, through_nvrtc })? })
+    }
+
+    /// A bundle holds only plain kernels, and an instrumented one has another fingerprint.
+    fn find_or_compile(&self, code: &Code) -> Result<Kernel> {
         let bundles = lock(&self.bundles).clone();
         if !bundles.is_empty() {
             let (_span, code) = (tracing::debug_span!("bundle").entered(), fingerprint_of(code));
@@ -188,6 +222,6 @@ impl Gpu {
         let function = unsafe { module.function_with_arity(&compiled.symbol, compiled.arity) }?;
         let mut config = LaunchConfig::new([1; 3], compiled.block);
         (config.shared_bytes, config.cluster) = (compiled.shared_bytes, compiled.cluster);
-        Ok(Kernel { function, config, overlap: compiled.overlap.clone(), fits: false.into() })
+        Ok(Kernel { function, config, overlap: compiled.overlap.clone(), events: None, fits: false.into() })
     }
 }

@@ -8,6 +8,7 @@ use warptile_driver::{Capture, Error as DriverError, Stream};
 
 use super::cuda::Gpu;
 use super::interpreter::Step;
+use super::recording::{Replayed, take_graphed};
 use super::{Device, Engine};
 use crate::Result;
 use crate::tensor::Storage;
@@ -50,7 +51,7 @@ pub(super) fn record_on_cpu(step: Step) -> Option<Step> {
 pub struct Graph(Recorded);
 
 enum Recorded {
-    Cuda(warptile_driver::Graph),
+    Cuda(warptile_driver::Graph, Vec<Replayed>),
     Interpreter(Vec<Step>),
 }
 
@@ -67,6 +68,7 @@ impl Device {
         impl Drop for Discard {
             fn drop(&mut self) {
                 RECORDER.take();
+                take_graphed();
             }
         }
 
@@ -80,7 +82,7 @@ impl Device {
         let _discard = Discard;
         record()?;
         Ok(Graph(match RECORDER.take().expect("only this call ends the capture") {
-            Recorder::Cuda(_, capture) => Recorded::Cuda(capture.finish()?),
+            Recorder::Cuda(_, capture) => Recorded::Cuda(capture.finish()?, take_graphed()),
             Recorder::Interpreter(steps) => Recorded::Interpreter(steps),
         }))
     }
@@ -111,7 +113,10 @@ impl Graph {
     pub fn launch(&self, device: &Device) -> Result<()> {
         device.require_live("launching another graph")?;
         match (&self.0, &device.0) {
-            (Recorded::Cuda(graph), Engine::Cuda(cuda)) => Ok(graph.launch(&cuda.stream)?),
+            (Recorded::Cuda(graph, profiled), Engine::Cuda(cuda)) => {
+                graph.launch(&cuda.stream)?;
+                profiled.iter().try_for_each(|launch| launch.collect(&cuda.stream))
+            }
             (Recorded::Interpreter(steps), Engine::Interpreter(interpreter)) => {
                 interpreter.settle();
                 steps.iter().try_for_each(|step| interpreter.take(step))
@@ -124,7 +129,7 @@ impl Graph {
 impl fmt::Debug for Graph {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.0 {
-            Recorded::Cuda(graph) => graph.fmt(f),
+            Recorded::Cuda(graph, _) => graph.fmt(f),
             Recorded::Interpreter(steps) => write!(f, "Graph({} steps on the CPU)", steps.len()),
         }
     }

@@ -6,6 +6,7 @@ mod cuda;
 mod graph;
 mod interpreter;
 mod precompile;
+mod recording;
 mod staging;
 mod tensor_maps;
 
@@ -21,6 +22,7 @@ use self::cuda::{Cuda, Gpu};
 pub use self::graph::Graph;
 use self::interpreter::Interpreter;
 pub use self::precompile::CompiledKernel;
+pub use self::recording::{Recording, RecordingError};
 use crate::tensor::Place;
 use crate::{Bundle, Element, Error, Launch, Result, Tensor, TensorError};
 
@@ -69,8 +71,10 @@ impl Device {
     /// They share kernels and tensors. A launch follows the earlier ones, on any stream, that wrote
     /// its tensors' allocations, or read those that it writes. The interpreter gives itself.
     pub fn new_stream(&self) -> Result<Device> {
-        let Some(gpu) = self.gpu() else { return Ok(self.clone()) };
-        Ok(Device::from_stream(Stream::new(&gpu.context)?))
+        let Engine::Cuda(cuda) = &self.0 else { return Ok(self.clone()) };
+        let (gpu, recorder) = (cuda.gpu.clone(), cuda.recorder.clone());
+        let stream = Stream::new(&gpu.context)?;
+        Ok(Device(Engine::Cuda(Arc::new(Cuda { stream, gpu, recorder }))))
     }
 
     /// A CPU interpreter, which reports whatever Tile IR leaves undefined.
@@ -111,7 +115,7 @@ impl Device {
     /// How many specialisations its kernel cache holds.
     pub fn cached_kernels(&self) -> usize {
         match &self.0 {
-            Engine::Cuda(cuda) => cuda.gpu.kernels.len(),
+            Engine::Cuda(cuda) => cuda.gpu.kernels(cuda.recorder().is_some()).len(),
             Engine::Interpreter(interpreter) => interpreter.kernels.len(),
         }
     }

@@ -39,8 +39,9 @@ impl Device {
     fn compile_list(&self, launches: Vec<Launch>) -> Vec<Result<CompiledKernel>> {
         match &self.0 {
             Engine::Cuda(cuda) => {
-                let (gpu, build) = (&cuda.gpu, |code| cuda.gpu.load(&code));
-                compile(&gpu.kernels, Some(gpu.arch), launches, &build, |kernel| {
+                let (gpu, is_recorded) = (&cuda.gpu, cuda.recorder().is_some());
+                let build = |code| gpu.load(code, is_recorded);
+                compile(gpu.kernels(is_recorded), Some(gpu.arch), launches, &build, |kernel| {
                     (Some(kernel.function.clone()), &kernel.overlap)
                 })
             }

@@ -1,5 +1,6 @@
 //! Tensors, launches and compilation, with no GPU and no NVIDIA software.
 
+mod annotations;
 mod compiling;
 mod gates;
 mod interpreting;

@@ -2,6 +2,7 @@
 
 mod latency;
 mod peers;
+mod profiled;
 mod timing;
 mod works;
 
@@ -47,7 +48,7 @@ fn main() -> Result<()> {
     };
     let works = works::all();
     let names = works.iter().map(|work| &*work.name).chain(LATENCIES.iter().map(|work| work.name));
-    let names: Vec<&str> = names.collect();
+    let names: Vec<&str> = names.chain([profiled::WORK.0]).collect();
     ensure!(
         names.iter().any(|name| is_chosen(name)),
         "no work has such a name: choose from {}",
@@ -85,6 +86,12 @@ fn main() -> Result<()> {
     for work in LATENCIES.iter().filter(|work| is_chosen(work.name)) {
         let rows = (work.measure)(&device, peers.as_mut(), args.rounds.into())?;
         report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
+    }
+    if is_chosen(profiled::WORK.0) && device.arch() == Some(warptile::target::Arch::SM_90) {
+        let rows = profiled::measure(&device, args.rounds.into())?;
+        report(profiled::WORK, &rows, profiled::OURS, &device, json.as_mut())?;
+    } else if is_chosen(profiled::WORK.0) {
+        println!("\n{} is skipped: it needs sm_90", profiled::WORK.0);
     }
     Ok(())
 }
