@@ -77,7 +77,7 @@ fn strided_views_read_and_write_only_their_elements(rig: &Rig) -> Result<()> {
 fn empty_tensors_read_as_padding(rig: &Rig) -> Result<()> {
     let (mut empty, mut full) = (rig.device.zeros::<i32>([3, 0])?, counting(rig, &[3, 2])?);
     rig.run(|| copy(empty.partition([2, 2]), &full))?;
-    assert_eq!(empty.to_vec()?, []);
+    assert!(empty.to_vec()?.is_empty());
     rig.run(|| copy(full.partition([2, 2]), &empty))?;
     assert_eq!(full.to_vec()?, [0; 6]);
     Ok(())

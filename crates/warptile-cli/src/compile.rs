@@ -63,14 +63,18 @@ pub fn run(Arguments { file, target, output, emit, iket, nvrtc }: Arguments) -> 
             .into_diagnostic()
             .wrap_err_with(|| format!("{name} is not saved as UTF-8"))?;
         let iket = iket | matches!(Environment::current()?, Environment::RunIket(_));
-        let instrumentation = if iket { Instrumentation::RunIket } else { Instrumentation::Stripped };
+        let instrumentation =
+            if iket { Instrumentation::RunIket } else { Instrumentation::Stripped };
         let module = warptile_simt::Module::parse(&name, text)?.instrumented(instrumentation);
         if module.instrumentation() != instrumentation {
             output::warn(format_args!("{name} has no annotations"));
         }
         from_threads(&module, target, emit, nvrtc)?
     } else if iket || nvrtc {
-        bail!(help = "leave them out", "--iket and --nvrtc are for thread-level IR, and {name} is not that");
+        bail!(
+            help = "leave them out",
+            "--iket and --nvrtc are for thread-level IR, and {name} is not that"
+        );
     } else if let Emit::Cuda = emit {
         bail!(
             help = "use `--emit ptx`",
@@ -84,7 +88,12 @@ pub fn run(Arguments { file, target, output, emit, iket, nvrtc }: Arguments) -> 
     tile_file::write(&output, &compiled)
 }
 
-fn from_threads(module: &warptile_simt::Module, target: Target, emit: Emit, through_nvrtc: bool) -> Result<Vec<u8>> {
+fn from_threads(
+    module: &warptile_simt::Module,
+    target: Target,
+    emit: Emit,
+    through_nvrtc: bool,
+) -> Result<Vec<u8>> {
     let cubin = match emit {
         Emit::Cuda => return Ok(module.cuda(target, Lines::Comments)?.into()),
         Emit::Ptx => return Ok(module.ptx(target)?.text().into()),

@@ -43,10 +43,12 @@ pub fn run(arguments: Arguments) -> Result<()> {
     (profiler.run_iket, profiler.timeout) = (arguments.run_iket, arguments.timeout);
     let limits = &mut profiler.limits;
     limits.events_per_warp = arguments.events_per_warp.unwrap_or(limits.events_per_warp);
-    limits.launch_bytes = arguments.buffer_mib.map_or(limits.launch_bytes, |mib| u64::from(mib) << 20);
+    limits.launch_bytes =
+        arguments.buffer_mib.map_or(limits.launch_bytes, |mib| u64::from(mib) << 20);
     // The first signal ends the program and reports what it had, and the second ends this too.
     for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, profiler.interrupt.clone()).into_diagnostic()?;
+        signal_hook::flag::register_conditional_default(signal, profiler.interrupt.clone())
+            .into_diagnostic()?;
         signal_hook::flag::register(signal, profiler.interrupt.clone()).into_diagnostic()?;
     }
     let mut command = Command::new(&arguments.command[0]);

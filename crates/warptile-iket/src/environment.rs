@@ -40,7 +40,11 @@ impl Release {
 
     /// Refuses any NVRTC but that one. `path` is where it was found.
     pub fn check_nvrtc(found: CudaVersion, path: &Path) -> Result<(), Error> {
-        if found == Release::NVRTC { Ok(()) } else { Err(Error::Nvrtc { found, path: path.to_owned() }) }
+        if found == Release::NVRTC {
+            Ok(())
+        } else {
+            Err(Error::Nvrtc { found, path: path.to_owned() })
+        }
     }
 
     /// Its version, the variable that names its configuration, and the library that it injects.
@@ -70,7 +74,8 @@ impl Release {
             let rest = name.strip_prefix("nvidia_cutlass_dsl_libs_base-")?;
             Some(rest.strip_suffix(".dist-info")?.to_owned())
         };
-        let found: Vec<String> = packages.into_iter().flatten().flatten().filter_map(version_of).collect();
+        let found: Vec<String> =
+            packages.into_iter().flatten().flatten().filter_map(version_of).collect();
         match found.first() {
             _ if found.iter().any(|found| found == version) => Ok(()),
             Some(other) => Err(format!("which is from release {other}")),
@@ -120,8 +125,16 @@ impl Environment {
             let Some(config) = get(variable).map(PathBuf::from) else { continue };
             let missing = Error::HalfSet { set: variable, missing: INJECTION };
             let path = PathBuf::from(get(INJECTION).ok_or(missing)?);
-            release.check_library(&path).map_err(|reason| Error::Library { release, path, reason })?;
-            check_config(&config).map_err(|reason| Error::Config { variable, path: config, reason })?;
+            release.check_library(&path).map_err(|reason| Error::Library {
+                release,
+                path,
+                reason,
+            })?;
+            check_config(&config).map_err(|reason| Error::Config {
+                variable,
+                path: config,
+                reason,
+            })?;
             return Ok(Environment::RunIket(release));
         }
         let Some(folder) = get(FOLDER).map(PathBuf::from) else { return Ok(Environment::Plain) };
@@ -149,7 +162,8 @@ pub(crate) fn claims(get: &dyn Fn(&str) -> Option<OsString>) -> impl Iterator<It
 
 fn check_config(path: &Path) -> Result<(), String> {
     let mut text = String::new();
-    let read = fs::File::open(path).and_then(|file| file.take(MAX_CONFIG_BYTES).read_to_string(&mut text));
+    let read =
+        fs::File::open(path).and_then(|file| file.take(MAX_CONFIG_BYTES).read_to_string(&mut text));
     read.map_err(|error| format!("which cannot be read: {error}"))?;
     if text.matches(['[', '{']).count() > MAX_CONFIG_BRACKETS {
         return Err(format!("which has more than {MAX_CONFIG_BRACKETS} objects and arrays"));
@@ -161,7 +175,8 @@ fn check_config(path: &Path) -> Result<(), String> {
     match member(&config, "toolName").and_then(JsonValue::get::<String>).map(String::as_str) {
         Some("tracker") => Ok(()),
         Some("iket") => {
-            let manifest = member(&config, "toolConfig").and_then(|tool| member(tool, "appInstrument"));
+            let manifest =
+                member(&config, "toolConfig").and_then(|tool| member(tool, "appInstrument"));
             match manifest.and_then(JsonValue::get::<String>) {
                 Some(manifest) if Path::new(manifest).is_file() => Ok(()),
                 Some(manifest) => Err(format!("whose appInstrument, {manifest}, does not exist")),

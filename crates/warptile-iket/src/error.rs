@@ -40,7 +40,9 @@ pub enum Error {
     Reserved { symbol: String },
 
     #[error("IKET requires sm_90 or later; selected {selected}")]
-    #[diagnostic(help("use warptile's own capture, which is `warptile profile` with no `--run-iket`"))]
+    #[diagnostic(help(
+        "use warptile's own capture, which is `warptile profile` with no `--run-iket`"
+    ))]
     Architecture { selected: Arch },
 
     #[error("this is not a whole cubin: {reason}")]
@@ -52,7 +54,9 @@ pub enum Error {
     Metadata { symbol: String, reason: String },
 
     #[error("the record at byte {offset} {reason}")]
-    #[diagnostic(help("give one warp's records, whole, and the schema of the cubin that wrote them"))]
+    #[diagnostic(help(
+        "give one warp's records, whole, and the schema of the cubin that wrote them"
+    ))]
     Record { offset: usize, reason: String },
 }
 

@@ -27,19 +27,37 @@ fn open(browser: &str, file: &[u8], actions: &str) -> Result<Value, Failed> {
     Trace::parse("test", file)?.write_report(folder.path())?;
     let page = folder.path().join("timeline.html");
     let report = "document.body.textContent = 'SEEN' + JSON.stringify([...new TextEncoder().encode(JSON.stringify(seen))]) + 'SEEN'";
-    fs::write(&page, format!("{}<script>{DRIVER}{actions};{report}</script>", fs::read_to_string(&page)?))?;
+    fs::write(
+        &page,
+        format!("{}<script>{DRIVER}{actions};{report}</script>", fs::read_to_string(&page)?),
+    )?;
     let mut command = Command::new(browser);
-    command.args(["--headless", "--no-sandbox", "--disable-gpu", "--disable-background-networking", "--window-size=1200,800", "--dump-dom"]);
-    let output = command.arg(format!("--user-data-dir={}", folder.path().display())).arg(&page).output()?;
+    command.args([
+        "--headless",
+        "--no-sandbox",
+        "--disable-gpu",
+        "--disable-background-networking",
+        "--window-size=1200,800",
+        "--dump-dom",
+    ]);
+    let output =
+        command.arg(format!("--user-data-dir={}", folder.path().display())).arg(&page).output()?;
     let dom = String::from_utf8_lossy(&output.stdout);
     let seen = dom.split_once("<body>SEEN").and_then(|(_, rest)| rest.split_once("SEEN"));
-    let (bytes, _) = seen.ok_or_else(|| format!("the page failed: {}", String::from_utf8_lossy(&output.stderr)))?;
+    let (bytes, _) = seen
+        .ok_or_else(|| format!("the page failed: {}", String::from_utf8_lossy(&output.stderr)))?;
     Ok(serde_json::from_slice(&serde_json::from_str::<Vec<u8>>(bytes)?)?)
 }
 
 fn it_draws_zooms_and_shows_payloads(browser: &str) -> Result<(), Failed> {
     let name = "</script><!--<img src=x>é";
-    let warp = vec![(1000, STEP, -7i32 as u64), (2000, WAIT, 0), (3000, WAIT | END, 0), (4000, TICK, u64::MAX), (9000, POP, 0)];
+    let warp = vec![
+        (1000, STEP, -7i32 as u64),
+        (2000, WAIT, 0),
+        (3000, WAIT | END, 0),
+        (4000, TICK, u64::MAX),
+        (9000, POP, 0),
+    ];
     let actions = r##"
         seen.rows = lines.map((line) => `${line.row.group} ${line.row.label}`);
         seen.tips = [point(1, 5000), point(2, 2500), point(3, 4000), point(2, 7000)];
@@ -75,18 +93,26 @@ fn it_draws_zooms_and_shows_payloads(browser: &str) -> Result<(), Failed> {
 }
 
 fn a_million_ranges_open(browser: &str) -> Result<(), Failed> {
-    let warp: Vec<_> = (0..1000).flat_map(|at| [(at * 640, STEP, at), (at * 640 + 608, POP, 0)]).collect();
-    let actions = "main.scrollTop = 1e9; show(639000, 641000); seen.last = point(lines.length - 1, 639600)";
+    let warp: Vec<_> =
+        (0..1000).flat_map(|at| [(at * 640, STEP, at), (at * 640 + 608, POP, 0)]).collect();
+    let actions =
+        "main.scrollTop = 1e9; show(639000, 641000); seen.last = point(lines.length - 1, 639600)";
     let seen = open(browser, &capture("tick", 0, 2000, &vec![warp; 1000]), actions)?;
-    assert_eq!(seen["last"], "step\n608 ns at 639.360 µs\npayload 999 (i32)\nkernel: SM 131, block [923, 0, 0], warp 0");
+    assert_eq!(
+        seen["last"],
+        "step\n608 ns at 639.360 µs\npayload 999 (i32)\nkernel: SM 131, block [923, 0, 0], warp 0"
+    );
     Ok(())
 }
 
 fn main() -> ExitCode {
-    let runs = |name: &&str| Command::new(name).arg("--version").output().is_ok_and(|it| it.status.success());
+    let runs = |name: &&str| {
+        Command::new(name).arg("--version").output().is_ok_and(|it| it.status.success())
+    };
     let browser = ["chromium", "chromium-browser", "google-chrome"].into_iter().find(runs);
     let trial = |name, test: fn(&str) -> Result<(), Failed>| {
-        Trial::test(name, move || test(browser.ok_or("there is no browser")?)).with_ignored_flag(browser.is_none())
+        Trial::test(name, move || test(browser.ok_or("there is no browser")?))
+            .with_ignored_flag(browser.is_none())
     };
     let trials = vec![
         trial("it_draws_zooms_and_shows_payloads", it_draws_zooms_and_shows_payloads),

@@ -204,12 +204,16 @@ impl Instruction {
         let mut next: Vec<&mut Operand> = self.guard.iter_mut().chain(&mut self.operands).collect();
         while let Some(operand) = next.pop() {
             match operand {
-                Operand::Register(register) | Operand::Negated(register) | Operand::Selected(register, _) => {
+                Operand::Register(register)
+                | Operand::Negated(register)
+                | Operand::Selected(register, _) => {
                     new(register).into_iter().for_each(|name| register.name = name);
                 }
                 Operand::Offset(base, _) => next.push(base),
                 Operand::Pair(parts) => next.extend(parts.iter_mut()),
-                Operand::Vector(parts) | Operand::Bracket(parts) | Operand::List(parts) => next.extend(parts),
+                Operand::Vector(parts) | Operand::Bracket(parts) | Operand::List(parts) => {
+                    next.extend(parts)
+                }
                 _ => {}
             }
         }

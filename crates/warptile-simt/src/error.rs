@@ -21,7 +21,9 @@ pub enum Error {
     Intrinsic { what: &'static str, takes: &'static str },
 
     #[error("a range's token {fault}")]
-    #[diagnostic(help("keep tokens in u32 variables of their own, from `iket.start` to `iket.end`"))]
+    #[diagnostic(help(
+        "keep tokens in u32 variables of their own, from `iket.start` to `iket.end`"
+    ))]
     Token { fault: &'static str },
 
     #[error("expected {expected}, found {found}")]

@@ -37,7 +37,8 @@ impl Module {
     }
 
     pub(crate) fn allowed_on(&self, target: Target) -> Result<Allowed, Faults> {
-        let kernels: Vec<Kernel> = self.lowered(target)?.iter().map(|kernel| simplify::kernel(kernel)).collect();
+        let kernels: Vec<Kernel> =
+            self.lowered(target)?.iter().map(|kernel| simplify::kernel(kernel)).collect();
         let (mut lowest, mut faults) = (target.first_version(), Vec::<Located<Error>>::new());
         if self.instrumentation == crate::Instrumentation::RunIket {
             lowest = lowest.max(version("8.0"));

@@ -27,11 +27,11 @@ mod cuda;
 mod error;
 mod fold;
 mod gate;
-mod profiling;
 mod ir;
 mod layout;
 mod ops;
 mod pdl;
+mod profiling;
 mod ptx;
 mod simplify;
 mod text;
@@ -41,12 +41,12 @@ mod verify;
 pub use builder::{Builder, Outer, Range};
 pub use cuda::Lines;
 pub use error::Error;
-pub use profiling::{Annotation, Instrumentation, Intrinsic};
 pub use ir::{
     Action, Block, Bounds, Kernel, LoopKind, Module, Operand, Statement, Team, Unroll, Var,
 };
 pub use ops::{Id, Op};
 pub use pdl::{EarlyAccess, Waiting};
+pub use profiling::{Annotation, Instrumentation, Intrinsic};
 pub use ptx::Ptx;
 pub use types::{Scalar, Space, Type};
 pub use verify::{MAX_NESTING, MAX_STATEMENTS};

@@ -85,7 +85,8 @@ impl Nvrtc {
 
     /// As [`find`](Self::find), but of those in the cache it takes `version` first.
     pub fn find_preferring(version: CudaVersion) -> Result<Nvrtc, Error> {
-        let cached = path_variable("WARPTILE_NVRTC_PATH").is_none().then(|| Nvrtc::installed(version));
+        let cached =
+            path_variable("WARPTILE_NVRTC_PATH").is_none().then(|| Nvrtc::installed(version));
         cached.flatten().map_or_else(Nvrtc::find, Ok)
     }
 

@@ -51,16 +51,17 @@ pub use warptile_macros::warptile_kernel as kernel;
 /// Calls a PTX instruction from a thread-level kernel, as [`warptile_lang::ptx`] describes.
 pub use warptile_macros::warptile_ptx as ptx;
 pub use {
-    warptile_bytecode as bytecode, warptile_driver as driver, warptile_iket as profile, warptile_interp as interp,
-    warptile_simt as simt, warptile_target as target, warptile_tile_ir as ir,
-    warptile_toolchain as toolchain,
+    warptile_bytecode as bytecode, warptile_driver as driver, warptile_iket as profile,
+    warptile_interp as interp, warptile_simt as simt, warptile_target as target,
+    warptile_tile_ir as ir, warptile_toolchain as toolchain,
 };
 
 /// What most kernels and their callers use.
 pub mod prelude {
     pub use crate::{
         Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar, Staged, Tensor,
-        Tile, View, bf16, device, f16, iket, kernel, loop_grid, mma, pdl, ptx, scalar, thread, unroll,
+        Tile, View, bf16, device, f16, iket, kernel, loop_grid, mma, pdl, ptx, scalar, thread,
+        unroll,
     };
 }
 

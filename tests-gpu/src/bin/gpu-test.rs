@@ -8,7 +8,9 @@ use warptile::Device;
 use warptile::driver::Driver;
 use warptile::target::TileTarget;
 use warptile::toolchain::{Assembler, Nvrtc};
-use warptile_tests_gpu::{CHILD, lack_of_run_iket, Case, EXPECTED_OUTPUT, Isolation, Need, Rig, cases};
+use warptile_tests_gpu::{
+    CHILD, Case, EXPECTED_OUTPUT, Isolation, Need, Rig, cases, lack_of_run_iket,
+};
 
 static HAS_NVRTC: LazyLock<bool> = LazyLock::new(|| Nvrtc::find().is_ok());
 

@@ -5,6 +5,7 @@ use warptile::prelude::*;
 use warptile::profile::capture::Limits;
 use warptile::profile::{Payload, Trace};
 use warptile::simt::Instrumentation;
+use warptile::target::Arch;
 use warptile::thread::*;
 use warptile::toolchain::{Options, Ptxas, RECOMMENDED};
 
@@ -27,6 +28,7 @@ pub fn cases() -> Vec<Case> {
     let gemm = case!(the_gemm_records_with_no_spill_and_no_serialised_wgmma);
     let gemm = gemm.needs(Need::Threads { archs: HOPPER, through_nvrtc: false });
     cases.into_iter().map(|case| case.needs(Need::Gpu(None))).chain([through_nvrtc, gemm]).collect()
+    cases.into_iter().map(|case| case.needs(Need::Gpu(Arch::SM_80))).chain([through_nvrtc]).collect()
 }
 
 fn record(rig: &Rig, events_per_warp: u64, work: impl FnOnce(&Device) -> Result<()>) -> Result<Trace> {

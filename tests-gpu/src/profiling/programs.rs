@@ -36,8 +36,8 @@ pub fn cases() -> Vec<Case> {
                 Ok(())
             })
         };
-        cases.push(plain.needs(Need::Gpu(None)));
-        cases.push(under("our_capture_sees_every_event", || vec![None]).needs(Need::Gpu(None)));
+        cases.push(plain.needs(Need::Gpu(Arch::SM_80)));
+        cases.push(under("our_capture_sees_every_event", || vec![None]).needs(Need::Gpu(Arch::SM_80)));
         let official = under("run_iket_sees_every_event", || tools().into_iter().map(Some).collect());
         cases.push(official.needs(Need::RunIket { prebuilt: false }));
     }

@@ -2,16 +2,22 @@ use std::fs;
 
 use crate::machine::Machine;
 
-const CAPTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../warptile-iket/tests/data/format-1.capture");
+const CAPTURE: &str =
+    concat!(env!("CARGO_MANIFEST_DIR"), "/../warptile-iket/tests/data/format-1.capture");
 
 #[test]
 fn the_table_follows_the_programs_output_and_its_failure_is_ours() {
     let machine = Machine::new();
-    let program = format!("echo $WARPTILE_CAPTURE_EVENTS $1; /bin/cp '{CAPTURE}' \"$WARPTILE_CAPTURE_DIR\"; exit $1");
+    let program = format!(
+        "echo $WARPTILE_CAPTURE_EVENTS $1; /bin/cp '{CAPTURE}' \"$WARPTILE_CAPTURE_DIR\"; exit $1"
+    );
     machine.script("bin/program", &program);
     for code in [0, 1] {
-        let mut command = machine.command(&format!("profile -o out --events-per-warp 9 -- program {code}"));
-        machine.run(command.current_dir(machine.path(""))).expect(code, &[&format!("9 {code}\nname "), "  step  push/pop range"]);
+        let mut command =
+            machine.command(&format!("profile -o out --events-per-warp 9 -- program {code}"));
+        machine
+            .run(command.current_dir(machine.path("")))
+            .expect(code, &[&format!("9 {code}\nname "), "  step  push/pop range"]);
     }
     assert!(machine.path("out/timeline.html").is_file());
 }
@@ -20,13 +26,21 @@ fn the_table_follows_the_programs_output_and_its_failure_is_ours() {
 fn a_program_with_no_annotations_is_told_so() {
     let machine = Machine::new();
     machine.script("bin/program", "");
-    machine.run(machine.command("profile -o out -- program").current_dir(machine.path(""))).expect(0, &["no annotations"]);
+    machine
+        .run(machine.command("profile -o out -- program").current_dir(machine.path("")))
+        .expect(0, &["no annotations"]);
 }
 
 #[test]
 fn run_iket_is_found_on_the_path_and_timed() {
     let machine = Machine::new();
-    let profile = |options: &str| machine.run(machine.command(&format!("profile --run-iket {options} -o out -- program")).current_dir(machine.path("")));
+    let profile = |options: &str| {
+        machine.run(
+            machine
+                .command(&format!("profile --run-iket {options} -o out -- program"))
+                .current_dir(machine.path("")),
+        )
+    };
     assert!(profile("").stderr.contains("pip install nvidia-cutlass-dsl==4.6.0"));
     machine.script("bin/run-iket", "exec /bin/sleep 100");
     let hung = profile("--timeout 0.2");

@@ -41,7 +41,8 @@ fn wheel(release: Release) -> (PathBuf, std::ffi::OsString) {
 fn judge(release: Release, folder: &Path, arguments: &[&str]) -> Vec<Value> {
     let mut python = Command::new("python3");
     python.arg(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/iket/judge.py")).args(arguments);
-    serde_json::from_str(&run(python.current_dir(folder).env("PYTHONPATH", wheel(release).1))[0]).unwrap()
+    serde_json::from_str(&run(python.current_dir(folder).env("PYTHONPATH", wheel(release).1))[0])
+        .unwrap()
 }
 
 fn sorted(ids: &Value) -> Vec<u64> {
@@ -57,18 +58,23 @@ fn the_parser_finds_exactly_our_events_and_sites(folder: &Path) {
         for target in ["sm_90", "sm_100", "sm_120"] {
             for route in ["", " --nvrtc"] {
                 let file = format!("{target}{}.cubin", route.trim());
-                let [_, warnings] = run(&mut warptile(folder, &format!("compile k.simt --iket --target {target} -o {file}{route}")));
+                let [_, warnings] = run(&mut warptile(
+                    folder,
+                    &format!("compile k.simt --iket --target {target} -o {file}{route}"),
+                ));
                 assert_eq!(warnings, "");
                 files.push(file);
             }
         }
-        let arguments: Vec<&str> = ["cubins"].into_iter().chain(files.iter().map(|file| &**file)).collect();
+        let arguments: Vec<&str> =
+            ["cubins"].into_iter().chain(files.iter().map(|file| &**file)).collect();
         for release in Release::ALL {
             for (file, theirs) in files.iter().zip(judge(*release, folder, &arguments)) {
                 assert_eq!(theirs["events"], json!(kernel.events), "{file}");
                 assert_eq!(sorted(&theirs["sites"]["first"]), kernel.sites, "{file}");
                 let ours = Cubin::read(&fs::read(folder.join(file)).unwrap()).unwrap().unwrap();
-                let sites = ours.kernels.iter().map(|(name, sites)| (name.clone(), json!(sites.found)));
+                let sites =
+                    ours.kernels.iter().map(|(name, sites)| (name.clone(), json!(sites.found)));
                 assert_eq!(theirs["sites"], Value::Object(sites.collect()), "{file}");
                 let events = ours.schema.events().iter().map(|it| json!([it.id, it.name]));
                 assert!(events.eq(kernel.events.iter().map(|it| json!([it[0], it[1]]))));
@@ -77,7 +83,9 @@ fn the_parser_finds_exactly_our_events_and_sites(folder: &Path) {
     }
     run(&mut warptile(folder, "compile k.simt --target sm_90 -o plain.cubin"));
     assert_eq!(judge(Release::V4_6_0, folder, &["cubins", "plain.cubin"]), [Value::Null]);
-    assert!(run(&mut warptile(folder, "iket inspect plain.cubin"))[0].contains("is not instrumented"));
+    assert!(
+        run(&mut warptile(folder, "iket inspect plain.cubin"))[0].contains("is not instrumented")
+    );
 }
 
 fn sites_that_vanish_are_reported(folder: &Path) {
@@ -85,22 +93,35 @@ fn sites_that_vanish_are_reported(folder: &Path) {
     fs::write(folder.join("k.simt"), &kernel.text).unwrap();
     run(&mut warptile(folder, "compile k.simt --iket --target sm_90 --emit ptx -o k.ptx"));
     let ptxas = Ptxas::find(RECOMMENDED).unwrap();
-    run(Command::new(ptxas.path()).args(["-O0", "-arch=sm_90", "k.ptx", "-o", "k.cubin"]).current_dir(folder));
+    run(Command::new(ptxas.path())
+        .args(["-O0", "-arch=sm_90", "k.ptx", "-o", "k.cubin"])
+        .current_dir(folder));
     let [json, warnings] = run(&mut warptile(folder, "iket inspect k.cubin --json"));
-    let (ours, theirs) = (serde_json::from_str::<Value>(&json).unwrap(), judge(Release::V4_6_0, folder, &["cubins", "k.cubin"]));
+    let (ours, theirs) = (
+        serde_json::from_str::<Value>(&json).unwrap(),
+        judge(Release::V4_6_0, folder, &["cubins", "k.cubin"]),
+    );
     assert_eq!(ours["kernels"][0]["sites"], theirs[0]["sites"]["first"]);
-    assert!(sorted(&ours["kernels"][0]["sites"]).len() < kernel.sites.len() && warnings.contains("vanished in assembly"));
+    assert!(
+        sorted(&ours["kernels"][0]["sites"]).len() < kernel.sites.len()
+            && warnings.contains("vanished in assembly")
+    );
 
     let dead = "simt 1\nkernel k() {\niket.mark \"live\"\nif false {\niket.mark \"dead\"\n}\n}";
     fs::write(folder.join("dead.simt"), dead).unwrap();
-    let [_, warnings] = run(&mut warptile(folder, "compile dead.simt --iket --target sm_90 -o dead.cubin"));
-    assert_eq!(warnings, "warning: every site of \"dead\" in `k` vanished in assembly: no thread can reach it\n");
+    let [_, warnings] =
+        run(&mut warptile(folder, "compile dead.simt --iket --target sm_90 -o dead.cubin"));
+    assert_eq!(
+        warnings,
+        "warning: every site of \"dead\" in `k` vanished in assembly: no thread can reach it\n"
+    );
     let table = "mode: NativeDump\n  ID  kind            payload  sites  name\n   \
                  1  mark            none         1  \"live\"\n   2  mark            none         0  \"dead\"\n\
                  kernel k: 1 sites, 0 of them pops\n";
     assert_eq!(run(&mut warptile(folder, "iket inspect dead.cubin"))[0], table);
 
-    let (whole, mut rng) = (fs::read(folder.join("dead.cubin")).unwrap(), fastrand::Rng::with_seed(1));
+    let (whole, mut rng) =
+        (fs::read(folder.join("dead.cubin")).unwrap(), fastrand::Rng::with_seed(1));
     assert!((0..whole.len() / 2).all(|length| Cubin::read(&whole[..length]).is_err()));
     let mut damaged = || {
         let mut file = whole.clone();
@@ -116,8 +137,11 @@ fn the_real_tool_turns_lowering_on(folder: &Path) {
     for release in Release::ALL {
         let (root, python_path) = wheel(*release);
         let mut profile = warptile(folder, "profile -o out");
-        profile.arg(format!("--run-iket={}", root.join("bin/run-iket").display())).args(["--", WARPTILE]);
-        profile.args(format!("compile k.simt --target sm_90 --emit ptx -o {release}.ptx").split(' '));
+        profile
+            .arg(format!("--run-iket={}", root.join("bin/run-iket").display()))
+            .args(["--", WARPTILE]);
+        profile
+            .args(format!("compile k.simt --target sm_90 --emit ptx -o {release}.ptx").split(' '));
         let output = profile.env("PYTHONPATH", python_path).output().unwrap();
         let ptx = fs::read_to_string(folder.join(format!("{release}.ptx")));
         assert!(ptx.is_ok_and(|ptx| ptx.contains("__iket_meta_info")), "{output:?}");
@@ -129,7 +153,8 @@ fn the_real_tool_turns_lowering_on(folder: &Path) {
 }
 
 fn perfettos_own_schema_reads_our_trace(folder: &Path) {
-    let capture = concat!(env!("CARGO_MANIFEST_DIR"), "/../warptile-iket/tests/data/format-1.capture");
+    let capture =
+        concat!(env!("CARGO_MANIFEST_DIR"), "/../warptile-iket/tests/data/format-1.capture");
     run(warptile(folder, "iket report -o .").arg(capture));
     let warp = "/kernels/SM 0/warp 0";
     let expected = json!([
@@ -142,7 +167,9 @@ fn perfettos_own_schema_reads_our_trace(folder: &Path) {
 }
 
 fn main() -> ExitCode {
-    let has_nvrtc = [Release::NVRTC, RECOMMENDED].into_iter().all(|version| Nvrtc::installed(version).is_some());
+    let has_nvrtc = [Release::NVRTC, RECOMMENDED]
+        .into_iter()
+        .all(|version| Nvrtc::installed(version).is_some());
     let can_run = env::var_os(WHEELS).is_some() && has_nvrtc && Ptxas::find(RECOMMENDED).is_ok();
     let is_required = env::var_os("WARPTILE_REQUIRE_TOOLS").is_some_and(|value| value == "1");
     macro_rules! trials {

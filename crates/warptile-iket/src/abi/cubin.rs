@@ -86,7 +86,10 @@ impl fmt::Display for Vanished {
         let (kernel, all) = (kernel.escape_debug(), found + garbled);
         let event = event.as_ref().map_or("pop".to_owned(), |name| format!("{name:?}"));
         match garbled {
-            0 => write!(f, "every site of {event} in `{kernel}` vanished in assembly: no thread can reach it"),
+            0 => write!(
+                f,
+                "every site of {event} in `{kernel}` vanished in assembly: no thread can reach it"
+            ),
             _ => write!(
                 f,
                 "{garbled} of {all} sites of {event} in `{kernel}` vanished in assembly: run-iket will \

@@ -74,7 +74,8 @@ impl<'a> Elf<'a> {
             let name = text(sections.get(symbols.link as usize)?, number(row, 0, 4)?)?;
             let (at, size) = (number(row, 8, 8)?, number(row, 16, 8)?);
             let home = sections.get(number(row, 6, 2)? as usize);
-            elf.globals.push((name, home.and_then(|home| part(home.contents, at, size)).unwrap_or(&[])));
+            elf.globals
+                .push((name, home.and_then(|home| part(home.contents, at, size)).unwrap_or(&[])));
         }
         Some(elf)
     }

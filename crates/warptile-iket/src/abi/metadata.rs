@@ -79,7 +79,10 @@ impl Schema {
 
     /// The metadata as CUDA C++, for the top level of a file.
     pub fn cuda(&self) -> String {
-        format!("extern \"C\" {{\n{}}}\n", self.defined("__device__ __attribute__((used)) unsigned char "))
+        format!(
+            "extern \"C\" {{\n{}}}\n",
+            self.defined("__device__ __attribute__((used)) unsigned char ")
+        )
     }
 
     fn defined(&self, prefix: &str) -> String {
@@ -134,7 +137,8 @@ fn read_event(bytes: &[u8], mode: Mode) -> Result<Declaration, String> {
     let unknown = || format!("payload type {payload} is not known");
     let payload = (payload != 0).then(|| PayloadType::from_code(payload).ok_or_else(unknown));
     // Some producers keep the rest of a longer name elsewhere.
-    let name = &bytes[EVENT_BYTES as usize - MAX_NAME_BYTES..][..MAX_NAME_BYTES.min(length as usize)];
+    let name =
+        &bytes[EVENT_BYTES as usize - MAX_NAME_BYTES..][..MAX_NAME_BYTES.min(length as usize)];
     let name = String::from_utf8_lossy(name).into_owned();
     Ok(Declaration { id, name, kind, payload: payload.transpose()?, range_id })
 }

@@ -180,5 +180,7 @@ impl SchemaBuilder {
 
 /// 32-bit FNV-1a, of signed bytes as in CuTe DSL. That matters only outside ASCII.
 fn hash(name: &str) -> u32 {
-    name.bytes().fold(2_166_136_261, |hash, byte| (hash ^ byte.cast_signed() as u32).wrapping_mul(16_777_619))
+    name.bytes().fold(2_166_136_261, |hash, byte| {
+        (hash ^ byte.cast_signed() as u32).wrapping_mul(16_777_619)
+    })
 }

@@ -76,7 +76,13 @@ impl<W: Write> Writer<W> {
     }
 
     /// Adds a launch that recorded events. `buffer` holds [`Shape::used_bytes`], or more.
-    pub fn launch(&mut self, origin: &Origin, schema: &Schema, shape: Shape, buffer: &[u8]) -> io::Result<()> {
+    pub fn launch(
+        &mut self,
+        origin: &Origin,
+        schema: &Schema,
+        shape: Shape,
+        buffer: &[u8],
+    ) -> io::Result<()> {
         if buffer.get(..shape.row_bytes()).is_none_or(|row| shape.used_bytes(row) > buffer.len()) {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the buffer is cut short"));
         }
@@ -98,7 +104,8 @@ impl<W: Write> Writer<W> {
     }
 
     fn chunk(&mut self, kind: u32, Chunk(body): Chunk) -> io::Result<()> {
-        self.0.write_all(&[&kind.to_le_bytes()[..], &(body.len() as u64).to_le_bytes()].concat())?;
+        self.0
+            .write_all(&[&kind.to_le_bytes()[..], &(body.len() as u64).to_le_bytes()].concat())?;
         self.0.write_all(&body)?;
         self.0.flush()
     }

@@ -15,9 +15,9 @@
 mod file;
 mod recorder;
 
-pub use file::{Origin, Writer};
 #[cfg(feature = "profile")]
 pub(crate) use file::{LAUNCH, MAGIC, NOTE, VERSION};
+pub use file::{Origin, Writer};
 pub use recorder::Recorder;
 
 use crate::abi::number;

@@ -42,7 +42,9 @@ impl Recorder<'_> {
             )
         };
         let count = |counter| {
-            format!("mad.lo.u32 {counter}, iket_warp, 4, {counter}; @iket_first st.shared.u32 [{counter}], 0")
+            format!(
+                "mad.lo.u32 {counter}, iket_warp, 4, {counter}; @iket_first st.shared.u32 [{counter}], 0"
+            )
         };
         let place = format!(
             "mov.u32 iket_i, %ntid.y; mov.u32 iket_n, %ntid.z; mul.lo.u32 iket_n, iket_n, iket_i;
@@ -77,7 +79,9 @@ impl Recorder<'_> {
                     "@iket_first atom.shared.add.u32 iket_row, [{counter}], 1;
                      @iket_first red.global.add.u64 [{column}], 1"
                 ),
-                format!("setp.ge.and.u32 iket_fits, iket_row, {rows}, iket_first; @iket_fits st.shared.u32 [{counter}], {rows}"),
+                format!(
+                    "setp.ge.and.u32 iket_fits, iket_row, {rows}, iket_first; @iket_fits st.shared.u32 [{counter}], {rows}"
+                ),
             ),
             None => (
                 format!(
@@ -88,7 +92,9 @@ impl Recorder<'_> {
             ),
         };
         let value = match site.payload {
-            Some((ty, operand)) if ty.register_bits() == 64 => format!("mov.b64 {{iket_a, iket_b}}, {operand}"),
+            Some((ty, operand)) if ty.register_bits() == 64 => {
+                format!("mov.b64 {{iket_a, iket_b}}, {operand}")
+            }
             Some((_, operand)) => format!("mov.b32 iket_a, {operand}; mov.b32 iket_b, 0"),
             None => "mov.b32 iket_a, 0; mov.b32 iket_b, 0".to_owned(),
         };
@@ -107,6 +113,9 @@ impl Recorder<'_> {
     /// What every thread runs last.
     pub fn exit(&self) -> String {
         let column = self.column;
-        statements(&[FIRST_LANE, &format!("@iket_first red.global.max.u64 [{column}+8], iket_time")])
+        statements(&[
+            FIRST_LANE,
+            &format!("@iket_first red.global.max.u64 [{column}+8], iket_time"),
+        ])
     }
 }

@@ -55,7 +55,9 @@ impl ProfileError {
     /// The report that was written although the program did not succeed.
     pub fn partial(&self) -> Option<&Profiled> {
         match self {
-            ProfileError::Failed { partial, .. } | ProfileError::Stopped { partial, .. } => partial.as_deref(),
+            ProfileError::Failed { partial, .. } | ProfileError::Stopped { partial, .. } => {
+                partial.as_deref()
+            }
             _ => None,
         }
     }

@@ -42,8 +42,10 @@ impl Staging {
 
     /// The files whose names end with `suffix`.
     pub fn traces(&self, suffix: &str) -> Vec<PathBuf> {
-        let all = fs::read_dir(self.raw()).into_iter().flatten().flatten().map(|entry| entry.path());
-        let mut files: Vec<_> = all.filter(|file| file.to_string_lossy().ends_with(suffix)).collect();
+        let all =
+            fs::read_dir(self.raw()).into_iter().flatten().flatten().map(|entry| entry.path());
+        let mut files: Vec<_> =
+            all.filter(|file| file.to_string_lossy().ends_with(suffix)).collect();
         files.sort();
         files
     }

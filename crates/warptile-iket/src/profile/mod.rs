@@ -86,11 +86,14 @@ impl Profiler {
         let program = command.get_program().to_string_lossy().into_owned();
         let ending = match process::run(command, timeout, &self.interrupt) {
             Ok(ending) => ending,
-            Err(source) if self.run_iket.is_some() => return Err(ProfileError::NoRunIket { program, source }),
+            Err(source) if self.run_iket.is_some() => {
+                return Err(ProfileError::NoRunIket { program, source });
+            }
             Err(source) => return Err(ProfileError::Start { program, source }),
         };
         let has_succeeded = matches!(ending, Ending::Exited(status) if status.success());
-        let files = staging.traces(if self.run_iket.is_some() { ".trace.json" } else { ".capture" });
+        let files =
+            staging.traces(if self.run_iket.is_some() { ".trace.json" } else { ".capture" });
         let is_usable = match self.run_iket {
             Some(_) => has_succeeded && !files.is_empty(),
             None => has_succeeded || !files.is_empty(),
@@ -103,8 +106,12 @@ impl Profiler {
         match (ending, partial.map(Box::new)) {
             (_, Some(whole)) if has_succeeded => Ok(*whole),
             _ if has_succeeded => Err(ProfileError::NoTrace { program }),
-            (Ending::Exited(status), partial) => Err(ProfileError::Failed { program, status, partial }),
-            (Ending::Stopped(after), partial) => Err(ProfileError::Stopped { program, after, partial }),
+            (Ending::Exited(status), partial) => {
+                Err(ProfileError::Failed { program, status, partial })
+            }
+            (Ending::Stopped(after), partial) => {
+                Err(ProfileError::Stopped { program, after, partial })
+            }
         }
     }
 }

@@ -16,7 +16,11 @@ pub(super) enum Ending {
     Stopped(Option<Duration>),
 }
 
-pub(super) fn run(command: Command, timeout: Option<Duration>, interrupt: &AtomicBool) -> io::Result<Ending> {
+pub(super) fn run(
+    command: Command,
+    timeout: Option<Duration>,
+    interrupt: &AtomicBool,
+) -> io::Result<Ending> {
     let mut command = CommandWrap::from(command);
     // A group can be ended whole, but cannot read the terminal, so only a timed run gets one.
     if timeout.is_some() {
@@ -30,7 +34,9 @@ pub(super) fn run(command: Command, timeout: Option<Duration>, interrupt: &Atomi
         match child.try_wait()? {
             Some(status) => break Ending::Exited(status),
             None if interrupt.load(Ordering::Relaxed) => break Ending::Stopped(None),
-            None if timeout.is_some_and(|limit| start.elapsed() >= limit) => break Ending::Stopped(timeout),
+            None if timeout.is_some_and(|limit| start.elapsed() >= limit) => {
+                break Ending::Stopped(timeout);
+            }
             None => std::thread::sleep(POLL),
         }
     };

@@ -45,28 +45,40 @@ fn detail((payload, end_payload, is_open): (Option<Payload>, Option<Payload>, bo
 fn owner(item: Item<'_>) -> String {
     match item.inside {
         Some((warp, _)) => {
-            let dropped = if warp.dropped > 0 { format!(", {} events dropped", warp.dropped) } else { String::new() };
+            let dropped = if warp.dropped > 0 {
+                format!(", {} events dropped", warp.dropped)
+            } else {
+                String::new()
+            };
             format!("block {:?}, warp {}{dropped}", warp.block, warp.index)
         }
         None => format!("grid {:?}, block {:?}", item.launch.grid, item.launch.block),
     }
 }
 
-pub(super) fn write(layout: &Layout<'_>, summary: &Summary, out: &mut impl Write) -> io::Result<()> {
+pub(super) fn write(
+    layout: &Layout<'_>,
+    summary: &Summary,
+    out: &mut impl Write,
+) -> io::Result<()> {
     let (mut names, mut details, mut owners) = (Numbering::new(), Numbering::new(), Vec::new());
     let mut rows = Vec::new();
     for row in &layout.rows {
         let mut lanes = Vec::new();
         for items in &row.lanes {
-            let (lane, mut last) = (lanes.push_mut(Vec::with_capacity(items.len() * 5)), layout.origin);
+            let (lane, mut last) =
+                (lanes.push_mut(Vec::with_capacity(items.len() * 5)), layout.origin);
             let warp_of = |item: &Item| item.inside.map(|(warp, _)| std::ptr::from_ref(warp));
             for items in items.chunk_by(|a, b| a.inside.is_some() && warp_of(a) == warp_of(b)) {
                 owners.push((names.number((&*items[0].launch.kernel, false)), owner(items[0])));
                 for item in items {
                     let (start, end) = item.times();
-                    let carried = item.inside.map(|(_, event)| (event.payload, event.end_payload, event.is_open));
+                    let carried = item
+                        .inside
+                        .map(|(_, event)| (event.payload, event.end_payload, event.is_open));
                     let name = names.number((item.name(), item.is_mark()));
-                    let indices = [name, owners.len() - 1, details.number(carried.unwrap_or_default())];
+                    let indices =
+                        [name, owners.len() - 1, details.number(carried.unwrap_or_default())];
                     lane.extend([start.saturating_sub(last), end.saturating_sub(start)]);
                     lane.extend(indices.map(|index| index as u64));
                     last = end;
@@ -80,5 +92,8 @@ pub(super) fn write(layout: &Layout<'_>, summary: &Summary, out: &mut impl Write
     let data = Data { version: 1, rows, names: names.all, owners, details, table, notes };
     // Only `<` can end a script, and in JSON it is always inside a string.
     let json = serde_json::to_string(&data)?.replace('<', "\\u003c");
-    write!(out, "{PAGE}<script id=\"data\" type=\"application/json\">{json}</script>\n<script>\n{SCRIPT}</script>\n")
+    write!(
+        out,
+        "{PAGE}<script id=\"data\" type=\"application/json\">{json}</script>\n<script>\n{SCRIPT}</script>\n"
+    )
 }

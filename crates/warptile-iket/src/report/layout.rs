@@ -18,7 +18,8 @@ impl<'a> Item<'a> {
     }
 
     pub fn times(self) -> (u64, u64) {
-        self.inside.map_or((self.launch.start, self.launch.end), |(_, event)| (event.start, event.end))
+        self.inside
+            .map_or((self.launch.start, self.launch.end), |(_, event)| (event.start, event.end))
     }
 
     pub fn is_mark(self) -> bool {
@@ -43,10 +44,13 @@ pub(super) struct Layout<'a> {
 /// Puts each item in the first lane that is free at its start, so a nested one is below its parent.
 fn stack<T>(mut items: Vec<T>, times: impl Fn(&T) -> (u64, u64)) -> Vec<Vec<T>> {
     items.sort_by_key(|item| (times(item).0, Reverse(times(item).1)));
-    let (mut lanes, mut busy, mut free) = (Vec::<Vec<T>>::new(), BinaryHeap::new(), BinaryHeap::new());
+    let (mut lanes, mut busy, mut free) =
+        (Vec::<Vec<T>>::new(), BinaryHeap::new(), BinaryHeap::new());
     for item in items {
         let (start, end) = times(&item);
-        while let Some(&Reverse((_, lane))) = busy.peek().filter(|Reverse((until, _))| *until <= start) {
+        while let Some(&Reverse((_, lane))) =
+            busy.peek().filter(|Reverse((until, _))| *until <= start)
+        {
             busy.pop();
             free.push(Reverse(lane));
         }
@@ -73,7 +77,9 @@ impl<'a> Layout<'a> {
         for launch in &trace.launches {
             launches.entry(launch.gpu).or_default().push(Item { launch, inside: None });
             for warps in launch.warps.chunk_by(|a, b| (a.block, a.sm) == (b.block, b.sm)) {
-                let widen = |(start, end): (u64, u64), warp: &Warp| (start.min(warp.start), end.max(warp.end));
+                let widen = |(start, end): (u64, u64), warp: &Warp| {
+                    (start.min(warp.start), end.max(warp.end))
+                };
                 let times = warps.iter().fold((u64::MAX, 0), widen);
                 blocks.entry((launch.gpu, warps[0].sm)).or_default().push((launch, warps, times));
             }
@@ -82,18 +88,23 @@ impl<'a> Layout<'a> {
         let whole = |(gpu, items)| Row::new(format!("GPU {gpu}"), "launches".to_owned(), items);
         let mut rows: Vec<Row> = launches.into_iter().map(whole).collect();
         for ((gpu, sm), blocks) in blocks {
-            let group = if has_several_gpus { format!("GPU {gpu} SM {sm}") } else { format!("SM {sm}") };
+            let group =
+                if has_several_gpus { format!("GPU {gpu} SM {sm}") } else { format!("SM {sm}") };
             let slots = stack(blocks, |(.., times)| *times);
             for (slot, blocks) in slots.iter().enumerate() {
                 let mut by_index = BTreeMap::<u32, Vec<Item>>::new();
                 for &(launch, warps, _) in blocks {
                     for warp in warps.iter().filter(|warp| !warp.events.is_empty()) {
-                        let items = warp.events.iter().map(|event| Item { launch, inside: Some((warp, event)) });
+                        let items = warp
+                            .events
+                            .iter()
+                            .map(|event| Item { launch, inside: Some((warp, event)) });
                         by_index.entry(warp.index).or_default().extend(items);
                     }
                 }
                 let slot = if slots.len() > 1 { format!("slot {slot} ") } else { String::new() };
-                let row = |(index, items)| Row::new(group.clone(), format!("{slot}warp {index}"), items);
+                let row =
+                    |(index, items)| Row::new(group.clone(), format!("{slot}warp {index}"), items);
                 rows.extend(by_index.into_iter().map(row));
             }
         }

@@ -77,14 +77,23 @@ impl Message {
     fn track(&mut self, uuid: u64, name: &str, parent: Option<u64>) {
         self.packet(|packet| {
             packet.nested(field::TRACK_DESCRIPTOR, |track| {
-                track.number(field::UUID, uuid).text(field::TRACK_NAME, name).number(field::RANK, uuid);
+                track
+                    .number(field::UUID, uuid)
+                    .text(field::TRACK_NAME, name)
+                    .number(field::RANK, uuid);
                 parent.into_iter().for_each(|parent| _ = track.number(field::PARENT, parent));
                 track.number(field::CHILD_ORDERING, BY_RANK)
             })
         });
     }
 
-    fn event(&mut self, time: u64, track: u64, kind: u64, rest: impl FnOnce(&mut Self) -> &mut Self) {
+    fn event(
+        &mut self,
+        time: u64,
+        track: u64,
+        kind: u64,
+        rest: impl FnOnce(&mut Self) -> &mut Self,
+    ) {
         self.packet(|packet| {
             packet.number(field::TIMESTAMP, time).nested(field::TRACK_EVENT, |event| {
                 rest(event.number(field::TYPE, kind).number(field::TRACK, track))
@@ -93,7 +102,9 @@ impl Message {
     }
 
     fn annotate(&mut self, name: &str, value: impl FnOnce(&mut Self) -> &mut Self) -> &mut Self {
-        self.nested(field::ANNOTATION, |annotation| value(annotation.text(field::ANNOTATION_NAME, name)))
+        self.nested(field::ANNOTATION, |annotation| {
+            value(annotation.text(field::ANNOTATION_NAME, name))
+        })
     }
 
     fn payload(&mut self, payload: Payload) -> &mut Self {
@@ -114,12 +125,15 @@ impl Message {
             return self.annotate("shape", |value| value.text(field::STRING, &shape));
         };
         for (name, payload) in [("payload", event.payload), ("end_payload", event.end_payload)] {
-            payload.into_iter().for_each(|payload| _ = self.annotate(name, |value| value.payload(payload)));
+            payload
+                .into_iter()
+                .for_each(|payload| _ = self.annotate(name, |value| value.payload(payload)));
         }
         if event.is_open {
             self.annotate("end", |value| value.text(field::STRING, "not recorded"));
         }
-        let axes = ["block_x", "block_y", "block_z"].into_iter().zip(warp.block).zip(item.launch.grid);
+        let axes =
+            ["block_x", "block_y", "block_z"].into_iter().zip(warp.block).zip(item.launch.grid);
         for ((name, at), _) in axes.filter(|(_, size)| *size > 1) {
             self.annotate(name, |value| value.number(field::UNSIGNED, at.into()));
         }
@@ -134,7 +148,8 @@ pub(super) fn write(layout: &Layout<'_>, out: &mut impl Write) -> io::Result<()>
         uuid += 1;
         let group = uuid;
         message.track(group, &rows[0].group, Some(ROOT));
-        for (row, lane) in rows.iter().flat_map(|row| row.lanes.iter().map(move |lane| (row, lane))) {
+        for (row, lane) in rows.iter().flat_map(|row| row.lanes.iter().map(move |lane| (row, lane)))
+        {
             uuid += 1;
             // Perfetto shows sibling tracks of one name as one.
             message.track(uuid, &row.label, Some(group));

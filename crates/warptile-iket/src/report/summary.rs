@@ -61,10 +61,17 @@ impl Trace {
             rows[first + 1..].sort_by_key(|row| std::cmp::Reverse(row.total));
         }
 
-        let sum = |count: fn(&crate::Warp) -> u64| self.warps().map(|warp| u128::from(count(warp))).sum();
+        let sum =
+            |count: fn(&crate::Warp) -> u64| self.warps().map(|warp| u128::from(count(warp))).sum();
         let losses: [(u128, _); 3] = [
-            (sum(|warp| warp.dropped), "events dropped because a warp's buffer was full (raise --events-per-warp, or --buffer-mib for a large grid)"),
-            (open, "ranges with no recorded end, which the timeline shows and the table leaves out"),
+            (
+                sum(|warp| warp.dropped),
+                "events dropped because a warp's buffer was full (raise --events-per-warp, or --buffer-mib for a large grid)",
+            ),
+            (
+                open,
+                "ranges with no recorded end, which the timeline shows and the table leaves out",
+            ),
             (sum(|warp| warp.unmatched), "pops and range ends with no start, which are left out"),
         ];
         let losses = losses.iter().filter(|(count, _)| *count > 0);
@@ -73,9 +80,18 @@ impl Trace {
         if self.launches.is_empty() {
             notes.push("the program recorded no annotations, and no launch on a GPU".to_owned());
         } else if self.warps().next().is_none() {
-            notes.push("the program's kernels have no annotations, so the trace shows whole launches only".to_owned());
-        } else if self.warps().all(|warp| warp.events.is_empty() && warp.dropped == 0 && warp.unmatched == 0) {
-            notes.push("no warp reached any annotations, so the trace shows whole launches only".to_owned());
+            notes.push(
+                "the program's kernels have no annotations, so the trace shows whole launches only"
+                    .to_owned(),
+            );
+        } else if self
+            .warps()
+            .all(|warp| warp.events.is_empty() && warp.dropped == 0 && warp.unmatched == 0)
+        {
+            notes.push(
+                "no warp reached any annotations, so the trace shows whole launches only"
+                    .to_owned(),
+            );
         }
         Summary { rows, notes }
     }
@@ -122,8 +138,11 @@ impl fmt::Display for Summary {
         const WIDEST: usize = 48;
         let lines = self.cells();
         let width = |column: usize| lines.iter().map(|line| line[column].chars().count()).max();
-        let [a, b, c, d, e, g] = std::array::from_fn(|column| width(column).unwrap_or(0).min(WIDEST));
-        for [name, kind, count, total, median, p99] in lines.iter().filter(|_| !self.rows.is_empty()) {
+        let [a, b, c, d, e, g] =
+            std::array::from_fn(|column| width(column).unwrap_or(0).min(WIDEST));
+        for [name, kind, count, total, median, p99] in
+            lines.iter().filter(|_| !self.rows.is_empty())
+        {
             writeln!(f, "{name:a$}  {kind:b$}  {count:>c$}  {total:>d$}  {median:>e$}  {p99:>g$}")?;
         }
         self.notes.iter().try_for_each(|note| writeln!(f, "note: {}", visible(note)))

@@ -23,7 +23,9 @@ pub(super) fn read(name: &str, file: &[u8]) -> Result<Trace, TraceError> {
     let (mut trace, mut rest) = (Trace::default(), &file[MAGIC.len()..]);
     match rest.read_u32::<LE>() {
         Ok(VERSION) => {}
-        Ok(found) if found > VERSION => return Err(TraceError::TooNew { name: name.to_owned(), found }),
+        Ok(found) if found > VERSION => {
+            return Err(TraceError::TooNew { name: name.to_owned(), found });
+        }
         _ => return Err(damaged("it has no version".to_owned())),
     }
     while !rest.is_empty() {
@@ -41,7 +43,9 @@ pub(super) fn read(name: &str, file: &[u8]) -> Result<Trace, TraceError> {
             _ => Err(invalid(format!("its kind, {kind}, is not known"))),
         };
         outcome.map_err(|error| match error.kind() {
-            io::ErrorKind::UnexpectedEof => damaged(format!("the chunk at byte {at} ends too soon")),
+            io::ErrorKind::UnexpectedEof => {
+                damaged(format!("the chunk at byte {at} ends too soon"))
+            }
             _ => damaged(format!("in the chunk at byte {at}, {error}")),
         })?;
     }
@@ -92,7 +96,8 @@ fn launch(rest: &mut &[u8]) -> io::Result<Launch> {
     let mut warps = Vec::new();
     for number in 0..if count == 0 { 0 } else { size(grid).saturating_mul(per_block) } {
         let (flat, index) = (number / per_block, (number % per_block) as u32);
-        let block = [flat % width, flat / width % height, flat / width / height].map(|at| at as u32);
+        let block =
+            [flat % width, flat / width % height, flat / width / height].map(|at| at as u32);
         warps.push(Warp { block, index, ..warp(rest, &declared)? });
     }
     if !rest.is_empty() {
@@ -106,7 +111,8 @@ fn launch(rest: &mut &[u8]) -> io::Result<Launch> {
 fn warp(rest: &mut &[u8], declared: &Declared) -> io::Result<Warp> {
     let ([kept], [total, end], [start, sm]) = (words(rest)?, cell(rest)?, cell(rest)?);
     let dropped = total.checked_sub(kept.into());
-    let dropped = dropped.ok_or_else(|| invalid(format!("a warp keeps {kept} of {total} events")))?;
+    let dropped =
+        dropped.ok_or_else(|| invalid(format!("a warp keeps {kept} of {total} events")))?;
     let mut warp = Warp { sm: sm as u32, start, end, dropped, ..Warp::default() };
     let (mut open, mut time) = (OpenRanges::new(), start);
     for _ in 0..kept {
@@ -125,11 +131,21 @@ fn warp(rest: &mut &[u8], declared: &Declared) -> io::Result<Warp> {
                     open.entry(closer).or_default().push(warp.events.len());
                 }
                 let (start, end) = (time, time);
-                warp.events.push(Event { name, kind, start, end, payload, end_payload: None, is_open });
+                warp.events.push(Event {
+                    name,
+                    kind,
+                    start,
+                    end,
+                    payload,
+                    end_payload: None,
+                    is_open,
+                });
             }
             None if id != POP => return Err(invalid(format!("a record has the unknown ID {id}"))),
             _ => match open.get_mut(&id).and_then(Vec::pop).map(|at| &mut warp.events[at]) {
-                Some(range) => (range.end, range.end_payload, range.is_open) = (time, payload, false),
+                Some(range) => {
+                    (range.end, range.end_payload, range.is_open) = (time, payload, false)
+                }
                 None => warp.unmatched += 1,
             },
         }

@@ -92,7 +92,9 @@ pub enum TraceError {
     Io { action: &'static str, path: PathBuf, source: io::Error },
 
     #[error("{name} is not a trace")]
-    #[diagnostic(help("give a `.capture` file from `warptile profile`, or run-iket's `.trace.json`"))]
+    #[diagnostic(help(
+        "give a `.capture` file from `warptile profile`, or run-iket's `.trace.json`"
+    ))]
     NotATrace { name: String },
 
     #[error("{name} has format {found}, and this warptile reads up to {VERSION}")]
@@ -147,7 +149,8 @@ impl Launch {
         for warp in &mut self.warps {
             warp.events.sort_by_key(|event| event.start);
             let lasts = warp.events.iter().map(|event| event.end);
-            warp.start = warp.events.first().map_or(warp.start, |first| first.start.min(warp.start));
+            warp.start =
+                warp.events.first().map_or(warp.start, |first| first.start.min(warp.start));
             warp.end = lasts.fold(warp.end.max(warp.start), u64::max);
         }
         self.warps.sort_by_key(|Warp { block: [x, y, z], index, .. }| (*z, *y, *x, *index));

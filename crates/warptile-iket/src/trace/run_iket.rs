@@ -98,18 +98,23 @@ pub(super) fn read(json: &[u8]) -> Result<Trace, String> {
             launch => trace.launches.push(launch),
         }
     }
-    trace.notes.extend((timeless > 0).then(|| format!("launches that run-iket gave no times for: {timeless}")));
+    trace.notes.extend(
+        (timeless > 0).then(|| format!("launches that run-iket gave no times for: {timeless}")),
+    );
     Ok(trace)
 }
 
 fn payload(code: Option<u32>, bits: Option<u64>) -> Result<Option<Payload>, String> {
     let Some(code) = code.filter(|code| *code != 0) else { return Ok(None) };
-    let ty = PayloadType::from_code(code).ok_or_else(|| format!("payload type {code} is not known"))?;
+    let ty =
+        PayloadType::from_code(code).ok_or_else(|| format!("payload type {code} is not known"))?;
     Ok(Some(Payload::new(ty, bits.unwrap_or(0))))
 }
 
 fn convert(launched: Launched, names: &[Arc<str>], places: &[Location]) -> Result<Launch, String> {
-    let name = |at: usize| names.get(at).cloned().ok_or_else(|| format!("`stringTable` has no entry {at}"));
+    let name = |at: usize| {
+        names.get(at).cloned().ok_or_else(|| format!("`stringTable` has no entry {at}"))
+    };
     let mut warps = BTreeMap::<usize, Warp>::new();
     let mut add = |at: usize, [start, end]: [u64; 2], event: Option<Event>| {
         let place = places.get(at).ok_or_else(|| format!("`locationTable` has no entry {at}"))?;
@@ -117,7 +122,8 @@ fn convert(launched: Launched, names: &[Arc<str>], places: &[Location]) -> Resul
             return Err(format!("something ends at {end}, before it starts at {start}"));
         }
         let (sm, block, index) = (place.sm_id, place.cta_id, place.warp_id);
-        let warp = warps.entry(at).or_insert(Warp { sm, block, index, start, end, ..Warp::default() });
+        let warp =
+            warps.entry(at).or_insert(Warp { sm, block, index, start, end, ..Warp::default() });
         warp.events.extend(event);
         Ok(())
     };
@@ -142,9 +148,18 @@ fn convert(launched: Launched, names: &[Arc<str>], places: &[Location]) -> Resul
         add(*place, [event.start, event.end], Some(event))?;
     }
     for marker in launched.markers.into_iter().flatten() {
-        let (name, start, end) = (name(marker.marker_name_idx)?, marker.timestamp, marker.timestamp);
+        let (name, start, end) =
+            (name(marker.marker_name_idx)?, marker.timestamp, marker.timestamp);
         let payload = payload(marker.payload_type, marker.payload_val)?;
-        let event = Event { name, kind: Kind::Mark, start, end, payload, end_payload: None, is_open: false };
+        let event = Event {
+            name,
+            kind: Kind::Mark,
+            start,
+            end,
+            payload,
+            end_payload: None,
+            is_open: false,
+        };
         add(marker.loc_idx, [start, end], Some(event))?;
     }
     let mut launch = Launch {

@@ -32,7 +32,10 @@ impl Machine {
     }
 
     fn listing(&self) -> Vec<String> {
-        let mut names: Vec<_> = fs::read_dir(self.path("out")).unwrap().map(|it| it.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = fs::read_dir(self.path("out"))
+            .unwrap()
+            .map(|it| it.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -70,7 +73,9 @@ fn every_process_of_a_program_is_in_the_report() {
     assert_eq!(machine.read("out/summary.txt"), profiled.summary.to_string());
 
     let again = machine.own("true").unwrap();
-    assert!(again.trace == Trace::default() && again.summary.to_string().contains("no annotations"));
+    assert!(
+        again.trace == Trace::default() && again.summary.to_string().contains("no annotations")
+    );
     assert_eq!(fs::read_dir(machine.path("out/raw")).unwrap().count(), 1);
 }
 
@@ -89,8 +94,12 @@ fn a_program_that_fails_is_an_error_with_what_it_captured() {
 #[test]
 fn the_tool_gets_a_new_folder_and_the_command_as_it_is() {
     let machine = Machine::new();
-    fs::create_dir(machine.path("out")).and_then(|()| fs::write(machine.path("out/mine"), "mine")).unwrap();
-    let profiled = machine.tool(&format!(r#"printf '%s\n' "$@" >"$HERE/args"; rm -rf "$2"; {WRITE_JSON}"#)).unwrap();
+    fs::create_dir(machine.path("out"))
+        .and_then(|()| fs::write(machine.path("out/mine"), "mine"))
+        .unwrap();
+    let profiled = machine
+        .tool(&format!(r#"printf '%s\n' "$@" >"$HERE/args"; rm -rf "$2"; {WRITE_JSON}"#))
+        .unwrap();
     assert_eq!(profiled.trace.warps().count(), 4);
     let args = machine.read("args");
     let args: Vec<&str> = args.lines().collect();
@@ -104,10 +113,17 @@ fn the_tool_gets_a_new_folder_and_the_command_as_it_is() {
 fn a_tool_that_fails_or_writes_nothing_leaves_the_last_report() {
     let machine = Machine::new();
     let table = machine.tool(WRITE_JSON).unwrap().summary.to_string();
-    assert!(matches!(machine.tool(&format!("{WRITE_JSON}; exit 2")), Err(ProfileError::Failed { partial: None, .. })));
+    assert!(matches!(
+        machine.tool(&format!("{WRITE_JSON}; exit 2")),
+        Err(ProfileError::Failed { partial: None, .. })
+    ));
     assert!(matches!(machine.tool("true"), Err(ProfileError::NoTrace { .. })));
-    assert!(matches!(machine.tool(r#"mkdir "$2"; read answer || true"#), Err(ProfileError::NoTrace { .. })));
-    let damaged = machine.tool(r#"mkdir "$2"; echo '{"launches": [' >"$2/a.trace.json""#).unwrap_err();
+    assert!(matches!(
+        machine.tool(r#"mkdir "$2"; read answer || true"#),
+        Err(ProfileError::NoTrace { .. })
+    ));
+    let damaged =
+        machine.tool(r#"mkdir "$2"; echo '{"launches": [' >"$2/a.trace.json""#).unwrap_err();
     assert!(damaged.to_string().contains("raw/a.trace.json is damaged"), "{damaged}");
     fs::remove_file(machine.path("tool")).unwrap();
     let mut profiler = Profiler::new(machine.path("out"));
@@ -130,7 +146,9 @@ fn a_tool_that_hangs_is_ended_with_its_children() {
             let pipe = fs::File::open(machine.path("pipe")).unwrap();
             profiler.interrupt.store(is_interrupted, Ordering::Relaxed);
             assert_eq!(std::io::read_to_string(pipe).unwrap(), "");
-            assert!(matches!(run.join().unwrap(), Err(ProfileError::Stopped { after, .. }) if after == profiler.timeout));
+            assert!(
+                matches!(run.join().unwrap(), Err(ProfileError::Stopped { after, .. }) if after == profiler.timeout)
+            );
         });
         assert!(start.elapsed() < Duration::from_secs(90) && machine.listing().is_empty());
     }
@@ -141,7 +159,10 @@ fn nothing_runs_inside_a_profiler_or_over_a_users_files() {
     let machine = Machine::new();
     let mut command = machine.shell(r#"touch "$HERE/ran""#);
     command.env("IKET_INJECTION_CONFIG", "config.json");
-    assert!(matches!(Profiler::new(machine.path("out")).run(command), Err(ProfileError::Nested { .. })));
+    assert!(matches!(
+        Profiler::new(machine.path("out")).run(command),
+        Err(ProfileError::Nested { .. })
+    ));
     fs::create_dir_all(machine.path("out/raw")).unwrap();
     assert!(matches!(machine.own(r#"touch "$HERE/ran""#), Err(ProfileError::Occupied { .. })));
     assert!(!machine.path("ran").exists());

@@ -8,10 +8,15 @@ pub const JSON: &str = include_str!("../data/native.trace.json");
 fn its_json_gives_launches_warps_and_events() {
     let trace = Trace::parse("native", JSON.as_bytes()).unwrap();
     let [launch] = &trace.launches[..] else { panic!("{trace:?}") };
-    assert_eq!((&*launch.kernel, launch.grid, launch.block, launch.end - launch.start), ("probe", [2, 1, 1], [64, 1, 1], 3328));
-    let places: Vec<_> = launch.warps.iter().map(|warp| (warp.sm, warp.block[0], warp.index)).collect();
+    assert_eq!(
+        (&*launch.kernel, launch.grid, launch.block, launch.end - launch.start),
+        ("probe", [2, 1, 1], [64, 1, 1], 3328)
+    );
+    let places: Vec<_> =
+        launch.warps.iter().map(|warp| (warp.sm, warp.block[0], warp.index)).collect();
     assert_eq!(places, [(124, 0, 0), (124, 0, 1), (126, 1, 0), (126, 1, 1)]);
-    let events: Vec<_> = launch.warps[1].events.iter().map(|it| (&*it.name, it.kind, it.payload)).collect();
+    let events: Vec<_> =
+        launch.warps[1].events.iter().map(|it| (&*it.name, it.kind, it.payload)).collect();
     let iteration = |number: i32| ("iter", Kind::Stack, Some(Payload::from(number)));
     let expected = [
         ("begin", Kind::Mark, None),
@@ -31,7 +36,10 @@ fn line_ends_and_graphs_change_nothing() {
     let mut json: serde_json::Value = serde_json::from_str(JSON).unwrap();
     json["graphLaunches"]["7"] = json["launches"].take();
     let windows = format!("\u{feff}{json:#}").replace('\n', "\r\n");
-    assert_eq!(Trace::parse("a", windows.as_bytes()).unwrap(), Trace::parse("b", JSON.as_bytes()).unwrap());
+    assert_eq!(
+        Trace::parse("a", windows.as_bytes()).unwrap(),
+        Trace::parse("b", JSON.as_bytes()).unwrap()
+    );
 }
 
 #[test]
@@ -45,7 +53,10 @@ fn damage_is_named() {
         (JSON[..JSON.len() / 2].to_owned(), "EOF while parsing"),
         ("{}".to_owned(), "no `launches`"),
         (format!("{{\"other\": {}", "[".repeat(1 << 20)), "EOF while parsing"),
-        (changed("/launches/0/markers/0/markerNameIdx", 99.into()), "in launch 0, `stringTable` has no entry 99"),
+        (
+            changed("/launches/0/markers/0/markerNameIdx", 99.into()),
+            "in launch 0, `stringTable` has no entry 99",
+        ),
         (changed("/launches/0/ranges/0/warpLocIdxs/0", 4.into()), "`locationTable` has no entry 4"),
         (changed("/launches/0/ranges/0/endTs", 1.into()), "ends at 1, before it starts"),
         (changed("/launches/0/markers/1/payloadType", 8.into()), "payload type 8 is not known"),

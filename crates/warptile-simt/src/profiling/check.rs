@@ -36,21 +36,33 @@ impl Annotation {
         let has_payload = !matches!(intrinsic, Intrinsic::Pop | Intrinsic::Copy);
         let counts = intrinsic.required()..=intrinsic.required() + usize::from(has_payload);
         let wanted = match intrinsic {
-            Intrinsic::Copy => operands.first().and_then(|of| of.var()).map(|of| kernel.type_of(of)),
+            Intrinsic::Copy => {
+                operands.first().and_then(|of| of.var()).map(|of| kernel.type_of(of))
+            }
             _ => Some(Scalar::U32.into()),
         };
         let fits = counts.contains(&operands.len())
             && name.is_some() == intrinsic.kind().is_some()
             && result.is_some() == intrinsic.has_result()
             && result.is_none_or(|result| Some(kernel.type_of(result)) == wanted);
-        if fits { Ok(()) } else { Err(Error::Intrinsic { what: intrinsic.name(), takes: intrinsic.takes() }) }
+        if fits {
+            Ok(())
+        } else {
+            Err(Error::Intrinsic { what: intrinsic.name(), takes: intrinsic.takes() })
+        }
     }
 
     fn payload_type(&self, kernel: &Kernel) -> Result<Option<PayloadType>, Error> {
-        let Some(ty) = self.payload().map(|payload| kernel.type_of(payload)) else { return Ok(None) };
+        let Some(ty) = self.payload().map(|payload| kernel.type_of(payload)) else {
+            return Ok(None);
+        };
         let name = ty.scalar().map(|ty| if ty == Scalar::Bool { Scalar::U8 } else { ty }.name());
-        let known = PayloadType::ALL.iter().find(|known| Some(known.name()) == name && known.is_supported());
-        known.map(|known| Some(*known)).ok_or(iket::Error::PayloadType { found: ty.to_string() }.into())
+        let known = PayloadType::ALL
+            .iter()
+            .find(|known| Some(known.name()) == name && known.is_supported());
+        known
+            .map(|known| Some(*known))
+            .ok_or(iket::Error::PayloadType { found: ty.to_string() }.into())
     }
 }
 
@@ -63,7 +75,9 @@ impl<'a> Events<'a> {
                 let mut declare = || {
                     annotation.check_arguments(kernel)?;
                     let payload = annotation.payload_type(kernel)?;
-                    if let Some((name, kind)) = annotation.name.as_deref().zip(annotation.intrinsic.kind()) {
+                    if let Some((name, kind)) =
+                        annotation.name.as_deref().zip(annotation.intrinsic.kind())
+                    {
                         let place = builder.declare(name, kind, payload)?;
                         places.entry(name).or_insert((place, statement));
                     }
@@ -71,10 +85,15 @@ impl<'a> Events<'a> {
                 };
                 let Err(error) = declare() else { return };
                 let earlier = match &error {
-                    Error::Iket(iket::Error::TooManyEvents { .. }) if std::mem::replace(&mut is_full, true) => return,
-                    Error::Iket(iket::Error::Schema { name, .. } | iket::Error::RangeId { other: Some(name), .. }) => {
-                        places.get(&**name).map(|(_, first)| *first)
+                    Error::Iket(iket::Error::TooManyEvents { .. })
+                        if std::mem::replace(&mut is_full, true) =>
+                    {
+                        return;
                     }
+                    Error::Iket(
+                        iket::Error::Schema { name, .. }
+                        | iket::Error::RangeId { other: Some(name), .. },
+                    ) => places.get(&**name).map(|(_, first)| *first),
                     _ => None,
                 };
                 faults.push(located(error, statement, earlier));
@@ -85,9 +104,13 @@ impl<'a> Events<'a> {
             let tokens = Tokens::of(kernel, &|start| events.place(start), faults);
             each_annotation(kernel, &mut |end, statement| {
                 let payload = end.payload_type(kernel).ok().flatten();
-                let mut ranges = tokens.ended_by(end).iter().map(|place| &events.schema.events()[*place]);
-                if let Some(Declaration { name, payload: start, .. }) = ranges.find(|range| range.payload != payload) {
-                    let error = iket::Error::Ends { name: name.clone(), start: *start, end: payload };
+                let mut ranges =
+                    tokens.ended_by(end).iter().map(|place| &events.schema.events()[*place]);
+                if let Some(Declaration { name, payload: start, .. }) =
+                    ranges.find(|range| range.payload != payload)
+                {
+                    let error =
+                        iket::Error::Ends { name: name.clone(), start: *start, end: payload };
                     faults.push(located(error.into(), statement, Some(events.places[&**name].1)));
                 }
             });

@@ -10,7 +10,8 @@ use super::{Annotation, Instrumentation, Intrinsic, each_annotation};
 use crate::gate::shared_limit;
 use crate::layout::{Layout, MAX_STATIC_SHARED};
 use crate::{
-    Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Space, Statement, Target, Type, Var, joined, quoted,
+    Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Space, Statement, Target, Type,
+    Var, joined, quoted,
 };
 
 /// The buffer, and the two arguments of its shape.
@@ -36,7 +37,9 @@ impl Assembly {
     }
 
     pub(crate) fn cuda(&self, kernel: &Kernel, name: fn(Var) -> String) -> String {
-        let code = self.code.replace('%', "%%").replace('$', "%");
+        // NVRTC undoes the escape only in a statement that has operands.
+        let percent = if self.vars.is_empty() { "%" } else { "%%" };
+        let code = self.code.replace('%', percent).replace('$', "%");
         let access = if self.is_updating { "+" } else { "" };
         let operands = joined(self.vars.iter().map(|var| {
             let letter = if kernel.type_of(*var) == Scalar::U64.into() { 'l' } else { 'r' };
@@ -65,14 +68,19 @@ pub(super) fn kernel(
     target: Target,
 ) -> Result<Kernel, Located<Error>> {
     let mut kernel = kernel.clone();
-    if let (Instrumentation::RunIket, Err(error)) = (instrumentation, Mode::dummy_offset(target.arch())) {
+    if let (Instrumentation::RunIket, Err(error)) =
+        (instrumentation, Mode::dummy_offset(target.arch()))
+    {
         let mut first = None;
-        each_annotation(&kernel, &mut |_, statement| first = first.take().or(statement.span.clone()));
+        each_annotation(&kernel, &mut |_, statement| {
+            first = first.take().or(statement.span.clone())
+        });
         return Err(Located::new(error.into(), first));
     }
     let counters = counters(&kernel, target);
     let (body, span) = (std::mem::take(&mut kernel.body), kernel.span.clone());
-    let mut lowering = Lowering { ir: Builder::resuming(kernel), events, tokens, target, state: Vec::new() };
+    let mut lowering =
+        Lowering { ir: Builder::resuming(kernel), events, tokens, target, state: Vec::new() };
     lowering.ir.set_span(span.clone());
     if instrumentation == Instrumentation::Capture {
         lowering.enter(counters);
@@ -89,8 +97,10 @@ fn counters(kernel: &Kernel, target: Target) -> Option<u32> {
     let warps = threads.or(kernel.bounds.max_threads).unwrap_or(1024).div_ceil(32);
     let layout = Layout::of(kernel);
     let fixed = layout.bytes(Op::Shared).next_multiple_of(4) + u64::from(warps) * 4;
-    let all = fixed.next_multiple_of(layout.dynamic_align().unwrap_or(1)) + layout.bytes(Op::DynamicShared);
-    (fixed <= MAX_STATIC_SHARED && shared_limit(target).is_none_or(|limit| all <= limit)).then_some(warps)
+    let all = fixed.next_multiple_of(layout.dynamic_align().unwrap_or(1))
+        + layout.bytes(Op::DynamicShared);
+    (fixed <= MAX_STATIC_SHARED && shared_limit(target).is_none_or(|limit| all <= limit))
+        .then_some(warps)
 }
 
 impl Lowering<'_> {
@@ -115,11 +125,15 @@ impl Lowering<'_> {
             let array = self.ir.compute(ty, Op::Shared, [warps.into(), 4u32.into()]);
             self.state.push(self.ir.compute(Scalar::U32, Op::Bitcast, [array.into()]));
         }
-        self.recorder().into_iter().for_each(|recorder| self.assemble(recorder.entry(), None, true));
+        self.recorder()
+            .into_iter()
+            .for_each(|recorder| self.assemble(recorder.entry(), None, true));
     }
 
     fn leave(&mut self) {
-        self.recorder().into_iter().for_each(|recorder| self.assemble(recorder.exit(), None, false));
+        self.recorder()
+            .into_iter()
+            .for_each(|recorder| self.assemble(recorder.exit(), None, false));
     }
 
     fn block(&mut self, block: &mut Block) {
@@ -133,7 +147,9 @@ impl Lowering<'_> {
         match &action {
             Action::Annotate(annotation) => return self.annotation(annotation),
             Action::Return => self.leave(),
-            Action::Ptx(instruction) if ["exit", "ret"].contains(&instruction.form().name()) => self.leave(),
+            Action::Ptx(instruction) if ["exit", "ret"].contains(&instruction.form().name()) => {
+                self.leave()
+            }
             _ => action.blocks_mut().for_each(|block| self.block(block)),
         }
         self.ir.push(action);
@@ -148,16 +164,21 @@ impl Lowering<'_> {
                 for place in self.tokens.ended_by(annotation) {
                     let range = &self.events.schema.events()[*place];
                     let token = self.ir.convert(annotation.operands[0], Scalar::U32);
-                    let condition = self.ir.compute(Scalar::Bool, Op::Eq, [token, range.id.into()]).into();
+                    let condition =
+                        self.ir.compute(Scalar::Bool, Op::Eq, [token, range.id.into()]).into();
                     let outer = self.ir.open();
                     self.site(range.site(operand).ending(), annotation.payload());
                     let then = self.ir.close(outer);
                     self.ir.push(Action::If { condition, then, otherwise: Vec::new() });
                 }
             }
-            _ => event.into_iter().for_each(|event| self.site(event.site(operand), annotation.payload())),
+            _ => event
+                .into_iter()
+                .for_each(|event| self.site(event.site(operand), annotation.payload())),
         }
-        if let Some((var, value)) = annotation.result.zip(event.map(|event| event.id.into()).or(first)) {
+        if let Some((var, value)) =
+            annotation.result.zip(event.map(|event| event.id.into()).or(first))
+        {
             self.ir.push(Action::Let { var, op: Op::Copy, operands: vec![value] });
         }
     }
@@ -165,12 +186,22 @@ impl Lowering<'_> {
     fn site(&mut self, site: Site<'_>, payload: Option<Operand>) {
         let payload = payload.map(|payload| {
             let ty = self.ir.type_of(payload).carrier();
-            let bits = if ty == ty.unsigned() { payload } else { self.ir.compute(ty.unsigned(), Op::Bitcast, [payload]).into() };
-            let wide = self.ir.convert(bits, if ty.bits() == 64 { Scalar::U64 } else { Scalar::U32 });
+            let bits = if ty == ty.unsigned() {
+                payload
+            } else {
+                self.ir.compute(ty.unsigned(), Op::Bitcast, [payload]).into()
+            };
+            let wide =
+                self.ir.convert(bits, if ty.bits() == 64 { Scalar::U64 } else { Scalar::U32 });
             // A loop's variable has no register where the loop is unrolled, and a copy of it has.
             self.ir.compute(self.ir.type_of(wide), Op::Copy, [wide])
         });
-        let official = || self.events.schema.placeholder(self.target.arch(), site).expect("the target was checked");
+        let official = || {
+            self.events
+                .schema
+                .placeholder(self.target.arch(), site)
+                .expect("the target was checked")
+        };
         let code = self.recorder().map_or_else(official, |recorder| recorder.site(site));
         self.assemble(code, payload, false);
     }

@@ -11,11 +11,13 @@ use std::collections::BTreeSet;
 use warptile_iket::{Kind, Schema};
 use warptile_target::Located;
 
-pub(crate) use self::check::faults;
 use self::check::Events;
+pub(crate) use self::check::faults;
 pub use self::lower::Assembly;
 use crate::ir::walk;
-use crate::{Action, Builder, Faults, Kernel, Module, Operand, Scalar, Statement, Target, Var, named};
+use crate::{
+    Action, Builder, Faults, Kernel, Module, Operand, Scalar, Statement, Target, Var, named,
+};
 
 named! {
     /// What an [`Annotation`] does. Its operands are given below, and a payload may be left out.
@@ -78,7 +80,12 @@ impl Instrumentation {
 
 impl Builder {
     /// Appends an annotation, and gives the variable that it declares, if it declares one.
-    pub fn annotate(&mut self, intrinsic: Intrinsic, name: Option<&str>, operands: &[Operand]) -> Option<Var> {
+    pub fn annotate(
+        &mut self,
+        intrinsic: Intrinsic,
+        name: Option<&str>,
+        operands: &[Operand],
+    ) -> Option<Var> {
         let copied = operands.first().filter(|_| intrinsic == Intrinsic::Copy);
         let ty = copied.map_or(Scalar::U32.into(), |operand| self.type_of(*operand));
         let result = intrinsic.has_result().then(|| self.variable(ty));
@@ -106,7 +113,10 @@ impl Module {
     /// The same module, with its annotations treated in another way. The text form does not say how.
     pub fn instrumented(self, instrumentation: Instrumentation) -> Module {
         let has_any = self.kernels.iter().any(is_annotated);
-        Module { instrumentation: if has_any { instrumentation } else { Instrumentation::Stripped }, ..self }
+        Module {
+            instrumentation: if has_any { instrumentation } else { Instrumentation::Stripped },
+            ..self
+        }
     }
 
     /// What becomes of its annotations. With none, it is always `Stripped`.
@@ -120,12 +130,16 @@ impl Module {
     }
 
     /// The events that an assembler lost on the way from this module to `cubin`.
-    pub fn vanished(&self, cubin: &[u8]) -> Result<Vec<warptile_iket::Vanished>, warptile_iket::Error> {
+    pub fn vanished(
+        &self,
+        cubin: &[u8],
+    ) -> Result<Vec<warptile_iket::Vanished>, warptile_iket::Error> {
         if self.instrumentation != Instrumentation::RunIket {
             return Ok(Vec::new());
         }
         let reason = "it is not there".to_owned();
-        let missing = warptile_iket::Error::Metadata { symbol: "__iket_meta_info".to_owned(), reason };
+        let missing =
+            warptile_iket::Error::Metadata { symbol: "__iket_meta_info".to_owned(), reason };
         let cubin = warptile_iket::Cubin::read(cubin)?.ok_or(missing)?;
         let events = Events::of(&self.kernels, &mut Vec::new());
         let lost = self.kernels.iter().flat_map(|kernel| {
@@ -146,7 +160,9 @@ impl Module {
         }
         let events = Events::of(&self.kernels, &mut Vec::new());
         let lower = |(kernel, tokens)| match is_annotated(kernel) {
-            true => lower::kernel(kernel, &events, tokens, self.instrumentation, target).map(Cow::Owned),
+            true => {
+                lower::kernel(kernel, &events, tokens, self.instrumentation, target).map(Cow::Owned)
+            }
             false => Ok(strip::kernel(kernel)),
         };
         let all = self.kernels.iter().zip(&events.tokens).map(lower);
@@ -155,6 +171,10 @@ impl Module {
 
     /// NVIDIA's metadata as `write` gives it, if the output needs any.
     pub(crate) fn metadata(&self, write: fn(&Schema) -> String) -> String {
-        if self.instrumentation == Instrumentation::RunIket { write(&self.events()) } else { String::new() }
+        if self.instrumentation == Instrumentation::RunIket {
+            write(&self.events())
+        } else {
+            String::new()
+        }
     }
 }

@@ -27,7 +27,13 @@ pub(super) fn kernel(kernel: &Kernel) -> Cow<'_, Kernel> {
     let mut graph = Graph { needs: vec![Vec::new(); vars], roots: Vec::new(), seeds: Vec::new() };
     let mut originals: Vec<Var> = (0..vars as u32).map(Var).collect();
     walk(&kernel.body, &mut |statement| {
-        if let Action::Annotate(Annotation { intrinsic: Intrinsic::Copy, result: Some(copy), operands, .. }) = &statement.action {
+        if let Action::Annotate(Annotation {
+            intrinsic: Intrinsic::Copy,
+            result: Some(copy),
+            operands,
+            ..
+        }) = &statement.action
+        {
             originals[copy.index()] = operands[0].var().map_or(*copy, |of| originals[of.index()]);
         }
     });
@@ -39,11 +45,13 @@ pub(super) fn kernel(kernel: &Kernel) -> Cow<'_, Kernel> {
     let goes = graph.unneeded();
     sweep(&mut kernel.body, &goes, &mut { vars });
 
-    let count = |next: &mut u32, goes: &bool| Some(Var(std::mem::replace(next, *next + u32::from(!goes))));
+    let count =
+        |next: &mut u32, goes: &bool| Some(Var(std::mem::replace(next, *next + u32::from(!goes))));
     let numbers: Vec<Var> = goes[..vars].iter().scan(0, count).collect();
     rename(&mut kernel.body, &|var| numbers[var.index()]);
     kernel.params.iter_mut().for_each(|param| *param = numbers[param.index()]);
-    kernel.types = kernel.types.iter().zip(&goes).filter(|(_, goes)| !**goes).map(|(ty, _)| *ty).collect();
+    kernel.types =
+        kernel.types.iter().zip(&goes).filter(|(_, goes)| !**goes).map(|(ty, _)| *ty).collect();
     Cow::Owned(kernel)
 }
 
@@ -79,7 +87,8 @@ impl Graph {
         let outer = guard;
         for Statement { action, .. } in block {
             let written = action.declared().iter().copied().chain(action.assigns()).map(Var::index);
-            let read = action.reads().into_iter().filter_map(Operand::var).map(Var::index).chain(outer);
+            let read =
+                action.reads().into_iter().filter_map(Operand::var).map(Var::index).chain(outer);
             match (action, computed(action)) {
                 (Action::Annotate(_), _) => self.seeds.extend(read.chain(written)),
                 (Action::If { .. }, _) => {
@@ -131,26 +140,36 @@ fn sweep(block: &mut Block, goes: &[bool], next_if: &mut usize) {
 fn rename(block: &mut Block, new: &dyn Fn(Var) -> Var) {
     use std::slice::from_mut as one;
     for Statement { action, .. } in block {
-        let (vars, pointer, operands): (&mut [Var], Option<&mut Var>, &mut [Operand]) = match action {
+        let (vars, pointer, operands): (&mut [Var], Option<&mut Var>, &mut [Operand]) = match action
+        {
             Action::Declare(vars) => (vars, None, &mut []),
             Action::Let { var, operands, .. } => (one(var), None, operands),
             Action::Set { var, value } => (one(var), None, one(value)),
             Action::Load { vars, pointer } => (vars, Some(pointer), &mut []),
             Action::Store { pointer, values } => (&mut [], Some(pointer), values),
-            Action::If { condition, .. } | Action::Assert { condition, .. } => (&mut [], None, one(condition)),
+            Action::If { condition, .. } | Action::Assert { condition, .. } => {
+                (&mut [], None, one(condition))
+            }
             Action::Print { values, .. } => (&mut [], None, values),
-            Action::Annotate(Annotation { result, operands, .. }) => (result.as_mut_slice(), None, operands),
+            Action::Annotate(Annotation { result, operands, .. }) => {
+                (result.as_mut_slice(), None, operands)
+            }
             Action::For { var, start, end, .. } => {
                 *start = start.var().map_or(*start, |var| new(var).into());
                 (one(var), None, one(end))
             }
             Action::Ptx(instruction) => {
-                instruction.rename_registers(&|register| Var::of(register).map(|var| new(var).to_string()));
+                instruction.rename_registers(&|register| {
+                    Var::of(register).map(|var| new(var).to_string())
+                });
                 continue;
             }
-            Action::Loop { .. } | Action::Scope(_) | Action::Break | Action::Continue | Action::Return | Action::Assembly(_) => {
-                (&mut [], None, &mut [])
-            }
+            Action::Loop { .. }
+            | Action::Scope(_)
+            | Action::Break
+            | Action::Continue
+            | Action::Return
+            | Action::Assembly(_) => (&mut [], None, &mut []),
         };
         vars.iter_mut().chain(pointer).for_each(|var| *var = new(*var));
         for operand in operands {

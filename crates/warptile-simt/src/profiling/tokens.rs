@@ -23,7 +23,11 @@ fn copied<'a>(kernel: &Kernel, action: &'a Action) -> Option<(Var, &'a [Operand]
         }
         _ => return None,
     };
-    kernel.type_of(var).scalar().is_some_and(|ty| ty.is_integer() && ty.bits() == 32).then_some((var, from))
+    kernel
+        .type_of(var)
+        .scalar()
+        .is_some_and(|ty| ty.is_integer() && ty.bits() == 32)
+        .then_some((var, from))
 }
 
 fn token_of(end: &Annotation) -> Option<Operand> {
@@ -42,9 +46,14 @@ fn reached(links: &Links, from: impl IntoIterator<Item = Var>) -> FxHashSet<Var>
 
 impl Tokens {
     /// `event` gives the place in the schema of a start's event.
-    pub fn of(kernel: &Kernel, event: &dyn Fn(&Annotation) -> Option<usize>, faults: &mut Vec<Located<Error>>) -> Tokens {
+    pub fn of(
+        kernel: &Kernel,
+        event: &dyn Fn(&Annotation) -> Option<usize>,
+        faults: &mut Vec<Located<Error>>,
+    ) -> Tokens {
         let (mut forward, mut backward) = (Links::default(), Links::default());
-        let (mut starts, mut ends) = (std::collections::BTreeMap::<usize, Vec<Var>>::new(), FxHashMap::default());
+        let (mut starts, mut ends) =
+            (std::collections::BTreeMap::<usize, Vec<Var>>::new(), FxHashMap::default());
         walk(&kernel.body, &mut |statement| {
             if let Some((to, from)) = copied(kernel, &statement.action) {
                 for from in from.iter().filter_map(|from| from.var()) {
@@ -55,21 +64,28 @@ impl Tokens {
                 if let Some((event, token)) = event(annotation).zip(annotation.result) {
                     starts.entry(event).or_default().push(token);
                 }
-                ends.extend(token_of(annotation).and_then(Operand::var).map(|token| (token, Vec::new())));
+                ends.extend(
+                    token_of(annotation).and_then(Operand::var).map(|token| (token, Vec::new())),
+                );
             }
         });
         let holders = reached(&forward, starts.values().flatten().copied());
         let sources = reached(&backward, holders.iter().chain(ends.keys()).copied());
         let params: FxHashSet<&Var> = kernel.params.iter().collect();
         let is_token = |operand: &Operand| match *operand {
-            Operand::Var(var) => !params.contains(&var) && kernel.type_of(var).carrier().bits() == 32,
+            Operand::Var(var) => {
+                !params.contains(&var) && kernel.type_of(var).carrier().bits() == 32
+            }
             Operand::Const(..) => operand.integer() == Some(0),
         };
         walk(&kernel.body, &mut |statement| {
             let action = &statement.action;
-            let is_held = |operand: &Operand| operand.var().is_some_and(|var| holders.contains(&var));
+            let is_held =
+                |operand: &Operand| operand.var().is_some_and(|var| holders.contains(&var));
             let (is_forged, is_read) = match (action, copied(kernel, action)) {
-                (_, Some((to, from))) => (sources.contains(&to) && !from.iter().all(is_token), false),
+                (_, Some((to, from))) => {
+                    (sources.contains(&to) && !from.iter().all(is_token), false)
+                }
                 (Action::Annotate(annotation), _) => {
                     let is_forged = token_of(annotation).is_some_and(|token| !is_token(&token));
                     let is_other_copy = annotation.intrinsic == Intrinsic::Copy
@@ -78,7 +94,11 @@ impl Tokens {
                 }
                 (Action::Declare(_), _) => return,
                 _ => {
-                    let is_forged = action.declared().iter().chain(&action.assigns()).any(|var| sources.contains(var));
+                    let is_forged = action
+                        .declared()
+                        .iter()
+                        .chain(&action.assigns())
+                        .any(|var| sources.contains(var));
                     (is_forged, action.reads().iter().any(is_held))
                 }
             };

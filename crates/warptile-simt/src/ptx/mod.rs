@@ -58,8 +58,9 @@ impl Module {
             _ = writer.entry(&mut entries);
         }
         let (version, events) = (allowed.version, self.metadata(warptile_iket::Schema::ptx));
-        let text =
-            format!(".version {version}\n.target {target}\n.address_size 64\n{events}{data}{entries}");
+        let text = format!(
+            ".version {version}\n.target {target}\n.address_size 64\n{events}{data}{entries}"
+        );
         Ok(Ptx { text, target, version })
     }
 }

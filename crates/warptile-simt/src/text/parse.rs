@@ -10,8 +10,8 @@ use super::lex::{Line, Parsed};
 use super::{BOUNDS, VERSION};
 use crate::ir::extent;
 use crate::{
-    Action, Annotation, Intrinsic, Block, Bounds, Builder, Error, Faults, LoopKind, MAX_NESTING, Module, Op, Operand,
-    Outer, Range, Team, Type, Unroll, Var,
+    Action, Annotation, Block, Bounds, Builder, Error, Faults, Intrinsic, LoopKind, MAX_NESTING,
+    Module, Op, Operand, Outer, Range, Team, Type, Unroll, Var,
 };
 
 const ROUND: [&str; 2] = ["(", ")"];
@@ -244,7 +244,9 @@ impl<'a> Parser<'a> {
             "return" => Action::Return,
             "assert" => Action::Assert { condition: self.operand(line)?, message: line.string()? },
             "print" => Action::Print { values: self.operands(line)?, text: line.string()? },
-            word if let Some(intrinsic) = Intrinsic::named(word) => self.annotation(intrinsic, line, Vec::new())?,
+            word if let Some(intrinsic) = Intrinsic::named(word) => {
+                self.annotation(intrinsic, line, Vec::new())?
+            }
             _ => {
                 *line = start;
                 return line.refuse("a statement");
@@ -280,16 +282,28 @@ impl<'a> Parser<'a> {
             return line.refuse("`load`, since no other operation gives this many values");
         }
         if let Some(intrinsic) = Intrinsic::named(line.peek()) {
-            return line.expect(intrinsic.name()).and_then(|()| self.annotation(intrinsic, line, typed));
+            return line
+                .expect(intrinsic.name())
+                .and_then(|()| self.annotation(intrinsic, line, typed));
         }
         let (op, operands) = (line.take("an operation", Op::named)?, self.operands(line)?);
         Ok(Action::Let { var: self.declare(typed)[0], op, operands })
     }
 
-    fn annotation(&mut self, intrinsic: Intrinsic, line: &mut Line<'a>, result: Vec<(&'a str, Type)>) -> Parsed<Action> {
+    fn annotation(
+        &mut self,
+        intrinsic: Intrinsic,
+        line: &mut Line<'a>,
+        result: Vec<(&'a str, Type)>,
+    ) -> Parsed<Action> {
         let operands = self.operands(line)?;
         let name = (line.peek() == "\"").then(|| line.string()).transpose()?;
-        Ok(Action::Annotate(Annotation { intrinsic, name, operands, result: self.declare(result).pop() }))
+        Ok(Action::Annotate(Annotation {
+            intrinsic,
+            name,
+            operands,
+            result: self.declare(result).pop(),
+        }))
     }
 
     fn for_head(&mut self, line: &mut Line<'a>) -> Parsed<Action> {

@@ -7,7 +7,8 @@ use warptile_target::Span;
 use super::{BOUNDS, VERSION};
 use crate::ir::{extent, walk};
 use crate::{
-    Action, Annotation, Kernel, LoopKind, Module, Numbering, Operand, Scalar, Statement, Unroll, Var, joined,
+    Action, Annotation, Kernel, LoopKind, Module, Numbering, Operand, Scalar, Statement, Unroll,
+    Var, joined,
 };
 
 impl Display for Operand {
@@ -138,7 +139,9 @@ impl Printer<'_> {
         self.depth += 1;
         for Statement { action, span } in block {
             let text = match action {
-                Action::Assert { message: text, .. } | Action::Print { text, .. } | Action::Annotate(Annotation { name: Some(text), .. }) => {
+                Action::Assert { message: text, .. }
+                | Action::Print { text, .. }
+                | Action::Annotate(Annotation { name: Some(text), .. }) => {
                     format!(" {}", string(text))
                 }
                 _ => String::new(),

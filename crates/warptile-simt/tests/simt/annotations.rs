@@ -3,7 +3,10 @@
 use warptile_simt::{Instrumentation, Lines, Module, Target};
 
 fn text(body: &str) -> String {
-    format!("simt 1\nkernel k(%out: global<u32>, %n: u32, %c: bool) {{\n{}\n}}\n", body.replace("; ", "\n"))
+    format!(
+        "simt 1\nkernel k(%out: global<u32>, %n: u32, %c: bool) {{\n{}\n}}\n",
+        body.replace("; ", "\n")
+    )
 }
 
 fn parse(body: &str) -> Module {
@@ -15,7 +18,12 @@ fn target(name: &str) -> Target {
 }
 
 fn official(body: &str) -> String {
-    parse(body).instrumented(Instrumentation::RunIket).ptx(target("sm_90")).unwrap().text().to_owned()
+    parse(body)
+        .instrumented(Instrumentation::RunIket)
+        .ptx(target("sm_90"))
+        .unwrap()
+        .text()
+        .to_owned()
 }
 
 #[test]
@@ -32,11 +40,25 @@ fn each_fault_is_refused_at_its_line() {
         (r#"let %t: u64 = iket.start "r""#.to_owned(), "`iket.start` takes a u32"),
         (r#"iket.mark %out "m""#.to_owned(), "a payload cannot be global<u32>"),
         (r#"iket.mark 0x0_f16 "m""#.to_owned(), "a payload cannot be f16"),
-        (r#"iket.mark "m"; iket.push "m""#.to_owned(), "is a push/pop range with no payload here, and was a mark"),
-        (r#"iket.mark %n "m"; iket.mark 1_i32 "m""#.to_owned(), "payload of i32 here, and was a mark with a payload of u32"),
+        (
+            r#"iket.mark "m"; iket.push "m""#.to_owned(),
+            "is a push/pop range with no payload here, and was a mark",
+        ),
+        (
+            r#"iket.mark %n "m"; iket.mark 1_i32 "m""#.to_owned(),
+            "payload of i32 here, and was a mark with a payload of u32",
+        ),
         (r#"iket.push "costarring"; iket.push "liquid""#.to_owned(), "has the same ID as"),
-        (format!("{start}; iket.end %t, %n"), "starts with no payload, and ends here with a payload of u32"),
-        (format!(r#"{start}; let %u: u32 = iket.start %n "s"; let %v: u32 = select %c, %t, %u; iket.end %v"#), r#""s" starts with a payload"#),
+        (
+            format!("{start}; iket.end %t, %n"),
+            "starts with no payload, and ends here with a payload of u32",
+        ),
+        (
+            format!(
+                r#"{start}; let %u: u32 = iket.start %n "s"; let %v: u32 = select %c, %t, %u; iket.end %v"#
+            ),
+            r#""s" starts with a payload"#,
+        ),
         (format!("{start}; let %sum: u32 = add %t, %n"), "token is read here"),
         (format!("{start}; store %out, %t"), "token is read here"),
         (format!(r#"{start}; iket.mark %t "m""#), "token is read here"),
@@ -44,7 +66,13 @@ fn each_fault_is_refused_at_its_line() {
         (format!("{start}; set %t = %n"), "token gets a value here"),
         ("iket.end %n".to_owned(), "token gets a value here"),
         ("let %t: u32; iket.end %t; ptx mov.u32 %t, %clock;".to_owned(), "token gets a value here"),
-        ((0..4033).map(|number| format!("iket.mark \"{number}\"")).collect::<Vec<_>>().join("; "), "one more than the 4032"),
+        (
+            (0..4033)
+                .map(|number| format!("iket.mark \"{number}\""))
+                .collect::<Vec<_>>()
+                .join("; "),
+            "one more than the 4032",
+        ),
     ] {
         let faults = Module::parse("k.simt", &text(&body)).expect_err(&body);
         let [fault] = faults.all() else { panic!("{faults:?}") };
@@ -56,20 +84,34 @@ fn each_fault_is_refused_at_its_line() {
 #[test]
 fn a_name_has_one_schema_in_all_of_a_modules_kernels() {
     let module = |name: &str, event: &str| {
-        Module::parse("k.simt", &format!("simt 1\nkernel a() {{\niket.mark \"m\"\n}}\nkernel {name}() {{\n{event}\n}}"))
+        Module::parse(
+            "k.simt",
+            &format!("simt 1\nkernel a() {{\niket.mark \"m\"\n}}\nkernel {name}() {{\n{event}\n}}"),
+        )
     };
     let shared = module("b", "iket.push \"p\"\niket.mark \"m\"").unwrap().events();
-    assert_eq!(shared.events().iter().map(|it| (it.id, &*it.name)).collect::<Vec<_>>(), [(1, "m"), (2, "p")]);
+    assert_eq!(
+        shared.events().iter().map(|it| (it.id, &*it.name)).collect::<Vec<_>>(),
+        [(1, "m"), (2, "p")]
+    );
     let conflict = module("b", "iket.push \"m\"").unwrap_err();
     assert_eq!(conflict.first().notes().map(|(span, _)| span.line()).collect::<Vec<_>>(), [3]);
-    assert!(module("__iket_meta_info", "").unwrap_err().to_string().contains("conflicts with IKET's metadata"));
+    assert!(
+        module("__iket_meta_info", "")
+            .unwrap_err()
+            .to_string()
+            .contains("conflicts with IKET's metadata")
+    );
 }
 
 #[test]
 fn placeholders_need_sm_90_and_nothing_else_does() {
     let lowered = |how| parse("store %out, %n; iket.pop").instrumented(how).ptx(target("sm_80"));
     let refused = lowered(Instrumentation::RunIket).unwrap_err();
-    assert_eq!((refused.to_string(), refused.first().span().unwrap().line()), ("IKET requires sm_90 or later; selected sm_80".to_owned(), 4));
+    assert_eq!(
+        (refused.to_string(), refused.first().span().unwrap().line()),
+        ("IKET requires sm_90 or later; selected sm_80".to_owned(), 4)
+    );
     assert!(lowered(Instrumentation::Capture).unwrap().text().contains("%globaltimer"));
     assert!(!lowered(Instrumentation::Stripped).unwrap().text().contains("iket"));
 }
@@ -116,17 +158,26 @@ store %out, %sum"#;
 
 #[test]
 fn stripping_leaves_the_kernel_that_never_had_them() {
-    let blanked: Vec<&str> = ANNOTATED.lines().map(|line| if line.starts_with('+') { "" } else { line }).collect();
+    let blanked: Vec<&str> =
+        ANNOTATED.lines().map(|line| if line.starts_with('+') { "" } else { line }).collect();
     let (annotated, plain) = (parse(&ANNOTATED.replace('+', "")), parse(&blanked.join("\n")));
     assert_eq!(annotated.ptx(target("sm_90")).unwrap(), plain.ptx(target("sm_90")).unwrap());
-    let [with, without] = [&annotated, &plain].map(|module| module.cuda(target("sm_90"), Lines::Directives).unwrap());
+    let [with, without] =
+        [&annotated, &plain].map(|module| module.cuda(target("sm_90"), Lines::Directives).unwrap());
     assert_eq!(with, without);
-    assert_eq!(plain.clone().instrumented(Instrumentation::Capture).instrumentation(), Instrumentation::Stripped);
+    assert_eq!(
+        plain.clone().instrumented(Instrumentation::Capture).instrumentation(),
+        Instrumentation::Stripped
+    );
 }
 
 #[test]
 fn the_text_form_keeps_them() {
     let printed = parse(&ANNOTATED.replace('+', "")).to_string();
-    assert!(printed.contains(r#"iket.mark %v6 "a \"b\" %v1\n""#) && printed.contains(r#"let %v8: u32 = iket.start %v7 "step""#), "{printed}");
+    assert!(
+        printed.contains(r#"iket.mark %v6 "a \"b\" %v1\n""#)
+            && printed.contains(r#"let %v8: u32 = iket.start %v7 "step""#),
+        "{printed}"
+    );
     assert_eq!(Module::parse("again.simt", &printed).unwrap().to_string(), printed);
 }

@@ -25,7 +25,10 @@ pub(super) fn report_vanished(module: &Module, image: &Image) {
         return;
     }
     let unchecked = |cause: &dyn std::fmt::Display| {
-        vec![format!("`{}` was not checked for sites that vanish in assembly: {cause}", module.kernels()[0].name())]
+        vec![format!(
+            "`{}` was not checked for sites that vanish in assembly: {cause}",
+            module.kernels()[0].name()
+        )]
     };
     let warnings = match image {
         Image::Cubin(cubin) => match module.vanished(cubin) {

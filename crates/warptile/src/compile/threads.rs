@@ -38,7 +38,13 @@ pub(super) fn image(
         let source =
             tracing::debug_span!("emit").in_scope(|| module.cuda(target, Lines::Directives))?;
         dump.write("cu", || &source);
-        placeholders::nvrtc(module)?.cubin_cached(&source, &name, &options, &DiskCache::user()?, kernel.name())?
+        placeholders::nvrtc(module)?.cubin_cached(
+            &source,
+            &name,
+            &options,
+            &DiskCache::user()?,
+            kernel.name(),
+        )?
     } else {
         let ptx = tracing::debug_span!("emit").in_scope(|| module.ptx(target))?;
         dump.write("ptx", || ptx.text());

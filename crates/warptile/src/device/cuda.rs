@@ -150,7 +150,9 @@ impl Cuda {
     fn first_launch(&self, device: &Device, plan: &mut Plan, is_recorded: bool) -> Result<&Kernel> {
         device.require_own_tensors(plan)?;
         let gpu = &*self.gpu;
-        let kernel = gpu.kernels(is_recorded).get(plan, Some(gpu.arch), &|code| gpu.load(code, is_recorded))?;
+        let kernel = gpu
+            .kernels(is_recorded)
+            .get(plan, Some(gpu.arch), &|code| gpu.load(code, is_recorded))?;
         let args = plan.params().map(|param| match param {
             Param::Scalar(bits) => Arg::bits(bits),
             Param::Address(_) => Arg::from(0u64),
@@ -176,9 +178,13 @@ impl Gpu {
     /// Loads the traced kernel, with its annotations as the profiler needs them, if there is one.
     pub fn load(&self, code: Code, is_recorded: bool) -> Result<Kernel> {
         let usual = instrumentation_of_process()?;
-        let Code::Threads { module, through_nvrtc } = code else { return self.find_or_compile(&code) };
-        let module = module.instrumented(if is_recorded { Instrumentation::Capture } else { usual });
-        let events = (module.instrumentation() == Instrumentation::Capture).then(|| Arc::new(module.events()));
+        let Code::Threads { module, through_nvrtc } = code else {
+            return self.find_or_compile(&code);
+        };
+        let module =
+            module.instrumented(if is_recorded { Instrumentation::Capture } else { usual });
+        let events = (module.instrumentation() == Instrumentation::Capture)
+            .then(|| Arc::new(module.events()));
         Ok(Kernel { events, ..self.find_or_compile(&Code::Threads { module, through_nvrtc })? })
     }
 
@@ -222,6 +228,12 @@ impl Gpu {
         let function = unsafe { module.function_with_arity(&compiled.symbol, compiled.arity) }?;
         let mut config = LaunchConfig::new([1; 3], compiled.block);
         (config.shared_bytes, config.cluster) = (compiled.shared_bytes, compiled.cluster);
-        Ok(Kernel { function, config, overlap: compiled.overlap.clone(), events: None, fits: false.into() })
+        Ok(Kernel {
+            function,
+            config,
+            overlap: compiled.overlap.clone(),
+            events: None,
+            fits: false.into(),
+        })
     }
 }

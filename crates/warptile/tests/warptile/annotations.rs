@@ -63,7 +63,10 @@ fn an_ordinary_build_is_that_of_the_kernel_without_them() {
     let (with, without, target) = (trace(true), trace(false), "sm_90a".parse().unwrap());
     assert_eq!((with.events().events().len(), without.events().events().len()), (6, 0));
     assert_eq!(with.ptx(target).unwrap().text(), without.ptx(target).unwrap().text());
-    assert_eq!(with.cuda(target, Lines::Directives).unwrap(), without.cuda(target, Lines::Directives).unwrap());
+    assert_eq!(
+        with.cuda(target, Lines::Directives).unwrap(),
+        without.cuda(target, Lines::Directives).unwrap()
+    );
     assert_eq!(Module::parse("k.simt", &with.to_string()).unwrap().to_string(), with.to_string());
     let official = with.instrumented(Instrumentation::RunIket).ptx(target).unwrap();
     assert_eq!(official.text().matches("pmevent").count(), 11);
@@ -100,5 +103,8 @@ fn a_tile_kernel_has_no_timer() {
     fn tiles(_y: &mut OutTile<f32>) {
         iket::mark("here");
     }
-    assert_refused(launch(&mut y), "a tile kernel cannot hold an annotation, because Tile IR has no timer");
+    assert_refused(
+        launch(&mut y),
+        "a tile kernel cannot hold an annotation, because Tile IR has no timer",
+    );
 }

@@ -19,7 +19,8 @@ pub fn measure(device: &Device, rounds: usize) -> Result<Vec<Row>> {
     let (a, b) = (device.tensor([SIZE; 2], &left)?, device.tensor([SIZE; 2], &right)?);
     let blocks = device.stream().expect("a GPU has a stream").context().device().multiprocessors;
     // SAFETY: Each `c` is a tensor of its own.
-    let launch = |c: &mut Tensor<bf16>, on: &Device| unsafe { product(c, &a, &b, blocks) }.launch(on);
+    let launch =
+        |c: &mut Tensor<bf16>, on: &Device| unsafe { product(c, &a, &b, blocks) }.launch(on);
 
     let (mut c, mut plain) = (device.zeros([SIZE; 2])?, device.zeros([SIZE; 2])?);
     let file = tempfile::NamedTempFile::new().into_diagnostic()?;
@@ -29,24 +30,35 @@ pub fn measure(device: &Device, rounds: usize) -> Result<Vec<Row>> {
     recording.finish()?;
     let found = c.to_vec()?;
     let is_close = |at: usize| {
-        let term = |k| left[at / SIZE * SIZE + k].to_f64() * right[at % SIZE * SIZE + k].to_f64();
+        let term =
+            |k: usize| left[at / SIZE * SIZE + k].to_f64() * right[at % SIZE * SIZE + k].to_f64();
         let exact: f64 = (0..SIZE).map(term).sum();
         (found[at].to_f64() - exact).abs() < exact.abs() / 256.0 + 0.01
     };
-    ensure!(found == plain.to_vec()? && (0..SIZE * SIZE).step_by(16_411).all(is_close), "the product is wrong");
+    ensure!(
+        found == plain.to_vec()? && (0..SIZE * SIZE).step_by(16_411).all(is_close),
+        "the product is wrong"
+    );
     let trace = Trace::open([file.path()])?;
-    let steps = trace.warps().flat_map(|warp| &warp.events).filter(|event| &*event.name == "multiply");
+    let steps =
+        trace.warps().flat_map(|warp| &warp.events).filter(|event| &*event.name == "multiply");
     let expected = 8 * (SIZE / 128) * (SIZE / 256) * (SIZE / 64);
-    ensure!(steps.count() == expected && trace.summary().notes.is_empty(), "the trace lacks events");
+    ensure!(
+        steps.count() == expected && trace.summary().notes.is_empty(),
+        "the trace lacks events"
+    );
 
     let ranges: usize = trace.warps().map(|warp| warp.events.len()).sum();
-    let (timer, recording) = (Timer::new(device)?, device.record(std::io::sink(), Limits::default())?);
+    let (timer, recording) =
+        (Timer::new(device)?, device.record(std::io::sink(), Limits::default())?);
     let row = |who: &str, setting| Row { who: who.to_owned(), setting, rates: Vec::new() };
-    let mut rows = vec![row(OURS, format!("{ranges} ranges a launch")), row("plain", String::new())];
+    let mut rows =
+        vec![row(OURS, format!("{ranges} ranges a launch")), row("plain", String::new())];
     for round in 0..rounds {
         for turn in [round % 2, 1 - round % 2] {
             std::thread::sleep(REST);
-            let samples = timer.time_work(&mut || launch(&mut c, [recording.device(), device][turn]))?;
+            let samples =
+                timer.time_work(&mut || launch(&mut c, [recording.device(), device][turn]))?;
             rows[turn].rates.push(2e-12 * SIZE.pow(3) as f64 / (median(&samples) * 1e-3));
             recording.flush()?;
         }

@@ -91,7 +91,11 @@ impl Recorder {
         let queue = |buffer: &Buffer| match &contents.events {
             Some((_, shape)) => {
                 let (address, [row_bytes, rows]) = (buffer.address(), shape.arguments());
-                let added = [ptr::from_ref(&address).cast(), ptr::from_ref(&row_bytes).cast(), ptr::from_ref(&rows).cast()];
+                let added = [
+                    ptr::from_ref(&address).cast(),
+                    ptr::from_ref(&row_bytes).cast(),
+                    ptr::from_ref(&rows).cast(),
+                ];
                 launch(&[params, &added].concat(), &[buffers, &[(buffer, Access::Write)]].concat())
             }
             None => {
@@ -109,7 +113,9 @@ impl Recorder {
         if graph.is_some() {
             let buffer = Buffer::new(&cuda.stream, contents.bytes())?;
             queue(&buffer)?;
-            GRAPHED.with_borrow_mut(|all| all.push(Replayed { recorder: self.clone(), contents, buffer }));
+            GRAPHED.with_borrow_mut(|all| {
+                all.push(Replayed { recorder: self.clone(), contents, buffer })
+            });
         } else {
             let lease = self.lease(&cuda.stream, contents.bytes())?;
             queue(&lease.buffer)?;

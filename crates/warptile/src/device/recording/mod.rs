@@ -65,7 +65,8 @@ impl Device {
         }
         let recorder = Recorder::start(Ok(Box::new(out)), limits);
         let (stream, gpu) = (cuda.stream.clone(), cuda.gpu.clone());
-        let device = Device(Engine::Cuda(Arc::new(Cuda { stream, gpu, recorder: Some(recorder.clone()) })));
+        let device =
+            Device(Engine::Cuda(Arc::new(Cuda { stream, gpu, recorder: Some(recorder.clone()) })));
         Ok(Recording { device, recorder })
     }
 }

@@ -13,7 +13,8 @@ use warptile_simt::Instrumentation;
 
 use super::{Recorder, RecordingError};
 
-static ENVIRONMENT: LazyLock<Result<Environment, EnvironmentError>> = LazyLock::new(Environment::current);
+static ENVIRONMENT: LazyLock<Result<Environment, EnvironmentError>> =
+    LazyLock::new(Environment::current);
 
 /// With the process that made it. A fork has no thread that would answer.
 static RECORDER: OnceLock<(Arc<Recorder>, u32)> = OnceLock::new();
@@ -42,9 +43,14 @@ pub(in crate::device) fn recorder_of_process() -> Option<Arc<Recorder>> {
 
 /// A process's number may be used again, and a program may hold two copies of this crate.
 fn create(folder: &Path) -> io::Result<Box<dyn Write + Send>> {
-    let create = |copy: u32| File::create_new(folder.join(format!("{}-{copy}.capture", std::process::id())));
-    let is_taken = |made: &io::Result<_>| made.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists);
-    Ok(Box::new((0..=u32::MAX).map(create).find(|made| !is_taken(made)).unwrap_or_else(|| create(0))?))
+    let create =
+        |copy: u32| File::create_new(folder.join(format!("{}-{copy}.capture", std::process::id())));
+    let is_taken = |made: &io::Result<_>| {
+        made.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::AlreadyExists)
+    };
+    Ok(Box::new(
+        (0..=u32::MAX).map(create).find(|made| !is_taken(made)).unwrap_or_else(|| create(0))?,
+    ))
 }
 
 extern "C" fn flush_at_exit() {

@@ -76,8 +76,11 @@ impl Recorder {
     pub(super) fn start(out: io::Result<Box<dyn Write + Send>>, limits: Limits) -> Arc<Recorder> {
         let ((messages, inbox), shared) = (sync_channel(MAX_WAITING), Arc::<Shared>::default());
         let started = out.and_then(Writer::new).and_then(|writer| {
-            let storer = Storer { writer, shared: shared.clone(), streams: Vec::new(), bytes: Vec::new() };
-            std::thread::Builder::new().name("warptile capture".to_owned()).spawn(|| storer.run(inbox))
+            let storer =
+                Storer { writer, shared: shared.clone(), streams: Vec::new(), bytes: Vec::new() };
+            std::thread::Builder::new()
+                .name("warptile capture".to_owned())
+                .spawn(|| storer.run(inbox))
         });
         started.err().into_iter().for_each(|error| _ = shared.failure.set(error.into()));
         Arc::new(Recorder { limits, is_live: AtomicBool::new(true), messages, shared })
@@ -96,11 +99,15 @@ impl Recorder {
         let is_full = |pool: &mut Pool| pool.lent_bytes > 0 && pool.lent_bytes + bytes > budget;
         let waited = self.shared.returned.wait_while(lock(&self.shared.pool), is_full);
         let mut pool = waited.unwrap_or_else(PoisonError::into_inner);
-        let fits = |buffer: &Buffer| buffer.len() == bytes && buffer.stream().context() == stream.context();
+        let fits = |buffer: &Buffer| {
+            buffer.len() == bytes && buffer.stream().context() == stream.context()
+        };
         let buffer = match pool.free.iter().rposition(fits) {
             Some(at) => pool.free.swap_remove(at),
             None => {
-                if pool.free.iter().map(Buffer::len).sum::<usize>() + pool.lent_bytes + bytes > budget {
+                if pool.free.iter().map(Buffer::len).sum::<usize>() + pool.lent_bytes + bytes
+                    > budget
+                {
                     pool.free.clear();
                 }
                 Buffer::new(stream, bytes)?
@@ -158,8 +165,12 @@ impl Storer {
     fn store(&mut self, contents: &Contents, buffer: &Buffer) -> io::Result<()> {
         let Contents { origin, events } = contents;
         match (self.read(events.as_ref().map(|(_, shape)| *shape), buffer), events) {
-            (Err(error), _) => self.writer.note(&format!("a launch of `{}` was lost: {error}", origin.kernel())),
-            (Ok(()), Some((schema, shape))) => self.writer.launch(origin, schema, *shape, &self.bytes),
+            (Err(error), _) => {
+                self.writer.note(&format!("a launch of `{}` was lost: {error}", origin.kernel()))
+            }
+            (Ok(()), Some((schema, shape))) => {
+                self.writer.launch(origin, schema, *shape, &self.bytes)
+            }
             (Ok(()), None) => {
                 let times = self.bytes.as_chunks().0;
                 self.writer.whole_launch(origin, [times[0], times[1]].map(u64::from_le_bytes))
@@ -167,7 +178,11 @@ impl Storer {
         }
     }
 
-    fn read(&mut self, shape: Option<Shape>, buffer: &Buffer) -> Result<(), warptile_driver::Error> {
+    fn read(
+        &mut self,
+        shape: Option<Shape>,
+        buffer: &Buffer,
+    ) -> Result<(), warptile_driver::Error> {
         let context = buffer.stream().context();
         let stream = match self.streams.iter().position(|stream| stream.context() == context) {
             Some(at) => &self.streams[at],
