@@ -36,7 +36,7 @@ pub enum Error {
     RangeId { name: String, other: Option<String> },
 
     #[error("the symbol `{symbol}` conflicts with IKET's metadata")]
-    #[diagnostic(help("names that start with `__iket_` are reserved: rename it"))]
+    #[diagnostic(help("names that hold `__iket_` are reserved: rename it"))]
     Reserved { symbol: String },
 
     #[error("IKET requires sm_90 or later; selected {selected}")]

@@ -24,14 +24,22 @@ pub fn cases() -> Vec<Case> {
         case!(graphs_and_other_streams_are_recorded),
         case!(plain_and_recorded_launches_share_no_kernel).isolated(Isolation::Serial),
     ];
-    let through_nvrtc = case!(cuda_cpp_records_the_same).needs(Need::Threads { archs: ANY, through_nvrtc: true });
+    let through_nvrtc =
+        case!(cuda_cpp_records_the_same).needs(Need::Threads { archs: ANY, through_nvrtc: true });
     let gemm = case!(the_gemm_records_with_no_spill_and_no_serialised_wgmma);
     let gemm = gemm.needs(Need::Threads { archs: HOPPER, through_nvrtc: false });
-    cases.into_iter().map(|case| case.needs(Need::Gpu(None))).chain([through_nvrtc, gemm]).collect()
-    cases.into_iter().map(|case| case.needs(Need::Gpu(Arch::SM_80))).chain([through_nvrtc]).collect()
+    cases
+        .into_iter()
+        .map(|case| case.needs(Need::Gpu(Arch::SM_80)))
+        .chain([through_nvrtc, gemm])
+        .collect()
 }
 
-fn record(rig: &Rig, events_per_warp: u64, work: impl FnOnce(&Device) -> Result<()>) -> Result<Trace> {
+fn record(
+    rig: &Rig,
+    events_per_warp: u64,
+    work: impl FnOnce(&Device) -> Result<()>,
+) -> Result<Trace> {
     let (file, mut limits) = (tempfile::NamedTempFile::new().unwrap(), Limits::default());
     limits.events_per_warp = events_per_warp;
     let recording = rig.device.record(file.reopen().unwrap(), limits)?;
@@ -85,10 +93,14 @@ fn lanes_that_diverge_lose_nothing(rig: &Rig) -> Result<()> {
     let trace = record(rig, 100, |device| unsafe { diverging() }.grid([200, 1, 1]).launch(device))?;
     assert_eq!(trace.warps().count(), 400);
     for warp in trace.warps() {
-        let mut lanes: Vec<u64> = warp.events.iter().map(|event| event.payload.unwrap().bits()).collect();
+        let mut lanes: Vec<u64> =
+            warp.events.iter().map(|event| event.payload.unwrap().bits()).collect();
         lanes.sort_unstable();
         // Lanes that the assembler brings together again record once, as the first of them.
-        assert!(lanes[0] == 0 && lanes.is_sorted_by(|a, b| a < b) && warp.dropped == 0, "{lanes:?}");
+        assert!(
+            lanes[0] == 0 && lanes.is_sorted_by(|a, b| a < b) && warp.dropped == 0,
+            "{lanes:?}"
+        );
     }
     Ok(())
 }
@@ -148,7 +160,9 @@ fn plain_and_recorded_launches_share_no_kernel(rig: &Rig) -> Result<()> {
     let (mut out, mut stopped) = (probe::output(&rig.device)?, None);
     let trace = record(rig, 100, |device| {
         stopped = Some(device.clone());
-        [&rig.device, device, &rig.device].into_iter().try_for_each(|on| probe::launch(&mut out, 1).launch(on))
+        [&rig.device, device, &rig.device]
+            .into_iter()
+            .try_for_each(|on| probe::launch(&mut out, 1).launch(on))
     })?;
     probe::check_trace(&trace, 1, 1);
     probe::launch(&mut out, 1).launch(&stopped.unwrap())?;
@@ -158,7 +172,8 @@ fn plain_and_recorded_launches_share_no_kernel(rig: &Rig) -> Result<()> {
 fn cuda_cpp_records_the_same(rig: &Rig) -> Result<()> {
     let mut out = probe::output(&rig.device)?;
     probe::launch(&mut out, 0).through_nvrtc().launch(&rig.device)?;
-    let trace = record(rig, 100, |device| probe::launch(&mut out, 0).through_nvrtc().launch(device))?;
+    let trace =
+        record(rig, 100, |device| probe::launch(&mut out, 0).through_nvrtc().launch(device))?;
     probe::check_trace(&trace, 1, 0);
     probe::check_output(&out)
 }
@@ -171,14 +186,21 @@ fn the_gemm_records_with_no_spill_and_no_serialised_wgmma(rig: &Rig) -> Result<(
         for how in [Instrumentation::Capture, Instrumentation::RunIket] {
             let module = launch().trace_threads()?.instrumented(how);
             let ptx = module.ptx("sm_90a".parse().unwrap())?;
-            let assembled = Ptxas::find(RECOMMENDED)?.assemble(ptx.text(), "sm_90a", &Options::default())?;
+            let assembled =
+                Ptxas::find(RECOMMENDED)?.assemble(ptx.text(), "sm_90a", &Options::default())?;
             assert_eq!((assembled.warnings, assembled.kernels[0].stack), (Vec::new(), 0));
             assert_eq!(module.vanished(&assembled.cubin), Ok(Vec::new()));
         }
     }
     launch().launch(&rig.device)?;
     let summary = record(rig, 100, |device| launch().launch(device))?.summary();
-    let count = |name: &str| summary.rows.iter().find(|row| row.event.as_ref().is_some_and(|(its, _)| its == name)).map(|row| row.count);
+    let count = |name: &str| {
+        summary
+            .rows
+            .iter()
+            .find(|row| row.event.as_ref().is_some_and(|(its, _)| its == name))
+            .map(|row| row.count)
+    };
     assert_eq!(["load", "multiply", "store"].map(count), [Some(10), Some(80), Some(16)]);
     assert!(summary.notes.is_empty() && c.to_vec()?.iter().all(|sum| sum.to_f32() == 320.0));
     Ok(())

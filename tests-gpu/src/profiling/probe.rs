@@ -91,7 +91,8 @@ fn expected(thread: u32, more_names: usize) -> Vec<Seen> {
         ("f32", (thread as f32 + 0.5).into()),
         ("f64", (f64::from(negative) * 0.25).into()),
     ];
-    let mut all = vec![("whole".to_owned(), Kind::Token, Some(thread.into()), Some(sum(thread).into()))];
+    let mut all =
+        vec![("whole".to_owned(), Kind::Token, Some(thread.into()), Some(sum(thread).into()))];
     let mut add = |name: &str, kind, payload| all.push((name.to_owned(), kind, payload, None));
     add(ODD_NAME, Kind::Mark, None);
     payloads.into_iter().for_each(|(name, payload)| add(name, Kind::Mark, Some(payload)));
@@ -107,18 +108,25 @@ fn expected(thread: u32, more_names: usize) -> Vec<Seen> {
 
 /// Checks that `trace` has so many launches of it, each with exactly its events.
 pub fn check_trace(trace: &Trace, launches: usize, more_names: usize) {
-    let found: Vec<_> = trace.launches.iter().filter(|launch| launch.kernel.contains("probe")).collect();
+    let found: Vec<_> =
+        trace.launches.iter().filter(|launch| launch.kernel.contains("probe")).collect();
     assert_eq!(found.len(), launches, "{:?}", trace.notes);
     for launch in found {
         assert_eq!((launch.grid, launch.block, launch.warps.len()), (GRID, [THREADS, 1, 1], 18));
         assert!(launch.end - launch.start < 50_000_000, "it took {} ns", launch.end - launch.start);
         for warp in &launch.warps {
             let thread = (warp.block[1] * GRID[0] + warp.block[0]) * THREADS + warp.index * 32;
-            let seen = warp.events.iter().map(|it| (it.name.to_string(), it.kind, it.payload, it.end_payload));
-            let (mut seen, mut expected): (Vec<_>, _) = (seen.collect(), expected(thread, more_names));
+            let seen = warp
+                .events
+                .iter()
+                .map(|it| (it.name.to_string(), it.kind, it.payload, it.end_payload));
+            let (mut seen, mut expected): (Vec<_>, _) =
+                (seen.collect(), expected(thread, more_names));
             // run-iket does not say in which order one tick's events came.
             for events in [&mut seen, &mut expected] {
-                events.sort_by_key(|(name, _, payload, _)| (name.clone(), payload.map(Payload::bits)));
+                events.sort_by_key(|(name, _, payload, _)| {
+                    (name.clone(), payload.map(Payload::bits))
+                });
             }
             assert_eq!(seen, expected, "in the warp of thread {thread}");
             assert!(warp.events.iter().all(|event| !event.is_open));

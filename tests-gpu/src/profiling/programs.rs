@@ -4,12 +4,12 @@ use std::env;
 use std::path::PathBuf;
 use std::process::Command;
 
+use warptile::Result;
 use warptile::driver::{LaunchConfig, Module};
 use warptile::profile::{Kind, Payload, Profiler, Release, Trace};
 use warptile::simt::{self, Instrumentation, Lines, Target};
 use warptile::target::Arch;
 use warptile::toolchain::{Nvrtc, Options};
-use warptile::Result;
 
 use super::probe;
 use crate::{CHILD, Case, Need, Rig, case};
@@ -31,18 +31,27 @@ pub fn cases() -> Vec<Case> {
         let under = |what, tools: fn() -> Vec<Option<PathBuf>>| {
             Case::new(name(what), move |_| {
                 for tool in tools() {
-                    probe::check_trace(&profile(&name("annotations_change_no_result"), tool), 2, more_names);
+                    probe::check_trace(
+                        &profile(&name("annotations_change_no_result"), tool),
+                        2,
+                        more_names,
+                    );
                 }
                 Ok(())
             })
         };
         cases.push(plain.needs(Need::Gpu(Arch::SM_80)));
-        cases.push(under("our_capture_sees_every_event", || vec![None]).needs(Need::Gpu(Arch::SM_80)));
-        let official = under("run_iket_sees_every_event", || tools().into_iter().map(Some).collect());
+        cases.push(
+            under("our_capture_sees_every_event", || vec![None]).needs(Need::Gpu(Arch::SM_80)),
+        );
+        let official =
+            under("run_iket_sees_every_event", || tools().into_iter().map(Some).collect());
         cases.push(official.needs(Need::RunIket { prebuilt: false }));
     }
     cases.push(case!(a_prebuilt_cubin_runs).needs(Need::RunIket { prebuilt: true }));
-    cases.push(case!(run_iket_traces_a_cubin_from_nvrtc_13_2).needs(Need::RunIket { prebuilt: true }));
+    cases.push(
+        case!(run_iket_traces_a_cubin_from_nvrtc_13_2).needs(Need::RunIket { prebuilt: true }),
+    );
     cases
 }
 
@@ -51,7 +60,8 @@ fn tools() -> Vec<PathBuf> {
         let folders = env::var_os("PATH").unwrap_or_default();
         env::split_paths(&folders).map(|folder| folder.join("run-iket")).find(|tool| tool.is_file())
     };
-    env::var_os(TOOLS).map_or_else(|| Vec::from_iter(on_path()), |list| env::split_paths(&list).collect())
+    env::var_os(TOOLS)
+        .map_or_else(|| Vec::from_iter(on_path()), |list| env::split_paths(&list).collect())
 }
 
 fn nvrtc() -> Option<Nvrtc> {
@@ -63,13 +73,16 @@ pub fn lack_of_run_iket(arch: Arch, prebuilt: bool) -> Option<String> {
     match () {
         _ if arch.number() < 90 => Some("sm_90 or later".to_owned()),
         _ if tools().is_empty() => Some(format!("run-iket on PATH, or in {TOOLS}")),
-        _ if prebuilt && env::var_os(CUBIN).is_none() && nvrtc().is_none() => Some(format!("NVRTC 13.2, or {CUBIN}")),
+        _ if prebuilt && env::var_os(CUBIN).is_none() && nvrtc().is_none() => {
+            Some(format!("NVRTC 13.2, or {CUBIN}"))
+        }
         _ => None,
     }
 }
 
 fn profile(case: &str, run_iket: Option<PathBuf>) -> Trace {
-    let (folder, mut command) = (tempfile::tempdir().unwrap(), Command::new(env::current_exe().unwrap()));
+    let (folder, mut command) =
+        (tempfile::tempdir().unwrap(), Command::new(env::current_exe().unwrap()));
     command.env(CHILD, case);
     let mut profiler = Profiler::new(folder.path().join("à part"));
     profiler.run_iket = run_iket;
@@ -83,7 +96,8 @@ fn a_prebuilt_cubin_runs(rig: &Rig) -> Result<()> {
         None => {
             let module = simt::Module::parse("prebuilt.simt", include_str!("prebuilt.simt"))?;
             let target = Target::specific(rig.device.arch().unwrap()).unwrap();
-            let source = module.instrumented(Instrumentation::RunIket).cuda(target, Lines::Comments)?;
+            let source =
+                module.instrumented(Instrumentation::RunIket).cuda(target, Lines::Comments)?;
             nvrtc().unwrap().cubin(&source, &target.to_string(), &Options::default())?
         }
     };
@@ -100,7 +114,12 @@ fn run_iket_traces_a_cubin_from_nvrtc_13_2(_: &Rig) -> Result<()> {
         let trace = profile("profiling::programs::a_prebuilt_cubin_runs", Some(tool));
         let events = trace.warps().flat_map(|warp| &warp.events);
         let found: Vec<_> = events.map(|event| (&*event.name, event.kind, event.payload)).collect();
-        let warp = |first: u32| [("outer", Kind::Stack, Some(first.into())), ("inside", Kind::Mark, Some(Payload::from(-7i64)))];
+        let warp = |first: u32| {
+            [
+                ("outer", Kind::Stack, Some(first.into())),
+                ("inside", Kind::Mark, Some(Payload::from(-7i64))),
+            ]
+        };
         assert_eq!(found, [warp(0), warp(32)].concat());
     }
     Ok(())

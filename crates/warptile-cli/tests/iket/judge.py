@@ -16,6 +16,7 @@ def cubin(path: str) -> object:
         [it.event_id, it.event_name, int(it.instrument_method), int(it.payload_type)]
         + [int(it.event_pos), ranges.get(it.range_id)]
         for it in context.get_all_events()
+        if it.event_id not in (iket.ReservedZeroEventId, iket.ReservedRangePopEventId)
     ]
     sites = {
         kernel.kernel_name: [point.event_attr.event_id for point in kernel.instrument_points]

@@ -17,8 +17,14 @@ const PAYLOADS: [(&str, u32); 12] = [
     ("f32", 13),
     ("f64", 14),
 ];
-const ODD_NAMES: [&str; 5] =
-    ["éééééééééééééééé", "a \"b\" \\ %0 $1 {}", "__iket_meta_info", "*/ ??/", "7"];
+const ODD_NAMES: [&str; 6] = [
+    "éééééééééééééééé",
+    "a \"b\" \\ %0 $1 {}",
+    "__iket_meta_info",
+    "*/ ??/",
+    "7",
+    "_iket_range_decl_attrs_1",
+];
 const POP: u64 = 31;
 
 pub struct Kernel {

@@ -60,6 +60,8 @@ impl Schema {
         for Declaration { id, name, kind, payload, range_id } in &self.events {
             let plain = |byte: u8| if byte.is_ascii_alphanumeric() { byte.into() } else { '_' };
             let stem: String = name.bytes().map(plain).collect();
+            // NVIDIA's parser looks for its own names anywhere in a symbol.
+            let stem = stem.replace("iket_", "IKET_");
             let (_, position, [ty, pairing]) = KINDS[*kind as usize];
             let words = [*id, method, payload.map_or(0, PayloadType::code), position, *range_id];
             all.push(Global::new(format!("{EVENT}{stem}_{id}_attrs"), EVENT_BYTES, &words, name));

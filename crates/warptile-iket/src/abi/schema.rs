@@ -163,7 +163,7 @@ impl SchemaBuilder {
 
     /// Refuses a symbol of the module, such as a kernel's, that NVIDIA's tools could take for metadata.
     pub fn check_symbol(symbol: &str) -> Result<(), Error> {
-        match symbol.starts_with("__iket_") {
+        match symbol.contains("__iket_") {
             true => Err(Error::Reserved { symbol: symbol.to_owned() }),
             false => Ok(()),
         }

@@ -114,7 +114,8 @@ fn what_a_target_lacks() {
 
 #[test]
 fn nesting_has_a_limit() {
-    let nested = |depth| kernel(&("if %c { / ".repeat(depth) + &"} / ".repeat(depth)));
+    let nested =
+        |depth| kernel(&("if %c { / ".repeat(depth) + "return / " + &"} / ".repeat(depth)));
     let (deepest, target) = (nested(MAX_NESTING).unwrap(), "sm_80".parse().unwrap());
     assert_eq!(deepest.ptx(target).unwrap().text().matches("bra").count(), MAX_NESTING);
     deepest.cuda(target, warptile_simt::Lines::Comments).unwrap();
