@@ -26,7 +26,7 @@ pub fn capture(mark: &str, start: u64, capacity: u64, warps: &[Vec<Record>]) -> 
         let end = records.last().map_or(start, |(time, ..)| *time) + 1000;
         let head = [[records.len() as u64, end], [start, warp as u64 % 132]];
         let body =
-            records.iter().map(|(time, tag, payload)| [time % (1 << 48) | tag << 48, *payload]);
+            records.iter().map(|(time, tag, payload)| [(time % (1 << 48)) | (tag << 48), *payload]);
         let column = cells[warp..].iter_mut().step_by(warps.len());
         column.zip(head.into_iter().chain(body)).for_each(|(cell, contents)| *cell = contents);
     }
