@@ -22,6 +22,7 @@ pub mod kernels {
     pub mod softmax;
     pub mod transpose;
 }
+pub mod generated;
 pub mod helpers;
 pub mod random;
 
@@ -120,6 +121,7 @@ pub fn cases() -> Vec<Case> {
         threads::cases,
         profiling::cases,
         runtime::cases,
+        generated::cases,
     ]
     .iter()
     .flat_map(|cases| cases())

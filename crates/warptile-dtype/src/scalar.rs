@@ -24,11 +24,13 @@ macro_rules! scalar_types {
             }
 
             /// The width of a value. tf32 is laid out as an f32 whose low 13 bits are zero.
+            #[inline]
             pub const fn bits(self) -> u32 {
                 match self { $(Self::$variant => $bits,)* }
             }
 
             /// The layout of a floating-point type.
+            #[inline]
             pub const fn float_format(self) -> Option<FloatFormat> {
                 match self {
                     $($(Self::$variant => Some(FloatFormat::new($bits, $($format)*)),)?)*
@@ -66,16 +68,19 @@ impl ScalarType {
     }
 
     /// Whether this is a floating-point type.
+    #[inline]
     pub const fn is_float(self) -> bool {
         self.float_format().is_some()
     }
 
     /// The bytes that one element takes alone. In GPU memory, two 4-bit elements share a byte.
+    #[inline]
     pub const fn bytes(self) -> usize {
         self.bits().div_ceil(8) as usize
     }
 
     /// The value with every bit of this type set.
+    #[inline]
     pub const fn mask(self) -> u64 {
         u64::MAX >> (64 - self.bits())
     }
@@ -94,6 +99,7 @@ impl ScalarType {
     }
 
     /// Reads the low bits of `bits` as a two's-complement integer of this width.
+    #[inline]
     pub const fn sign_extend(self, bits: u64) -> i64 {
         let spare = 64 - self.bits();
         (bits << spare).cast_signed() >> spare

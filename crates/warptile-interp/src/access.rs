@@ -1,5 +1,6 @@
 //! What every load, store and atomic goes through, once its elements are known to be in bounds.
 
+use std::hint::black_box;
 use std::ops::Range;
 
 use warptile_target::Span;
@@ -161,6 +162,13 @@ impl<'a> Machine<'a> {
     pub fn read(&self, access: &Access, runs: &[Run], tile: Tile) -> Tile {
         let (Tile { mut words, mut marks }, width) = (tile, access.width());
         let (count, loaded) = (words.len(), words.to_mut());
+        // A tile's rows lie far apart. Touching them all first lets their cache misses overlap.
+        for run in runs {
+            let bytes = self.memory.of(run).bytes();
+            black_box(
+                bytes[(run.start / 8) as usize] | bytes[(run.bit(run.count - 1) / 8) as usize],
+            );
+        }
         for run in runs {
             let allocation = self.memory.of(run);
             memory::load_run(allocation.bytes(), run, width, &mut loaded[run.places()]);

@@ -1,6 +1,6 @@
 //! What is worked out about a kernel before it runs.
 
-use warptile_tile_ir::{Block, Inst, Kernel, MemoryOrder, Module, Op, Type, Value};
+use warptile_tile_ir::{Block, Inst, Kernel, MemoryOrder, Module, Op, ScalarType, Type, Value};
 
 /// How many elements an operation handles for one step of the budget.
 const ELEMENTS_PER_STEP: usize = 32;
@@ -16,6 +16,10 @@ pub(crate) struct Region<'a> {
 pub(crate) struct Step<'a> {
     pub inst: &'a Inst,
     pub operands: Vec<Value>,
+    pub results: Vec<Value>,
+    /// The types of the first three operands, with the last in place of any that it lacks, and of
+    /// the first result. What is no number counts as an i64.
+    pub types: [ScalarType; 4],
     pub regions: Vec<Region<'a>>,
     /// The tiles that nothing needs after this step.
     pub dying: Vec<Value>,
@@ -158,10 +162,18 @@ impl<'a> Planner<'a> {
         let values = operands.iter().copied().chain(inst.results.iter());
         let largest = values.map(|value| self.elements(value)).max().unwrap_or(0);
         let is_atomic = order.is_some_and(|order| order != MemoryOrder::Weak);
-        let fixed = order.map_or(1, |_| if is_atomic { 64 } else { 16 });
+        let fixed = order.map_or(2, |_| if is_atomic { 64 } else { 16 });
         let cost = fixed + (largest / ELEMENTS_PER_STEP) as u64;
         let (regions, dying) = Default::default();
-        (Step { inst, operands, regions, dying, cost, is_in_loop, is_atomic }, blocks)
+        let results = Vec::from_iter(inst.results.iter());
+        let operand = |nth| operands.get(nth).or(operands.last());
+        let types = [operand(0), operand(1), operand(2), results.first()].map(|value| {
+            value.and_then(|value| self.ty(*value).as_tile()?.scalar()).unwrap_or(ScalarType::I64)
+        });
+        (
+            Step { inst, operands, results, types, regions, dying, cost, is_in_loop, is_atomic },
+            blocks,
+        )
     }
 
     /// The most bytes held during `region`, given the `held` bytes at its start.

@@ -33,7 +33,7 @@ pub enum Arg {
 pub struct Options {
     /// Shuffles the order in which blocks start. With none, x changes fastest.
     pub seed: Option<u64>,
-    /// How many steps a block may take before one of its loops is reported. An operation takes one,
+    /// How many steps a block may take before one of its loops is reported. An operation takes two,
     /// and one more for each 32 elements. The default is 2^28, which is some seconds.
     pub step_budget: u64,
     /// How many bytes the tiles, allocas and globals may take, and apart from them the record of

@@ -129,9 +129,9 @@ impl<'a> Machine<'a> {
     }
 
     /// Copies `from` to `to` all at once, since a loop may swap the values that it carries.
-    pub fn pass(&mut self, from: &[Value], to: impl IntoIterator<Item = Value>) {
+    pub fn pass(&mut self, from: &[Value], to: &[Value]) {
         self.in_transit.extend(from.iter().map(|value| self.block.data[value.index()].clone()));
-        for (value, datum) in to.into_iter().zip(self.in_transit.drain(..)) {
+        for (value, datum) in to.iter().zip(self.in_transit.drain(..)) {
             self.block.data[value.index()] = datum;
         }
     }

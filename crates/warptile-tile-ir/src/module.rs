@@ -18,6 +18,7 @@ macro_rules! ids {
             }
 
             /// A small number for indexing side tables, in order of creation.
+            #[inline]
             pub fn index(self) -> usize {
                 self.0 as usize
             }
@@ -49,6 +50,7 @@ impl Results {
     }
 
     /// The results, in order.
+    #[inline]
     pub fn iter(self) -> impl ExactSizeIterator<Item = Value> + Clone {
         (self.first..self.first + self.count).map(Value)
     }
@@ -141,6 +143,7 @@ impl Kernel {
     }
 
     /// The type of one of its values.
+    #[inline]
     pub fn type_of(&self, value: Value) -> TypeId {
         self.value_types[value.index()]
     }

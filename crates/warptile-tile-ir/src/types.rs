@@ -143,6 +143,7 @@ impl Type {
     }
 
     /// The tile type, if this is one.
+    #[inline]
     pub fn as_tile(&self) -> Option<&TileType> {
         match self {
             Type::Tile(tile) => Some(tile),

@@ -61,7 +61,9 @@ def attempt(body, grid, *args, options=()):
                 words.append(arg)
         command = [sys.argv[1], "run", "k.tilebc", "--grid", grid, "--device", sys.argv[2]]
         command = map(str, [*command, *options, "--out", "out", "--", *words])
-        done = subprocess.run(list(command), cwd=folder, capture_output=True, text=True)
+        done = subprocess.run(
+            list(command), cwd=folder, capture_output=True, text=True, check=False
+        )
         return done, [read(path, dtype) for path, dtype in arrays if path.exists()]
 
 
@@ -91,7 +93,7 @@ def main(scope):
     for name in cases:
         try:
             scope[name]()
-        except Exception:
+        except AssertionError:
             failed += 1
             print(f"{name}: {traceback.format_exc(limit=-1)}")
     print(f"{len(cases) - failed} of {len(cases)} passed")

@@ -91,7 +91,7 @@ impl<'a> Machine<'a> {
 
     fn finish_owner(&mut self, results: &[Value]) {
         let owner = self.owner();
-        self.pass(results, owner.inst.results.iter());
+        self.pass(results, &owner.results);
         self.finish(owner);
     }
 
@@ -152,7 +152,7 @@ impl<'a> Machine<'a> {
 
     fn repeat(&mut self, owner: &'a Step<'a>, carried: &[Value]) {
         let (body, version) = (&owner.regions[0], self.memory.version);
-        self.pass(carried, body.args.iter().copied());
+        self.pass(carried, body.args);
         self.enter(
             body,
             Kind::Repeated { reads: self.block.reads, polls: self.block.polls, version },
@@ -165,7 +165,7 @@ impl<'a> Machine<'a> {
             return self.finish_owner(carried);
         }
         // The last counter may be among the carried values, so it is replaced after them.
-        self.pass(carried, body.args[1..].iter().copied());
+        self.pass(carried, &body.args[1..]);
         self.set(body.args[0], Tile::scalar(int.wrap(counter)));
         self.enter(body, Kind::Counted { int, counter, upper, step });
     }

@@ -64,7 +64,7 @@ fn judge(comparison: Comparison) -> impl Fn(Ordering) -> u64 + Copy {
 
 impl Machine<'_> {
     pub(super) fn elementwise(&self, step: &Step) -> Outcome<Tile> {
-        let (inst, result) = (step.inst, step.inst.results.at(0));
+        let (inst, result) = (step.inst, step.results[0]);
         let values = [0, 1, 2].map(|nth: usize| step.operands[nth.min(step.operands.len() - 1)]);
         let mut tiles = values.map(|value| self.tile(value));
         // A fold's body runs on many elements at once, but its constants are single.
@@ -74,12 +74,12 @@ impl Machine<'_> {
             spread = tiles.map(|tile| tile.spread(count));
             tiles = spread.each_ref();
         }
-        let types = values.map(|value| self.scalar_type(value));
+        let [types @ .., result_type] = step.types;
         let mut lanes = Lanes {
             inst,
             words: tiles.map(|tile| &*tile.words),
             types,
-            result: self.scalar_type(result),
+            result: result_type,
             marks: undefined::spread(&inst.op, types[0], &tiles),
         };
 
@@ -99,6 +99,11 @@ impl Machine<'_> {
                 let with_nan = u64::from(ordering == NanOrdering::Unordered);
                 Words::zip(a, b, |a, b| {
                     float.value(a).partial_cmp(&float.value(b)).map_or(with_nan, judge)
+                })
+            }
+            Op::Offset { pointer, .. } if memory::pointee(self.ty(pointer)).bits() == 4 => {
+                Words::from_fn(count, &|at| {
+                    a[at].wrapping_add_signed(types[1].sign_extend(b[at]) / 2)
                 })
             }
             Op::Offset { pointer, .. } => {

@@ -2,6 +2,7 @@
 //!
 //! Elements are combined as a balanced tree of neighbours, which keeps their order and loses about
 //! as little precision as a GPU does. The body runs on a whole level of the tree at once.
+//! As on a GPU, the identity is never used.
 
 use warptile_tile_ir::{Direction, Op};
 
@@ -37,9 +38,9 @@ impl Lines {
 
 impl<'a> Machine<'a> {
     pub(super) fn fold(&mut self, step: &'a Step<'a>) -> Outcome {
-        let (axis, identities, scan) = match &step.inst.op {
-            Op::Reduce { axis, identities, .. } => (*axis, identities, None),
-            Op::Scan { axis, identities, direction, .. } => (*axis, identities, Some(*direction)),
+        let (axis, scan) = match step.inst.op {
+            Op::Reduce { axis, .. } => (axis, None),
+            Op::Scan { axis, direction, .. } => (axis, Some(direction)),
             _ => unreachable!("only folds come here"),
         };
         let (shape, body) = (self.shape(step.operands[0]), &step.regions[0]);
@@ -48,8 +49,6 @@ impl<'a> Machine<'a> {
         let lines = Lines { outer, length, inner, is_reversed: scan == Some(Direction::Reverse) };
         let mut tiles: Vec<Tile> = step.operands.iter().map(|it| self.tile(*it).clone()).collect();
 
-        let identities = identities.iter().map(|identity| Tile::scalar(identity.bits));
-        self.combine(body, identities.collect(), &mut tiles, &lines.places(0, 0, 1))?;
         // Going up leaves the total of each aligned run at its end, and coming down fills the gaps.
         let gaps = (0..length.ilog2()).map(|level| 1 << level);
         let up = gaps.clone().map(|gap| (gap - 1, gap, length / gap / 2));
@@ -86,9 +85,8 @@ impl<'a> Machine<'a> {
         for (nth, places) in places.chunks(at_once).enumerate() {
             // NVIDIA's description has the earlier value second in each pair, but a GPU has it first.
             for ((pair, earlier), tile) in body.args.chunks(2).zip(&earlier).zip(&*tiles) {
-                let is_whole = at_once > 1 || earlier.len() == 1;
                 let alone = || earlier.rearranged(&|words| Words::One(words[nth]));
-                self.set(pair[0], if is_whole { earlier.clone() } else { alone() });
+                self.set(pair[0], if at_once > 1 { earlier.clone() } else { alone() });
                 self.set(pair[1], tile.pick(places));
             }
             self.call(body);

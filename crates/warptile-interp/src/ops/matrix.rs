@@ -69,9 +69,10 @@ impl Machine<'_> {
                     doubles(tile, &|bits| (Int::new(ty, signedness).value(bits) as i16).into())
                 };
                 let (a, b) = (values(&tiles[0], lhs_signedness), values(&tiles[1], rhs_signedness));
-                let mut sums = doubles(&tiles[2], &|bits| bits as f64);
+                let mut sums = doubles(&tiles[2], &|bits| (bits as i32).into());
                 multiply(sizes, &a, &b, &mut sums);
-                Words::from_fn(sums.len(), &|at| (sums[at] as i64 as u32).into())
+                // A sum that is too large saturates, as on tensor cores.
+                Words::from_fn(sums.len(), &|at| (sums[at] as i32).cast_unsigned().into())
             }
             Op::MmaF { .. } if ty != ScalarType::F64 => {
                 let [a, b] = [0, 1].map(|nth| Float::new(ty).widen(&tiles[nth].words));

@@ -75,7 +75,7 @@ impl<'a> Machine<'a> {
             op if shape::is_shaping(op) => self.shaping(inst)?,
             _ => self.elementwise(step)?,
         };
-        self.set(inst.results.at(0), tile);
+        self.set(step.results[0], tile);
         Ok(())
     }
 

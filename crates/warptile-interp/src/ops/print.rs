@@ -17,6 +17,10 @@ fn element(text: &mut String, conversion: &str, ty: ScalarType, bits: u64) -> Op
             Arg::Float(Float::new(ty).value(bits))
         }
         ('d' | 'i', false) if ty != ScalarType::I1 => Arg::SInt(ty.sign_extend(bits), 64),
+        // As in C, a narrow integer is first promoted to `int`.
+        ('u' | 'o' | 'x' | 'X', false) if matches!(ty.bits(), 2..32) => {
+            Arg::UInt((ty.sign_extend(bits) as u32).into())
+        }
         ('d' | 'i' | 'u' | 'o' | 'x' | 'X' | 'c' | 'p', false) => Arg::UInt(bits),
         _ => return None,
     };

@@ -249,7 +249,8 @@ impl<'a> Machine<'a> {
         let memory =
             self.reach(access, view.base).map_err(|kind| self.fail_at(inst, kind, shape, 0))?;
         let (allocation, length) = (view.base.allocation(), memory.bytes().len());
-        let (last_start, mut runs) = (length as i128 * 8 - width, Vec::new());
+        let last_start = length as i128 * 8 - width;
+        let mut runs = Vec::with_capacity(shape[..shape.len() - 1].iter().product());
         rows(&axes, 0, start, &mut |first, start, count, stride| {
             if start < 0 || start + (count as i128 - 1) * stride > last_start {
                 let is_inside = (0..=last_start).contains(&start);

@@ -199,6 +199,10 @@ impl Order {
         token.accesses = token.accesses.with(key);
         let release = releases
             .then(|| self.releases.publish(block, is_wide, token.accesses.clone(), &follows));
+        // The block's next release can then join this one's chain.
+        if release.is_some() && follows.ranges() == token.releases.ranges() {
+            token.releases = self.releases.join(follows, &mut [self.releases.count()]);
+        }
 
         let mut earlier = None;
         let updated = update(memory, runs, width, &mut |old| {

@@ -157,3 +157,19 @@ fn a_size_fits_the_type_that_is_asked_for() {
                 %size = get_tensor_shape %all : tile<«i8|i16»> // here";
     twins(1, body, "the size 300 does not fit in i8 (block [0, 0, 0])", &[0]);
 }
+
+#[test]
+fn four_bit_elements_take_half_a_byte_each() {
+    let body = "%nibbles = ptr_to_ptr %data : tile<ptr<f4E2M1FN>>
+        %by = constant elements=[«126|2»] : tile<i32>
+        %base = offset %nibbles, %by : tile<ptr<f4E2M1FN>>
+        %all = make_tensor_view %base : tensor_view<4xf4E2M1FN, strides=[1]>
+        %tiles = make_partition_view %all : partition_view<tile=[2], tensor_view<4xf4E2M1FN, strides=[1]>>
+        %x = constant elements=[0.5, -1.5] : tile<2xf4E2M1FN>
+        %put = store_view_tko %x, %tiles, [%zero], order=weak : token
+        %back, %got = load_view_tko %tiles, [%zero], order=weak, token=%put : tile<2xf4E2M1FN>, token
+        %t = store_view_tko %back, %tiles, [%one], order=weak : token // here";
+    let message = "out-of-bounds access to byte 64 of data, which has 64 bytes \
+                   (block [0, 0, 0], element [0])";
+    twins(1, body, message, &[0x00B1_B100]);
+}

@@ -103,8 +103,8 @@ fn the_step_budget_is_for_each_block() {
         options.step_budget = budget;
         run(module, "k", [3, 1, 1], &[], &mut [], &options)
     };
-    assert_eq!(within(&counted, 14), Ok(()));
-    assert_eq!(failure(within(&counted, 13)).0, FailureKind::StepBudget { budget: 13 });
+    assert_eq!(within(&counted, 28), Ok(()));
+    assert_eq!(failure(within(&counted, 27)).0, FailureKind::StepBudget { budget: 27 });
     assert_eq!(failure(within(&endless, 99)).0, FailureKind::StepBudget { budget: 99 });
 }
 

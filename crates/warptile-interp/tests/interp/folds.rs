@@ -35,14 +35,14 @@ fn differences(axis: usize, scan: Option<Direction>, swap: bool, plain: bool) ->
 }
 
 #[test]
-fn a_body_takes_the_accumulator_and_then_the_element() {
+fn a_body_takes_the_earlier_value_first_and_never_the_identity() {
     for plain in [true, false] {
-        assert_eq!(differences(0, None, true, plain), [104; 4]);
-        assert_eq!(differences(1, None, false, plain), [98, 96, 90, 88]);
-        assert_eq!(differences(2, None, false, plain), [99, 95, 91, 87]);
+        assert_eq!(differences(0, None, true, plain), [4; 4]);
+        assert_eq!(differences(1, None, false, plain), [-2; 4]);
+        assert_eq!(differences(2, None, false, plain), [-1; 4]);
         let scan = |direction| differences(1, Some(direction), false, plain);
-        assert_eq!(scan(Direction::Forward), [100, 99, 98, 96, 96, 95, 90, 88]);
-        assert_eq!(scan(Direction::Reverse), [98, 96, 98, 97, 90, 88, 94, 93]);
+        assert_eq!(scan(Direction::Forward), [0, 1, -2, -2, 4, 5, -2, -2]);
+        assert_eq!(scan(Direction::Reverse), [2, 2, 2, 3, 2, 2, 6, 7]);
     }
 }
 

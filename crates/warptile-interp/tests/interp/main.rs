@@ -3,6 +3,7 @@
 mod bounds;
 mod control;
 mod convert;
+mod coverage;
 mod floats;
 mod folds;
 mod integers;

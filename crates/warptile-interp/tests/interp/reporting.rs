@@ -20,8 +20,7 @@ fn printing_follows_c_and_nests_tiles() {
         %x = constant elements=[0.5, -1e10] : tile<2xf32>
         %byte = constant elements=[-3] : tile<i8>
         %t = print_tko [%square, %x, %x, %byte, %byte, %three_on], format="é %02d 5%% %.2f %g %d %#x %d\n" : token"#;
-    let expected =
-        "é [[00, 01], [02, 03]] 5% [0.50, -10000000000.00] [0.5, -1e+10] -3 0xfd [1, 1, 1, 0]\n";
+    let expected = "é [[00, 01], [02, 03]] 5% [0.50, -10000000000.00] [0.5, -1e+10] -3 0xfffffffd [1, 1, 1, 0]\n";
     assert_eq!(printed(body, &mut Globals::default()).unwrap(), expected);
 }
 

@@ -132,3 +132,18 @@ fn a_buffer_can_start_uninitialised() {
     let message = "a value from uninitialised memory is stored (block [0, 0, 0])";
     assert_eq!([false, true].map(outcome), [Err(message.to_owned()), Ok([1, 0, 0, 0])]);
 }
+
+#[test]
+fn a_block_scale_is_not_negative() {
+    let body = "%x = constant elements=[1.5] : tile<1x16xf4E2M1FN>
+        %w = constant elements=[-2.0] : tile<16x1xf4E2M1FN>
+        %scale = constant elements=[«-0.5|0.5»] : tile<1x1xf8E4M3FN>
+        %acc = constant elements=[1.0] : tile<1x1xf32>
+        %product = mmaf_scaled %x, %w, %acc, %scale, %scale : tile<1x1xf32> // there
+        %sum = reshape %product : tile<f32>
+        %whole = ftoi %sum, signedness=signed, rounding=nearest_int_to_zero : tile<i32>
+        %t = store_ptr_tko %data, %whole, order=weak : token // here";
+    let message =
+        "the undefined result of a product with a negative scale is stored (block [0, 0, 0])";
+    twins(1, body, message, &[-11]);
+}

@@ -1,0 +1,88 @@
+//! What can be known of the random kernels with no GPU.
+//!
+//! Assembling is ignored without tileiras 13.4, or with `WARPTILE_REQUIRE_TOOLS=1` fails.
+//! `WARPTILE_TEST_FULL=1` interprets every kernel, and assembles more.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+use warptile::interp::{self, Arg, Buffer};
+use warptile::ir::{Op, OpInfo, text};
+use warptile::target::{Arch, CudaVersion};
+use warptile::toolchain::Assembler;
+use warptile_tests_gpu::generated::{Recipe, SEEDS};
+
+fn is_set(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| value == "1")
+}
+
+fn they_cover_every_operation_and_get_no_report() {
+    let count = if is_set("WARPTILE_TEST_FULL") { SEEDS } else { 400 };
+    let mut unused = BTreeSet::from_iter(OpInfo::all().iter().map(|op| op.name));
+    for recipe in Recipe::all(0..count) {
+        let generated = recipe.generate();
+        generated.interpret().unwrap_or_else(|report| panic!("{recipe:?}: {report}"));
+        let (mut stores, mut has_control_flow) = (0, false);
+        generated.module.kernels()[0].body().walk(&mut |inst| {
+            unused.remove(inst.op.info().name);
+            stores += usize::from(
+                inst.op.info().name.starts_with("store")
+                    || inst.op.info().name.starts_with("atomic"),
+            );
+            has_control_flow |= matches!(inst.op, Op::If { .. } | Op::For { .. } | Op::Loop { .. });
+        });
+        assert!(
+            matches!(recipe, Recipe::Sweep(_)) || stores >= 20 && has_control_flow,
+            "{recipe:?}"
+        );
+    }
+    unused.retain(|name| !name.starts_with("multimem_"));
+    assert_eq!(Vec::from_iter(unused), ["mmaf_scaled"], "only this needs a newer GPU than Hopper");
+}
+
+fn the_reproducers_of_assembler_faults_are_right_kernels() {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/assembler-faults");
+    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+        let (source, mut data) = (fs::read_to_string(&path).unwrap(), [0; 256]);
+        let (module, _) = text::parse("", &source).unwrap();
+        let args = [Arg::Pointer { buffer: 0, offset: 0 }, Arg::Scalar(2)];
+        let buffers = &mut [Buffer::Writable(&mut data)];
+        interp::run(&module, "k", [1; 3], &args, buffers, &Default::default()).unwrap();
+        let first =
+            Vec::from_iter(data.as_chunks().0[..4].iter().map(|it| i32::from_le_bytes(*it)));
+        assert!(source.contains(&format!("// Right: {first:?}")), "{path:?} gives {first:?}");
+    }
+}
+
+fn main() -> ExitCode {
+    let plain = |name, test: fn()| {
+        Trial::test(name, move || {
+            test();
+            Ok(())
+        })
+    };
+    let assembler = Assembler::installed(CudaVersion::V13_4);
+    let is_ignored = assembler.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
+    let assembling = Trial::test("a_sample_assembles", move || {
+        let assembler = assembler.ok_or("`cargo xtask test` installs the assemblers")?;
+        for seed in 0..if is_set("WARPTILE_TEST_FULL") { 100 } else { 16 } {
+            let assembled = Recipe::Random(seed).generate().assemble(&assembler, Arch::SM_90);
+            assembled.map_err(|error| format!("seed {seed}: {error}"))?;
+        }
+        Ok(())
+    });
+    let trials = vec![
+        plain(
+            "they_cover_every_operation_and_get_no_report",
+            they_cover_every_operation_and_get_no_report,
+        ),
+        plain(
+            "the_reproducers_of_assembler_faults_are_right_kernels",
+            the_reproducers_of_assembler_faults_are_right_kernels,
+        ),
+        assembling.with_ignored_flag(is_ignored),
+    ];
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
