@@ -25,11 +25,6 @@ fn version(text: &str) -> IsaVersion {
     text.parse().expect("it is a version")
 }
 
-pub(crate) fn shared_limit(target: Target) -> Option<u64> {
-    let row = SHARED_KIB.iter().find(|(numbers, _)| numbers.contains(&target.arch().number()));
-    row.map(|(_, kib)| kib * 1024)
-}
-
 impl Module {
     /// Refuses, each at its line, whatever `target` cannot do. Gives the lowest version that serves.
     pub fn check(&self, target: Target) -> Result<IsaVersion, Faults> {
@@ -66,7 +61,8 @@ impl Module {
                 let error = Error::WrongTarget { what, needed, selected: target };
                 faults.push(Located::new(error, kernel.span.clone()));
             }
-            if let Some(limit) = shared_limit(target)
+            let limit = SHARED_KIB.iter().find(|(numbers, _)| numbers.contains(&number));
+            if let Some(limit) = limit.map(|(_, kib)| kib * 1024)
                 && let Some((bytes, span)) = Layout::of(kernel).first_beyond(limit, true)
             {
                 faults.push(Located::new(

@@ -234,7 +234,7 @@ impl Action {
     pub fn assigns(&self) -> Vec<Var> {
         match self {
             Action::Set { var, .. } => vec![*var],
-            Action::Assembly(assembly) if assembly.is_updating => assembly.vars.clone(),
+            Action::Assembly(assembly) => assembly.vars.clone(),
             Action::Ptx(instruction) => vars_of(instruction, Access::Read),
             _ => Vec::new(),
         }

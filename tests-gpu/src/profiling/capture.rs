@@ -51,9 +51,9 @@ fn record(
 /// # Safety
 /// It has no condition.
 #[kernel(threads = [5, 3, 3])]
-unsafe fn counting(marks: Scalar<u32>, shared_bytes: usize) {
-    if shared_bytes > 0 {
-        _ = shared::<u8>(shared_bytes, 16);
+unsafe fn counting(marks: Scalar<u32>, first_lane: Scalar<u32>) {
+    if lane_id_u32() < first_lane {
+        return;
     }
     for number in 0..marks + warp_id_u32() {
         iket::mark_with("number", number);
@@ -61,10 +61,9 @@ unsafe fn counting(marks: Scalar<u32>, shared_bytes: usize) {
 }
 
 fn overflow_keeps_the_first_events_and_counts_the_rest(rig: &Rig) -> Result<()> {
-    // With no room in shared memory, the count is kept in global memory.
-    for (shared_bytes, kept) in [(0, 10), (48 << 10, 10), (0, 0), (0, 1000)] {
+    for (first_lane, kept) in [(0, 10), (3, 10), (0, 0), (3, 0), (0, 1000), (3, 1000)] {
         // SAFETY: It touches no memory.
-        let launch = unsafe { counting(1000, shared_bytes) }.grid([2, 3, 2]);
+        let launch = unsafe { counting(1000, first_lane) }.grid([2, 3, 2]);
         let trace = record(rig, kept, |device| launch.launch(device))?;
         assert_eq!(trace.warps().count(), 24);
         for warp in trace.warps() {
@@ -111,6 +110,11 @@ fn lanes_that_diverge_lose_nothing(rig: &Rig) -> Result<()> {
 unsafe fn unbalanced() {
     iket::range_pop();
     iket::range_push("never popped");
+    if lane_id() == 9 {
+        iket::range_push("one lane");
+    }
+    sync_warp();
+    iket::range_pop();
     let token = iket::range_start("ended twice");
     iket::range_end(token);
     iket::range_end(token);
@@ -121,7 +125,10 @@ fn unbalanced_ranges_give_a_valid_trace(rig: &Rig) -> Result<()> {
     let trace = record(rig, 100, |device| unsafe { unbalanced() }.grid([1; 3]).launch(device))?;
     let warp = trace.warps().next().unwrap();
     let events: Vec<_> = warp.events.iter().map(|event| (&*event.name, event.is_open)).collect();
-    assert_eq!((events, warp.unmatched), (vec![("never popped", true), ("ended twice", false)], 2));
+    assert_eq!(
+        (events, warp.unmatched),
+        (vec![("never popped", true), ("one lane", false), ("ended twice", false)], 2)
+    );
     assert_eq!(warp.events[0].end, warp.end);
     Ok(())
 }

@@ -2,7 +2,8 @@
 
 use std::io::{self, Write};
 
-use super::{CELL_BYTES, HEAD_ROWS, Shape};
+use super::{CELL_BYTES, Shape, TIME_BITS};
+use crate::abi::number;
 use crate::{PayloadType, Schema};
 
 pub(crate) const MAGIC: &[u8] = b"warptile capture";
@@ -49,6 +50,31 @@ impl Chunk {
         self.0.extend(text.bytes());
     }
 
+    fn warps(&mut self, shape: Shape, buffer: &[u8]) {
+        let (cells, warps) = (buffer.as_chunks::<CELL_BYTES>().0, shape.row_bytes() / CELL_BYTES);
+        let mut records = Vec::new();
+        for warp in 0..warps {
+            let cell = |row: usize| cells[row * warps + warp];
+            let field = |row, at, bytes| number(&cell(row), at, bytes).unwrap_or(0);
+            let (start, [with_lane_0, without]) = (field(2, 0, 8), shape.kept(&cell(0)));
+            let is_mixed = !with_lane_0.is_empty() && !without.is_empty();
+            let total = (with_lane_0.len() as u64).saturating_add(field(1, 0, 8));
+            records.clear();
+            records.extend(with_lane_0.chain(without).map(cell));
+            if is_mixed {
+                // The others wait after they read the timer, so within a tick lane 0 came first.
+                records.sort_by_key(|record| {
+                    number(record, 0, 8).map(|head| head.wrapping_sub(start) << (64 - TIME_BITS))
+                });
+            }
+            self.words(&[records.len() as u32]);
+            let head =
+                [total.saturating_add(field(0, 0, 8)), field(1, 8, 8), start, field(0, 12, 4)];
+            self.0.extend(head.iter().flat_map(|word| word.to_le_bytes()));
+            self.0.extend(records.as_flattened());
+        }
+    }
+
     fn launch(origin: &Origin, times: [u64; 2], schema: Option<&Schema>) -> Chunk {
         let (mut chunk, events) = (Chunk::default(), schema.map_or(&[][..], Schema::events));
         chunk.text(&origin.kernel);
@@ -87,14 +113,7 @@ impl<W: Write> Writer<W> {
             return Err(io::Error::new(io::ErrorKind::InvalidInput, "the buffer is cut short"));
         }
         let mut chunk = Chunk::launch(origin, [0; 2], Some(schema));
-        let (cells, warps) = (buffer.as_chunks::<CELL_BYTES>().0, shape.row_bytes() / CELL_BYTES);
-        for warp in 0..warps {
-            let kept = shape.kept(&cells[warp]);
-            chunk.words(&[kept as u32]);
-            for cell in cells[warp..].iter().step_by(warps).take(kept + HEAD_ROWS as usize) {
-                chunk.0.extend_from_slice(cell);
-            }
-        }
+        chunk.warps(shape, buffer);
         self.chunk(LAUNCH, chunk)
     }
 

@@ -1,14 +1,15 @@
 //! warptile's own capture: kernels record their events themselves, in one pass.
 //!
-//! A launch gets a buffer of 16-byte cells, with a column for each warp of the grid. Rows 0 and 1
-//! describe the warp, and each further row holds one event, so what was used is a prefix of the
-//! buffer. A warp fills in its own column, and the buffer needs no clearing.
+//! A launch gets a buffer of 16-byte cells, with a column for each warp of the grid. Three rows
+//! describe the warp. Then come `n` rows for the events that lane 0 takes part in, which it counts in
+//! a register, and `n` for the rest. A warp fills in its own column, so the buffer needs no clearing.
 //!
 //! | row | low 8 bytes | high 8 bytes |
 //! |---|---|---|
-//! | 0 | how many events happened, kept or not | the time of the warp's exit |
-//! | 1 | the time of its entry | its SM |
-//! | 2 on | 48 bits of time, 15 of ID, and 1 that marks a range's end | the payload |
+//! | 0 | the events without lane 0, kept or not | the events that lane 0 kept, and the SM |
+//! | 1 | the events that lane 0 dropped | the time of the warp's exit |
+//! | 2 | the time of its entry | |
+//! | 3 on | 48 bits of time, 15 of ID, and 1 that marks a range's end | the payload |
 //!
 //! [`Recorder`] writes the PTX that does so. [`Shape`] sizes the buffer, and [`Writer`] stores it.
 
@@ -23,8 +24,7 @@ pub use recorder::Recorder;
 use crate::abi::number;
 
 pub(crate) const CELL_BYTES: usize = 16;
-pub(crate) const HEAD_ROWS: u32 = 2;
-#[cfg(feature = "profile")]
+pub(crate) const HEAD_ROWS: u32 = 3;
 pub(crate) const TIME_BITS: u32 = 48;
 pub(crate) const ENDS: u32 = 1 << 15;
 
@@ -32,7 +32,8 @@ pub(crate) const ENDS: u32 = 1 << 15;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Limits {
-    /// The most events that a warp keeps, 4096 by default. A range is two.
+    /// The most events that a warp keeps, 4096 by default. A range is two. It keeps as many again
+    /// of those that its lane 0 does not reach.
     pub events_per_warp: u64,
     /// The most GPU memory for events, 256 MiB by default. In a large grid each warp keeps fewer.
     pub launch_bytes: u64,
@@ -48,7 +49,7 @@ impl Default for Limits {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Shape {
     row_bytes: u32,
-    rows: u32,
+    capacity: u32,
 }
 
 impl Shape {
@@ -57,19 +58,21 @@ impl Shape {
         let size = |shape: [u32; 3]| shape.into_iter().try_fold(1, u32::checked_mul);
         let warps = size(grid)?.checked_mul(size(block)?.div_ceil(32))?;
         let row_bytes = warps.checked_mul(CELL_BYTES as u32)?;
-        let events = limits.events_per_warp.min(limits.launch_bytes.checked_div(row_bytes.into())?);
-        // A counter that is past the last row must not wrap.
-        Some(Shape { row_bytes, rows: events.min(1 << 31) as u32 + HEAD_ROWS })
+        let rows = limits.launch_bytes.checked_div(row_bytes.into())?;
+        Some(Shape {
+            row_bytes,
+            capacity: limits.events_per_warp.min(rows / 2).min(1 << 30) as u32,
+        })
     }
 
-    /// The kernel's arguments: the bytes in a row, and the rows.
+    /// The kernel's arguments: the bytes in a row, and the rows for each kind of event.
     pub fn arguments(self) -> [u32; 2] {
-        [self.row_bytes, self.rows]
+        [self.row_bytes, self.capacity]
     }
 
     /// The size of the buffer.
     pub fn bytes(self) -> usize {
-        self.row_bytes as usize * self.rows as usize
+        self.row_bytes() * (HEAD_ROWS + 2 * self.capacity) as usize
     }
 
     /// The size of its first row, which [`used_bytes`](Self::used_bytes) needs.
@@ -79,12 +82,18 @@ impl Shape {
 
     /// How much of the buffer a finished launch has written to.
     pub fn used_bytes(self, first_row: &[u8]) -> usize {
-        let most = first_row.chunks(CELL_BYTES).map(|cell| self.kept(cell)).max().unwrap_or(0);
-        (most + HEAD_ROWS as usize) * self.row_bytes()
+        let end = |cell| self.kept(cell).into_iter().filter_map(Iterator::last).max();
+        let last = first_row.chunks(CELL_BYTES).filter_map(end).max();
+        last.map_or(HEAD_ROWS as usize, |last| last + 1) * self.row_bytes()
     }
 
-    /// How many events a warp has kept, by its first cell.
-    fn kept(self, cell: &[u8]) -> usize {
-        number(cell, 0, 8).unwrap_or(0).min((self.rows - HEAD_ROWS).into()) as usize
+    /// The rows that hold a warp's events, with lane 0 and without, by its first cell.
+    fn kept(self, cell: &[u8]) -> [std::ops::Range<usize>; 2] {
+        [(HEAD_ROWS, number(cell, 8, 4)), (HEAD_ROWS + self.capacity, number(cell, 0, 8))].map(
+            |(first, count)| {
+                first as usize
+                    ..first as usize + count.unwrap_or(0).min(self.capacity.into()) as usize
+            },
+        )
     }
 }

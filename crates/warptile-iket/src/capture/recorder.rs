@@ -4,93 +4,71 @@ use super::{ENDS, HEAD_ROWS};
 use crate::Site;
 use crate::abi::placeholder::block;
 
-/// One kernel's recording code. Each field names a PTX register of the kernel's.
+/// One kernel's recording code. Each field names PTX registers that are the recorder's alone.
 ///
-/// The code has no branch and no call, so `wgmma` stays asynchronous around it. It is right under
-/// any divergence: the lanes that reach a site together record it once, with the first one's payload.
+/// The lanes that reach a site together record it once, with the first one's payload. If that is
+/// lane 0, the event costs one store and waits for nothing. Otherwise it waits for an atomic
+/// operation. The code makes no call and uses no shared memory, so `wgmma` and occupancy are spared.
 #[derive(Clone, Copy, Debug)]
 pub struct Recorder<'a> {
     /// A `.b64`. Before [`entry`](Self::entry) it is the buffer's global address, and then the warp's.
     pub column: &'a str,
     /// Two `.b32`s that hold [`Shape::arguments`](super::Shape::arguments).
     pub shape: [&'a str; 2],
-    /// A `.b32`. Before `entry` it is the shared address of a `u32` for each warp of the block, and
-    /// then the warp's. With `None`, each event waits for an atomic operation in global memory.
-    pub counter: Option<&'a str>,
+    /// Two `.b32`s that `entry` sets: how many events lane 0 has kept, and the lanes below this one.
+    pub state: [&'a str; 2],
 }
 
-const FIRST_LANE: &str = "
-    .reg .b32 iket_lanes, iket_below; .reg .pred iket_first;
-    activemask.b32 iket_lanes; mov.u32 iket_below, %lanemask_lt;
-    and.b32 iket_below, iket_below, iket_lanes; setp.eq.u32 iket_first, iket_below, 0;
-    .reg .b64 iket_time; mov.u64 iket_time, %globaltimer;";
+const START: &str = "
+    .reg .b32 iket_lanes, iket_i; .reg .b64 iket_time, iket_at, iket_word; .reg .pred iket_p;
+    mov.u64 iket_time, %globaltimer; activemask.b32 iket_lanes;";
 
-fn statements(parts: &[&str]) -> String {
-    let all = parts.iter().flat_map(|part| part.split(';')).map(str::trim);
-    block(&all.filter(|statement| !statement.is_empty()).map(str::to_owned).collect::<Vec<_>>())
+fn statements(code: &str) -> String {
+    let all =
+        START.split(';').chain(code.split(';')).map(str::trim).filter(|line| !line.is_empty());
+    block(&all.map(str::to_owned).collect::<Vec<_>>())
+}
+
+/// Puts the number of a thread in its block, or of a block in the grid, in `into`.
+fn flat(into: &str, index: &str) -> String {
+    let fold = |axis| {
+        format!(
+            "mov.u32 iket_n, %n{index}.{axis}; mov.u32 iket_i, %{index}.{axis};
+             mad.lo.u32 {into}, {into}, iket_n, iket_i;"
+        )
+    };
+    format!("mov.u32 {into}, %{index}.z; {} {}", fold('y'), fold('x'))
 }
 
 impl Recorder<'_> {
     /// What every thread runs first.
     pub fn entry(&self) -> String {
-        let column = self.column;
-        let flat = |into: &str, index: &str| {
-            format!(
-                "mov.u32 {into}, %{index}.z;
-                 mov.u32 iket_n, %n{index}.y; mov.u32 iket_i, %{index}.y; mad.lo.u32 {into}, {into}, iket_n, iket_i;
-                 mov.u32 iket_n, %n{index}.x; mov.u32 iket_i, %{index}.x; mad.lo.u32 {into}, {into}, iket_n, iket_i;"
-            )
-        };
-        let count = |counter| {
-            format!(
-                "mad.lo.u32 {counter}, iket_warp, 4, {counter}; @iket_first st.shared.u32 [{counter}], 0"
-            )
-        };
-        let place = format!(
-            "mov.u32 iket_i, %ntid.y; mov.u32 iket_n, %ntid.z; mul.lo.u32 iket_n, iket_n, iket_i;
+        let Recorder { column, shape: [row_bytes, _], state: [kept, below] } = self;
+        let (thread, block) = (flat("iket_warp", "tid"), flat("iket_block", "ctaid"));
+        // The shuffle keeps the assembler from reading the slow special register again at each site.
+        statements(&format!(
+            ".reg .b32 iket_warp, iket_block, iket_n; {thread} {block}
+             shr.u32 iket_warp, iket_warp, 5;
+             mov.u32 iket_i, %ntid.y; mov.u32 iket_n, %ntid.z; mul.lo.u32 iket_n, iket_n, iket_i;
              mov.u32 iket_i, %ntid.x; mad.lo.u32 iket_n, iket_n, iket_i, 31; shr.u32 iket_n, iket_n, 5;
              mad.lo.u32 iket_i, iket_block, iket_n, iket_warp; mad.wide.u32 {column}, iket_i, 16, {column};
-             .reg .b64 iket_at, iket_word; mov.b64 iket_word, 0;
-             @iket_first st.global.v2.b64 [{column}], {{iket_word, iket_time}};
+
+             mov.u32 {below}, %lanemask_lt; shfl.sync.bfly.b32 {below}, {below}, 0, 31, iket_lanes;
+             setp.eq.u32 iket_p, {below}, 0; selp.b32 {kept}, 0, -1, iket_p;
+
+             mov.u32 iket_i, %smid; mov.b32 iket_n, 0; mov.b64 iket_word, 0;
+             @iket_p st.global.v4.b32 [{column}], {{iket_n, iket_n, iket_n, iket_i}};
              mad.wide.u32 iket_at, {row_bytes}, 1, {column};
-             mov.u32 iket_i, %smid; cvt.u64.u32 iket_word, iket_i;
-             @iket_first st.global.v2.b64 [iket_at], {{iket_time, iket_word}}",
-            row_bytes = self.shape[0],
-        );
-        statements(&[
-            FIRST_LANE,
-            ".reg .b32 iket_warp, iket_block, iket_n, iket_i",
-            &flat("iket_warp", "tid"),
-            "shr.u32 iket_warp, iket_warp, 5",
-            &flat("iket_block", "ctaid"),
-            &place,
-            &self.counter.map(count).unwrap_or_default(),
-            "bar.warp.sync iket_lanes",
-        ])
+             @iket_p st.global.v2.b64 [iket_at], {{iket_word, iket_time}};
+             mad.wide.u32 iket_at, {row_bytes}, 2, {column};
+             @iket_p st.global.v2.b64 [iket_at], {{iket_time, iket_word}};
+             bar.warp.sync iket_lanes"
+        ))
     }
 
     /// What records one event.
     pub fn site(&self, site: Site<'_>) -> String {
-        let Recorder { column, shape: [row_bytes, rows], counter } = self;
-        // The count in global memory is exact. The one in shared memory is quick, and stops at the end.
-        let (take_row, hold_count) = match counter {
-            Some(counter) => (
-                format!(
-                    "@iket_first atom.shared.add.u32 iket_row, [{counter}], 1;
-                     @iket_first red.global.add.u64 [{column}], 1"
-                ),
-                format!(
-                    "setp.ge.and.u32 iket_fits, iket_row, {rows}, iket_first; @iket_fits st.shared.u32 [{counter}], {rows}"
-                ),
-            ),
-            None => (
-                format!(
-                    "mov.b64 iket_at, 0; @iket_first atom.global.add.u64 iket_at, [{column}], 1;
-                     min.u64 iket_at, iket_at, 0xf0000000; cvt.u32.u64 iket_row, iket_at"
-                ),
-                String::new(),
-            ),
-        };
+        let Recorder { column, shape: [row_bytes, capacity], state: [kept, below] } = self;
         let value = match site.payload {
             Some((ty, operand)) if ty.register_bits() == 64 => {
                 format!("mov.b64 {{iket_a, iket_b}}, {operand}")
@@ -100,22 +78,37 @@ impl Recorder<'_> {
         };
         let tag = site.id | if site.ends { ENDS } else { 0 };
         let store = format!(
-            "mov.b64 {{iket_low, iket_high}}, iket_time; prmt.b32 iket_high, iket_high, {tag}, 0x5410;
-             add.u32 iket_row, iket_row, {HEAD_ROWS}; setp.lt.and.u32 iket_fits, iket_row, {rows}, iket_first;
-             mad.wide.u32 iket_at, iket_row, {row_bytes}, {column};
-             @iket_fits st.global.v4.b32 [iket_at], {{iket_low, iket_high, iket_a, iket_b}}"
+            "mad.wide.u32 iket_at, iket_i, {row_bytes}, {column};
+             @iket_p st.global.v4.b32 [iket_at], {{iket_low, iket_high, iket_a, iket_b}}"
         );
-        let registers = ".reg .b32 iket_row, iket_low, iket_high, iket_a, iket_b;
-                         .reg .b64 iket_at; .reg .pred iket_fits; mov.b32 iket_row, 0";
-        statements(&[FIRST_LANE, registers, &take_row, &value, &store, &hold_count])
+        // Only a first lane that has stored nothing gets past the branch.
+        statements(&format!(
+            ".reg .b32 iket_low, iket_high, iket_a, iket_b; {value};
+             mov.b64 {{iket_low, iket_high}}, iket_time; prmt.b32 iket_high, iket_high, {tag}, 0x5410;
+             setp.lt.u32 iket_p, {kept}, {capacity}; add.u32 iket_i, {kept}, {HEAD_ROWS}; {store};
+             @iket_p add.u32 {kept}, {kept}, 1;
+             and.b32 iket_lanes, iket_lanes, {below}; setp.ne.or.u32 iket_p, iket_lanes, 0, iket_p;
+             @iket_p bra iket_done;
+
+             setp.eq.u32 iket_p, {below}, 0; mad.wide.u32 iket_at, {row_bytes}, 1, {column};
+             @iket_p red.global.add.u64 [iket_at], 1; @iket_p bra iket_done;
+
+             atom.global.add.u64 iket_word, [{column}], 1;
+             cvt.u64.u32 iket_at, {capacity}; setp.lt.u64 iket_p, iket_word, iket_at;
+             cvt.u32.u64 iket_i, iket_word; add.u32 iket_i, iket_i, {capacity};
+             add.u32 iket_i, iket_i, {HEAD_ROWS}; {store};
+             iket_done: mov.b32 iket_i, 0"
+        ))
     }
 
     /// What every thread runs last.
     pub fn exit(&self) -> String {
-        let column = self.column;
-        statements(&[
-            FIRST_LANE,
-            &format!("@iket_first red.global.max.u64 [{column}+8], iket_time"),
-        ])
+        let Recorder { column, shape: [row_bytes, _], state: [kept, below] } = self;
+        statements(&format!(
+            "setp.eq.u32 iket_p, {below}, 0; @iket_p st.global.u32 [{column}+8], {kept};
+             and.b32 iket_lanes, iket_lanes, {below}; setp.eq.u32 iket_p, iket_lanes, 0;
+             mad.wide.u32 iket_at, {row_bytes}, 1, {column};
+             @iket_p red.global.max.u64 [iket_at+8], iket_time"
+        ))
     }
 }

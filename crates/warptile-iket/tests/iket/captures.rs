@@ -88,12 +88,11 @@ fn overflow_is_counted_exactly() {
 #[test]
 fn a_large_grid_keeps_fewer_events_a_warp() {
     let rows = |blocks| {
-        Shape::new([blocks, 1, 1], [33, 1, 1], Limits::default())
-            .map(|shape| shape.arguments()[1] - 2)
+        Shape::new([blocks, 1, 1], [33, 1, 1], Limits::default()).map(|shape| shape.arguments()[1])
     };
     assert_eq!(
         [1, 1 << 20, 1 << 26, 1 << 27, 0].map(rows),
-        [Some(4096), Some(8), Some(0), None, None]
+        [Some(4096), Some(4), Some(0), None, None]
     );
 }
 

@@ -24,11 +24,15 @@ pub fn capture(mark: &str, start: u64, capacity: u64, warps: &[Vec<Record>]) -> 
     let mut cells = vec![[0xDEAD_u64; 2]; shape.bytes() / 16];
     for (warp, records) in warps.iter().enumerate() {
         let end = records.last().map_or(start, |(time, ..)| *time) + 1000;
-        let head = [[records.len() as u64, end], [start, warp as u64 % 132]];
+        let (all, sm) = (records.len() as u64, warp as u64 % 132);
+        let head =
+            [[0, all.min(capacity) | (sm << 32)], [all.saturating_sub(capacity), end], [start, 0]];
         let body =
             records.iter().map(|(time, tag, payload)| [(time % (1 << 48)) | (tag << 48), *payload]);
         let column = cells[warp..].iter_mut().step_by(warps.len());
-        column.zip(head.into_iter().chain(body)).for_each(|(cell, contents)| *cell = contents);
+        column
+            .zip(head.into_iter().chain(body.take(capacity as usize)))
+            .for_each(|(cell, contents)| *cell = contents);
     }
     let buffer: Vec<u8> = cells.as_flattened().iter().flat_map(|word| word.to_le_bytes()).collect();
     let mut file = Vec::new();

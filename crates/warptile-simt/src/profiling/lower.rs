@@ -7,27 +7,23 @@ use warptile_target::Located;
 use super::check::Events;
 use super::tokens::Tokens;
 use super::{Annotation, Instrumentation, Intrinsic, each_annotation};
-use crate::gate::shared_limit;
-use crate::layout::{Layout, MAX_STATIC_SHARED};
 use crate::{
-    Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Space, Statement, Target, Type,
-    Var, joined, quoted,
+    Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Statement, Target, Var, joined,
+    quoted,
 };
 
 /// The buffer, and the two arguments of its shape.
 pub(super) const CAPTURE_PARAMS: [Scalar; 3] = [Scalar::U64, Scalar::U32, Scalar::U32];
 
 /// What the code calls its variables. The payload comes last.
-const NAMES: [&str; 5] = ["$0", "$1", "$2", "$3", "$4"];
+const NAMES: [&str; 6] = ["$0", "$1", "$2", "$3", "$4", "$5"];
 
 /// A block of PTX that must stay in one piece. Only lowering makes it, so no module holds one.
 #[derive(Clone, Debug)]
 pub struct Assembly {
     code: String,
-    /// Each is a `u32` or a `u64`.
+    /// What it reads and may write. Each is a `u32` or a `u64`.
     pub(crate) vars: Vec<Var>,
-    /// Whether it writes them, and does not only read them.
-    pub(crate) is_updating: bool,
 }
 
 impl Assembly {
@@ -40,14 +36,12 @@ impl Assembly {
         // NVRTC undoes the escape only in a statement that has operands.
         let percent = if self.vars.is_empty() { "%" } else { "%%" };
         let code = self.code.replace('%', percent).replace('$', "%");
-        let access = if self.is_updating { "+" } else { "" };
         let operands = joined(self.vars.iter().map(|var| {
             let letter = if kernel.type_of(*var) == Scalar::U64.into() { 'l' } else { 'r' };
-            format!("\"{access}{letter}\"({})", name(*var))
+            format!("\"+{letter}\"({})", name(*var))
         }));
-        let (outputs, inputs) = if self.is_updating { (&*operands, "") } else { ("", &*operands) };
         let code = quoted(&code.split_whitespace().collect::<Vec<_>>().join(" "));
-        format!("asm volatile({code} : {outputs} : {inputs} : \"memory\");")
+        format!("asm volatile({code} : {operands} : : \"memory\");")
     }
 }
 
@@ -77,13 +71,12 @@ pub(super) fn kernel(
         });
         return Err(Located::new(error.into(), first));
     }
-    let counters = counters(&kernel, target);
     let (body, span) = (std::mem::take(&mut kernel.body), kernel.span.clone());
     let mut lowering =
         Lowering { ir: Builder::resuming(kernel), events, tokens, target, state: Vec::new() };
     lowering.ir.set_span(span.clone());
     if instrumentation == Instrumentation::Capture {
-        lowering.enter(counters);
+        lowering.enter();
     }
     body.into_iter().for_each(|statement| lowering.statement(statement));
     lowering.ir.set_span(span);
@@ -91,49 +84,28 @@ pub(super) fn kernel(
     Ok(lowering.ir.kernel)
 }
 
-/// How many warps a block may have, if shared memory has room to count each one's events.
-fn counters(kernel: &Kernel, target: Target) -> Option<u32> {
-    let threads = kernel.bounds.threads.map(|shape| shape.iter().product());
-    let warps = threads.or(kernel.bounds.max_threads).unwrap_or(1024).div_ceil(32);
-    let layout = Layout::of(kernel);
-    let fixed = layout.bytes(Op::Shared).next_multiple_of(4) + u64::from(warps) * 4;
-    let all = fixed.next_multiple_of(layout.dynamic_align().unwrap_or(1))
-        + layout.bytes(Op::DynamicShared);
-    (fixed <= MAX_STATIC_SHARED && shared_limit(target).is_none_or(|limit| all <= limit))
-        .then_some(warps)
-}
-
 impl Lowering<'_> {
     fn recorder(&self) -> Option<Recorder<'static>> {
-        let [column, row_bytes, rows, counter, _] = NAMES;
-        let counter = Some(counter).filter(|_| self.state.len() > 3);
-        (!self.state.is_empty()).then_some(Recorder { column, shape: [row_bytes, rows], counter })
+        let [column, row_bytes, capacity, kept, below, _] = NAMES;
+        let recorder = Recorder { column, shape: [row_bytes, capacity], state: [kept, below] };
+        (!self.state.is_empty()).then_some(recorder)
     }
 
-    fn assemble(&mut self, code: String, payload: Option<Var>, is_updating: bool) {
+    fn assemble(&mut self, code: String, payload: Option<Var>) {
         let vars = self.state.iter().copied().chain(payload).collect();
-        self.ir.push(Action::Assembly(Assembly { code, vars, is_updating }));
+        self.ir.push(Action::Assembly(Assembly { code, vars }));
     }
 
-    fn enter(&mut self, counters: Option<u32>) {
-        for ty in CAPTURE_PARAMS {
-            let param = self.ir.param(ty);
-            self.state.push(self.ir.compute(ty, Op::Copy, [param.into()]));
+    fn enter(&mut self) {
+        let params = CAPTURE_PARAMS.map(|ty| Operand::from(self.ir.param(ty)));
+        for value in params.into_iter().chain([0u32.into(); 2]) {
+            self.state.push(self.ir.compute(self.ir.type_of(value), Op::Copy, [value]));
         }
-        if let Some(warps) = counters {
-            let ty = Type::Pointer(Space::Shared, Scalar::U32);
-            let array = self.ir.compute(ty, Op::Shared, [warps.into(), 4u32.into()]);
-            self.state.push(self.ir.compute(Scalar::U32, Op::Bitcast, [array.into()]));
-        }
-        self.recorder()
-            .into_iter()
-            .for_each(|recorder| self.assemble(recorder.entry(), None, true));
+        self.recorder().into_iter().for_each(|recorder| self.assemble(recorder.entry(), None));
     }
 
     fn leave(&mut self) {
-        self.recorder()
-            .into_iter()
-            .for_each(|recorder| self.assemble(recorder.exit(), None, false));
+        self.recorder().into_iter().for_each(|recorder| self.assemble(recorder.exit(), None));
     }
 
     fn block(&mut self, block: &mut Block) {
@@ -193,7 +165,7 @@ impl Lowering<'_> {
             };
             let wide =
                 self.ir.convert(bits, if ty.bits() == 64 { Scalar::U64 } else { Scalar::U32 });
-            // A loop's variable has no register where the loop is unrolled, and a copy of it has.
+            // The code counts as writing its variables, so it gets a copy.
             self.ir.compute(self.ir.type_of(wide), Op::Copy, [wide])
         });
         let official = || {
@@ -203,6 +175,6 @@ impl Lowering<'_> {
                 .expect("the target was checked")
         };
         let code = self.recorder().map_or_else(official, |recorder| recorder.site(site));
-        self.assemble(code, payload, false);
+        self.assemble(code, payload);
     }
 }

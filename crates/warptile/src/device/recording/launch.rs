@@ -90,11 +90,11 @@ impl Recorder {
         let contents = Arc::new(Contents { origin, events: events.transpose()? });
         let queue = |buffer: &Buffer| match &contents.events {
             Some((_, shape)) => {
-                let (address, [row_bytes, rows]) = (buffer.address(), shape.arguments());
+                let (address, [row_bytes, capacity]) = (buffer.address(), shape.arguments());
                 let added = [
                     ptr::from_ref(&address).cast(),
                     ptr::from_ref(&row_bytes).cast(),
-                    ptr::from_ref(&rows).cast(),
+                    ptr::from_ref(&capacity).cast(),
                 ];
                 launch(&[params, &added].concat(), &[buffers, &[(buffer, Access::Write)]].concat())
             }

@@ -31,11 +31,11 @@ pub(in crate::device) fn instrumentation_of_process() -> Result<Instrumentation,
 pub(in crate::device) fn recorder_of_process() -> Option<Arc<Recorder>> {
     let Ok(Environment::Capture { folder, limits }) = &*ENVIRONMENT else { return None };
     let start = || {
+        // SAFETY: That is C's declaration, and any function of that type may be a handler.
         unsafe extern "C" {
-            fn atexit(handler: extern "C" fn()) -> c_int;
+            safe fn atexit(handler: extern "C" fn()) -> c_int;
         }
-        // SAFETY: That is C's declaration, and the handler does not unwind.
-        unsafe { atexit(flush_at_exit) };
+        atexit(flush_at_exit);
         (Recorder::start(create(folder), *limits), std::process::id())
     };
     Some(RECORDER.get_or_init(start).0.clone())
