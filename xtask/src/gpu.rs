@@ -11,7 +11,7 @@ use warptile::Device;
 use crate::shell::{self, cargo, root};
 
 const MAX_BUNDLE_BYTES: u64 = 8 << 20;
-const UNSANITARY: &[&str] = &["panics::", "faults::", "leaks::"];
+const UNSANITARY: &[&str] = &["panics::", "faults::", "leaks::", "run_iket"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -19,7 +19,7 @@ pub struct Options {
     #[arg(long, value_name = "DIR", conflicts_with = "args")]
     bundle: Option<PathBuf>,
 
-    /// Runs the tests under compute-sanitizer, all but those that fault on purpose or count bytes.
+    /// Runs the tests under compute-sanitizer, but none that faults, counts bytes or starts run-iket.
     #[arg(long, conflicts_with = "bundle")]
     sanitize: bool,
 

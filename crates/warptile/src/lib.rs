@@ -85,6 +85,8 @@ mod manual {
     struct Interop;
     #[doc = include_str!("../../../docs/driver.md")]
     struct Driver;
+    #[doc = include_str!("../../../docs/profiling.md")]
+    struct Profiling;
     #[doc = include_str!("../../../docs/threads.md")]
     struct Threads;
 }

@@ -25,6 +25,8 @@ mod machine;
 #[path = "../../../warptile-driver/tests/driver/mock/mod.rs"]
 #[expect(dead_code, reason = "the driver's own tests use the rest")]
 mod mock;
+#[cfg(unix)]
+mod recording;
 
 #[cfg(unix)]
 fn main() -> ExitCode {
@@ -36,6 +38,7 @@ fn main() -> ExitCode {
         #[cfg(feature = "dlpack")]
         ("dlpack", dlpack::TESTS),
         ("launching", launching::TESTS),
+        ("recording", recording::TESTS),
     ];
     let trials = groups.into_iter().flat_map(|(group, tests)| {
         tests.iter().map(move |(name, test)| {

@@ -221,6 +221,7 @@ exports! { s;
             ("sized", sizes) => Some(sizes.split('_').map(|size| size.parse().unwrap()).collect()),
             ("sum", "") => Some(vec![8, 8]),
             ("fault", "") => Some(vec![]),
+            ("warptile", "stamp") => Some(vec![8]),
             _ if is_elf => None,
             _ => return Err(500),
         };
