@@ -221,8 +221,7 @@ exports! { s;
             ("sized", sizes) => Some(sizes.split('_').map(|size| size.parse().unwrap()).collect()),
             ("sum", "") => Some(vec![8, 8]),
             ("fault", "") => Some(vec![]),
-            ("warptile", "stamp") => Some(vec![8]),
-            _ if is_elf => None,
+            _ if is_elf || name == "warptile_stamp" => None,
             _ => return Err(500),
         };
         *out = module + s.kernels.len() + 1;
