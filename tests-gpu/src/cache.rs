@@ -42,8 +42,11 @@ fn a_launch_traces_only_for_a_new_specialisation(rig: &Rig) -> Result<()> {
     ];
     for (range, length, tile, slope, intercept, kernels) in launches {
         let mut y = rig.device.zeros([length])?;
-        affine(y.partition([tile]), &x.slice(0, range.clone())?, slope, intercept)
-            .launch(&rig.device)?;
+        // The last is a repeat, which takes the shortest way to its kernel.
+        for slope in [0.0, 0.0, slope] {
+            affine(y.partition([tile]), &x.slice(0, range.clone())?, slope, intercept)
+                .launch(&rig.device)?;
+        }
         let inputs = range.clone().map(|at| at as f32).chain(std::iter::repeat(0.0));
         assert!(
             y.to_vec()?.into_iter().eq(inputs.take(length).map(|x| x * slope + intercept)),

@@ -55,7 +55,7 @@ impl LaunchConfig {
         LaunchConfig { cooperative: true, ..self }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn with_raw<T>(
         &self,
         stream: CUstream,
@@ -78,6 +78,7 @@ impl LaunchConfig {
         call(&raw)
     }
 
+    #[inline(never)]
     fn attributes(&self, is_dependent: bool) -> SmallVec<[CUlaunchAttribute; 3]> {
         let mut attributes = SmallVec::new();
         let mut add = |id, words: [c_uint; 3]| {
@@ -151,7 +152,6 @@ impl Stream {
     /// - `params` has a pointer for each of the kernel's parameters, to a value of its size.
     /// - That of [`Stream::launch`], with `buffers` as those of the arguments.
     /// - If `is_dependent`, that of [`launch_kernel_pdl`].
-    #[inline]
     pub unsafe fn launch_unchecked(
         &self,
         function: &Function,
@@ -168,13 +168,18 @@ impl Stream {
             function.require_wait(DEPENDENT_LAUNCH)?;
         }
         function.admit(config)?;
-        self.submit(buffers.iter().copied(), Some(function), |api, stream| {
-            // SAFETY: the module waits for this work before it unloads, and `require_plain` has
-            // refused attributes that the driver cannot take. The caller vouches for the rest.
-            config.with_raw(stream, is_dependent, |config| unsafe {
-                call(api, config, function.0.raw, params.as_ptr().cast_mut().cast())
-            })
-        })
+        self.submit(
+            buffers.iter().copied(),
+            Some(function),
+            #[inline(always)]
+            |api, stream| {
+                // SAFETY: the module waits for this work before it unloads, and `require_plain` has
+                // refused attributes that the driver cannot take. The caller vouches for the rest.
+                config.with_raw(stream, is_dependent, |config| unsafe {
+                    call(api, config, function.0.raw, params.as_ptr().cast_mut().cast())
+                })
+            },
+        )
     }
 }
 
@@ -246,7 +251,7 @@ fn require_plain(config: &LaunchConfig, is_dependent: bool) -> Result<(), Error>
 ///
 /// `params` has a pointer for each of the function's parameters, to a value of its size. `config`
 /// has no attribute unless the driver has the extended entry point. The kernel may run so.
-#[inline]
+#[inline(always)]
 unsafe fn call(
     api: &Api,
     config: &CUlaunchConfig,

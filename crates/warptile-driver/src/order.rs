@@ -4,7 +4,7 @@
 //! that is new to it first waits for them. Work that stays on one stream needs no event.
 
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{PoisonError, RwLockWriteGuard};
+use std::sync::{PoisonError, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::abi::CUstream;
 use crate::ffi::Api;
@@ -138,13 +138,18 @@ impl Stream {
             recording.hold(self.context(), &mut { buffers }, kernel)?;
             return self.context().enter(|api| call(api, self.0.raw));
         }
-        self.run("queued work", buffers, |api, stream| {
-            let queued = call(api, stream);
-            if let Some(kernel) = kernel {
-                self.context().suspects().note(self.0.tag, &[kernel.label()], &queued);
-            }
-            queued
-        })
+        self.run(
+            "queued work",
+            buffers,
+            #[inline(always)]
+            |api, stream| {
+                let queued = call(api, stream);
+                if let Some(kernel) = kernel {
+                    self.context().suspects().note(self.0.tag, &[kernel.label()], &queued);
+                }
+                queued
+            },
+        )
     }
 
     /// Queues `what`, which a graph cannot hold, after the other streams' uses of `buffers`.
@@ -160,29 +165,37 @@ impl Stream {
     ) -> Result<(), Error> {
         self.enter(what, |api, stream| {
             let shared = self.context().order().read().unwrap_or_else(PoisonError::into_inner);
-            let is_ordered = |(buffer, access): (&Buffer, Access)| {
-                buffer.0.sole_user.load(Relaxed) == self.0.id
-                    || access == Access::Read && lock(&buffer.0.users).can_read(self)
-            };
-            let _exclusive = if buffers.clone().all(is_ordered) {
-                None
-            } else {
-                drop(shared);
-                Some(self.take_over(&mut { buffers })?)
-            };
+            let is_foreign =
+                |(buffer, _): (&Buffer, _)| buffer.0.sole_user.load(Relaxed) != self.0.id;
+            let _held;
+            if buffers.clone().fold(false, |any, each| any | is_foreign(each)) {
+                _held = self.order_slowly(shared, &mut buffers.clone(), &mut { buffers })?;
+            }
             call(api, stream)
         })
     }
 
+    /// Gives the lock under which the buffers are ordered: `shared` itself if they all were.
     #[cold]
-    fn take_over(
-        &self,
-        buffers: &mut dyn Iterator<Item = (&Buffer, Access)>,
-    ) -> Result<Handover<'_>, Error> {
+    fn order_slowly<'a>(
+        &'a self,
+        shared: RwLockReadGuard<'a, ()>,
+        to_check: &mut dyn Iterator<Item = (&Buffer, Access)>,
+        to_take: &mut dyn Iterator<Item = (&Buffer, Access)>,
+    ) -> Result<(Option<RwLockReadGuard<'a, ()>>, Option<Handover<'a>>), Error> {
+        let mut is_ordered = true;
+        for (buffer, access) in to_check {
+            is_ordered &= buffer.0.sole_user.load(Relaxed) == self.0.id
+                || access == Access::Read && lock(&buffer.0.users).can_read(self);
+        }
+        if is_ordered {
+            return Ok((Some(shared), None));
+        }
+        drop(shared);
         let mut handover = Handover::to(self);
-        for (buffer, access) in buffers {
+        for (buffer, access) in to_take {
             handover.take(buffer, access)?;
         }
-        Ok(handover)
+        Ok((None, Some(handover)))
     }
 }

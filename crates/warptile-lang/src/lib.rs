@@ -64,5 +64,7 @@ pub use warptile_tile_ir::Padding;
 
 /// What a device needs in order to run a [`Launch`].
 pub mod backend {
-    pub use crate::launch::{Backend, BoxLayout, Code, Conditions, Key, Param, Plan, TensorArg};
+    pub use crate::launch::{
+        Backend, BoxLayout, Code, Conditions, Key, Match, Param, Plan, Signature, TensorArg,
+    };
 }

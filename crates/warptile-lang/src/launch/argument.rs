@@ -67,6 +67,8 @@ pub struct Lists {
     pub(super) tensors: Vec<TensorParam>,
     /// The bytes of every host value. A plan adds the rest of the key.
     pub(super) key: Vec<u8>,
+    /// How much of the key is host values, once a plan has added the rest.
+    pub(super) host_bytes: Option<usize>,
     /// The parameters that a dependent launch may use before its wait.
     pub(super) independent: Vec<&'static str>,
     pub(super) maps: Vec<BoxLayout>,
@@ -101,7 +103,7 @@ impl Drop for Arguments {
         lists.key.clear();
         lists.independent.clear();
         lists.maps.clear();
-        (lists.threads, lists.capturing_closure) = (None, None);
+        (lists.threads, lists.capturing_closure, lists.host_bytes) = (None, None, None);
         _ = SPARE.try_with(|spare| spare.set(Some(lists)));
     }
 }
@@ -120,6 +122,7 @@ impl Lists {
             scalars,
             tensors,
             key,
+            host_bytes: None,
             independent,
             maps,
             threads,

@@ -6,6 +6,7 @@ mod code;
 pub mod dependent;
 mod layout;
 mod plan;
+mod signature;
 mod tensor;
 mod threads;
 
@@ -15,6 +16,7 @@ pub use code::Code;
 pub(crate) use layout::Layout;
 pub use plan::{Conditions, Key, Param, Plan};
 pub(crate) use plan::{MAX_TILES, count_tiles};
+pub use signature::{Match, Signature};
 pub(crate) use tensor::Tiling;
 pub use tensor::{Partition, TensorArg, TensorSpec};
 pub use threads::Extent;

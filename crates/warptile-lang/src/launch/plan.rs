@@ -22,8 +22,8 @@ pub(crate) const MAX_TILES: usize = i32::MAX as usize;
 pub struct Plan {
     pub(super) launch: Launch,
     /// The output that sets the grid, unless the launch states it.
-    first_output: Option<usize>,
-    grid: [u32; 3],
+    pub(super) first_output: Option<usize>,
+    pub(super) grid: [u32; 3],
 }
 
 /// What a kernel is specialised on: types, host values, hints, tile shapes and alignment.
@@ -91,6 +91,7 @@ impl Launch {
 
     /// Completes the key. Its last word is the length of the host values, so it reads in one way.
     fn write_key(&mut self, many_rows: bool) {
+        self.args.host_bytes = Some(self.args.key.len());
         let Lists { scalars, tensors, key, threads, .. } = &mut *self.args;
         if let Some(options) = threads {
             options.write_key(key);
@@ -211,16 +212,23 @@ fn check_output(
         let (shape, strides) = (tensor.shape().to_vec(), tensor.strides().to_vec());
         return refuse(KernelError::Overlapping { name, shape, strides }, tiling.at);
     }
-    for (place, other) in tensors.iter().enumerate() {
-        let (own, theirs) = (&tensor.bytes, &other.tensor.bytes);
-        if place != number
-            && other.tensor.allocation == tensor.allocation
-            && own.start.max(theirs.start) < own.end.min(theirs.end)
-        {
-            return refuse(KernelError::Aliased { name, other: other.name }, at);
-        }
+    match find_alias(number, tensors) {
+        Some(other) => refuse(KernelError::Aliased { name, other: other.name }, at),
+        None => Ok(()),
     }
-    Ok(())
+}
+
+/// Another argument that shares memory with the tensor of this number.
+#[inline]
+pub(super) fn find_alias(number: usize, tensors: &[TensorParam]) -> Option<&TensorParam> {
+    let own = &*tensors[number].tensor;
+    let overlaps = |(place, other): &(usize, &TensorParam)| {
+        let TensorArg { allocation, bytes, .. } = &*other.tensor;
+        own.bytes.start.max(bytes.start) < own.bytes.end.min(bytes.end)
+            && *allocation == own.allocation
+            && *place != number
+    };
+    tensors.iter().enumerate().find(overlaps).map(|(_, other)| other)
 }
 
 /// A kernel's symbol. The assembler takes only ASCII, and the suffix keeps it clear of the names of

@@ -1,11 +1,13 @@
 //! Tensors as a launch sees them.
 
 use std::any::Any;
+use std::hash::BuildHasher;
 use std::marker::PhantomData;
 use std::ops::Range;
 use std::panic::Location;
 use std::sync::Arc;
 
+use rustc_hash::FxBuildHasher;
 use smallvec::SmallVec;
 use warptile_tile_ir::ScalarType;
 
@@ -28,6 +30,9 @@ pub struct TensorArg {
     pub(super) is_disjoint: bool,
     /// Its part of a kernel's key.
     pub(super) key: Box<[[u8; 8]]>,
+    /// Its key with its exact sizes and strides, and a hash of them.
+    pub(super) layout: Arc<[u64]>,
+    pub(super) layout_hash: u64,
     owner: Box<dyn Any + Send + Sync>,
 }
 
@@ -47,7 +52,13 @@ impl TensorArg {
     ) -> TensorArg {
         assert_eq!(shape.len(), strides.len(), "each axis has a size and a stride");
         let layout = Layout::new(element, shape, strides, offset);
+        let key = layout.key(element);
+        let extents = layout.params().map(|word| word as u64);
+        let exact: Arc<[u64]> =
+            key.iter().copied().map(u64::from_le_bytes).chain(extents).collect();
         TensorArg {
+            layout_hash: FxBuildHasher.hash_one(&exact),
+            layout: exact,
             element,
             shape: shape.into(),
             strides: strides.into(),
@@ -55,7 +66,7 @@ impl TensorArg {
             allocation,
             bytes: layout.bytes(),
             is_disjoint: layout.is_disjoint(),
-            key: layout.key(element),
+            key,
             owner,
         }
     }

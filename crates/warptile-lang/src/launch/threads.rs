@@ -12,7 +12,7 @@ use crate::{KernelError, Visitor};
 
 pub(super) const MAX_THREAD_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub(super) struct ThreadOptions {
     bounds: Bounds,
     pub through_nvrtc: bool,

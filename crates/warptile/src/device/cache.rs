@@ -5,7 +5,7 @@
 
 use std::any::TypeId;
 use std::hash::BuildHasher;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use rustc_hash::FxBuildHasher;
@@ -19,8 +19,18 @@ const BITS: u32 = 4;
 type Branches<K> = [OnceLock<Box<Entry<K>>>; 1 << BITS];
 
 pub(super) struct Cache<K> {
+    /// No other cache of this process has it.
+    pub id: u64,
     root: Branches<K>,
     built: AtomicUsize,
+}
+
+/// The way to one kernel of one cache.
+#[derive(Clone, Copy)]
+pub(super) struct Ticket {
+    pub cache: u64,
+    hash: u64,
+    depth: u32,
 }
 
 pub(super) struct Entry<K> {
@@ -35,7 +45,9 @@ pub(super) struct Entry<K> {
 
 impl<K> Default for Cache<K> {
     fn default() -> Self {
-        Cache { root: Default::default(), built: AtomicUsize::new(0) }
+        static IDS: AtomicU64 = AtomicU64::new(0);
+        let id = IDS.fetch_add(1, Ordering::Relaxed);
+        Cache { id, root: Default::default(), built: AtomicUsize::new(0) }
     }
 }
 
@@ -48,8 +60,7 @@ impl<K> Entry<K> {
 
 /// The branch to take at each depth.
 #[inline]
-fn path(plan: &Plan) -> impl FnMut() -> usize + use<> {
-    let mut hash = FxBuildHasher.hash_one(plan.key());
+fn path(mut hash: u64) -> impl FnMut() -> usize {
     move || {
         hash = hash.rotate_left(BITS);
         hash as usize % (1 << BITS)
@@ -75,19 +86,34 @@ impl<K> Cache<K> {
         }
     }
 
-    #[inline]
     pub fn find(&self, plan: &Plan) -> Option<&K> {
-        let (mut branches, mut next) = (&self.root, path(plan));
+        self.redeem(self.ticket(plan)?)
+    }
+
+    /// The way to the kernel for `plan`, if that is built.
+    pub fn ticket(&self, plan: &Plan) -> Option<Ticket> {
+        let hash = FxBuildHasher.hash_one(plan.key());
+        let (mut branches, mut next, mut depth) = (&self.root, path(hash), 0);
         loop {
             let entry = branches[next()].get()?;
             if entry.has_key_of(plan)
                 && plan.meets(&entry.conditions)
-                && let Some(kernel) = entry.kernel.get()
+                && entry.kernel.get().is_some()
             {
-                return Some(kernel);
+                return Some(Ticket { cache: self.id, hash, depth });
             }
-            branches = &entry.below;
+            (branches, depth) = (&entry.below, depth + 1);
         }
+    }
+
+    /// `ticket` must be of this cache.
+    #[inline]
+    pub fn redeem(&self, ticket: Ticket) -> Option<&K> {
+        let (mut branches, mut next) = (&self.root, path(ticket.hash));
+        for _ in 0..ticket.depth {
+            branches = &branches[next()].get()?.below;
+        }
+        branches[next()].get()?.kernel.get()
     }
 
     /// The half of a miss that must be on the launching thread.
@@ -104,7 +130,7 @@ impl<K> Cache<K> {
             building: Mutex::new(()),
             below: Default::default(),
         };
-        let (mut branches, mut next) = (&self.root, path(plan));
+        let (mut branches, mut next) = (&self.root, path(FxBuildHasher.hash_one(plan.key())));
         loop {
             let entry = branches[next()].get_or_init(|| Box::new(fresh()));
             if entry.has_key_of(plan) && entry.conditions == conditions {

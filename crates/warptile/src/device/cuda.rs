@@ -20,11 +20,13 @@ use warptile_tile_ir::Overlap;
 use warptile_toolchain::Assembler;
 
 use super::cache::Cache;
+use super::recent::Slot;
 use super::recording::{Recorder, instrumentation_of_process, recorder_of_process};
 use super::staging::Staging;
 use super::{Device, graph, tensor_maps};
 use crate::compile::{Compiled, Image, fingerprint_of};
-use crate::{Bundle, BundleError, Result};
+use crate::tensor::Place;
+use crate::{Bundle, BundleError, Launch, Result};
 
 /// A GPU's kernels, which all its streams share.
 pub(super) struct Gpu {
@@ -99,20 +101,73 @@ impl Cuda {
         self.recorder.as_ref().filter(|recorder| recorder.is_live())
     }
 
-    /// Queues the plan's kernel. `device` is the one whose stream this is.
+    /// Queues a launch. `device` is the one whose stream this is.
     #[inline]
-    pub fn run(&self, device: &Device, plan: &mut Plan) -> Result<()> {
+    pub fn run(&self, device: &Device, launch: Launch) -> Result<()> {
         let recorder = self.recorder();
-        let kernel = match self.gpu.kernels(recorder.is_some()).find(plan) {
-            Some(kernel) if kernel.fits.load(Ordering::Relaxed) => kernel,
-            _ => self.first_launch(device, plan, recorder.is_some())?,
+        let kernels = self.gpu.kernels(recorder.is_some());
+        let slot = Slot::of(&launch, kernels.id);
+        let recalled = slot.recall(&launch, kernels.id);
+        match recalled.and_then(|(found, ticket)| Some((found, kernels.redeem(ticket)?))) {
+            Some((found, kernel)) => self.queue(device, &found.plan(launch), kernel, recorder),
+            None => self.run_unfamiliar(device, launch, slot, recorder),
+        }
+    }
+
+    #[inline(never)]
+    fn run_unfamiliar(
+        &self,
+        device: &Device,
+        launch: Launch,
+        slot: Slot,
+        recorder: Option<&Arc<Recorder>>,
+    ) -> Result<()> {
+        let (gpu, mut plan) = (&*self.gpu, launch.plan()?);
+        device.require_own_tensors(&plan)?;
+        if plan.grid().contains(&0) {
+            return Ok(());
+        }
+        let (kernels, build) =
+            (gpu.kernels(recorder.is_some()), |code| gpu.load(code, recorder.is_some()));
+        let ticket = kernels.ticket(&plan);
+        let kernel = match ticket.and_then(|ticket| kernels.redeem(ticket)) {
+            Some(kernel) => kernel,
+            None => kernels.get(&mut plan, Some(gpu.arch), &build)?,
         };
+        if !kernel.fits.load(Ordering::Relaxed) {
+            let args = plan.params().map(|param| match param {
+                Param::Scalar(bits) => Arg::bits(bits),
+                Param::Address(_) => Arg::from(0u64),
+                Param::Map(_) => Arg::bytes(&[0; 128]),
+            });
+            let added = kernel.events.iter().flat_map(|_| [0u64.into(), 0u32.into(), 0u32.into()]);
+            kernel.function.check_args(&args.chain(added).collect::<Vec<_>>())?;
+            kernel.fits.store(true, Ordering::Relaxed);
+        }
+        if let Some(ticket) = ticket {
+            slot.remember(&plan, ticket);
+        }
+        self.queue(device, &plan, kernel, recorder)
+    }
+
+    /// `kernel` is the plan's, and its parameters are known to fit.
+    #[inline(always)]
+    fn queue(
+        &self,
+        device: &Device,
+        plan: &Plan,
+        kernel: &Kernel,
+        recorder: Option<&Arc<Recorder>>,
+    ) -> Result<()> {
+        tracing::trace!(kernel = plan.name(), grid = ?plan.grid(), "launch");
         plan.check_overlap(&kernel.overlap)?;
         let mut params = SmallVec::<[*const c_void; 32]>::new();
         let mut buffers = SmallVec::<[(&Buffer, Access); 8]>::new();
         plan.scalars().for_each(|bits| params.push(ptr::from_ref(bits).cast()));
         for (_, tensor, is_written) in plan.tensors() {
-            let Some(buffer) = device.place_of(tensor).and_then(|place| place.storage.buffer())
+            let place = tensor.owner().downcast_ref::<Place>();
+            let buffer = place.and_then(|place| place.storage.buffer());
+            let Some(buffer) = buffer.filter(|it| *it.stream().context() == self.gpu.context)
             else {
                 return device.require_own_tensors(plan);
             };
@@ -143,25 +198,6 @@ impl Cuda {
         };
         let Some(recorder) = recorder else { return launch(&params, &buffers) };
         recorder.launch((self, graph.as_ref()), (kernel, &config), (&params, &buffers), &launch)
-    }
-
-    /// Gets the kernel, and checks that the arguments of its key fit the parameters of its code.
-    #[cold]
-    fn first_launch(&self, device: &Device, plan: &mut Plan, is_recorded: bool) -> Result<&Kernel> {
-        device.require_own_tensors(plan)?;
-        let gpu = &*self.gpu;
-        let kernel = gpu
-            .kernels(is_recorded)
-            .get(plan, Some(gpu.arch), &|code| gpu.load(code, is_recorded))?;
-        let args = plan.params().map(|param| match param {
-            Param::Scalar(bits) => Arg::bits(bits),
-            Param::Address(_) => Arg::from(0u64),
-            Param::Map(_) => Arg::bytes(&[0; 128]),
-        });
-        let added = kernel.events.iter().flat_map(|_| [0u64.into(), 0u32.into(), 0u32.into()]);
-        kernel.function.check_args(&args.chain(added).collect::<Vec<_>>())?;
-        kernel.fits.store(true, Ordering::Relaxed);
-        Ok(kernel)
     }
 }
 

@@ -6,6 +6,7 @@ mod cuda;
 mod graph;
 mod interpreter;
 mod precompile;
+mod recent;
 mod recording;
 mod staging;
 mod tensor_maps;
@@ -14,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use warptile_driver::{Driver, Stream};
-use warptile_lang::backend::{Backend, Plan, TensorArg};
+use warptile_lang::backend::{Backend, Plan};
 use warptile_target::{Arch, ArchSet, Located, Span};
 
 pub use self::completion::Completion;
@@ -166,16 +167,20 @@ impl Device {
         }
     }
 
-    /// Where `tensor` is, if it is one of ours and in memory that this device can reach.
-    #[inline]
-    fn place_of<'a>(&self, tensor: &'a TensorArg) -> Option<&'a Place> {
-        let (own, place) = (self.gpu().map(Arc::as_ptr), tensor.owner().downcast_ref::<Place>());
-        place.filter(|place| place.storage.device.gpu().map(Arc::as_ptr) == own)
+    #[inline(never)]
+    fn run_on_cpu(&self, interpreter: &Interpreter, launch: Launch) -> Result<()> {
+        let mut plan = launch.plan()?;
+        self.require_own_tensors(&plan)?;
+        tracing::trace!(kernel = plan.name(), grid = ?plan.grid(), "launch");
+        if plan.grid().contains(&0) { Ok(()) } else { interpreter.run(&mut plan) }
     }
 
+    /// Refuses a launch unless its tensors are all ours, and in memory that this device can reach.
     fn require_own_tensors(&self, plan: &Plan) -> Result<()> {
+        let own = self.gpu().map(Arc::as_ptr);
         for (name, tensor, _) in plan.tensors() {
-            if self.place_of(tensor).is_none() {
+            let place = tensor.owner().downcast_ref::<Place>();
+            if place.is_none_or(|place| place.storage.device.gpu().map(Arc::as_ptr) != own) {
                 let error = TensorError::OtherDevice { name, device: self.to_string() };
                 return Err(Located::new(error, Span::from(plan.location())).into());
             }
@@ -189,17 +194,9 @@ impl Backend for Device {
     type Completion = Completion;
 
     fn run(&self, launch: Launch) -> Result<()> {
-        let mut plan = launch.plan()?;
-        tracing::trace!(kernel = plan.name(), grid = ?plan.grid(), "launch");
         match &self.0 {
-            _ if matches!(plan.grid(), [0, _, _] | [_, 0, _] | [_, _, 0]) => {
-                self.require_own_tensors(&plan)
-            }
-            Engine::Cuda(cuda) => cuda.run(self, &mut plan),
-            Engine::Interpreter(interpreter) => {
-                self.require_own_tensors(&plan)?;
-                interpreter.run(&mut plan)
-            }
+            Engine::Cuda(cuda) => cuda.run(self, launch),
+            Engine::Interpreter(interpreter) => self.run_on_cpu(interpreter, launch),
         }
     }
 

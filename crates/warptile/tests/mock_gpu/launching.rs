@@ -3,7 +3,7 @@ use std::task::{Context, Poll, Waker};
 
 use warptile::driver::{Buffer, Error as DriverError};
 use warptile::prelude::*;
-use warptile::{Error, Result, TensorError};
+use warptile::{Error, Launch, Result, TensorError};
 
 use crate::machine::{Machine, dependent, fill, layer, prefetching};
 
@@ -12,6 +12,7 @@ tests![
     a_dependent_launch_below_sm_90_is_unsupported,
     a_cached_launch_allocates_only_its_body,
     streams_share_kernels_and_tensors_but_gpus_do_not,
+    a_repeated_launch_is_still_refused_or_specialised_when_anything_differs,
     two_tensors_over_one_memory_are_aliased,
     async_reads_reuse_their_pinned_memory,
     a_fault_names_the_kernel_and_drops_are_quiet,
@@ -51,7 +52,7 @@ fn a_cached_launch_allocates_only_its_body(machine: &Machine) -> Result<()> {
     let device = machine.device(0);
     let (x, mut y) = (device.zeros([8, 8])?, device.zeros([8, 8])?);
     let mut launch = || prefetching(layer(y.partition([4, 4]), &x, &x)).launch(&device).unwrap();
-    launch();
+    (0..2).for_each(|_| launch());
     let allocations = allocation_counter::measure(launch);
     assert_eq!((allocations.count_total, allocations.count_current), (1, 0));
     assert_eq!(machine.mock.events_made(), 0);
@@ -70,6 +71,49 @@ fn streams_share_kernels_and_tensors_but_gpus_do_not(machine: &Machine) -> Resul
     assert_eq!(refused.to_string(), "`y` is not in the memory of Mock Ampère (cuda:1, sm_86)");
     drop((first, other_gpu, y));
     assert_eq!(machine.mock.live_handles(), 0);
+    Ok(())
+}
+
+fn a_repeated_launch_is_still_refused_or_specialised_when_anything_differs(
+    machine: &Machine,
+) -> Result<()> {
+    let [device, other_gpu] = [0, 1].map(|ordinal| machine.device(ordinal));
+    let (x, y) = (device.zeros([64])?, device.zeros([64])?);
+    let usual = |x: &Tensor<f32>| layer(y.clone().partition([8]), x, x);
+    let (fewer, shifted) = (x.slice(0, ..8)?, device.zeros([65])?.slice(0, 1..)?);
+    let variants: [&dyn Fn() -> Launch; 9] = [
+        &|| usual(&x),
+        &|| usual(&x).occupancy(2),
+        &|| usual(&fewer),
+        &|| usual(&shifted),
+        &|| layer(y.clone().partition([16]), &x, &x),
+        &|| layer(y.clone().partition([8]).grouped(2), &x, &x),
+        &|| layer(y.slice(0, ..63).unwrap().partition([8]), &x, &x),
+        &|| fill(y.clone().partition([8]), 1.0),
+        &|| fill(y.clone().partition([8]), 2.0),
+    ];
+    for (before, launch) in variants.iter().enumerate() {
+        // The second launch of a kind is remembered, and the third recalled.
+        (0..3).try_for_each(|_| usual(&x).launch(&device))?;
+        (0..3).try_for_each(|_| launch().launch(&device))?;
+        assert_eq!(device.cached_kernels(), before + 1);
+    }
+    let foreign = other_gpu.zeros([64])?;
+    // SAFETY: It is refused.
+    let misnamed = unsafe { usual(&x).independent("absent") };
+    for (launch, on, words) in [
+        (usual(&y), &device, "shares memory"),
+        (usual(&foreign), &device, "`x` is not in the memory"),
+        (usual(&x), &other_gpu, "`y` is not in the memory"),
+        (usual(&x).grid([1; 3]), &device, "grid"),
+        (usual(&x).occupancy(0), &device, "occupancy"),
+        (dependent(usual(&x)), &device, "not ordered after the wait"),
+        (misnamed, &device, "no tensor parameter"),
+    ] {
+        (0..3).try_for_each(|_| usual(&x).launch(&device))?;
+        let error = launch.launch(on).unwrap_err().to_string();
+        assert!(error.contains(words), "{error}");
+    }
     Ok(())
 }
 
