@@ -32,9 +32,13 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
     if options.bundle.is_none() {
         shell::assembler(Device::cuda(0)?.arch().expect("a GPU has an architecture"))?;
     }
-    shell::run(
-        cargo("build --locked --profile gpu --package warptile-tests-gpu --bin").arg(program),
-    )?;
+    let mut build = cargo("rustc --locked --profile gpu --package warptile-tests-gpu --bin");
+    build.arg(program);
+    if program == "gpu-bench" {
+        // It times launchers, so they are optimised as in a user's release build.
+        build.args(["--", "-Copt-level=3"]);
+    }
+    shell::run(&mut build)?;
     let built = shell::target_dir()?
         .join("gpu")
         .join(program)

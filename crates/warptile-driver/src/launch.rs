@@ -152,6 +152,7 @@ impl Stream {
     /// - `params` has a pointer for each of the kernel's parameters, to a value of its size.
     /// - That of [`Stream::launch`], with `buffers` as those of the arguments.
     /// - If `is_dependent`, that of [`launch_kernel_pdl`].
+    #[inline]
     pub unsafe fn launch_unchecked(
         &self,
         function: &Function,

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use warptile_tile_ir::ScalarType;
 
 use super::threads::ThreadOptions;
-use super::{BoxLayout, Launch, TensorArg, Tiling};
+use super::{BoxLayout, Launch, TensorArg};
 use crate::memory::{Role, TensorParam, TensorRef};
 use crate::raw::Memory;
 use crate::stage::{At, Handle};
@@ -96,6 +96,7 @@ impl DerefMut for Arguments {
 }
 
 impl Drop for Arguments {
+    #[inline]
     fn drop(&mut self) {
         let Some(mut lists) = self.0.take() else { return };
         lists.scalars.clear();
@@ -134,6 +135,7 @@ impl Lists {
 #[doc(hidden)]
 impl Arguments {
     #[track_caller]
+    #[inline]
     pub fn new(kernel: Definition) -> Arguments {
         static NEXT_ID: AtomicU64 = AtomicU64::new(1);
         const IDS_AT_ONCE: u64 = 1 << 10;
@@ -169,7 +171,7 @@ impl Arguments {
 
     #[inline]
     pub fn input<T: Element>(&mut self, tensor: Arc<TensorArg>) -> View<T> {
-        View::new(self.read(tensor))
+        View::new(self.tensor(tensor, Role::Input))
     }
 
     #[inline]
@@ -177,16 +179,8 @@ impl Arguments {
         Memory { tensor: self.tensor(tensor, Role::Raw), element: PhantomData }
     }
 
-    fn read(&mut self, tensor: Arc<TensorArg>) -> TensorRef {
-        self.tensor(tensor, Role::Input)
-    }
-
-    pub(super) fn write(&mut self, tensor: Arc<TensorArg>, tiling: Tiling) -> TensorRef {
-        self.tensor(tensor, Role::Output(tiling))
-    }
-
     /// Inlined, it builds the entry in its place. A copy would stall on the stores just made.
-    #[inline(always)]
+    #[inline]
     pub(super) fn tensor(&mut self, tensor: Arc<TensorArg>, role: Role) -> TensorRef {
         let Lists { tensors, name, id, at, .. } = &mut **self;
         tensors.extend(std::iter::once_with(|| TensorParam { name, tensor, role }));

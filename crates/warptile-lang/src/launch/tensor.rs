@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 use warptile_tile_ir::ScalarType;
 
 use super::{Argument, Arguments, Boxes, Layout};
+use crate::memory::Role;
 use crate::raw::Memory;
 use crate::stage::At;
 use crate::{Element, OutTile, View};
@@ -147,7 +148,7 @@ impl<T: Element> Partition<T> {
 impl<T: Element> Argument<OutTile<T>> for Partition<T> {
     #[inline]
     fn bind(self, args: &mut Arguments) -> OutTile<T> {
-        OutTile::new(args.write(self.tensor, self.tiling))
+        OutTile::new(args.tensor(self.tensor, Role::Output(self.tiling)))
     }
 }
 
