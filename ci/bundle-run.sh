@@ -22,4 +22,6 @@ if ((${#wheels[@]})); then
   export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH}
 fi
 
-"$here/@PROGRAM@" "$@"
+gzip -dc "$here/@PROGRAM@.gz" >"$work/@PROGRAM@"
+chmod +x "$work/@PROGRAM@"
+"$work/@PROGRAM@" "$@"

@@ -66,7 +66,12 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
 /// Gives the bytes written.
 fn bundle(program: &str, built: &Path, folder: &Path) -> std::io::Result<u64> {
     fs::create_dir_all(folder)?;
-    let bytes = fs::copy(built, folder.join(program))?;
+    let packed = fs::File::create(folder.join(program).with_extension("gz"))?;
+    let status = Command::new("gzip").arg("-cn").arg(built).stdout(packed.try_clone()?).status()?;
+    if !status.success() {
+        return Err(std::io::Error::other(format!("gzip failed: {status}")));
+    }
+    let bytes = packed.metadata()?.len();
     // Copying the script first gives it its permissions.
     let (template, script) = (root().join("ci/bundle-run.sh"), folder.join("run"));
     let script_bytes = fs::copy(&template, &script)?;
