@@ -50,6 +50,21 @@ impl Mode {
 }
 
 impl Schema {
+    /// PTX to put before each placeholder that is under a condition, if this mode needs any.
+    ///
+    /// ptxas turns a short branch into predicated instructions. In ExtendedNativeDump, run-iket 4.6.0
+    /// then loses the event after each one that was passed over. A loop keeps the branch a branch.
+    pub fn predication_guard(&self) -> Option<String> {
+        let code = [
+            ".reg .b32 iket_clock",
+            ".reg .pred iket_p",
+            "iket_again: mov.u32 iket_clock, %clock",
+            "setp.eq.u32 iket_p, iket_clock, 0",
+            "@iket_p bra iket_again",
+        ];
+        (self.mode == Mode::Extended).then(|| block(&code.map(str::to_owned)))
+    }
+
     /// The official placeholder for `site`, as one block of PTX. It needs PTX ISA 8.0.
     ///
     /// Unless `run-iket` patches it, it records nothing and touches no memory of the kernel's.

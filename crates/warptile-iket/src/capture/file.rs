@@ -56,9 +56,8 @@ impl Chunk {
         for warp in 0..warps {
             let cell = |row: usize| cells[row * warps + warp];
             let field = |row, at, bytes| number(&cell(row), at, bytes).unwrap_or(0);
-            let (start, [with_lane_0, without]) = (field(2, 0, 8), shape.kept(&cell(0)));
+            let (start, [with_lane_0, without]) = (field(1, 0, 8), shape.kept(&cell(0)));
             let is_mixed = !with_lane_0.is_empty() && !without.is_empty();
-            let total = (with_lane_0.len() as u64).saturating_add(field(1, 0, 8));
             records.clear();
             records.extend(with_lane_0.chain(without).map(cell));
             if is_mixed {
@@ -68,8 +67,12 @@ impl Chunk {
                 });
             }
             self.words(&[records.len() as u32]);
-            let head =
-                [total.saturating_add(field(0, 0, 8)), field(1, 8, 8), start, field(0, 12, 4)];
+            let head = [
+                field(0, 8, 8).saturating_add(field(0, 0, 8)),
+                field(1, 8, 8),
+                start,
+                field(2, 0, 4),
+            ];
             self.0.extend(head.iter().flat_map(|word| word.to_le_bytes()));
             self.0.extend(records.as_flattened());
         }

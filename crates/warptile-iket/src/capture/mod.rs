@@ -6,9 +6,9 @@
 //!
 //! | row | low 8 bytes | high 8 bytes |
 //! |---|---|---|
-//! | 0 | the events without lane 0, kept or not | the events that lane 0 kept, and the SM |
-//! | 1 | the events that lane 0 dropped | the time of the warp's exit |
-//! | 2 | the time of its entry | |
+//! | 0 | the events without lane 0, kept or not | the events with it |
+//! | 1 | the time of the warp's entry | the time of its exit |
+//! | 2 | its SM, in 4 bytes | |
 //! | 3 on | 48 bits of time, 15 of ID, and 1 that marks a range's end | the payload |
 //!
 //! [`Recorder`] writes the PTX that does so. [`Shape`] sizes the buffer, and [`Writer`] stores it.
@@ -89,7 +89,7 @@ impl Shape {
 
     /// The rows that hold a warp's events, with lane 0 and without, by its first cell.
     fn kept(self, cell: &[u8]) -> [std::ops::Range<usize>; 2] {
-        [(HEAD_ROWS, number(cell, 8, 4)), (HEAD_ROWS + self.capacity, number(cell, 0, 8))].map(
+        [(HEAD_ROWS, number(cell, 8, 8)), (HEAD_ROWS + self.capacity, number(cell, 0, 8))].map(
             |(first, count)| {
                 first as usize
                     ..first as usize + count.unwrap_or(0).min(self.capacity.into()) as usize

@@ -24,9 +24,7 @@ pub fn capture(mark: &str, start: u64, capacity: u64, warps: &[Vec<Record>]) -> 
     let mut cells = vec![[0xDEAD_u64; 2]; shape.bytes() / 16];
     for (warp, records) in warps.iter().enumerate() {
         let end = records.last().map_or(start, |(time, ..)| *time) + 1000;
-        let (all, sm) = (records.len() as u64, warp as u64 % 132);
-        let head =
-            [[0, all.min(capacity) | (sm << 32)], [all.saturating_sub(capacity), end], [start, 0]];
+        let head = [[0, records.len() as u64], [start, end], [warp as u64 % 132, 0]];
         let body =
             records.iter().map(|(time, tag, payload)| [(time % (1 << 48)) | (tag << 48), *payload]);
         let column = cells[warp..].iter_mut().step_by(warps.len());

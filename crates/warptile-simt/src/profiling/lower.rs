@@ -6,7 +6,7 @@ use warptile_target::Located;
 
 use super::check::Events;
 use super::tokens::Tokens;
-use super::{Annotation, Instrumentation, Intrinsic, each_annotation};
+use super::{Annotation, Instrumentation, Intrinsic, each_annotation, uniform};
 use crate::{
     Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Statement, Target, Var, joined,
     quoted,
@@ -52,6 +52,10 @@ struct Lowering<'a> {
     target: Target,
     /// The variables of a [`Recorder`], or none for NVIDIA's placeholders.
     state: Vec<Var>,
+    /// For each annotation that is left, whether a warp's lanes all reach it if any does.
+    uniform: std::vec::IntoIter<bool>,
+    /// Whether a thread may pass over the current statement.
+    is_conditional: bool,
 }
 
 pub(super) fn kernel(
@@ -71,9 +75,17 @@ pub(super) fn kernel(
         });
         return Err(Located::new(error.into(), first));
     }
+    let uniform = uniform::sites(&kernel).into_iter();
     let (body, span) = (std::mem::take(&mut kernel.body), kernel.span.clone());
-    let mut lowering =
-        Lowering { ir: Builder::resuming(kernel), events, tokens, target, state: Vec::new() };
+    let mut lowering = Lowering {
+        ir: Builder::resuming(kernel),
+        events,
+        tokens,
+        target,
+        state: Vec::new(),
+        uniform,
+        is_conditional: false,
+    };
     lowering.ir.set_span(span.clone());
     if instrumentation == Instrumentation::Capture {
         lowering.enter();
@@ -86,8 +98,8 @@ pub(super) fn kernel(
 
 impl Lowering<'_> {
     fn recorder(&self) -> Option<Recorder<'static>> {
-        let [column, row_bytes, capacity, kept, below, _] = NAMES;
-        let recorder = Recorder { column, shape: [row_bytes, capacity], state: [kept, below] };
+        let [column, row_bytes, capacity, count, below, _] = NAMES;
+        let recorder = Recorder { column, shape: [row_bytes, capacity], state: [count, below] };
         (!self.state.is_empty()).then_some(recorder)
     }
 
@@ -98,7 +110,7 @@ impl Lowering<'_> {
 
     fn enter(&mut self) {
         let params = CAPTURE_PARAMS.map(|ty| Operand::from(self.ir.param(ty)));
-        for value in params.into_iter().chain([0u32.into(); 2]) {
+        for value in params.into_iter().chain([0u64.into(), 0u32.into()]) {
             self.state.push(self.ir.compute(self.ir.type_of(value), Op::Copy, [value]));
         }
         self.recorder().into_iter().for_each(|recorder| self.assemble(recorder.entry(), None));
@@ -109,6 +121,8 @@ impl Lowering<'_> {
     }
 
     fn block(&mut self, block: &mut Block) {
+        // It stays set, since the block may return.
+        self.is_conditional = true;
         let outer = self.ir.open();
         std::mem::take(block).into_iter().for_each(|statement| self.statement(statement));
         *block = self.ir.close(outer);
@@ -129,24 +143,26 @@ impl Lowering<'_> {
 
     fn annotation(&mut self, annotation: &Annotation) {
         let (event, operand) = (self.events.named(annotation), NAMES[self.state.len()]);
-        let first = annotation.operands.first().copied();
+        let (first, is_uniform) =
+            (annotation.operands.first().copied(), self.uniform.next() == Some(true));
         match annotation.intrinsic {
-            Intrinsic::Pop => self.site(Site::POP, None),
+            Intrinsic::Pop => self.site(Site::POP, None, is_uniform),
             Intrinsic::End => {
+                self.is_conditional = true;
                 for place in self.tokens.ended_by(annotation) {
                     let range = &self.events.schema.events()[*place];
                     let token = self.ir.convert(annotation.operands[0], Scalar::U32);
                     let condition =
                         self.ir.compute(Scalar::Bool, Op::Eq, [token, range.id.into()]).into();
                     let outer = self.ir.open();
-                    self.site(range.site(operand).ending(), annotation.payload());
+                    self.site(range.site(operand).ending(), annotation.payload(), is_uniform);
                     let then = self.ir.close(outer);
                     self.ir.push(Action::If { condition, then, otherwise: Vec::new() });
                 }
             }
             _ => event
                 .into_iter()
-                .for_each(|event| self.site(event.site(operand), annotation.payload())),
+                .for_each(|event| self.site(event.site(operand), annotation.payload(), is_uniform)),
         }
         if let Some((var, value)) =
             annotation.result.zip(event.map(|event| event.id.into()).or(first))
@@ -155,7 +171,7 @@ impl Lowering<'_> {
         }
     }
 
-    fn site(&mut self, site: Site<'_>, payload: Option<Operand>) {
+    fn site(&mut self, site: Site<'_>, payload: Option<Operand>, is_uniform: bool) {
         let payload = payload.map(|payload| {
             let ty = self.ir.type_of(payload).carrier();
             let bits = if ty == ty.unsigned() {
@@ -168,13 +184,17 @@ impl Lowering<'_> {
             // The code counts as writing its variables, so it gets a copy.
             self.ir.compute(self.ir.type_of(wide), Op::Copy, [wide])
         });
-        let official = || {
-            self.events
-                .schema
-                .placeholder(self.target.arch(), site)
-                .expect("the target was checked")
+        let code = match self.recorder() {
+            Some(recorder) if is_uniform => recorder.uniform_site(site),
+            Some(recorder) => recorder.site(site),
+            None => {
+                let schema = &self.events.schema;
+                if let Some(guard) = schema.predication_guard().filter(|_| self.is_conditional) {
+                    self.assemble(guard, None);
+                }
+                schema.placeholder(self.target.arch(), site).expect("the target was checked")
+            }
         };
-        let code = self.recorder().map_or_else(official, |recorder| recorder.site(site));
         self.assemble(code, payload);
     }
 }

@@ -4,6 +4,7 @@ mod check;
 mod lower;
 mod strip;
 mod tokens;
+mod uniform;
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
@@ -107,6 +108,17 @@ fn is_annotated(kernel: &Kernel) -> bool {
     let mut found = false;
     each_annotation(kernel, &mut |_, _| found = true);
     found
+}
+
+/// The nodes that links lead to from `next`, through those that are open.
+fn flood(links: &[Vec<usize>], mut next: Vec<usize>, is_open: &dyn Fn(usize) -> bool) -> Vec<bool> {
+    let mut reached = vec![false; links.len()];
+    while let Some(node) = next.pop() {
+        if is_open(node) && !std::mem::replace(&mut reached[node], true) {
+            next.extend(&links[node]);
+        }
+    }
+    reached
 }
 
 impl Module {

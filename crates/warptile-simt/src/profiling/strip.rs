@@ -5,7 +5,7 @@
 
 use std::borrow::Cow;
 
-use super::{Annotation, Intrinsic};
+use super::{Annotation, Intrinsic, flood};
 use crate::ir::walk;
 use crate::ops::Rule;
 use crate::{Action, Block, Kernel, Operand, Statement, Var};
@@ -70,16 +70,6 @@ fn computed(action: &Action) -> Option<&[Var]> {
         Action::Set { var, .. } => Some(std::slice::from_ref(var)),
         _ => None,
     }
-}
-
-fn flood(links: &[Vec<usize>], mut next: Vec<usize>, is_open: &dyn Fn(usize) -> bool) -> Vec<bool> {
-    let mut reached = vec![false; links.len()];
-    while let Some(node) = next.pop() {
-        if is_open(node) && !std::mem::replace(&mut reached[node], true) {
-            next.extend(&links[node]);
-        }
-    }
-    reached
 }
 
 impl Graph {

@@ -181,3 +181,25 @@ fn the_text_form_keeps_them() {
     );
     assert_eq!(Module::parse("again.simt", &printed).unwrap().to_string(), printed);
 }
+
+#[test]
+fn only_a_site_that_lanes_may_skip_pays_for_a_branch() {
+    let lane = "let %x: u32 = lane; let %d: bool = lt %x, %n";
+    let first =
+        "let %b: u32; ptx shfl.sync.idx.b32 %b, %x, %n, 31, 4294967295;; let %e: bool = lt %b, %n";
+    for (body, may_diverge) in [
+        ("if %c {; for %i in 0_u32 to %n {; SITE; }; }".to_owned(), false),
+        ("loop {; if %d {; break; }; }; SITE".to_owned(), false),
+        (format!("{first}; if %e {{; SITE; }}"), false),
+        (format!("{}; if %e {{; SITE; }}", first.replace("%n, 31", "%x, 31")), true),
+        ("if %d {; SITE; }".to_owned(), true),
+        ("if %d {; return; }; SITE".to_owned(), true),
+        ("loop {; SITE; if %d {; break; }; }".to_owned(), true),
+        ("for %i in 0_u32 to %n parallel(warp) {; SITE; }".to_owned(), true),
+        ("let %e: bool = copy %c; if %d {; set %e = true; }; if %e {; SITE; }".to_owned(), true),
+    ] {
+        let module = parse(&format!("{lane}; {}", body.replace("SITE", r#"iket.mark %x "m""#)));
+        let ptx = module.instrumented(Instrumentation::Capture).ptx(target("sm_90")).unwrap();
+        assert_eq!(ptx.text().contains("atom.global"), may_diverge, "{body}");
+    }
+}

@@ -188,12 +188,16 @@ impl Storer {
             Some(at) => &self.streams[at],
             None => self.streams.push_mut(Stream::new(context)?),
         };
-        self.bytes.resize(shape.map_or(buffer.len(), Shape::row_bytes), 0);
-        stream.read(buffer, 0, &mut self.bytes)?;
-        if let Some(shape) = shape {
-            self.bytes.resize(shape.used_bytes(&self.bytes), 0);
-            stream.read(buffer, 0, &mut self.bytes)?;
-        }
+        let mut read = |length: usize| {
+            if self.bytes.len() < length {
+                self.bytes = vec![0; length];
+            }
+            stream.read(buffer, 0, &mut self.bytes[..length])?;
+            Ok::<_, warptile_driver::Error>(
+                shape.map(|shape| shape.used_bytes(&self.bytes[..shape.row_bytes()])),
+            )
+        };
+        read(shape.map_or(buffer.len(), Shape::row_bytes))?.map(read).transpose()?;
         // Otherwise its next launch would wait for whatever this thread is reading by then.
         buffer.stream().prepare(buffer, Access::Write)
     }
