@@ -116,9 +116,7 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
                 iket::range_push_with("multiply", k);
                 let rows = rows.offset(at.stage * a.elements() as u32);
                 let columns = columns.offset(at.stage * b.elements() as u32);
-                let waiting = iket::range_start("wait for data");
                 full.at(at.stage).wait(at.parity);
-                iket::range_end(waiting);
                 wgmma::fence();
                 for depth in unroll((0..BK).step_by(16)) {
                     wgmma::mma(&mut sums, rows.offset(depth), columns.offset(depth), true);
