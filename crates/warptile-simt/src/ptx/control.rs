@@ -6,7 +6,7 @@ use warptile_ptx::RegisterType;
 
 use super::{Known, Label, Writer, emit, typed};
 use crate::ir::extent;
-use crate::{Action, LoopKind, Operand, Statement, Unroll, Var};
+use crate::{Action, LoopKind, Op, Operand, Statement, Unroll, Var};
 
 impl<'a> Writer<'a> {
     pub(super) fn label(&mut self) -> Label {
@@ -139,7 +139,7 @@ impl<'a> Writer<'a> {
             let whole = self.temporary(ty.register());
             emit!(self, "max.{name} {whole}, {last}, {var}");
             emit!(self, "sub.{name} {whole}, {whole}, {var}");
-            emit!(self, "rem.{} {whole}, {whole}, {count}", ty.unsigned());
+            self.divide(&whole, Op::Rem, ty.unsigned(), &whole, count.into());
             emit!(self, "sub.{name} {whole}, {last}, {whole}");
             repeat(self, count, &whole);
             repeat(self, 1, &last);

@@ -2,6 +2,7 @@
 
 mod calls;
 mod control;
+mod divide;
 mod memory;
 mod scalar;
 

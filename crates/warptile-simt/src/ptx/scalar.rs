@@ -70,6 +70,9 @@ impl Writer<'_> {
                 };
                 format!("cvt{rounding}.{}.{source}", typed(to))
             }
+            Op::Div | Op::Rem if let Some(divisor @ (..=-2 | 2..)) = operands[1].integer() => {
+                return self.divide(&var.to_string(), op, to, &values[0], divisor);
+            }
             Op::Floor => format!("cvt.rmi.{source}.{source}"),
             Op::Ceil => format!("cvt.rpi.{source}.{source}"),
             Op::MulAdd => format!("fma.rn.{source}"),
