@@ -13,6 +13,8 @@ pub fn cases() -> Vec<Case> {
     let fp8 = Need::Feature(Feature::Fp8);
     vec![
         case!(operands_broadcast),
+        case!(a_divided_index_is_still_kept_in_range),
+        case!(a_short_unsigned_loop_stops_at_its_end),
         case!(elements_move_as_asked),
         case!(reductions_keep_their_axis),
         case!(a_reduction_can_branch_and_carry_two_tiles),
@@ -62,6 +64,42 @@ fn operands_broadcast(rig: &Rig) -> Result<()> {
         keep.select(x * Tile::iota(4) + planes, Tile::<i32>::iota(2).reshape([2, 1]))
     })?;
     assert_eq!(found, [100, 99, 0, 103, 100, 109, 1, 118, 200, 199, 0, 203, 200, 209, 1, 218]);
+    Ok(())
+}
+
+fn a_short_unsigned_loop_stops_at_its_end(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn total(out: &mut OutTile<i32>, x: &View<i32>, end: Scalar<u32>) {
+        let mut sums = Tile::zeros([4]);
+        for at in 0..end {
+            sums += x.tiles([4]).load([at]);
+        }
+        for at in 0..end.min(x.tiles([4]).count(0) as u32) {
+            sums += x.tiles([4]).load([at]) * 100;
+        }
+        out.store(sums);
+    }
+    let (x, mut out) = (rig.tensor(&[64], |_| 1)?, rig.device.zeros([4])?);
+    for end in 0..4 {
+        rig.run(|| total(out.partition([4]), &x, end))?;
+        assert_eq!(out.to_vec()?, [101 * end as i32; 4]);
+    }
+    Ok(())
+}
+
+fn a_divided_index_is_still_kept_in_range(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn repeat(out: &mut OutTile<i32>, x: &View<i32>, times: i32) {
+        let [at] = out.index();
+        out.store(x.tiles([1]).load([at / times]));
+    }
+    let x = rig.device.tensor([2], &[1, 2])?;
+    for (times, length) in [(3, 6), (3, 7), (2, 4), (2, 5), (6, 13)] {
+        let mut out = rig.device.zeros([length])?;
+        rig.run(|| repeat(out.partition([1]), &x, times))?;
+        let expected = (0..length as i32).map(|at| if at / times < 2 { at / times + 1 } else { 0 });
+        assert_eq!(out.to_vec()?, expected.collect::<Vec<_>>());
+    }
     Ok(())
 }
 

@@ -244,10 +244,15 @@ impl Tracer {
         let fact = bound
             .filter(|bound| starts_at_zero_or_more && is_small(bound))
             .map_or(Fact::Unknown, Fact::Below);
+        // tileiras runs a short unsigned loop past its end, so a tile kernel's counter is signed.
+        let counted = Num { signed: num.signed || self.threads.is_none(), ..num };
+        let reads_alike = |end| num == counted || self.bound_at_least(counted, end).is_some();
+        let is_direct =
+            !ends.inclusive && ends.adapters.is_empty() && reads_alike(start) && reads_alike(end);
         // tileiras 13.2 cannot schedule some loops whose counter is narrower than 32 bits.
-        if !ends.inclusive && ends.adapters.is_empty() && num.ty.bits() >= 32 {
+        if is_direct && num.ty.bits() >= 32 {
             return Ok(Walk {
-                counter: Counter { num, lower: start, upper: end },
+                counter: Counter { num: counted, lower: start, upper: end },
                 line: None,
                 fact,
             });

@@ -129,6 +129,21 @@ pub fn cases() -> Vec<Case> {
         fn oversized_shifts(a, b) { (a << b) ^ (a >> b) }
         fn least_and_greatest(a, b) { a.min(b) * 3 + a.max(b) }
     });
+    for_types!(list, integers, [u8 i16 i32 u32 i64 u64], {
+        fn by_constants(a, b) {
+            let x = a * b + a;
+            (x / 2) ^ (x % 64) ^ ((x / 3) * 5) ^ (x % 7) ^ ((x / 127) * 11) ^ (x % 10)
+        }
+    });
+    for_types!(list, integers, [i32 i64], {
+        fn by_negative_constants(a, b) {
+            let x = a * b + a;
+            (x / -2) ^ (x % -8) ^ ((x / -7) * 5) ^ (x % -1000) ^ ((x / -0x8000_0000) * 3) ^ (x / 0x7fff_ffff)
+        }
+    });
+    for_types!(list, integers, [u32 u64], {
+        fn by_large_constants(a, b) { ((a * b) / !2) ^ ((a * b) % 0x8000_0001) ^ (a / 0x8000_0000) }
+    });
     for_types!(list, integers, [i8 i32 i64], {
         fn negate(a, b) { -a ^ b.abs() }
     });

@@ -15,11 +15,11 @@ use crate::{Element, KernelError};
 /// A tensor cut into boxes, for a kernel's [`TensorMap`].
 ///
 /// Its last axis is contiguous, and its address and other strides are multiples of 16 bytes. It has
-/// up to 5 axes. A box has up to 256 elements along each, and rows of a multiple of 16 bytes.
+/// up to 5 axes. A box has up to 256 elements along each, and rows of a multiple of 16 bytes. So
+/// has a tensor that is stored to.
 #[must_use = "pass the boxes to a kernel"]
 pub struct Boxes<T> {
     tensor: Arc<TensorArg>,
-    is_written: bool,
     layout: BoxLayout,
     element: PhantomData<T>,
 }
@@ -34,6 +34,7 @@ pub struct BoxLayout {
     pub swizzle: Swizzle,
     /// Where it was asked for.
     pub at: At,
+    is_written: bool,
 }
 
 impl<T: Element> Boxes<T> {
@@ -41,8 +42,13 @@ impl<T: Element> Boxes<T> {
     #[track_caller]
     pub fn new(tensor: Arc<TensorArg>, shape: &[usize], is_written: bool) -> Self {
         let (shape, swizzle) = (SmallVec::from_slice(shape), Swizzle::None);
-        let layout = BoxLayout { tensor: 0, shape, swizzle, at: Location::caller() };
-        Boxes { tensor, is_written, layout, element: PhantomData }
+        let layout = BoxLayout { tensor: 0, shape, swizzle, at: Location::caller(), is_written };
+        Boxes { tensor, layout, element: PhantomData }
+    }
+
+    /// Whether a tensor map can describe it. A launch refuses it if not, with the reason.
+    pub fn is_possible(&self) -> bool {
+        self.layout.check("", &self.tensor).is_ok()
     }
 
     /// Permutes each box in shared memory.
@@ -55,7 +61,7 @@ impl<T: Element> Boxes<T> {
 impl<T: Element> Argument<TensorMap<T>> for Boxes<T> {
     fn bind(self, args: &mut Arguments) -> TensorMap<T> {
         let tensor =
-            args.tensor(self.tensor, if self.is_written { Role::Raw } else { Role::Input });
+            args.tensor(self.tensor, if self.layout.is_written { Role::Raw } else { Role::Input });
         let layout = BoxLayout { tensor: tensor.number, ..self.layout };
         args.host((layout.shape.len(), layout.swizzle.bytes()));
         layout.shape.iter().for_each(|size| _ = args.host(*size));
@@ -91,6 +97,11 @@ impl BoxLayout {
                 "a stride is not a multiple of 16 bytes",
             ),
             (tensor.offset().is_multiple_of(16), "its address is not a multiple of 16"),
+            (
+                !self.is_written
+                    || tensor.shape().last().is_some_and(|size| size % (16 / bytes) == 0),
+                "its rows are not a multiple of 16 bytes, so a store would write past their ends",
+            ),
             (
                 self.shape.iter().all(|size| (1..=256).contains(size)),
                 "a box's size is not from 1 to 256",

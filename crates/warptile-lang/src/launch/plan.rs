@@ -199,8 +199,7 @@ fn check_output(
     tiling: &Tiling,
     at: At,
 ) -> Result<(), Diagnostics<KernelError>> {
-    let TensorParam { name, tensor, .. } = &tensors[number];
-    let rank = tensor.shape().len();
+    let rank = tensors[number].tensor.shape().len();
     check_tile_shape(&tiling.tile).or_else(|error| refuse(error, tiling.at))?;
     if tiling.tile.len() != rank {
         return refuse(
@@ -208,9 +207,21 @@ fn check_output(
             tiling.at,
         );
     }
+    check_exclusive(number, tensors, tiling.at, at)
+}
+
+/// Refuses a tensor whose elements overlap, at `made_at`, or that shares memory with another.
+#[inline]
+pub(super) fn check_exclusive(
+    number: usize,
+    tensors: &[TensorParam],
+    made_at: At,
+    at: At,
+) -> Result<(), Diagnostics<KernelError>> {
+    let TensorParam { name, tensor, .. } = &tensors[number];
     if !tensor.is_disjoint {
         let (shape, strides) = (tensor.shape().to_vec(), tensor.strides().to_vec());
-        return refuse(KernelError::Overlapping { name, shape, strides }, tiling.at);
+        return refuse(KernelError::Overlapping { name, shape, strides }, made_at);
     }
     match find_alias(number, tensors) {
         Some(other) => refuse(KernelError::Aliased { name, other: other.name }, at),

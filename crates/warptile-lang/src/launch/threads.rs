@@ -7,7 +7,8 @@ use warptile_target::Diagnostics;
 use warptile_tile_ir::Hint;
 
 use super::Launch;
-use super::plan::refuse;
+use super::plan::{check_exclusive, refuse};
+use crate::memory::Role;
 use crate::{KernelError, Visitor};
 
 pub(super) const MAX_THREAD_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
@@ -17,6 +18,7 @@ pub(super) struct ThreadOptions {
     bounds: Bounds,
     pub through_nvrtc: bool,
     pub extra_shared: u32,
+    has_exclusive_outputs: bool,
 }
 
 impl ThreadOptions {
@@ -76,6 +78,12 @@ impl Launch {
         self.with_threads(|options| options.extra_shared = bytes)
     }
 
+    /// Has a thread-level launch check each tensor that it may write as it would an `OutTile`: its
+    /// elements do not overlap, and it shares no memory with another argument.
+    pub fn exclusive_outputs(self) -> Self {
+        self.with_threads(|options| options.has_exclusive_outputs = true)
+    }
+
     /// Compiles a thread-level kernel as CUDA C++, with NVRTC, and not directly to PTX.
     pub fn through_nvrtc(self) -> Self {
         self.with_threads(|options| options.through_nvrtc = true)
@@ -116,6 +124,11 @@ impl Launch {
             && (0..3).any(|axis| grid[axis] % cluster[axis] != 0)
         {
             return refuse(KernelError::PartialCluster { grid, cluster }, at);
+        }
+        if args.threads.as_ref().is_some_and(|options| options.has_exclusive_outputs) {
+            let mut written =
+                (0..args.tensors.len()).filter(|at| matches!(args.tensors[*at].role, Role::Raw));
+            written.try_for_each(|number| check_exclusive(number, &args.tensors, at, at))?;
         }
         args.maps.iter().try_for_each(|map| {
             let param = &args.tensors[map.tensor];

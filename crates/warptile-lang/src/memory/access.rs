@@ -7,6 +7,7 @@ use warptile_tile_ir::{
 use super::Bound;
 use crate::KernelError;
 use crate::element::Num;
+use crate::launch::Layout;
 use crate::stage::{Traced, Tracer};
 use crate::tile::{AnyIndex, Binary};
 
@@ -112,6 +113,8 @@ impl Tracer {
         if self.memory.tensors[tensor].view.is_none() {
             return Ok(());
         }
+        let overruns = Layout::of(&self.memory.tensors[tensor].param.tensor).tma_overruns();
+        let access = Access { tma: access.tma && !overruns, ..access };
         let indices = self.own_index(tensor);
         let (view, shape, indices) = self.partition(tensor, shape, None, indices);
         let op = Op::StoreViewTko {

@@ -31,7 +31,10 @@ impl Bound {
         match self {
             Bound::Const(value) => value,
             Bound::Count { tensor, axis, tile } => {
-                count_tiles(tensors(tensor).tensor.shape()[axis], tile) as u64
+                let size = tensors(tensor).tensor.shape()[axis];
+                // An index that was divided counts in multiples of a tile, which can be any number.
+                (if tile.is_power_of_two() { count_tiles(size, tile) } else { size.div_ceil(tile) })
+                    as u64
             }
         }
     }
@@ -75,7 +78,7 @@ impl Tracer {
                 u64::try_from(num.integer(bits)).ok()?.checked_add(1).map(Bound::Const)
             }
             Fact::Below(bound) => Some(bound),
-            Fact::Equals(_) | Fact::Unknown => None,
+            Fact::Equals(_) | Fact::AtMost(_) | Fact::Unknown => None,
         }
     }
 
@@ -83,8 +86,27 @@ impl Tracer {
     pub(crate) fn bound_at_least(&self, num: Num, value: Value) -> Option<Bound> {
         match self.fact(value) {
             Fact::Const(bits) => u64::try_from(num.integer(bits)).ok().map(Bound::Const),
-            Fact::Below(bound) | Fact::Equals(bound) => Some(bound),
+            Fact::Below(bound) | Fact::AtMost(bound) | Fact::Equals(bound) => Some(bound),
             Fact::Unknown => None,
+        }
+    }
+
+    /// What the facts about an operation's operands say of its result.
+    pub(crate) fn derived_fact(&self, binary: Binary, num: Num, lhs: Value, rhs: Value) -> Fact {
+        match (binary, self.fact(lhs), self.fact(rhs)) {
+            (Binary::Div, Fact::Below(Bound::Count { tensor, axis, tile }), Fact::Const(by)) => {
+                let tile =
+                    usize::try_from(num.integer(by)).ok().and_then(|by| by.checked_mul(tile));
+                let count = |tile| Fact::Below(Bound::Count { tensor, axis, tile });
+                tile.filter(|tile| *tile > 0).map_or(Fact::Unknown, count)
+            }
+            // A signed operand could be negative.
+            (Binary::Min, Fact::Equals(bound), _) | (Binary::Min, _, Fact::Equals(bound))
+                if !num.signed =>
+            {
+                Fact::AtMost(bound)
+            }
+            _ => Fact::Unknown,
         }
     }
 

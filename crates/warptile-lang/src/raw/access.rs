@@ -42,7 +42,8 @@ impl Access {
         Access { latency: Some(latency), ..self }
     }
 
-    /// For a view's load or store: allows or forbids the tensor memory accelerator.
+    /// For a view's load or store: allows or forbids the tensor memory accelerator. Its stores
+    /// write whole vectors of 16 bytes, even past the end of a row.
     pub fn tma(self, allowed: bool) -> Access {
         Access { tma: Some(allowed), ..self }
     }

@@ -57,6 +57,8 @@ pub(crate) enum Fact {
     Const(u64),
     /// It equals the bound.
     Equals(Bound),
+    /// It is at least 0 and at most the bound.
+    AtMost(Bound),
     /// It is at least 0 and less than the bound.
     Below(Bound),
 }

@@ -208,6 +208,16 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, mut results: Vec<Type>)
     Handles(handles.into_iter())
 }
 
+/// `count` registers that nothing has written, for an instruction that is told to ignore them: the
+/// sums of a `wgmma` that does not accumulate, say.
+///
+/// # Safety
+/// Nothing may depend on their values.
+#[track_caller]
+pub unsafe fn undefined<T: Element>(count: usize) -> Vec<Scalar<T>> {
+    record(Action::Declare, &[], &vec![type_of::<T>(); count]).into_iter().map(Tile::new).collect()
+}
+
 /// Prints `text` on the host's standard output, with each `{}` replaced by the next of `values`.
 ///
 /// It prints once for each thread that reaches it.

@@ -48,7 +48,7 @@ pub mod wgmma;
 
 pub(crate) use annotate::annotate;
 pub use atomic::Atomic;
-pub use call::{B128, Input, Results, instruction, print};
+pub use call::{B128, Input, Results, instruction, print, undefined};
 pub use ids::*;
 pub use mbarrier::Mbarrier;
 pub use pointer::{

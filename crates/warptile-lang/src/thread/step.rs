@@ -32,6 +32,8 @@ pub(super) struct Step {
 
 pub(super) enum Action {
     Compute(warptile_simt::Op),
+    /// Its results have no value yet.
+    Declare,
     Load,
     Store,
     /// Its results end with the new value of each operand that it updates.

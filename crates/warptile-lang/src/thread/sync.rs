@@ -3,33 +3,25 @@
 use super::instruction;
 use crate::Index;
 
-/// Defines functions that are a few instructions with no operands of the caller's.
-macro_rules! fixed {
+macro_rules! barriers {
     ($($(#[$doc:meta])* $name:ident = $($opcode:literal $($input:literal)?),*;)*) => {$(
         $(#[$doc])*
+        ///
+        /// # Safety
+        /// Every thread that it waits for must reach this same call, or have ended.
         #[track_caller]
         pub unsafe fn $name() {
-            $($crate::thread::instruction::<(), _>($opcode, [$($input.into())?]);)*
+            $(instruction::<(), _>($opcode, [$($input.into())?]);)*
         }
     )*};
 }
-pub(super) use fixed;
 
-fixed! {
+barriers! {
     /// Waits for the whole block, and orders its accesses from before against those after.
-    ///
-    /// # Safety
-    /// Every thread of the block that has not ended must reach this same call.
     sync_block = "bar.sync" 0;
     /// The same for the warp.
-    ///
-    /// # Safety
-    /// Every thread of the warp that has not ended must reach it.
     sync_warp = "bar.warp.sync" 0xffff_ffff_u32;
     /// The same for the cluster. It needs sm_90.
-    ///
-    /// # Safety
-    /// Every thread of the cluster that has not ended must reach it.
     sync_cluster = "barrier.cluster.arrive", "barrier.cluster.wait";
 }
 

@@ -6,7 +6,6 @@ use std::marker::PhantomData;
 
 use warptile_simt::Type;
 
-use super::sync::fixed;
 use super::{Input, Mbarrier, Ptr, Shared, instruction};
 use crate::memory::TensorRef;
 use crate::stage::{self, at_caller, attempt};
@@ -161,17 +160,19 @@ impl<T: Element> TensorMap<T> {
     }
 }
 
-fixed! {
-    /// Orders this thread's accesses to shared memory before those of later copies and `wgmma`s.
-    ///
-    /// # Safety
-    /// It asks nothing by itself. Another thread's copy is ordered only if a barrier follows.
-    fence_shared = "fence.proxy.async.shared::cta";
-    /// Closes the group of this thread's stores since the last call.
-    ///
-    /// # Safety
-    /// It asks nothing by itself. The counts given to the waits must agree with the groups.
-    commit = "cp.async.bulk.commit_group";
+/// Orders this thread's accesses to shared memory before those of later copies and `wgmma`s. For
+/// another thread's, a barrier must follow.
+#[track_caller]
+pub fn fence_shared() {
+    // SAFETY: A fence has no operands, and asks nothing of other threads.
+    unsafe { instruction("fence.proxy.async.shared::cta", []) }
+}
+
+/// Closes the group of this thread's stores since the last call.
+#[track_caller]
+pub fn commit() {
+    // SAFETY: It only groups this thread's own copies.
+    unsafe { instruction("cp.async.bulk.commit_group", []) }
 }
 
 /// Waits until all but the last `pending` of this thread's groups have read their shared memory.

@@ -5,7 +5,6 @@
 
 use std::marker::PhantomData;
 
-use super::sync::fixed;
 use super::{Input, Ptr, Shared, Swizzle, instruction, lane_id, warp_id};
 use crate::stage::at_caller;
 use crate::{Element, Index, MmaInto, Number, Operand, Scalar, Staged, Visitor};
@@ -149,43 +148,30 @@ pub fn position(index: usize) -> [Scalar<i32>; 2] {
     ]
 }
 
-fixed! {
-    /// Orders this warpgroup's earlier use of registers before the `mma`s that follow.
-    ///
-    /// # Safety
-    /// The whole warpgroup must reach it.
-    fence = "wgmma.fence.sync.aligned";
-    /// Closes the group of `mma`s since the last call.
-    ///
-    /// # Safety
-    /// The whole warpgroup must reach it.
-    commit = "wgmma.commit_group.sync.aligned";
-}
-
-macro_rules! counted {
-    ($($(#[$doc:meta])* $name:ident($count:ident) = $opcode:literal;)*) => {$(
+macro_rules! collective {
+    ($($(#[$doc:meta])* $name:ident($($count:ident)?) = $opcode:literal;)*) => {$(
         $(#[$doc])*
+        ///
+        /// # Safety
+        /// The whole warpgroup must reach it, as is said above.
         #[track_caller]
-        pub unsafe fn $name($count: usize) {
-            instruction($opcode, [$count.into()])
+        pub unsafe fn $name($($count: usize)?) {
+            instruction($opcode, [$($count.into())?])
         }
     )*};
 }
 
-counted! {
+collective! {
+    /// Orders this warpgroup's earlier use of registers before the `mma`s that follow.
+    fence() = "wgmma.fence.sync.aligned";
+    /// Closes the group of `mma`s since the last call.
+    commit() = "wgmma.commit_group.sync.aligned";
     /// Waits until all but the last `pending` groups have finished.
-    ///
-    /// # Safety
-    /// The whole warpgroup must reach it.
     wait(pending) = "wgmma.wait_group.sync.aligned";
-    /// Gives back all but `registers` of each thread's registers, for other warpgroups to take.
-    ///
-    /// # Safety
-    /// The whole warpgroup must reach it, holding at least so many. The kernel states an `occupancy`.
+    /// Gives back all but `registers` of each thread's registers, for other warpgroups to take. It
+    /// holds at least so many, and the kernel states an `occupancy`.
     shrink_registers(registers) = "setmaxnreg.dec.sync.aligned.u32";
-    /// Waits until each thread can have `registers`.
-    ///
-    /// # Safety
-    /// The whole warpgroup must reach it, holding at most so many, and others must give enough back.
+    /// Waits until each thread can have `registers`. It holds at most so many, and other warpgroups
+    /// give enough back.
     grow_registers(registers) = "setmaxnreg.inc.sync.aligned.u32";
 }

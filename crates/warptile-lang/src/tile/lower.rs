@@ -99,7 +99,8 @@ impl Tracer {
             }
             _ => {}
         }
-        self.apply(binary, num, lhs, rhs)
+        let result = self.apply(binary, num, lhs, rhs);
+        self.with_fact(result, self.derived_fact(binary, num, lhs, rhs))
     }
 
     fn checked_divisor(&mut self, is_remainder: bool, num: Num, lhs: Value, rhs: Value) -> Value {

@@ -10,8 +10,8 @@ use super::cuda::Gpu;
 use super::interpreter::Step;
 use super::recording::{Replayed, take_graphed};
 use super::{Device, Engine};
-use crate::Result;
 use crate::tensor::Storage;
+use crate::{Error, Result};
 
 enum Recorder {
     Cuda(Arc<Gpu>, Capture),
@@ -62,6 +62,14 @@ impl Device {
     /// Kernels compile as needed. A tensor that is made meanwhile is allocated once, and zeroed
     /// again at each launch of the graph. Waits, futures and copies to or from the host are refused.
     pub fn capture(&self, record: impl FnOnce() -> Result<()>) -> Result<Graph> {
+        self.try_capture(record)
+    }
+
+    /// [`capture`](Self::capture), for a closure that has an error type of its own.
+    pub fn try_capture<E: From<Error>>(
+        &self,
+        record: impl FnOnce() -> Result<(), E>,
+    ) -> Result<Graph, E> {
         /// Ends the capture after an error or a panic.
         struct Discard;
 
@@ -73,16 +81,20 @@ impl Device {
         }
 
         if with_recorder(|_| Some(())).is_some() {
-            return Err(DriverError::Capturing { what: "another capture" }.into());
+            return Err(Error::from(DriverError::Capturing { what: "another capture" }).into());
         }
         RECORDER.set(Some(match self.gpu() {
-            Some(gpu) => Recorder::Cuda(gpu.clone(), Capture::begin(&gpu.context)?),
+            Some(gpu) => {
+                Recorder::Cuda(gpu.clone(), Capture::begin(&gpu.context).map_err(Error::from)?)
+            }
             None => Recorder::Interpreter(Vec::new()),
         }));
         let _discard = Discard;
         record()?;
         Ok(Graph(match RECORDER.take().expect("only this call ends the capture") {
-            Recorder::Cuda(_, capture) => Recorded::Cuda(capture.finish()?, take_graphed()),
+            Recorder::Cuda(_, capture) => {
+                Recorded::Cuda(capture.finish().map_err(Error::from)?, take_graphed())
+            }
             Recorder::Interpreter(steps) => Recorded::Interpreter(steps),
         }))
     }

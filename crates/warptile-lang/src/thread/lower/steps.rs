@@ -31,6 +31,7 @@ impl Lowering<'_> {
                 self.bind(inst.results.at(0), result);
                 return Ok(());
             }
+            Recorded::Declare => self.ir.declare(&step.results),
             Recorded::Load => {
                 let pointer = all(self)?[0];
                 let pointer = self.ir.hold(pointer);
