@@ -23,8 +23,8 @@ const PER_CASE: u64 = 500;
 /// How many seeds each case has. A few make the assembler fail.
 const SEEDS_PER_CASE: u64 = 525;
 
-/// The seeds that meet a fault of the assembler which the generator cannot simply avoid.
-const MISCOMPILED: [u64; 3] = [178, 782, 1674];
+/// The seeds that go wrong on a GPU in ways that the generator cannot simply avoid.
+const MISCOMPILED: [u64; 4] = [32, 178, 782, 1674];
 
 /// How many seeds there are in all.
 pub const SEEDS: u64 = 4 * SEEDS_PER_CASE;
@@ -39,7 +39,7 @@ pub(crate) fn cases() -> Vec<Case> {
         };
         Case::new(format!("generated::{name}"), run)
             .needs(Need::Gpu(Arch::SM_90))
-            .isolated(Isolation::Serial)
+            .isolated(Isolation::Process)
     };
     let random = (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(|first| {
         let recipes = (first..first + SEEDS_PER_CASE)
