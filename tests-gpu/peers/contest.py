@@ -9,7 +9,7 @@ import torch
 
 # Who, with what setting, and how to queue one run.
 Contender = tuple[str, str, Callable[[], Any]]
-# The tensor that every contender writes, what it should hold, and the contenders.
+# The tensor that a contender writes unless it returns one, the right result, and the contenders.
 Work = tuple[torch.Tensor, torch.Tensor, list[Contender]]
 
 

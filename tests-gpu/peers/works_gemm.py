@@ -11,7 +11,6 @@ from contest import Contender, Work, launcher
 # Tile rows, tile columns, occupancy, cluster size and worker warps.
 GEMM_SETTINGS = [
     (128, 128, 2, 1, 4),
-    (128, 256, 1, 1, 4),
     (128, 256, 1, 1, 8),
     (256, 128, 1, 1, 8),
     (256, 256, 1, 2, 8),
@@ -39,7 +38,34 @@ def gemm(size: int) -> Work:
     return c, a.float() @ b.float(), contenders
 
 
+def projection(m: int, n: int, k: int) -> Work:
+    x, weights, y = (
+        torch.randn(shape, device="cuda", dtype=torch.bfloat16)
+        for shape in ((m, k), (n, k), (m, n))
+    )
+    run = partial(torch.mm, x, weights.t(), out=y)
+    return y, x.float() @ weights.float().t(), [("cublas", "", run)]
+
+
+def fp8(size: int) -> Work:
+    a, b = (torch.randn(size, size, device="cuda").to(torch.float8_e4m3fn) for _ in range(2))
+    c = torch.empty(size, size, device="cuda", dtype=torch.bfloat16)
+    one = torch.ones((), device="cuda")
+    run = partial(torch._scaled_mm, a, b.t(), one, one, out_dtype=c.dtype, out=c)
+    contenders: list[Contender] = [
+        ("cublas", "fast accumulation", partial(run, use_fast_accum=True)),
+        ("cublas", "", run),
+    ]
+    return c, a.float() @ b.float().t(), contenders
+
+
 WORKS: dict[str, Callable[[], Work]] = {
     "gemm-bf16-4096": partial(gemm, 4096),
     "gemm-bf16-8192": partial(gemm, 8192),
+    "gemm-fp8-8192": partial(fp8, 8192),
+    **{
+        f"gemm-llm-{m}x{n}x{k}": partial(projection, m, n, k)
+        for m in (512, 4096)
+        for n, k in ((6144, 4096), (4096, 4096), (28672, 4096), (4096, 14336))
+    },
 }

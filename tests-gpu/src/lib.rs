@@ -24,7 +24,11 @@ pub mod kernels {
 }
 pub mod generated;
 pub mod helpers;
+/// The layer of the tuned kernels' example.
+#[path = "../../crates/warptile-kernels/examples/decoder_layer/layer.rs"]
+pub mod layer;
 pub mod random;
+pub mod tuned;
 
 pub use profiling::lack_of_run_iket;
 pub use rig::Rig;
@@ -120,6 +124,7 @@ pub fn cases() -> Vec<Case> {
         raw::cases,
         threads::cases,
         profiling::cases,
+        tuned::cases,
         runtime::cases,
         generated::cases,
     ]

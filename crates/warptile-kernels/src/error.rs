@@ -22,7 +22,6 @@ pub enum Error {
 }
 
 impl Error {
-    #[expect(dead_code)]
     pub(crate) fn shapes(
         kernel: &'static str,
         expected: &'static str,

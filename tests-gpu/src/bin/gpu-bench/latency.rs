@@ -186,7 +186,7 @@ fn chain(device: &Device, mut peers: Option<&mut Peers>, rounds: usize) -> Resul
             std::thread::sleep(REST);
             let samples = match (turn.checked_sub(graphs.len()), &mut peers) {
                 (Some(number), Some(peers)) => peers.time(number)?,
-                _ => timer.time_work(&mut || graphs[turn].launch(device))?,
+                _ => timer.time_work(&mut || Ok(graphs[turn].launch(device)?))?,
             };
             rows[turn].rates.push(median(&samples) * 1e3 / STEPS as f64);
         }

@@ -15,8 +15,15 @@ macro_rules! scripts {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../../../peers/", $name)))),*] };
 }
 
-const SCRIPTS: &[(&str, &str)] =
-    scripts!["worker.py", "contest.py", "works_small.py", "works_gemm.py"];
+const SCRIPTS: &[(&str, &str)] = scripts![
+    "worker.py",
+    "contest.py",
+    "works_small.py",
+    "works_gemm.py",
+    "works_attention.py",
+    "works_rows.py",
+    "works_decode.py"
+];
 
 pub struct Peers {
     worker: Child,

@@ -58,7 +58,7 @@ pub fn measure(device: &Device, rounds: usize) -> Result<Vec<Row>> {
         for turn in [round % 2, 1 - round % 2] {
             std::thread::sleep(REST);
             let samples =
-                timer.time_work(&mut || launch(&mut c, [recording.device(), device][turn]))?;
+                timer.time_work(&mut || Ok(launch(&mut c, [recording.device(), device][turn])?))?;
             rows[turn].rates.push(2e-12 * SIZE.pow(3) as f64 / (median(&samples) * 1e-3));
             recording.flush()?;
         }

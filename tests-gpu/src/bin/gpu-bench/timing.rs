@@ -25,7 +25,7 @@ impl Timer {
     }
 
     /// Each sample of whatever `queue` puts on the device's stream, in milliseconds.
-    pub fn time_work(&self, queue: &mut dyn FnMut() -> warptile::Result<()>) -> Result<Vec<f64>> {
+    pub fn time_work(&self, queue: &mut dyn FnMut() -> Result<()>) -> Result<Vec<f64>> {
         for [start, end] in &self.events {
             self.flush.fill(0)?;
             start.record(self.flush.stream())?;

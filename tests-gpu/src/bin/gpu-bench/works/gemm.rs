@@ -1,61 +1,83 @@
 //! Matrix products.
 
 use miette::{Result, ensure};
+use warptile::f8e4m3fn;
 use warptile::prelude::*;
-use warptile_tests_gpu::kernels::gemm::gemm;
-use warptile_tests_gpu::random::normal;
+use warptile_kernels::{Factor, Gemm};
+use warptile_tests_gpu::random::{exactly, normal_bulk};
 
 use super::{Contender, Work, flops};
 
+/// N and K of the projections of Llama-3-8B.
+const PROJECTIONS: [[usize; 2]; 4] = [[6144, 4096], [4096, 4096], [28672, 4096], [4096, 14336]];
+
 pub fn works() -> Vec<Work> {
-    vec![
-        Work::new("gemm-bf16-4096", flops(2 << 36), prepare_gemm::<4096>),
-        Work::new("gemm-bf16-8192", flops(2 << 39), prepare_gemm::<8192>),
-    ]
+    let mut works = vec![
+        work::<bf16>("gemm-bf16-4096", [4096; 3], false),
+        work::<bf16>("gemm-bf16-8192", [8192; 3], false),
+        work::<f8e4m3fn>("gemm-fp8-8192", [8192; 3], true),
+    ];
+    for (m, [n, k]) in [512, 4096].into_iter().flat_map(|m| PROJECTIONS.map(|shape| (m, shape))) {
+        works.push(Work {
+            family: Some("gemm-llm"),
+            ..work::<bf16>(&format!("gemm-llm-{m}x{n}x{k}"), [m, n, k], true)
+        });
+    }
+    works
 }
 
-/// The tile, the occupancy, the cluster size and the worker warps.
-const GEMM_SETTINGS: &[([usize; 2], u32, u32, u32)] =
-    &[([128, 128], 2, 1, 4), ([128, 256], 1, 1, 8), ([256, 128], 1, 1, 8), ([256, 256], 1, 2, 8)];
+/// With `as_weights`, the right matrix is stored as N x K, and only the best version is timed.
+fn work<T: Factor>(name: &str, [m, n, k]: [usize; 3], as_weights: bool) -> Work {
+    Work::new(name, flops(2 * m * n * k), move |device| prepare::<T>(device, [m, n, k], as_weights))
+}
 
-fn prepare_gemm<const SIZE: usize>(device: &Device) -> Result<Vec<Contender>> {
-    let [left, right] = [3, 4].map(|seed| normal::<bf16>(seed, SIZE * SIZE));
-    let (a, b) = (device.tensor([SIZE; 2], &left)?, device.tensor([SIZE; 2], &right)?);
-    let mut c = device.zeros([SIZE; 2])?;
-    // One element from each 128 x 128 block, so every tile of every setting has one.
-    let mut rng = fastrand::Rng::with_seed(5);
-    let corners = (0..SIZE).step_by(128).flat_map(|i| (0..SIZE).step_by(128).map(move |j| (i, j)));
+fn prepare<T: Factor>(
+    device: &Device,
+    [m, n, k]: [usize; 3],
+    as_weights: bool,
+) -> Result<Vec<Contender>> {
+    let (left, right) = (normal_bulk::<T>(3, m * k), normal_bulk::<T>(4, k * n));
+    let (a, c) = (device.tensor([m, k], &left)?, device.zeros::<bf16>([m, n])?);
+    let b = if as_weights {
+        device.tensor([n, k], &right)?.transpose()?
+    } else {
+        device.tensor([k, n], &right)?
+    };
+    // One element from each 128 x 256 block.
+    let (mut rng, [down, across]) = (fastrand::Rng::with_seed(5), b.strides().try_into().unwrap());
+    let corners = (0..m).step_by(128).flat_map(|i| (0..n).step_by(256).map(move |j| (i, j)));
     let probes = corners.map(|(i, j)| {
-        let (i, j) = (i + rng.usize(..128), j + rng.usize(..128));
+        let (i, j) = (i + rng.usize(..128), j + rng.usize(..256));
         (
-            i * SIZE + j,
-            (0..SIZE).map(|k| left[i * SIZE + k].to_f64() * right[k * SIZE + j].to_f64()).sum(),
+            i * n + j,
+            (0..k).map(|p| exactly(left[i * k + p]) * exactly(right[p * down + j * across])).sum(),
         )
     });
     let probes: Vec<(usize, f64)> = probes.collect();
+    // The tensor cores sum FP8 products with fewer bits.
+    let slack = if T::TYPE.bits() == 8 { 2.0 } else { 0.02 };
 
     let mut contenders = Vec::new();
-    for &(tile, occupancy, cluster, warps) in GEMM_SETTINGS {
-        let setting = format!(
-            "{}x{}x64, occupancy {occupancy}, cluster {cluster}, {warps} warps",
-            tile[0], tile[1]
-        );
+    for who in ["warptile"].into_iter().chain((!as_weights).then_some("warptile-tile")) {
         let (a, b, mut output) = (a.clone(), b.clone(), c.clone());
-        let mut launch = move || {
-            let product = gemm(output.partition(tile).grouped(8), &a, &b, 64, |acc| acc);
-            product.occupancy(occupancy).cluster_size(cluster).worker_warps(warps)
-        };
-        c.copy_from(&vec![bf16::NAN; SIZE * SIZE])?;
-        launch().launch(device)?;
+        let mut contender = Contender::new(who, "", move || {
+            if who == "warptile" {
+                Gemm::new(&a, &b).run(&mut output)
+            } else {
+                Gemm::new(&a, &b).portable().run(&mut output)
+            }
+        });
+        c.buffer().expect("it is on a GPU").0.fill(0xff)?;
+        (contender.run)()?;
         let found = c.to_vec()?;
         let is_close = |(at, exact): &(usize, f64)| {
-            (found[*at].to_f64() - exact).abs() < exact.abs() / 256.0 + 0.01
+            (exactly(found[*at]) - exact).abs() < exact.abs() / 128.0 + slack
         };
         ensure!(
             found.iter().all(|value| value.is_finite()) && probes.iter().all(is_close),
-            "the product is wrong with {setting}"
+            "{who}'s product is wrong"
         );
-        contenders.push(Contender::launching("warptile-tile", setting, device, launch));
+        contenders.push(contender);
     }
     Ok(contenders)
 }

@@ -1,14 +1,20 @@
 //! What is timed, and our contenders for it. The peers' are in `peers/`, under the same names.
 
 mod add;
+mod attention;
+mod decode;
 mod gemm;
+mod rows;
 mod threads;
 
 use miette::Result;
 use warptile::{Device, Launch};
 
 pub fn all() -> Vec<Work> {
-    [add::works, gemm::works, threads::works].iter().flat_map(|works| works()).collect()
+    [add::works, gemm::works, attention::works, rows::works, decode::works, threads::works]
+        .iter()
+        .flat_map(|works| works())
+        .collect()
 }
 
 type Prepare = Box<dyn Fn(&Device) -> Result<Vec<Contender>>>;
@@ -46,16 +52,16 @@ pub struct Contender {
     pub who: &'static str,
     pub setting: String,
     /// Queues one run on the device's stream.
-    pub run: Box<dyn FnMut() -> warptile::Result<()>>,
+    pub run: Box<dyn FnMut() -> Result<()>>,
 }
 
 impl Contender {
     pub fn new(
         who: &'static str,
         setting: impl Into<String>,
-        run: impl FnMut() -> warptile::Result<()> + 'static,
+        mut run: impl FnMut() -> warptile_kernels::Result<()> + 'static,
     ) -> Contender {
-        Contender { who, setting: setting.into(), run: Box::new(run) }
+        Contender { who, setting: setting.into(), run: Box::new(move || Ok(run()?)) }
     }
 
     pub fn launching(
@@ -65,6 +71,6 @@ impl Contender {
         mut make: impl FnMut() -> Launch + 'static,
     ) -> Contender {
         let device = device.clone();
-        Contender::new(who, setting, move || make().launch(&device))
+        Contender::new(who, setting, move || Ok(make().launch(&device)?))
     }
 }

@@ -50,7 +50,8 @@ unsafe fn peer(
         let args: Vec<Arg> =
             [Arg::write(&output), Arg::read(&input)].into_iter().chain(sizes).collect();
         // SAFETY: The caller vouches for the kernel.
-        Ok(unsafe { output.stream().launch(&function, &config, &args) }?)
+        Ok(unsafe { output.stream().launch(&function, &config, &args) }
+            .map_err(warptile::Error::from)?)
     })
 }
 
@@ -84,8 +85,10 @@ fn prepare_reduce(device: &Device) -> Result<Vec<Contender>> {
 
 fn prepare_transpose(device: &Device) -> Result<Vec<Contender>> {
     // A prime period, so that no two neighbours are alike along either axis.
-    let values: Vec<f32> = normal(2, 1_000_003).into_iter().cycle().take(ROWS * ROWS).collect();
-    let (x, y) = (device.tensor([ROWS; 2], &values)?, device.zeros([ROWS; 2])?);
+    const PERIOD: usize = 65_521;
+    let period = normal::<f32>(2, PERIOD);
+    let values = period.repeat((ROWS * ROWS).div_ceil(PERIOD));
+    let (x, y) = (device.tensor([ROWS; 2], &values[..ROWS * ROWS])?, device.zeros([ROWS; 2])?);
     let grid = [ROWS as u32 / SIDE as u32, ROWS as u32 / SIDE as u32, 1];
     // SAFETY: Both tensors are new and square, and the grid covers them.
     let mut contenders = unsafe {
@@ -104,7 +107,8 @@ fn prepare_transpose(device: &Device) -> Result<Vec<Contender>> {
     for Contender { who, run, .. } in &mut contenders {
         y.buffer().expect("it is on a GPU").0.fill(0xff)?;
         run()?;
-        let is_right = |(at, found): (usize, f32)| found == values[at % ROWS * ROWS + at / ROWS];
+        let is_right =
+            |(at, found): (usize, f32)| found == period[(at % ROWS * ROWS + at / ROWS) % PERIOD];
         ensure!(y.to_vec()?.into_iter().enumerate().all(is_right), "{who}'s transpose is wrong");
     }
     Ok(contenders)

@@ -1,0 +1,111 @@
+//! A softmax that goes along its rows a step at a time, on the sums of a `wgmma`.
+//!
+//! A thread holds parts of two rows, and four neighbouring threads share them.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "as in a kernel, each contract covers a whole body")]
+
+use warptile::prelude::*;
+use warptile::thread::*;
+
+use crate::numbers::exp2;
+
+/// How far, in powers of 2, a score may pass its row's base before the base follows it. The weights
+/// then stay far within the range of `f16`, and most steps rescale nothing.
+const SLACK: f32 = 8.0;
+
+/// Which of its two rows a thread's sum number `at` is in.
+fn row_of(at: usize) -> usize {
+    at / 2 % 2
+}
+
+/// Folds each row's values in a few chains, so that no step waits for the one before.
+fn fold_rows(
+    values: &[Scalar<f32>],
+    combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>,
+) -> [Scalar<f32>; 2] {
+    let [a, b, c, d] = values
+        .as_chunks::<4>()
+        .0
+        .iter()
+        .copied()
+        .reduce(|so_far, next| [0, 1, 2, 3].map(|at| combine(so_far[at], next[at])))
+        .expect("there are scores");
+    [combine(a, b), combine(c, d)]
+}
+
+/// # Safety
+/// The whole warp must reach it.
+unsafe fn across_threads(
+    value: Scalar<f32>,
+    combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>,
+) -> Scalar<f32> {
+    [1, 2].into_iter().fold(value, |value, mask| combine(value, shuffle_xor(value, mask)))
+}
+
+#[derive(Clone, Copy, Staged)]
+pub struct Softmax {
+    /// The scaled score whose weight is 1.
+    bases: [Scalar<f32>; 2],
+    /// This thread's part of the sum of the weights.
+    totals: [Scalar<f32>; 2],
+}
+
+/// What to multiply each row's sums by.
+pub struct Factors([Scalar<f32>; 2]);
+
+#[device]
+impl Softmax {
+    pub fn new() -> Softmax {
+        // The least number, and not an infinity, so that a row with no key yet makes no NaN.
+        Softmax { bases: [scalar(f32::MIN); 2], totals: [scalar(0.0); 2] }
+    }
+
+    /// Turns `scores` into weights, and gives what that does to the sums of the earlier ones.
+    ///
+    /// # Safety
+    /// The whole warp must reach it.
+    pub unsafe fn weigh(&mut self, scores: &mut [Scalar<f32>], scale: Scalar<f32>) -> Factors {
+        let (tops, old) = (fold_rows(scores, Scalar::max), self.bases);
+        self.bases = [0, 1].map(|row| {
+            let top = across_threads(tops[row], Scalar::max) * scale;
+            top.gt(old[row] + SLACK).select(top, old[row])
+        });
+        for (at, score) in scores.iter_mut().enumerate() {
+            *score = exp2(score.mul_add(scale, -self.bases[row_of(at)]));
+        }
+        let (decay, added) =
+            ([0, 1].map(|row| exp2(old[row] - self.bases[row])), fold_rows(scores, |a, b| a + b));
+        self.totals = [0, 1].map(|row| self.totals[row].mul_add(decay[row], added[row]));
+        Factors(decay)
+    }
+
+    /// What makes each row's weights add up to 1.
+    ///
+    /// # Safety
+    /// The whole warp must reach it.
+    pub unsafe fn finish(self) -> Factors {
+        Factors(self.totals.map(|part| {
+            let total = across_threads(part, |a, b| a + b);
+            total.eq(0.0).select(0.0, ptx!("rcp.approx.ftz.f32", total))
+        }))
+    }
+}
+
+#[device]
+impl Factors {
+    pub fn apply(&self, sums: &mut [Scalar<f32>]) {
+        for (at, sum) in sums.iter_mut().enumerate() {
+            *sum *= self.0[row_of(at)];
+        }
+    }
+
+    /// Skips the work in a warp whose factors are all 1.
+    ///
+    /// # Safety
+    /// The whole warp must reach it.
+    pub unsafe fn apply_if_needed(&self, sums: &mut [Scalar<f32>]) {
+        if warp_any((self.0[0] != 1.0) | (self.0[1] != 1.0)) {
+            self.apply(sums);
+        }
+    }
+}

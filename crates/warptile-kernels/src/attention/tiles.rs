@@ -1,0 +1,106 @@
+//! The portable version.
+
+use warptile::prelude::*;
+use warptile::{Launch, Result, raw};
+
+use crate::Half;
+
+/// The queries of a block, and the keys that it takes at once.
+const QUERIES: usize = 128;
+const KEYS: usize = 128;
+
+/// A softmax that is part way along its rows: their greatest score so far, and their sums.
+#[derive(Clone, Copy, Staged)]
+struct Running {
+    top: Tile<f32>,
+    total: Tile<f32>,
+    sums: Tile<f32>,
+}
+
+/// `scale` is for powers of 2. With `is_ragged`, the keys do not fill their last tile.
+#[kernel]
+fn attention<T: Half>(
+    out: &mut OutTile<T>,
+    [q, keys_across, v]: [View<T>; 3],
+    scale: Scalar<f32>,
+    (keys, group): (usize, i32),
+    (is_causal, is_ragged): (bool, bool),
+) {
+    let ([_, _, rows, size], [batch, head, block, _]) = (out.shape(), out.index());
+    let (queries, length) = (q.load_like(out).reshape([rows, size]), v.size(2));
+    let (k, v) = (keys_across.tiles([1, 1, size, keys]), v.tiles([1, 1, keys, size]));
+    // The keys that the block's first query sees, and those that each does.
+    let reach = length - q.size(2) + block * rows as i32 + 1;
+    let limits = if is_causal {
+        (Tile::<i32>::iota(rows).reshape([rows, 1]) + reach).min(length)
+    } else {
+        length
+    };
+    let shared = head / group;
+
+    let step = |so_far: Running, j: Scalar<u32>, is_masked: bool| {
+        let mut scores = mma(
+            queries,
+            k.load((batch, shared, 0, j)).reshape([size, keys]),
+            Tile::<f32>::zeros([rows, keys]),
+        );
+        if is_masked {
+            let places = Tile::<i32>::iota(keys).reshape([1, keys]) + j as i32 * keys as i32;
+            scores = places.lt(limits).select(scores, f32::NEG_INFINITY);
+        }
+        let top = so_far.top.max(scores.reduce_max(1) * scale);
+        let (weights, decay) =
+            (raw::exp2(scores * scale - top, true), raw::exp2(so_far.top - top, true));
+        let values = v.load((batch, shared, j, 0)).reshape([keys, size]);
+        Running {
+            top,
+            total: so_far.total * decay + weights.sum(1),
+            sums: mma(weights.cast(), values, so_far.sums * decay),
+        }
+    };
+    // The least number, and not an infinity, so that a row with no key yet makes no NaN.
+    let (top, total, sums) =
+        (Tile::full([rows, 1], f32::MIN), Tile::zeros([rows, 1]), Tile::zeros([rows, size]));
+    let mut state = Running { top, total, sums };
+    let ends = if is_causal {
+        [reach.max(0).min(length), (reach + (rows as i32 - 1)).min(length)]
+    } else {
+        [length; 2]
+    };
+    // Capped by the count of tiles, the indices need no guards.
+    let [whole, all] =
+        [ends[0] as u32 / keys as u32, (ends[1].max(0) as u32).div_ceil(keys as u32)]
+            .map(|end| end.min(v.count(2) as u32));
+    for j in 0..whole {
+        state = step(state, j, false);
+    }
+    if is_causal || is_ragged {
+        for j in whole..all {
+            state = step(state, j, true);
+        }
+    }
+    let factor = state.total.eq(0.0).select(0.0, state.total.recip());
+    out.store((state.sums * factor).cast::<T>().reshape([1, 1, rows, size]));
+}
+
+pub fn launch<T: Half>(
+    out: &mut Tensor<T>,
+    [q, k, v]: [&Tensor<T>; 3],
+    scale: f32,
+    is_causal: bool,
+) -> Result<Launch> {
+    let fitted = |size: usize, most: usize| size.next_power_of_two().clamp(16, most);
+    let (size, length) = (q.shape()[3].next_power_of_two().max(16), k.shape()[2]);
+    let (rows, keys) =
+        (fitted(q.shape()[2], QUERIES), fitted(length, if size > 128 { KEYS / 2 } else { KEYS }));
+    let group = (q.shape()[1] / k.shape()[1]).max(1) as i32;
+    let inputs = [q, &k.permute([0, 1, 3, 2])?, v];
+    let launch = attention(
+        out.partition([1, 1, rows, size]),
+        inputs,
+        scale,
+        (keys, group),
+        (is_causal, length % keys != 0),
+    );
+    Ok(launch.occupancy(1).worker_warps(if rows == QUERIES { 8 } else { 4 }))
+}

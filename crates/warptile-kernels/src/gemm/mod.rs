@@ -1,0 +1,108 @@
+//! Matrix multiplication.
+
+mod hopper;
+mod plan;
+mod scaled;
+mod tiles;
+
+pub use scaled::{Scale, scaled_gemm};
+use warptile::prelude::*;
+use warptile::{Launch, f8e4m3fn, f8e5m2};
+
+use crate::hopper::multiprocessors;
+use crate::{Error, Result};
+
+/// An element that [`Gemm`] multiplies: `bf16`, `f16`, `f8e4m3fn` or `f8e5m2`.
+pub trait Factor: MmaInto<f32> {}
+
+impl Factor for bf16 {}
+
+impl Factor for f16 {}
+
+impl Factor for f8e4m3fn {}
+
+impl Factor for f8e5m2 {}
+
+/// `c = a * b`, as [`Gemm`] does it.
+pub fn gemm<T: Factor, U: Element>(c: &mut Tensor<U>, a: &Tensor<T>, b: &Tensor<T>) -> Result<()> {
+    Gemm::new(a, b).run(c)
+}
+
+/// A product of matrices, summed in `f32`. Any of them may be a transposed view.
+///
+/// On Hopper, a thread-level kernel runs if tensor maps can describe all three, `c` has 16 or 32
+/// bits and rows of a multiple of 16 bytes, and FP8 operands are contiguous along K. It sums FP8 products in the tensor cores, which
+/// keep fewer bits than `f32`. Everything else goes to a tile kernel.
+#[must_use = "nothing runs until `run` is called"]
+pub struct Gemm<'a, T, E = ()> {
+    operands: [&'a Tensor<T>; 2],
+    epilogue: E,
+    is_portable: bool,
+}
+
+impl<'a, T: Factor> Gemm<'a, T> {
+    /// `a`, of shape `[m, k]`, times `b`, of shape `[k, n]`.
+    pub fn new(
+        a: &'a Tensor<T>,
+        b: &'a Tensor<T>,
+    ) -> Gemm<'a, T, impl Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + use<T>> {
+        Gemm { operands: [a, b], epilogue: |sums| sums, is_portable: false }
+    }
+}
+
+impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<'a, T, E> {
+    /// Applies `epilogue` to the sums before they are rounded. It captures nothing, and works element
+    /// by element: it may be given a tile or a scalar.
+    pub fn epilogue<F: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static>(
+        self,
+        epilogue: F,
+    ) -> Gemm<'a, T, F> {
+        Gemm { operands: self.operands, epilogue, is_portable: self.is_portable }
+    }
+
+    /// Uses the tile kernel, whatever the device.
+    pub fn portable(self) -> Self {
+        Gemm { is_portable: true, ..self }
+    }
+
+    /// Queues the product on the device of `c`, of shape `[m, n]`, which it overwrites.
+    pub fn run<U: Element>(self, c: &mut Tensor<U>) -> Result<()> {
+        let device = c.device().clone();
+        // SAFETY: It is launched as it is.
+        Ok(unsafe { self.launch_for(multiprocessors(&device), c) }?.launch(&device)?)
+    }
+
+    /// The launch for a Hopper GPU with so many multiprocessors, or with `None` for any device.
+    ///
+    /// # Safety
+    /// The launch's options stay as they are.
+    #[doc(hidden)]
+    pub unsafe fn launch_for<U: Element>(
+        self,
+        hopper: Option<usize>,
+        c: &mut Tensor<U>,
+    ) -> Result<Launch> {
+        let [a, b] = self.operands;
+        let shapes = [c.shape(), a.shape(), b.shape()];
+        if !matches!(shapes, [[m, n], [rows, k], [depth, columns]] if (m, n, k) == (rows, columns, depth))
+        {
+            return Err(Error::shapes("gemm", "shapes [m, n], [m, k] and [k, n]", &shapes));
+        }
+        if let Some(multiprocessors) = hopper.filter(|_| !self.is_portable) {
+            let launch = match c.strides() {
+                // The transpose of a product is the product of the transposes, the other way round.
+                [1, across] if *across > 1 => hopper::launch(
+                    &mut c.transpose()?,
+                    [&b.transpose()?, a],
+                    multiprocessors,
+                    self.epilogue,
+                )?,
+                _ => hopper::launch(c, [a, &b.transpose()?], multiprocessors, self.epilogue)?,
+            };
+            if let Some(launch) = launch {
+                return Ok(launch);
+            }
+        }
+        Ok(tiles::launch(c, [a, b], self.epilogue))
+    }
+}

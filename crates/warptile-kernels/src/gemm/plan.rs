@@ -1,0 +1,80 @@
+//! Choosing the Hopper kernel's shape for a product.
+
+use warptile::prelude::*;
+
+use crate::hopper::{GROUP_ROWS, ROW_BYTES, SHARED_BYTES, WARP_ROWS};
+
+const MOST_STAGES: usize = 8;
+
+/// The boxes that each warp can have on their way out.
+pub const STORE_BUFFERS: usize = 2;
+
+/// What the kernel is specialised on. Each pair is for M and then for N.
+#[derive(Clone, Copy, Debug, Staged)]
+pub struct Plan {
+    /// A block's part of the product.
+    pub tile: [usize; 2],
+    /// The blocks of a cluster. Those along one axis share the other axis's operand.
+    pub cluster: [usize; 2],
+    /// Whether the operand is contiguous along M or N, and not along K.
+    pub is_transposed: [bool; 2],
+    /// The bytes of a row of the boxes that the product is stored in.
+    pub store_bytes: usize,
+    /// Whether a tile is stored while the next is summed.
+    pub defers: bool,
+}
+
+impl Plan {
+    pub fn choose(
+        size: [usize; 2],
+        is_transposed: [bool; 2],
+        output_bytes: usize,
+        multiprocessors: usize,
+    ) -> Plan {
+        let rows = if size[0] <= GROUP_ROWS { GROUP_ROWS } else { 2 * GROUP_ROWS };
+        // A transposed operand comes in boxes of 64.
+        let step = if is_transposed[1] { 64 } else { 32 };
+        let candidates = (64..=256).step_by(step).map(|columns| {
+            let tile = [rows, columns];
+            let counts = [0, 1].map(|axis| size[axis].div_ceil(tile[axis]));
+            let cluster = match counts.map(|count| count % 2 == 0 || count > 16) {
+                [true, _] => [2, 1],
+                [_, true] => [1, 2],
+                _ => [1, 1],
+            };
+            let store_bytes = if (columns * output_bytes).is_multiple_of(ROW_BYTES) {
+                ROW_BYTES
+            } else {
+                ROW_BYTES / 2
+            };
+            Plan { tile, cluster, is_transposed, store_bytes, defers: output_bytes == 2 }
+        });
+        // A narrower tile reads more for each sum, which costs about as much as 32 more columns.
+        let cost = |plan: &Plan| {
+            plan.clusters(size).div_ceil(multiprocessors / plan.blocks()) * (plan.tile[1] + 32)
+        };
+        candidates.min_by_key(cost).expect("there are candidates")
+    }
+
+    pub fn blocks(&self) -> usize {
+        self.cluster[0] * self.cluster[1]
+    }
+
+    /// How many clusters' worth of tiles cover the product.
+    pub fn clusters(&self, size: [usize; 2]) -> usize {
+        (0..2).map(|axis| size[axis].div_ceil(self.tile[axis] * self.cluster[axis])).product()
+    }
+
+    pub fn consumers(&self) -> usize {
+        self.tile[0] / GROUP_ROWS
+    }
+
+    pub fn stage_bytes(&self) -> usize {
+        (self.tile[0] + self.tile[1]) * ROW_BYTES
+    }
+
+    pub fn stages(&self) -> usize {
+        let staging = self.consumers() * 4 * STORE_BUFFERS * WARP_ROWS * self.store_bytes;
+        ((SHARED_BYTES - staging) / self.stage_bytes()).min(MOST_STAGES)
+    }
+}

@@ -1,0 +1,78 @@
+//! The product of FP4 matrices whose elements are scaled in blocks.
+
+use warptile::ir::ScalarType;
+use warptile::prelude::*;
+use warptile::{Launch, f4e2m1fn, f8e4m3fn, f8e5m3fnu, f8e8m0fnu, raw};
+
+use crate::{Error, Result};
+
+/// The elements along K of each step.
+const DEPTH: usize = 128;
+
+/// A type of scales.
+pub trait Scale: Element {
+    /// How many elements share one.
+    const BLOCK: usize;
+}
+
+/// As in MXFP4.
+impl Scale for f8e8m0fnu {
+    const BLOCK: usize = 32;
+}
+
+/// As in NVFP4.
+impl Scale for f8e4m3fn {
+    const BLOCK: usize = 16;
+}
+
+/// Only sm_107 has these.
+impl Scale for f8e5m3fnu {
+    const BLOCK: usize = 16;
+}
+
+#[kernel]
+fn gemm_fp4<S: Scale, U: Element>(c: &mut OutTile<U>, bytes: [View<u8>; 2], scales: [View<S>; 2]) {
+    let (shape, index): ([usize; 2], [_; 2]) = (c.shape(), c.index());
+    let mut sums = Tile::<f32>::zeros(shape);
+    for k in 0..bytes[0].tiles([shape[0], DEPTH / 2]).count(1) {
+        let [(a, a_scales), (b, b_scales)] = [0, 1].map(|side| {
+            let (rows, place) = (shape[side], [index[side], k]);
+            let pairs =
+                bytes[side].tiles([rows, DEPTH / 2]).load(place).reshape([rows * DEPTH / 2]);
+            let scales = scales[side].tiles([rows, DEPTH / S::BLOCK]).load(place);
+            (raw::unpack::<f4e2m1fn>(pairs).reshape([rows, DEPTH]), scales)
+        });
+        sums = raw::mmaf_scaled(a, b.transpose(), sums, a_scales, b_scales.transpose());
+    }
+    c.store(sums.cast::<U>());
+}
+
+/// The launch of `c = a * transpose(b)`, for FP4 operands. It needs sm_100 or later, or the interpreter.
+///
+/// Each operand is its elements and its scales. The elements have shape `[rows, k / 2]`: a byte holds
+/// two, with the first in its low half. The scales have shape `[rows, k / S::BLOCK]`, rounded up.
+pub fn scaled_gemm<S: Scale, U: Element>(
+    c: &mut Tensor<U>,
+    (a, a_scales): (&Tensor<u8>, &Tensor<S>),
+    (b, b_scales): (&Tensor<u8>, &Tensor<S>),
+) -> Result<Launch> {
+    let shapes = [c.shape(), a.shape(), a_scales.shape(), b.shape(), b_scales.shape()];
+    let tile = match shapes {
+        [&[m, n], &[_, half], ..]
+            if shapes[1..]
+                == [m, n]
+                    .map(|rows| [[rows, half], [rows, half.div_ceil(S::BLOCK / 2)]])
+                    .as_flattened()[..] =>
+        {
+            // tileiras 13.4 takes a minute on a tile of 128 with f8e5m3fnu scales.
+            let most = if S::TYPE == ScalarType::F8E5M3FNU { 64 } else { 128 };
+            [m, n].map(|size| size.next_power_of_two().clamp(64, most))
+        }
+        _ => {
+            let expected =
+                "shapes [m, n], [m, k / 2], [m, k / block], [n, k / 2] and [n, k / block]";
+            return Err(Error::shapes("scaled_gemm", expected, &shapes));
+        }
+    };
+    Ok(gemm_fp4(c.partition(tile).grouped(8), [a, b], [a_scales, b_scales]))
+}

@@ -1,0 +1,40 @@
+//! What the thread-level Hopper kernels share.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "as in a kernel, each contract covers a whole body")]
+
+mod ring;
+mod stager;
+
+pub(crate) use ring::{Cursor, Ring, in_one_thread, meet};
+pub(crate) use stager::{Stager, WARP_ROWS};
+use warptile::prelude::*;
+use warptile::target::Arch;
+use warptile::thread::Swizzle;
+
+/// The layout of every operand in shared memory, and the bytes of its rows.
+pub(crate) const SWIZZLE: Swizzle = Swizzle::Bytes128;
+pub(crate) const ROW_BYTES: usize = 128;
+
+/// The rows of one `wgmma`, which a warpgroup owns.
+pub(crate) const GROUP_ROWS: usize = 64;
+
+/// The shared memory that a block can have, less what its barriers and their padding take.
+pub(crate) const SHARED_BYTES: usize = 226 << 10;
+
+/// `f16` or `bf16`.
+pub trait Half: Float + MmaInto<f32> {}
+
+impl Half for f16 {}
+
+impl Half for bf16 {}
+
+/// How many multiprocessors `device` has, if it is a Hopper GPU.
+pub(crate) fn multiprocessors(device: &Device) -> Option<usize> {
+    let stream = device.stream().filter(|_| device.arch() == Some(Arch::SM_90))?;
+    Some(stream.context().device().multiprocessors as usize)
+}
+
+/// Whether a kernel can count the elements along each axis, and a tile past them, in an `i32`.
+pub(crate) fn is_countable(shape: &[usize]) -> bool {
+    shape.iter().all(|size| *size < 1 << 30)
+}

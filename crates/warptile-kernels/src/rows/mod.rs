@@ -1,0 +1,66 @@
+//! Kernels that go along the rows of a matrix: softmax, RMSNorm and the matrix-vector product.
+//!
+//! On a GPU, thread-level kernels take rows of up to 65,536 `f16` or `bf16` that are whole vectors of
+//! 16 bytes. Tile kernels take the rest.
+
+mod threads;
+mod tiles;
+
+use warptile::prelude::*;
+
+use crate::{Error, Order, Result};
+
+/// The softmax of each row of `x`. Both have shape `[rows, columns]`.
+pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Result<()> {
+    if x.shape().len() != 2 || y.shape() != x.shape() {
+        return Err(Error::shapes("softmax", "two matrices of one shape", &[y.shape(), x.shape()]));
+    }
+    let launch = threads::softmax(y, x, order).unwrap_or_else(|| tiles::softmax(y, x, order));
+    order.queue(launch, &[], x.device())
+}
+
+/// `y = x / sqrt(mean(x * x) + epsilon) * weights`, along each row of `x`.
+///
+/// `x` and `y` have shape `[rows, columns]`, and `weights` has shape `[columns]`.
+pub fn rms_norm<T: Float>(
+    y: &mut Tensor<T>,
+    x: &Tensor<T>,
+    weights: &Tensor<T>,
+    epsilon: f32,
+    order: Order,
+) -> Result<()> {
+    let shapes = [y.shape(), x.shape(), weights.shape()];
+    if !matches!(shapes, [_, [_, columns], [length]] if columns == length && shapes[0] == shapes[1])
+    {
+        return Err(Error::shapes("rms_norm", "shapes [m, n], [m, n] and [n]", &shapes));
+    }
+    let launch = threads::rms_norm(y, [x, weights], epsilon, order);
+    let launch = launch.unwrap_or_else(|| tiles::rms_norm(y, [x, weights], epsilon, order));
+    order.queue(launch, &["weights"], x.device())
+}
+
+/// `y = weights * x`, plus `residual` if there is one. It sums in `f32`.
+///
+/// `weights` has shape `[n, k]`, `x` has shape `[k]`, and the others have shape `[n]`.
+pub fn matvec<T: Float>(
+    y: &mut Tensor<T>,
+    weights: &Tensor<T>,
+    x: &Tensor<T>,
+    residual: Option<&Tensor<T>>,
+    order: Order,
+) -> Result<()> {
+    let shapes = [y.shape(), weights.shape(), x.shape(), residual.unwrap_or(y).shape()];
+    if !matches!(shapes, [[n], [rows, columns], [k], [also]] if (n, k, n) == (rows, columns, also))
+    {
+        return Err(Error::shapes("matvec", "shapes [n], [n, k], [k] and [n]", &shapes));
+    }
+    let launch = threads::matvec(y, [weights, x], residual, order);
+    let launch = launch.unwrap_or_else(|| tiles::matvec(y, [weights, x], residual, order));
+    order.queue(launch, &["weights"], x.device())
+}
+
+/// [`softmax`] by the tile kernel, whatever the device.
+#[doc(hidden)]
+pub fn softmax_in_tiles<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>) -> Result<()> {
+    Order::SERIAL.queue(tiles::softmax(y, x, Order::SERIAL), &[], x.device())
+}

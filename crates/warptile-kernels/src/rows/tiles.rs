@@ -1,0 +1,109 @@
+//! The portable versions. Where a row is wider than a tile, each of its blocks reads all of it.
+//!
+//! Their loads go around the tensor memory accelerator, which is several times slower on thin tiles.
+
+use std::f32::consts::LOG2_E;
+
+use warptile::prelude::*;
+use warptile::{Launch, Padding, raw};
+
+use crate::Order;
+
+const WIDEST: usize = 8192;
+
+/// The tile for rows of `columns`, and whether it holds a whole one.
+fn tile_for(columns: usize) -> ([usize; 2], bool) {
+    let width = columns.next_power_of_two().min(WIDEST);
+    ([(1024 / width).max(1), width], columns <= width)
+}
+
+#[kernel]
+fn softmax_rows<T: Float>(y: &mut OutTile<T>, x: &View<T>, is_whole: bool, order: Order) {
+    order.begin();
+    order.wait();
+    let ([rows, width], [i, j]) = (y.shape(), y.index());
+    let x = x.tiles([rows, width]).padding(Padding::NegInf).tma(false);
+    let own = x.load([i, j]) as f32;
+    let mut top = own.reduce_max(1);
+    let weigh = |scores: Tile<f32>, top: Tile<f32>| raw::exp2((scores - top) * LOG2_E, true);
+    let mut total = Tile::zeros([rows, 1]);
+    if !is_whole {
+        for k in 0..x.count(1) {
+            top = top.max((x.load([i, k]) as f32).reduce_max(1));
+        }
+        for k in 0..x.count(1) {
+            total += weigh(x.load([i, k]) as f32, top).sum(1);
+        }
+    }
+    let weights = weigh(own, top);
+    y.tma(false).store((weights * if is_whole { weights.sum(1) } else { total }.recip()).cast());
+}
+
+pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Launch {
+    let (tile, is_whole) = tile_for(x.shape()[1]);
+    softmax_rows(y.partition(tile), x, is_whole, order).occupancy(if tile[1] <= 4096 {
+        8
+    } else {
+        4
+    })
+}
+
+#[kernel]
+fn normalise<T: Float>(
+    y: &mut OutTile<T>,
+    x: &View<T>,
+    weights: &View<T>,
+    epsilon: Scalar<f32>,
+    order: Order,
+) {
+    order.begin();
+    let ([rows, width], [i, j]) = (y.shape(), y.index());
+    let weights = weights.tiles([width]).tma(false).load([j]) as f32;
+    order.wait();
+    let (tiles, mut squares) = (x.tiles([rows, width]).tma(false), Tile::zeros([rows, 1]));
+    for k in 0..tiles.count(1) {
+        let some = tiles.load([i, k]) as f32;
+        squares += (some * some).sum(1);
+    }
+    let factor = (squares / x.size_i64(1) as f32 + epsilon).rsqrt();
+    y.tma(false).store((tiles.load([i, j]) as f32 * factor * weights).cast());
+}
+
+pub fn rms_norm<T: Float>(
+    y: &mut Tensor<T>,
+    [x, weights]: [&Tensor<T>; 2],
+    epsilon: f32,
+    order: Order,
+) -> Launch {
+    normalise(y.partition(tile_for(x.shape()[1]).0), x, weights, epsilon, order)
+}
+
+#[kernel]
+fn product<T: Float>(
+    y: &mut OutTile<T>,
+    weights: &View<T>,
+    x: &View<T>,
+    residual: Option<View<T>>,
+    width: usize,
+    order: Order,
+) {
+    order.begin();
+    order.wait();
+    let ([rows], [i]) = (y.shape(), y.index());
+    let (weights, x) = (weights.tiles([rows, width]).tma(false), x.tiles([width]).tma(false));
+    let mut sums = Tile::<f32>::zeros([rows, width]);
+    for k in 0..weights.count(1) {
+        sums += weights.load([i, k]) as f32 * x.load([k]) as f32;
+    }
+    let start = residual.map_or(scalar(0.0), |residual| residual.load_like(y) as f32);
+    y.tma(false).store((sums.sum(1).reshape([rows]) + start).cast());
+}
+
+pub fn matvec<T: Float>(
+    y: &mut Tensor<T>,
+    [weights, x]: [&Tensor<T>; 2],
+    residual: Option<&Tensor<T>>,
+    order: Order,
+) -> Launch {
+    product(y.partition([4]), weights, x, residual, x.len().next_power_of_two().min(1024), order)
+}

@@ -1,0 +1,90 @@
+//! Decode attention, and a whole layer's step, against plain loops.
+
+use warptile::prelude::*;
+use warptile_kernels::{DecodeAttention, Order, Result};
+
+use super::attention::reference_row;
+use super::rows::{matvec, rms_norm, rope, swiglu};
+use super::{assert_only_the_view_was_written, case, is_near, padded, widened};
+use crate::layer::{Layer, SMALL, Shape};
+use crate::random::normal;
+use crate::{Case, Need, Rig};
+
+/// What one step of `layer` gives.
+pub fn reference_step(layer: &Layer, shape: Shape) -> Result<Vec<f32>> {
+    let Shape { heads: [heads, shared], head_size, inner, context } = shape;
+    let weights = |which: usize| layer.weights[which].to_vec().map(|values| widened(&values));
+    let add = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(a, b)| a + b).collect::<Vec<_>>();
+    let input = widened(&layer.input.to_vec()?);
+
+    let normed = rms_norm(&input, &weights(0)?);
+    let turned = rope(&matvec(&weights(2)?, &normed), &layer.turns.to_vec()?);
+    let (queries, key) = turned.split_at(heads * head_size);
+    let [mut keys, mut values] =
+        [widened(&layer.cache[0].to_vec()?), widened(&layer.cache[1].to_vec()?)];
+    keys[(context - 1) * key.len()..].copy_from_slice(key);
+    values[(context - 1) * key.len()..].copy_from_slice(&matvec(&weights(3)?, &normed));
+    let attended = queries.chunks(head_size).enumerate().flat_map(|(head, query)| {
+        let of_head = |all: &[f32]| {
+            all.chunks(head_size)
+                .skip(head / (heads / shared))
+                .step_by(shared)
+                .flatten()
+                .copied()
+                .collect::<Vec<_>>()
+        };
+        reference_row(query, &of_head(&keys), &of_head(&values))
+    });
+    let middle = add(&input, &matvec(&weights(4)?, &attended.collect::<Vec<_>>()));
+
+    let raised = matvec(&weights(5)?, &rms_norm(&middle, &weights(1)?));
+    Ok(add(&middle, &matvec(&weights(6)?, &swiglu(&raised[..inner], &raised[inner..]))))
+}
+
+fn a_layer_steps(rig: &Rig, overlaps: bool) -> Result<()> {
+    let mut layer = Layer::new(&rig.device, SMALL)?;
+    let exact = reference_step(&layer, SMALL)?;
+    rig.device.try_capture(|| layer.step(overlaps))?.launch(&rig.device)?;
+    assert!(is_near(&widened(&layer.output.to_vec()?), &exact, 0.02));
+    Ok(())
+}
+
+fn attends(rig: &Rig, [batch, heads, shared, keys, size]: [usize; 5]) -> Result<()> {
+    let shapes = [vec![batch, heads, size], vec![batch, shared, keys, size]];
+    let [q, k, v] = [(1, 0), (2, 1), (3, 1)]
+        .map(|(seed, which)| normal::<bf16>(seed, shapes[which].iter().product()));
+    let cached = |values| padded(rig, &shapes[1], &[0, 2, 1, 3], 0, values);
+    let mut out = padded(rig, &shapes[0], &[0, 1, 2], 0, &q)?;
+    let inputs = [&rig.device.tensor(&shapes[0], &q)?, &cached(&k)?[0], &cached(&v)?[0]];
+    DecodeAttention::new(&rig.device, [batch, heads, size], keys + 200)?.run(
+        &mut out[0],
+        inputs,
+        Order::SERIAL,
+    )?;
+    for (row, (found, query)) in
+        widened(&out[0].to_vec()?).chunks(size).zip(q.chunks(size)).enumerate()
+    {
+        let seen =
+            |all: &[bf16]| all[row / (heads / shared) * keys * size..][..keys * size].to_vec();
+        assert!(
+            is_near(found, &reference_row(query, &seen(&k), &seen(&v)), 0.01),
+            "row {row} is wrong"
+        );
+    }
+    Ok(assert_only_the_view_was_written(&out)?)
+}
+
+pub(super) fn cases() -> Vec<Case> {
+    let sizes = [[1, 1, 1, 1, 8], [1, 2, 1, 0, 64], [2, 6, 2, 300, 40], [1, 20, 1, 4200, 16]];
+    let attention = sizes.map(|sizes| {
+        case(&format!("decode::{}", sizes.map(|size| size.to_string()).join("x")), move |rig| {
+            attends(rig, sizes)
+        })
+    });
+    let layers = [
+        case("layer::serial", |rig| a_layer_steps(rig, false)),
+        case("layer::overlapped", |rig| a_layer_steps(rig, true))
+            .needs(Need::Gpu(warptile::target::Arch::SM_90)),
+    ];
+    attention.into_iter().chain(layers).collect()
+}

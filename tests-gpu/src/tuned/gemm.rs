@@ -1,0 +1,94 @@
+//! Matrix products, of small whole numbers so that every sum is exact.
+
+use warptile::prelude::*;
+use warptile::{Result, f8e4m3fn, f8e5m2};
+use warptile_kernels::{Factor, Gemm, gemm};
+
+use super::{assert_only_the_view_was_written, padded, versions};
+use crate::random::exactly;
+use crate::{Case, Rig, case};
+
+fn whole<T: Element>(value: f64) -> T {
+    T::from_raw(T::TYPE.float_format().unwrap().encode(value))
+}
+
+/// `layout` has a letter for each of `c`, `a` and `b`: `r` for row-major, or `c`.
+fn product<T: Factor, U: Element>(
+    [m, n, k]: [usize; 3],
+    layout: &'static str,
+    misfit: usize,
+) -> Vec<Case> {
+    let name = format!("gemm::{}_to_{}::{m}x{n}x{k}_{layout}_{misfit}", T::TYPE, U::TYPE);
+    let row = U::TYPE.bytes() * if layout.starts_with('r') { n } else { m };
+    let has_threads = misfit == 0
+        && k > 0
+        && row.is_multiple_of(16)
+        && (T::TYPE.bits() == 16 || layout.ends_with("rc"));
+    versions(&name, has_threads, move |rig, run| {
+        let mut rng = fastrand::Rng::with_seed(1);
+        let [left, right] = [m * k, k * n]
+            .map(|count| (0..count).map(|_| f64::from(rng.i8(-3..=3))).collect::<Vec<_>>());
+        let order = |which: usize| if layout.as_bytes()[which] == b'r' { [0, 1] } else { [1, 0] };
+        let operand = |values: &[f64], shape: [usize; 2], which| {
+            padded::<T>(
+                rig,
+                &shape,
+                &order(which),
+                misfit,
+                &values.iter().map(|value| whole(*value)).collect::<Vec<_>>(),
+            )
+        };
+        let ([a, _], [b, _]) = (operand(&left, [m, k], 1)?, operand(&right, [k, n], 2)?);
+        let mut c = padded::<U>(rig, &[m, n], &order(0), misfit, &vec![whole(7777.0); m * n])?;
+        run(&mut |hopper| {
+            // SAFETY: It is launched as it is.
+            unsafe {
+                Gemm::new(&a, &b)
+                    .epilogue(|sums| sums.max(-20.0) + 1.0)
+                    .launch_for(hopper, &mut c[0])
+            }
+            .unwrap()
+        })?;
+        for (at, found) in c[0].to_vec()?.into_iter().enumerate() {
+            let sum: f64 = (0..k).map(|p| left[at / n * k + p] * right[p * n + at % n]).sum();
+            assert_eq!(exactly(found), exactly(whole::<U>(sum.max(-20.0) + 1.0)), "at {at}");
+        }
+        assert_only_the_view_was_written(&c)
+    })
+}
+
+fn refusals(rig: &Rig) -> Result<()> {
+    let (square, wide) =
+        (rig.device.zeros::<bf16>([64, 64])?, rig.device.zeros::<bf16>([64, 128])?);
+    let message = |mut c: Tensor<bf16>| gemm(&mut c, &square, &wide).unwrap_err().to_string();
+    assert!(message(wide.clone()).starts_with("the output `c` shares memory with"));
+    assert!(message(wide.transpose()?).ends_with("not [128, 64], [64, 64], [64, 128]"));
+    Ok(())
+}
+
+pub fn cases() -> Vec<Case> {
+    let mut cases = vec![case!(refusals)];
+    for layout in ["rrr", "rrc", "rcr", "ccc"] {
+        cases.extend(product::<bf16, bf16>([248, 600, 135], layout, 0));
+    }
+    cases.extend(
+        [
+            product::<bf16, bf16>([1, 1, 1], "rrr", 0),
+            product::<bf16, bf16>([1, 8, 1], "rrr", 0),
+            product::<bf16, bf16>([130, 131, 70], "rrr", 0),
+            product::<bf16, bf16>([5, 7, 0], "rrr", 0),
+            product::<bf16, bf16>([33, 904, 70], "rrr", 0),
+            product::<bf16, bf16>([300, 440, 64], "rrc", 0),
+            product::<bf16, bf16>([2400, 136, 20], "rrc", 0),
+            product::<bf16, bf16>([70, 90, 50], "rrr", 1),
+            product::<f16, f32>([256, 188, 400], "rrc", 0),
+            product::<f16, f16>([130, 64, 400], "rcc", 0),
+            product::<f8e4m3fn, bf16>([250, 296, 270], "rrc", 0),
+            product::<f8e5m2, f32>([64, 100, 130], "crc", 0),
+            product::<f8e4m3fn, f16>([40, 50, 60], "rcr", 0),
+        ]
+        .into_iter()
+        .flatten(),
+    );
+    cases
+}

@@ -1,0 +1,120 @@
+//! Softmax, RMSNorm, the matrix-vector product, RoPE and SwiGLU, against plain loops.
+
+use warptile::prelude::*;
+use warptile_kernels::{self as kernels, Order, Result};
+
+use super::{assert_only_the_view_was_written, case, is_near, padded, widened};
+use crate::random::normal;
+use crate::{Case, Rig};
+
+/// What RMSNorm adds to the mean.
+pub const EPSILON: f32 = 1e-5;
+
+/// The softmax of one row.
+pub fn softmax(row: &[f32]) -> Vec<f32> {
+    let top = row.iter().copied().fold(f32::MIN, f32::max);
+    let total: f32 = row.iter().map(|score| (score - top).exp()).sum();
+    row.iter().map(|score| (score - top).exp() / total).collect()
+}
+
+/// The RMSNorm of one row.
+pub fn rms_norm(row: &[f32], weights: &[f32]) -> Vec<f32> {
+    let root = (row.iter().map(|x| x * x).sum::<f32>() / row.len() as f32 + EPSILON).sqrt();
+    row.iter().zip(weights).map(|(x, weight)| x / root * weight).collect()
+}
+
+pub(super) fn matvec(weights: &[f32], x: &[f32]) -> Vec<f32> {
+    weights
+        .chunks(x.len())
+        .map(|row| row.iter().zip(x).map(|(weight, x)| weight * x).sum())
+        .collect()
+}
+
+/// One token's heads, each as wide as `turns`.
+pub(super) fn rope(heads: &[f32], turns: &[f32]) -> Vec<f32> {
+    let half = turns.len() / 2;
+    let turned = |at: usize| {
+        let (cos, sin) = (turns[at % half], turns[half + at % half]);
+        heads[at] * cos
+            + sin * if at % turns.len() < half { -heads[at + half] } else { heads[at - half] }
+    };
+    (0..heads.len()).map(turned).collect()
+}
+
+pub(super) fn swiglu(gate: &[f32], up: &[f32]) -> Vec<f32> {
+    gate.iter().zip(up).map(|(gate, up)| gate / (1.0 + (-gate).exp()) * up).collect()
+}
+
+/// With a `misfit`, rows are not aligned, so a GPU too takes the tile kernels.
+fn along_rows<T: Float>(rig: &Rig, [rows, columns]: [usize; 2], misfit: usize) -> Result<()> {
+    let [x, other] = [1, 2].map(|seed| normal::<T>(seed, rows * columns));
+    let matrix = |values: &[T]| padded(rig, &[rows, columns], &[0, 1], misfit, values);
+    let ([on_device, _], [other_on_device, _]) = (matrix(&x)?, matrix(&other)?);
+    let [vector, residual] =
+        [columns, rows].map(|length| rig.device.tensor([length], &other[..length]));
+    let (vector, residual, mut y) = (vector?, residual?, matrix(&x)?);
+    let (x, other) = (widened(&x), widened(&other));
+    let check = |y: &[Tensor<T>; 2], exact: Vec<f32>, kernel: &str| {
+        let found = widened(&y[0].to_vec()?);
+        let mut pairs = found.chunks(columns).zip(exact.chunks(columns));
+        assert!(pairs.all(|(found, exact)| is_near(found, exact, 0.01)), "{kernel} is wrong");
+        assert_only_the_view_was_written(y)
+    };
+
+    kernels::softmax(&mut y[0], &on_device, Order::SERIAL)?;
+    check(&y, x.chunks(columns).flat_map(softmax).collect(), "softmax")?;
+    kernels::rms_norm(&mut y[0], &on_device, &vector, EPSILON, Order::SERIAL)?;
+    check(&y, x.chunks(columns).flat_map(|row| rms_norm(row, &other)).collect(), "rms_norm")?;
+    kernels::swiglu(&mut y[0], &on_device, &other_on_device, Order::SERIAL)?;
+    check(&y, swiglu(&x, &other), "swiglu")?;
+
+    let mut product = padded(rig, &[rows], &[0], misfit, &vec![T::from_f64(0.0); rows])?;
+    kernels::matvec(&mut product[0], &on_device, &vector, Some(&residual), Order::SERIAL)?;
+    let sums =
+        matvec(&x, &other[..columns]).into_iter().zip(&other).map(|(sum, start)| sum + start);
+    Ok(check(&product, sums.collect(), "matvec")?)
+}
+
+fn rope_turns_each_pair(rig: &Rig, [tokens, heads, size]: [usize; 3]) -> Result<()> {
+    let (x, turns) = (normal::<bf16>(1, tokens * heads * size), normal::<f32>(2, tokens * size));
+    let stored = || padded(rig, &[tokens, heads, size], &[1, 0, 2], 0, &x);
+    let mut y = stored()?;
+    kernels::rope(
+        &mut y[0],
+        &stored()?[0],
+        &rig.device.tensor([tokens, 2, size / 2], &turns)?,
+        Order::SERIAL,
+    )?;
+    let x = widened(&x);
+    let exact = x
+        .chunks(heads * size)
+        .zip(turns.chunks(size))
+        .flat_map(|(heads, turns)| rope(heads, turns));
+    assert!(is_near(&widened(&y[0].to_vec()?), &exact.collect::<Vec<_>>(), 0.005));
+    Ok(assert_only_the_view_was_written(&y)?)
+}
+
+fn shapes_that_do_not_fit_are_refused(rig: &Rig) -> Result<()> {
+    let (mut y, x) = (rig.device.zeros::<f32>([2, 3])?, rig.device.zeros([3, 2])?);
+    let error = kernels::softmax(&mut y, &x, Order::SERIAL).unwrap_err();
+    assert_eq!(error.to_string(), "`softmax` takes two matrices of one shape, not [2, 3], [3, 2]");
+    Ok(())
+}
+
+pub(super) fn cases() -> Vec<Case> {
+    fn rows<T: Float>(shape: [usize; 2], misfit: usize) -> Case {
+        let name = format!("rows::{}::{}x{}_misfit_{misfit}", T::TYPE, shape[0], shape[1]);
+        case(&name, move |rig| along_rows::<T>(rig, shape, misfit))
+    }
+    vec![
+        rows::<bf16>([1, 1], 0),
+        rows::<bf16>([3, 8], 0),
+        rows::<bf16>([5, 4096], 0),
+        rows::<f16>([7, 1000], 0),
+        rows::<f16>([7, 1000], 1),
+        rows::<f32>([2, 20_001], 0),
+        case("rope::1x1x2", |rig| rope_turns_each_pair(rig, [1, 1, 2])),
+        case("rope::5x3x80", |rig| rope_turns_each_pair(rig, [5, 3, 80])),
+        case("shapes_that_do_not_fit_are_refused", shapes_that_do_not_fit_are_refused),
+    ]
+}
