@@ -58,7 +58,10 @@ fn concurrent_installs_share_one_fetch(machine: &Machine) {
 fn a_failed_fetch_leaves_nothing_and_keeps_its_words(machine: &Machine) {
     pip(machine, "13.3", "echo no route to the index >&2; exit 1");
     let error = install(VERSION).unwrap_err();
-    assert_eq!(error.to_string(), "pip could not install tileiras 13.3\nno route to the index");
+    assert_eq!(
+        error.to_string(),
+        "pip could not install NVIDIA's packages of CUDA 13.3\nno route to the index"
+    );
     assert_eq!(toolchains(machine), ["13.3.36.lock"]);
 }
 
