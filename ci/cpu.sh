@@ -28,3 +28,4 @@ fi
 
 cargo xtask lint
 cargo xtask test
+cargo xtask packages

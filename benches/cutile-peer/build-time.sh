@@ -1,12 +1,18 @@
 #!/usr/bin/env bash
-# The CPU time of a clean release build of each library, with its dependencies.
+# The CPU time of a clean release build of a new, empty project that depends on each library.
 set -euo pipefail
-cd "$(dirname "$0")"
-cargo fetch --quiet
+warptile=$(cd "$(dirname "$0")/../../crates/warptile" && pwd)
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
-for package in warptile cutile; do
-  target=$(mktemp -d)
-  TIMEFORMAT="$package: %U s user + %S s system"
-  time cargo build --quiet --release --package "$package" --target-dir "$target"
-  rm -rf "$target"
-done
+measure() {
+  cargo new --quiet --vcs none "$work/with-$1"
+  cd "$work/with-$1"
+  cargo add --quiet "${@:2}"
+  cargo fetch --quiet
+  TIMEFORMAT="$1: %U s user + %S s system"
+  time cargo build --quiet --release --target-dir target
+}
+
+measure warptile --path "$warptile"
+measure cutile cutile@=0.5.0

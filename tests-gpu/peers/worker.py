@@ -1,6 +1,7 @@
 """Runs the peers for gpu-bench, which sends one request a line and reads one JSON line back.
 
 `prepare WORK` makes and checks that work's contenders, and lists them as [who, setting].
+`expected` gives the result that they were checked against, flattened.
 `time INDEX WARM_UP SAMPLES FLUSH_BYTES` gives one contender's samples in milliseconds.
 """
 
@@ -22,9 +23,9 @@ WORKS: dict[str, Callable[[], Work]] = {
 }
 
 
-def prepare(work: str) -> list[Contender]:
+def prepare(work: str) -> tuple[torch.Tensor, list[Contender]]:
     if work not in WORKS:
-        return []
+        return torch.empty(0), []
     output, expected, contenders = WORKS[work]()
     for who, setting, run in contenders:
         output.fill_(math.nan)
@@ -33,7 +34,7 @@ def prepare(work: str) -> list[Contender]:
         error = ((found.float() - expected).norm() / expected.norm()).item()
         if not error < 2e-2:
             sys.exit(f"{work} by {who} {setting} has a relative error of {error}")
-    return contenders
+    return expected, contenders
 
 
 def sample(run: Callable[[], Any], warm_up: int, count: int, flush_bytes: int) -> list[float]:
@@ -49,12 +50,14 @@ def sample(run: Callable[[], Any], warm_up: int, count: int, flush_bytes: int) -
 
 
 def replies() -> Iterator[object]:
-    contenders: list[Contender] = []
+    expected, contenders = prepare("")
     for line in sys.stdin:
         verb, *words = line.split()
         if verb == "prepare":
-            contenders = prepare(words[0])
+            expected, contenders = prepare(words[0])
             yield [contender[:2] for contender in contenders]
+        elif verb == "expected":
+            yield expected.flatten().tolist()
         else:
             index, warm_up, count, flush_bytes = map(int, words)
             yield sample(contenders[index][2], warm_up, count, flush_bytes)

@@ -47,7 +47,7 @@ def layer() -> Work:
         noise(0, 1, 1, WIDTH),
         noise(1, 2, WIDTH),
         noise(2, 2, WIDTH),
-        torch.cat([projection(3, WIDTH + NARROW, WIDTH), projection(4, NARROW, WIDTH)]),
+        projection(3, WIDTH + 2 * NARROW, WIDTH),
         projection(5, WIDTH, WIDTH),
         projection(6, 2 * INNER, WIDTH),
         projection(7, WIDTH, INNER),

@@ -1,7 +1,9 @@
 //! One suite for both devices: `gpu-test` runs it on a GPU, and `cargo test` on the interpreter.
 
 mod cache;
+mod detours;
 mod differential;
+mod indexed;
 mod profiling;
 mod raw;
 mod references;
@@ -10,16 +12,20 @@ mod runtime;
 mod tensors;
 mod threads;
 mod tiles;
+mod tuning;
 
 /// The kernels of the examples.
 #[path = "../../crates/warptile/examples/kernels"]
 pub mod kernels {
     pub mod add;
     pub mod chain;
+    pub mod experts;
     pub mod gemm;
     pub mod hopper_gemm;
+    pub mod layer_norm;
     pub mod reduce;
     pub mod softmax;
+    pub mod top_k;
     pub mod transpose;
 }
 pub mod generated;
@@ -120,11 +126,14 @@ pub fn cases() -> Vec<Case> {
         references::cases,
         tensors::cases,
         tiles::cases,
+        detours::cases,
+        indexed::cases,
         cache::cases,
         raw::cases,
         threads::cases,
         profiling::cases,
         tuned::cases,
+        tuning::cases,
         runtime::cases,
         generated::cases,
     ]

@@ -3,7 +3,8 @@
 use warptile::prelude::*;
 use warptile::{Launch, Result};
 
-use crate::kernels::{add::add, gemm::gemm, softmax::softmax};
+use crate::kernels::layer_norm::layer_norm_backward;
+use crate::kernels::{add::add, experts::expert_gemm, gemm::gemm, softmax::softmax, top_k::top_k};
 use crate::random::normal;
 use crate::{Case, Rig, case};
 
@@ -22,6 +23,12 @@ pub fn cases() -> Vec<Case> {
         case!(gemm_with_unequal_inner_sizes_reads_nothing_outside),
         case!(gemm_with_operands_smaller_than_the_output_pads),
         case!(gemm_is_right_under_every_hint),
+        case!(layer_norm_backward_matches::<f32>),
+        case!(layer_norm_backward_matches::<bf16>),
+        case!(expert_gemm_matches::<bf16>),
+        case!(expert_gemm_matches::<f32>),
+        case!(top_k_matches::<f32>),
+        case!(top_k_matches::<bf16>),
     ]
 }
 
@@ -186,6 +193,86 @@ fn gemm_is_right_under_every_hint(rig: &Rig) -> Result<()> {
         check_product(rig, [392, 264], &a, &b, |c| {
             hint(gemm(c.partition(tile).grouped(8), &a, &b, 64, |acc| acc))
         })?;
+    }
+    Ok(())
+}
+
+fn layer_norm_backward_matches<T: Float>(rig: &Rig) -> Result<()> {
+    // With no epsilon, a row of padding has an infinite scale, which must reach no sum.
+    for (rows, n, tile, eps) in [(64, 256, [4, 256], 1e-5), (13, 101, [4, 128], 0.0)] {
+        let [x, dy] = [4, 5].map(|seed| random::<T>(rig, seed, &[rows, n]));
+        let (x, dy, gamma) = (x?, dy?, random::<T>(rig, 6, &[n])?);
+        let mut dx = poisoned::<T>(rig, x.shape())?;
+        let (mut dgamma, mut dbeta) = (rig.device.zeros([n])?, rig.device.zeros([n])?);
+        rig.run(|| {
+            layer_norm_backward(dx.partition(tile), &mut dgamma, &mut dbeta, &dy, &x, &gamma, eps)
+        })?;
+
+        let (gamma, mut expected) = (exact(&gamma)?, [Vec::new(), vec![0.0; n], vec![0.0; n]]);
+        let mean = |term: &dyn Fn(usize) -> f64| (0..n).map(term).sum::<f64>() / n as f64;
+        for (x, dy) in exact(&x)?.chunks(n).zip(exact(&dy)?.chunks(n)) {
+            let centre = mean(&|j| x[j]);
+            let deviation = (mean(&|j| (x[j] - centre).powi(2)) + f64::from(eps)).sqrt();
+            let (normal, weighted) =
+                (|j: usize| (x[j] - centre) / deviation, |j: usize| dy[j] * gamma[j]);
+            let (shift, tilt) = (mean(&weighted), mean(&|j| normal(j) * weighted(j)));
+            for j in 0..n {
+                expected[0].push((weighted(j) - shift - normal(j) * tilt) / deviation);
+                expected[1][j] += dy[j] * normal(j);
+                expected[2][j] += dy[j];
+            }
+        }
+        let found = [exact(&dx)?, exact(&dgamma)?, exact(&dbeta)?];
+        for (found, expected) in found.concat().into_iter().zip(expected.concat()) {
+            let bound = epsilon::<T>() * expected.abs() + 1e-4;
+            assert!((found - expected).abs() < bound, "{found}, not {expected}");
+        }
+    }
+    Ok(())
+}
+
+fn expert_gemm_matches<T: Float + MmaInto<f32>>(rig: &Rig) -> Result<()> {
+    for (count, k, n, [bm, bn, bk]) in [(96, 128, 128, [64, 64, 32]), (37, 45, 51, [16, 32, 16])] {
+        let (x, weights) = (random::<T>(rig, 7, &[count, k])?, random::<T>(rig, 8, &[3, k, n])?);
+        // Some tokens, and two experts, do not exist. The last tile of rows is short.
+        let (experts, m) = ([2, 0, -1, 3, 1], 5 * bm - 3);
+        let tokens: Vec<i32> = (0..m).map(|row| (row * 29 % (count + 4)) as i32 - 2).collect();
+        let (rows, tiles) = (rig.device.tensor([m], &tokens)?, rig.device.tensor([5], &experts)?);
+        let mut y = poisoned::<f32>(rig, &[m, n])?;
+        rig.run(|| expert_gemm(y.partition([bm, bn]), &x, &weights, &rows, &tiles, bk))?;
+
+        let (x, weights) = (exact(&x)?, exact(&weights)?);
+        for (at, found) in exact(&y)?.into_iter().enumerate() {
+            let (token, expert) = (tokens[at / n] as usize, experts[at / n / bm] as usize);
+            let inner = if token < count && expert < 3 { k } else { 0 };
+            let terms =
+                (0..inner).map(|p| x[token * k + p] * weights[(expert * k + p) * n + at % n]);
+            let (sum, magnitude): (f64, f64) = (terms.clone().sum(), terms.map(f64::abs).sum());
+            assert!((found - sum).abs() <= 2e-6 * magnitude, "{at} is {found}, not {sum}");
+        }
+    }
+    Ok(())
+}
+
+fn top_k_matches<T: Float>(rig: &Rig) -> Result<()> {
+    for (rows, n, k, tile, width) in [(8, 256, 8, [2, 8], 256), (13, 7, 5, [4, 8], 8)] {
+        // All below zero, with ties, negative infinities and NaNs.
+        let drawn = normal::<f64>(9, rows * n);
+        let x = rig.tensor(&[rows, n], |at| match at % 7 {
+            0 => T::from_f64(f64::NAN),
+            2 | 5 => T::from_f64(f64::NEG_INFINITY),
+            _ => T::from_f64((drawn[at] * 4.0).round() - 40.0),
+        })?;
+        let mut values = poisoned::<T>(rig, &[rows, k])?;
+        let mut places = rig.tensor(&[rows, k], |_| -1)?;
+        rig.run(|| top_k(values.partition(tile), places.partition(tile), &x, width))?;
+
+        let found: Vec<_> = places.to_vec()?.into_iter().zip(exact(&values)?).collect();
+        for (row, found) in exact(&x)?.chunks(n).zip(found.chunks(k)) {
+            let mut sorted: Vec<_> = (0..).zip(row.to_vec()).filter(|(_, x)| !x.is_nan()).collect();
+            sorted.sort_by(|(_, a), (_, b)| b.total_cmp(a));
+            assert_eq!(found, &sorted[..k]);
+        }
     }
     Ok(())
 }

@@ -52,16 +52,18 @@ impl Rig {
         if self.assembled.lock().unwrap().contains(&bytes) {
             return Ok(());
         }
-        // Each assembler takes it for the first of these architectures that the gate allows.
+        // Each assembler takes it for the first of these groups that the gate allows.
         let mut jobs = Vec::new();
         for assembler in &self.assemblers {
-            for target in [Arch::SM_90, Arch::SM_120, Arch::SM_107]
-                .into_iter()
-                .flat_map(|arch| assembler.target(arch))
-            {
-                let module = make().trace_for(target.arch())?;
-                if module.check(target).is_ok() {
-                    jobs.push((module, assembler, target));
+            let before = jobs.len();
+            for group in [&[Arch::SM_90][..], &[Arch::SM_100, Arch::SM_120], &[Arch::SM_107]] {
+                for target in group.iter().flat_map(|arch| assembler.target(*arch)) {
+                    let module = make().trace_for(target.arch())?;
+                    if module.check(target).is_ok() {
+                        jobs.push((module, assembler, target));
+                    }
+                }
+                if jobs.len() > before {
                     break;
                 }
             }

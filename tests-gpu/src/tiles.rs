@@ -20,6 +20,7 @@ pub fn cases() -> Vec<Case> {
         case!(a_reduction_can_branch_and_carry_two_tiles),
         case!(scans_combine_in_order),
         case!(functions_are_close_to_f64),
+        case!(clamp_keeps_a_nan),
         case!(a_branch_can_mix_tiles_and_scalars),
         case!(integer_and_batched_products_are_exact),
         case!(conversions_round_once::<f16>),
@@ -318,5 +319,12 @@ fn fp8_products_are_exact(rig: &Rig) -> Result<()> {
         (0..64).map(|k| value(at / 64 * 64 + k) * value(k * 64 + at % 64)).sum::<f32>() + 0.5
     };
     assert_eq!(c.to_vec()?, (0..4096).map(entry).collect::<Vec<_>>());
+    Ok(())
+}
+
+fn clamp_keeps_a_nan(rig: &Rig) -> Result<()> {
+    let x = rig.device.tensor([4], &[-3.0f32, 0.5, 7.0, f32::NAN])?;
+    let found = apply(rig, &x, &[4], |x| x.clamp(0.0, 1.0))?;
+    assert!(found[..3] == [0.0, 0.5, 1.0] && found[3].is_nan(), "{found:?}");
     Ok(())
 }

@@ -34,7 +34,7 @@ fn they_cover_every_operation_and_get_no_report() {
             has_control_flow |= matches!(inst.op, Op::If { .. } | Op::For { .. } | Op::Loop { .. });
         });
         assert!(
-            matches!(recipe, Recipe::Sweep(_)) || stores >= 20 && has_control_flow,
+            !matches!(recipe, Recipe::Random(_)) || stores >= 20 && has_control_flow,
             "{recipe:?}"
         );
     }
@@ -44,7 +44,8 @@ fn they_cover_every_operation_and_get_no_report() {
 
 fn the_reproducers_of_assembler_faults_are_right_kernels() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/assembler-faults");
-    for path in fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path()) {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    for path in paths.filter(|path| path.extension().is_some_and(|it| it == "tile")) {
         let (source, mut data) = (fs::read_to_string(&path).unwrap(), [0; 256]);
         let (module, _) = text::parse("", &source).unwrap();
         let args = [Arg::Pointer { buffer: 0, offset: 0 }, Arg::Scalar(2)];

@@ -68,9 +68,10 @@ pub fn lint() -> Result<()> {
     crate::unsafe_report::check()?;
     // Nothing is linked here, so cuda-driver-sys needs no driver.
     run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- -D warnings"))?;
-    // The command has the library's name, so only libraries are documented.
-    run(cargo("doc --workspace --lib --all-features --no-deps --locked")
-        .env("RUSTDOCFLAGS", "-D warnings"))?;
+    // In the workspace, other crates turn on the features that a user's build lacks.
+    run(&mut cargo("clippy --package warptile --locked -- -D warnings"))?;
+    // This runs rustdoc, with warnings denied.
+    crate::api::run(false)?;
     run(&mut cargo("deny check bans licenses sources"))?;
     run(&mut python("-m ruff check ."))?;
     run(&mut python("-m ruff format --check ."))?;

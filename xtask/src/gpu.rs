@@ -11,7 +11,8 @@ use warptile::Device;
 use crate::shell::{self, cargo, root};
 
 const MAX_BUNDLE_BYTES: u64 = 8 << 20;
-const UNSANITARY: &[&str] = &["panics::", "faults::", "leaks::", "run_iket"];
+/// Random kernels build tensor maps in memory of the driver's, which the sanitizer takes for a stray write.
+const UNSANITARY: &[&str] = &["panics::", "faults::", "leaks::", "run_iket", "generated::kernels"];
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -19,9 +20,14 @@ pub struct Options {
     #[arg(long, value_name = "DIR", conflicts_with = "args")]
     bundle: Option<PathBuf>,
 
-    /// Runs the tests under compute-sanitizer, but none that faults, counts bytes or starts run-iket.
+    /// Runs the tests under compute-sanitizer, but none that faults, counts bytes, starts run-iket
+    /// or is random.
     #[arg(long, conflicts_with = "bundle")]
     sanitize: bool,
+
+    /// Installs and uses this release of tileiras. With `none`, the host must have none.
+    #[arg(long, value_name = "VERSION|none", conflicts_with = "bundle")]
+    assembler: Option<String>,
 
     /// Filters and flags for the program itself. `-- --help` lists them.
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
@@ -29,8 +35,21 @@ pub struct Options {
 }
 
 pub fn run(program: &str, options: &Options) -> Result<()> {
+    let empty_cache = tempfile::tempdir().into_diagnostic()?;
+    let mut variables: Vec<(&str, OsString)> = Vec::new();
     if options.bundle.is_none() {
-        shell::assembler(Device::cuda(0)?.arch().expect("a GPU has an architecture"))?;
+        let arch = Device::cuda(0)?.arch().expect("a GPU has an architecture");
+        match options.assembler.as_deref() {
+            None => _ = shell::assembler(arch)?,
+            Some("none") => variables.extend([
+                ("WARPTILE_TEST_DRIVER_ONLY", "1".into()),
+                ("WARPTILE_CACHE_DIR", empty_cache.path().into()),
+            ]),
+            Some(version) => {
+                let assembler = shell::install(version.parse()?)?;
+                variables.push(("CUTILE_TILEIRAS_PATH", assembler.path().into()));
+            }
+        }
     }
     let mut build = cargo("rustc --locked --profile gpu --package warptile-tests-gpu --bin");
     build.arg(program);
@@ -50,7 +69,7 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
             command.args(["--error-exitcode", "1"]).arg(&built);
             command.args(UNSANITARY.iter().flat_map(|group| ["--skip", group]));
         }
-        return shell::run(command.args(&options.args));
+        return shell::run(command.envs(variables).args(&options.args));
     };
     let bytes = bundle(program, &built, folder).into_diagnostic();
     let bytes =

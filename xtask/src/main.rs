@@ -1,8 +1,10 @@
 //! The project's own tasks: `cargo xtask --help`.
 
+mod api;
 mod checks;
 mod demo;
 mod gpu;
+mod packages;
 mod ptx_certify;
 mod shell;
 mod unsafe_report;
@@ -21,8 +23,20 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
-    /// Runs rustfmt, clippy, rustdoc, the unsafe report, cargo-deny, ruff and mypy.
+    /// Runs rustfmt, clippy, rustdoc, the API check, the unsafe report, cargo-deny, ruff and mypy.
     Lint,
+    /// Compares each library's public API with its snapshot in api/.
+    Api {
+        /// Refreshes the snapshots.
+        #[arg(long)]
+        write: bool,
+    },
+    /// Packages every crate, and uses each package alone from a new project.
+    Packages {
+        /// Also installs the command and builds the README's program, from the packages and from git.
+        #[arg(long)]
+        full: bool,
+    },
     /// Runs the tests that need a GPU. Fails if there is none.
     GpuTest(gpu::Options),
     /// Times kernels on a GPU beside their peers. `--json FILE` also writes a line for each result.
@@ -38,6 +52,8 @@ fn main() -> miette::Result<()> {
         Task::Demo => demo::run(),
         Task::Test { full } => checks::test(full),
         Task::Lint => checks::lint(),
+        Task::Api { write } => api::run(write),
+        Task::Packages { full } => packages::run(full),
         Task::GpuTest(options) => gpu::run("gpu-test", &options),
         Task::GpuBench(options) => gpu::run("gpu-bench", &options),
         Task::PtxCertify(options) => ptx_certify::run(&options),

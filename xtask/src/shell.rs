@@ -1,7 +1,8 @@
 //! Running other programs.
 
+use std::ffi::OsStr;
 use std::path::{Path, PathBuf};
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use miette::{IntoDiagnostic, Result, WrapErr, ensure};
 use warptile::target::{Arch, CudaVersion};
@@ -18,7 +19,27 @@ pub fn target_dir() -> Result<PathBuf> {
     Ok(program.ancestors().nth(2).unwrap_or(root()).to_owned())
 }
 
-fn command(program: &str, words: &str) -> Command {
+/// The names of the published crates, which are those of their folders.
+pub fn crates() -> Result<Vec<String>> {
+    let folders = std::fs::read_dir(root().join("crates")).into_diagnostic()?.flatten();
+    let mut names: Vec<_> = folders.map(|it| it.file_name().display().to_string()).collect();
+    names.sort();
+    Ok(names)
+}
+
+pub fn read(path: &Path) -> Result<String> {
+    let text = std::fs::read_to_string(path).into_diagnostic();
+    // Git may have converted the line ends.
+    Ok(text.wrap_err_with(|| format!("could not read {}", path.display()))?.replace("\r\n", "\n"))
+}
+
+pub fn write(path: &Path, text: &str) -> Result<()> {
+    let folder = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+    let written = folder.and_then(|()| std::fs::write(path, text)).into_diagnostic();
+    written.wrap_err_with(|| format!("could not write {}", path.display()))
+}
+
+pub fn command(program: impl AsRef<OsStr>, words: &str) -> Command {
     let mut command = Command::new(program);
     command.current_dir(root()).args(words.split_whitespace());
     command
@@ -33,12 +54,17 @@ pub fn python(words: &str) -> Command {
 }
 
 pub fn run(command: &mut Command) -> Result<()> {
+    output(command.stdout(Stdio::inherit())).map(drop)
+}
+
+/// Runs `command`, and gives its standard output.
+pub fn output(command: &mut Command) -> Result<String> {
     let words = std::iter::once(command.get_program()).chain(command.get_args());
     let line = words.map(|word| word.to_string_lossy()).collect::<Vec<_>>().join(" ");
-    let status =
-        command.status().into_diagnostic().wrap_err_with(|| format!("could not start `{line}`"))?;
-    ensure!(status.success(), "`{line}` failed: {status}");
-    Ok(())
+    let ended = command.stdin(Stdio::inherit()).stderr(Stdio::inherit()).output().into_diagnostic();
+    let ended = ended.wrap_err_with(|| format!("could not start `{line}`"))?;
+    ensure!(ended.status.success(), "`{line}` failed: {}", ended.status);
+    Ok(String::from_utf8_lossy(&ended.stdout).into_owned())
 }
 
 pub fn install(version: CudaVersion) -> Result<Assembler> {

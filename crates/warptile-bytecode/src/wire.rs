@@ -40,6 +40,7 @@ macro_rules! tags {
         pub enum $name { $($variant = $code,)* }
 
         impl $name {
+            #[cfg(feature = "decode")]
             pub fn from_code(code: u64) -> Option<Self> {
                 match code { $($code => Some(Self::$variant),)* _ => None }
             }

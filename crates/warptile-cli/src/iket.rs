@@ -21,7 +21,7 @@ pub enum Command {
     },
     /// Make the timeline, the Perfetto trace and the table from traces that were kept
     Report {
-        /// Capture files, or run-iket's .trace.json files
+        /// What `warptile profile` left in raw/: capture files, or run-iket's .trace.json files
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
         /// The folder to write into
@@ -44,7 +44,7 @@ fn inspect(path: &Path, is_json: bool) -> Result<()> {
     let cubin = Cubin::read(&std::fs::read(path).into_diagnostic().wrap_err_with(context)?)
         .wrap_err_with(context)?;
     if let Some(cubin) = &cubin {
-        cubin.kernels.keys().flat_map(|kernel| cubin.vanished(kernel, [])).for_each(output::warn);
+        cubin.kernels.keys().flat_map(|kernel| cubin.vanished(kernel, &[])).for_each(output::warn);
     }
     match &cubin {
         _ if is_json => output::result(as_json(cubin.as_ref())),

@@ -17,9 +17,15 @@ use crate::output;
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Report every error in a module, for its own `.target` and `.version`
-    Check { file: PathBuf },
+    Check {
+        /// PTX text
+        file: PathBuf,
+    },
     /// Print a module in the canonical layout
-    Fmt { file: PathBuf },
+    Fmt {
+        /// PTX text, which is left as it is
+        file: PathBuf,
+    },
     /// Print every spelling of every instruction, one to a line
     List {
         /// Only the spellings that start with this, such as `ld` or `cp.async.bulk`
@@ -29,7 +35,10 @@ pub enum Command {
         target: Option<Target>,
     },
     /// Show the operands, targets and first ISA version of a spelling or a special register
-    Explain { spelling: String },
+    Explain {
+        /// An instruction with its modifiers, such as `add.rn.f32`, or a register such as `%laneid`
+        spelling: String,
+    },
 }
 
 pub fn run(command: Command) -> Result<()> {

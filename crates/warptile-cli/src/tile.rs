@@ -13,31 +13,31 @@ use crate::tile_file::{self, TileFile, bytecode_version};
 pub enum Command {
     /// Show bytecode as text
     Print {
-        /// Bytecode or text
+        /// Tile IR, as bytecode or text
         file: PathBuf,
     },
     /// Write text or bytecode as bytecode
     Encode {
-        /// Bytecode or text
+        /// Tile IR, as bytecode or text
         file: PathBuf,
         /// The file to write
         #[arg(short, long, value_name = "OUT")]
         output: PathBuf,
-        /// The layout to write [default: the input's]
+        /// The version of bytecode to write, such as 13.3 [default: the input's]
         #[arg(long, value_name = "V", value_parser = bytecode_version)]
         bytecode_version: Option<BytecodeVersion>,
     },
     /// Report all that an assembler would refuse or drop, without running one
     Check {
-        /// Bytecode or text
+        /// Tile IR, as bytecode or text
         file: PathBuf,
         /// The GPU architecture, such as sm_90
         #[arg(long, value_name = "SM")]
         target: Arch,
-        /// The release of tileiras [default: the input's version]
+        /// The release of NVIDIA's assembler, such as 13.4 [default: the input's version]
         #[arg(long, value_name = "V")]
         assembler_version: Option<CudaVersion>,
-        /// The layout that the assembler is given [default: the input's]
+        /// The version of bytecode that the assembler is given [default: the input's]
         #[arg(long, value_name = "V", value_parser = bytecode_version)]
         bytecode_version: Option<BytecodeVersion>,
     },

@@ -1,12 +1,19 @@
 //! The entry points of one loaded library.
 
 use std::fmt;
-use std::mem::ManuallyDrop;
+use std::mem::{ManuallyDrop, transmute};
 
 use libloading::Library;
 
 use crate::abi::*;
 use crate::{Error, Status};
+
+/// Where `library` has the symbol `name`, or null. One lookup serves every signature.
+#[inline(never)]
+fn address(library: &Library, name: &str) -> *const () {
+    // SAFETY: any symbol's address is a valid raw pointer, and nothing is read through it here.
+    unsafe { library.get(name) }.map_or(std::ptr::null(), |found| *found)
+}
 
 macro_rules! api {
     ($($name:ident($($arg:ident: $type:ty),* $(,)?);)*) => {
@@ -28,7 +35,11 @@ macro_rules! api {
                 let library = ManuallyDrop::new(library);
                 Api {$(
                     // SAFETY: the caller vouches for the type, and the library is never unloaded.
-                    $name: unsafe { library.get(stringify!($name)) }.ok().map(|found| *found),
+                    $name: unsafe {
+                        transmute::<*const (), Option<unsafe extern "system" fn($($type),*) -> Status>>(
+                            address(&library, stringify!($name)),
+                        )
+                    },
                 )*}
             }
 

@@ -1,8 +1,9 @@
 //! Recording work once, and launching it many times.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, Mutex};
+
+use rustc_hash::FxHashMap;
 
 use crate::abi::*;
 use crate::fault::{Label, REMEMBERED};
@@ -11,8 +12,8 @@ use crate::{Access, Buffer, Context, Error, Function, Stream, lock};
 /// What recorded work needs to stay alive, each under its address.
 #[derive(Default)]
 pub(crate) struct Recording {
-    buffers: BTreeMap<usize, (Buffer, Access)>,
-    functions: BTreeMap<usize, Function>,
+    buffers: FxHashMap<usize, (Buffer, Access)>,
+    functions: FxHashMap<usize, Function>,
     /// The latest kernels, each once.
     labels: Vec<Label>,
 }

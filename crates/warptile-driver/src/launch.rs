@@ -169,18 +169,17 @@ impl Stream {
             function.require_wait(DEPENDENT_LAUNCH)?;
         }
         function.admit(config)?;
-        self.submit(
-            buffers.iter().copied(),
-            Some(function),
-            #[inline(always)]
-            |api, stream| {
-                // SAFETY: the module waits for this work before it unloads, and `require_plain` has
-                // refused attributes that the driver cannot take. The caller vouches for the rest.
-                config.with_raw(stream, is_dependent, |config| unsafe {
-                    call(api, config, function.0.raw, params.as_ptr().cast_mut().cast())
-                })
-            },
-        )
+        let call = |api: &Api, stream| {
+            // SAFETY: the module waits for this work before it unloads, and `require_plain` has
+            // refused attributes that the driver cannot take. The caller vouches for the rest.
+            config.with_raw(stream, is_dependent, |config| unsafe {
+                call(api, config, function.0.raw, params.as_ptr().cast_mut().cast())
+            })
+        };
+        self.submit_directly(buffers, function, call).unwrap_or_else(|| {
+            std::hint::cold_path();
+            self.submit(buffers.iter().copied(), Some(function), call)
+        })
     }
 }
 
@@ -317,6 +316,7 @@ impl<'a> AsyncKernelLaunch<'a> {
     /// # Safety
     ///
     /// That of [`Stream::launch`].
+    #[inline]
     pub unsafe fn launch_async(&self, stream: &Stream) -> Pending {
         // SAFETY: the caller's contract is the same.
         match stream.enter("a future", |_, _| Ok(())).and_then(|()| unsafe { self.launch(stream) })

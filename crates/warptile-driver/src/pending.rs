@@ -95,6 +95,7 @@ pub(crate) struct Watcher(Mutex<Option<Sender<(Event, Finish)>>>);
 
 impl Stream {
     /// A future of all the work queued so far.
+    #[inline]
     pub fn completion(&self) -> Pending {
         self.after(Ok(()), ())
     }
@@ -132,6 +133,7 @@ impl Stream {
     }
 
     /// Hands `finish` to the thread, or gives it back if there is no event or no thread to be had.
+    #[inline]
     fn watch(&self, finish: Finish) -> Result<(), Finish> {
         let flags = CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING;
         // Recording under the lock gives the thread its events in the stream's order.
@@ -152,6 +154,7 @@ impl Stream {
     }
 }
 
+#[inline]
 fn finish_in_turn(jobs: Receiver<(Event, Finish)>) {
     for (event, finish) in jobs {
         let waited = event.synchronize();

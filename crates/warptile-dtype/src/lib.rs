@@ -1,16 +1,4 @@
-//! The element types of tiles and tensors.
-//!
-//! [`ScalarType`] names a type as the hardware sees it. [`Element`] ties a Rust type to one.
-//! Conversion to the small floats rounds once, by default to nearest with ties to even.
-//!
-//! ```
-//! use warptile_dtype::{Element, ScalarType, f8e4m3fn};
-//!
-//! assert_eq!(f8e4m3fn::TYPE, ScalarType::F8E4M3FN);
-//! assert_eq!(f8e4m3fn::from_f32(0.3).to_f32(), 0.3125);
-//! assert_eq!(f8e4m3fn::from_f32(1e6).to_f32(), 448.0);
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod element;

@@ -1,28 +1,4 @@
-//! In-kernel event tracing, for anyone who generates PTX or CUDA C++.
-//!
-//! A [`Schema`] numbers a module's events. It writes the metadata and the placeholders that
-//! NVIDIA's `run-iket` looks for, and [`Cubin`] reads both back. [`capture`] records the same events
-//! with no other tool. Nothing here needs CUDA.
-//!
-//! ```
-//! use warptile_iket::{Kind, PayloadType, SchemaBuilder};
-//! use warptile_target::Arch;
-//!
-//! let mut events = SchemaBuilder::default();
-//! let step = events.declare("step", Kind::Stack, Some(PayloadType::U32))?;
-//! let schema = events.finish();
-//!
-//! let head = schema.ptx(); // goes after `.address_size`
-//! let push = schema.placeholder(Arch::SM_90, schema.events()[step].site("%r1"))?;
-//! let pop = schema.placeholder(Arch::SM_90, warptile_iket::Site::POP)?;
-//! assert!(head.contains("__iket_evt_decl_step_1_attrs"));
-//! assert!(push.contains("pmevent.mask 1;") && pop.contains("pmevent.mask 31;"));
-//! # Ok::<(), warptile_iket::Error>(())
-//! ```
-//!
-//! The feature `profile` adds `Trace`, which reads either tool's output and writes a Perfetto
-//! trace, a table and a timeline, and `Profiler`, which runs a program under either tool.
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod abi;
@@ -38,6 +14,7 @@ pub use abi::record::Record;
 pub use abi::schema::{Declaration, Kind, MAX_EVENTS, MAX_NAME_BYTES, Mode, Schema, SchemaBuilder};
 pub use environment::{Environment, Release};
 pub use error::{EnvironmentError, Error};
+pub use warptile_target as target;
 
 #[cfg(feature = "profile")]
 mod profile;

@@ -252,15 +252,16 @@ fn bind(
     if params.len() != args.len() {
         return Err(FailureKind::ArgumentCount { expected: params.len(), found: args.len() });
     }
-    let words = params.iter().zip(args).enumerate().map(|(index, (param, arg))| {
+    let mut words = Vec::with_capacity(args.len());
+    for (index, (param, arg)) in params.iter().zip(args).enumerate() {
         let ty = module.ty(kernel.type_of(*param));
-        argument(ty, *arg, buffer_count).map_err(|needs| FailureKind::Argument {
+        words.push(argument(ty, *arg, buffer_count).map_err(|needs| FailureKind::Argument {
             index,
             parameter: ty.to_string(),
             needs,
-        })
-    });
-    words.collect()
+        })?);
+    }
+    Ok(words)
 }
 
 /// The bits of `arg` as a scalar of type `ty`, or what it should have been.

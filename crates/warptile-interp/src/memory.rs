@@ -228,16 +228,20 @@ impl<'a> Memory<'a> {
                 }
             }
         }
-        let mut kept: FxHashMap<&str, &mut Vec<u8>> =
-            kept.0.iter_mut().map(|(name, bytes)| (name.as_str(), bytes)).collect();
-        for global in module.globals() {
-            let bytes = kept.remove(&*global.name).expect("the verifier required distinct names");
+        let first = self.allocations.len();
+        for (nth, global) in module.globals().iter().enumerate() {
+            self.globals.insert(&global.name, Address::start_of(first + nth));
+            self.allocations.push(None);
+        }
+        for (name, bytes) in &mut kept.0 {
+            let Some(address) = self.globals.get(name.as_str()) else { continue };
+            let global = &module.globals()[address.allocation() - first];
             let bytes =
                 if global.constant { Bytes::ReadOnly(bytes) } else { Bytes::Writable(bytes) };
             let alignment = global.alignment.max(Globals::layout(module, global).0.bytes() as u64);
             let name = format!("the global `{}`", global.name);
-            let address = self.add(Allocation::new(bytes, name, alignment));
-            self.globals.insert(&global.name, address);
+            self.allocations[address.allocation()] =
+                Some(Box::new(Allocation::new(bytes, name, alignment)));
         }
     }
 

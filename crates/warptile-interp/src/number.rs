@@ -96,7 +96,7 @@ impl Float {
     pub fn to_singles(self, words: &[u64]) -> Words {
         match self.ty {
             ScalarType::BF16 => Words::map(words, |bits| bits << 16),
-            _ => Vec::from_iter(self.widen(words).iter().map(|value| single_bits(*value))).into(),
+            _ => from_singles(&self.widen(words)),
         }
     }
 
@@ -115,6 +115,10 @@ impl Float {
             _ => Words::map(singles, |bits| self.format.encode(single(bits).into())),
         }
     }
+}
+
+pub(crate) fn from_singles(values: &[f32]) -> Words {
+    Vec::from_iter(values.iter().map(|value| single_bits(*value))).into()
 }
 
 /// The bits of a computed value. CPUs differ in the NaNs that they make, so all become the GPU's.

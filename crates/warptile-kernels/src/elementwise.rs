@@ -2,6 +2,7 @@
 
 use warptile::prelude::*;
 
+use crate::numbers::{silu, turn};
 use crate::{Error, Order, Result};
 
 /// The elements that one block takes.
@@ -22,7 +23,7 @@ fn gate_by<T: Float>(y: &mut OutTile<T>, gate: &View<T>, up: &View<T>, order: Or
     order.begin();
     order.wait();
     let (gate, up) = (gate.load_like(y) as f32, up.load_like(y) as f32);
-    y.tma(false).store((gate / (1.0 + (-gate).exp()) * up).cast());
+    y.tma(false).store((silu(gate) * up).cast());
 }
 
 /// `y = silu(gate) * up`, for three tensors of one shape.
@@ -50,10 +51,10 @@ fn rotate<T: Float>(y: &mut OutTile<T>, x: &View<T>, turns: &View<f32>, order: O
     let ([tokens, heads, _, width], [token, head, _, part]) = (y.shape(), y.index());
     let (x, turns) =
         (x.tiles([tokens, heads, 1, width]).tma(false), turns.tiles([tokens, 1, width]).tma(false));
-    let [first, second] = [0, 1].map(|half| x.load((token, head, half, part)) as f32);
-    let [cos, sin] =
-        [0, 1].map(|which| turns.load((token, which, part)).reshape([tokens, 1, 1, width]));
-    y.tma(false).store((first * cos - second * sin).cat(second * cos + first * sin, 2).cast());
+    let halves = [0, 1].map(|half| x.load((token, head, half, part)) as f32);
+    let turns = [0, 1].map(|which| turns.load((token, which, part)).reshape([tokens, 1, 1, width]));
+    let [first, second] = turn(halves, turns);
+    y.tma(false).store(first.cat(second, 2).cast());
 }
 
 /// Rotary position embedding: turns each pair of elements `i` and `i + d / 2` of each head.

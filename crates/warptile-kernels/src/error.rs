@@ -34,6 +34,6 @@ impl Error {
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        miette::NarratableReportHandler::new().render_report(f, self)
+        fmt::Display::fmt(&warptile::target::Plain(self), f)
     }
 }

@@ -1,4 +1,4 @@
-//! Arithmetic that several thread-level kernels use.
+//! Arithmetic that several kernels use.
 
 use warptile::prelude::*;
 
@@ -14,16 +14,30 @@ pub fn words<U: Element>(sums: &[Scalar<f32>]) -> Vec<Scalar<u32>> {
 
 /// The numbers in `words`, each of which holds a pair of `T`.
 pub fn unpacked<T: Element>(words: &[Scalar<u32>]) -> Vec<Scalar<f32>> {
-    // SAFETY: It only splits a register.
-    words
-        .iter()
-        .flat_map(|word| unsafe { ptx!("mov.b32", *word => [Scalar<T>; 2]) })
-        .map(Scalar::cast)
-        .collect()
+    let pair = |word: &Scalar<u32>| match T::TYPE == warptile::ir::ScalarType::BF16 {
+        // A conversion would take two instructions for each.
+        true => [*word << 16, *word & 0xffff_0000].map(Scalar::bitcast),
+        // SAFETY: It only splits a register.
+        false => unsafe { ptx!("mov.b32", *word => [Scalar<T>; 2]) }.map(Scalar::cast),
+    };
+    words.iter().flat_map(pair).collect()
 }
 
 /// The hardware's own, with subnormal results as zero.
 pub fn exp2(x: Scalar<f32>) -> Scalar<f32> {
     // SAFETY: It is defined for all operands, and touches no memory.
     unsafe { ptx!("ex2.approx.ftz.f32", x) }
+}
+
+pub fn silu(x: Tile<f32>) -> Tile<f32> {
+    x / (1.0 + (-x).exp())
+}
+
+/// A pair of coordinates, turned by the angle with this cosine and sine.
+pub fn turn([first, second]: [Tile<f32>; 2], [cos, sin]: [Tile<f32>; 2]) -> [Tile<f32>; 2] {
+    [first * cos - second * sin, second * cos + first * sin]
+}
+
+pub fn dot(left: &[Scalar<f32>], right: &[Scalar<f32>]) -> Scalar<f32> {
+    left.iter().zip(right).fold(scalar(0.0), |sum, (left, right)| left.mul_add(*right, sum))
 }

@@ -21,7 +21,8 @@ impl Order {
     /// # Safety
     ///
     /// For every call that is given this: no kernel that may still be running writes the call's
-    /// `weights`. Those are all the kernels back to the last serial one, with that one.
+    /// `weights`, or what its documentation calls so. Those are all the kernels back to the last
+    /// serial one, with that one.
     pub const unsafe fn overlapped() -> Order {
         Order { overlaps: true }
     }
@@ -49,7 +50,7 @@ impl Order {
     ) -> Result<()> {
         if self.overlaps {
             // SAFETY: Every block of this crate's kernels waits, none needs another kernel to be
-            // running, and each keeps to its arguments. Only weights are early, and whoever made
+            // running, and each keeps to its arguments. Only weights are read early, and whoever made
             // `self` vouches for those.
             launch = unsafe {
                 early

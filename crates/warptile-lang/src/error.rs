@@ -26,6 +26,10 @@ pub enum KernelError {
     ))]
     Product { lhs: Vec<usize>, rhs: Vec<usize>, acc: Vec<usize> },
 
+    #[error("shape mismatch: `cat` cannot join {lhs:?} and {rhs:?}")]
+    #[diagnostic(help("both halves must have one shape, so that the whole is a power of two"))]
+    Halves { lhs: Vec<usize>, rhs: Vec<usize> },
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     TileShape(#[from] ShapeError),
@@ -38,12 +42,24 @@ pub enum KernelError {
     #[diagnostic(help("name each axis once, counting from 0"))]
     Permutation { axes: Vec<usize>, rank: usize },
 
-    #[error("{given} {what} were given, but the rank is {rank}")]
+    #[error("`{name}` has shape {shape:?}, so tiles of shape {tile:?} cannot cut it")]
+    #[diagnostic(help(
+        "give a tile size for each axis. A tile of lower rank broadcasts once it is loaded"
+    ))]
+    TileRank { name: &'static str, shape: Vec<usize>, tile: Vec<usize> },
+
+    #[error("the tile has rank {rank}, but this takes it for rank {names}")]
+    #[diagnostic(help("give the pattern a name for each axis; `dims` works at any rank"))]
+    Pattern { names: usize, rank: usize },
+
+    #[error("the rank is {rank}, but the number of {what} is {given}")]
     #[diagnostic(help("give one for each axis"))]
     Rank { what: &'static str, given: usize, rank: usize },
 
     #[error("{what} must be one value, but has shape {shape:?}")]
-    #[diagnostic(help("reduce it first; to choose element by element, use `select`, `&` and `|`"))]
+    #[diagnostic(help(
+        "reduce it first. To choose element by element, use `select`, `&` and `|`; to load so, `gather`"
+    ))]
     NotScalar { what: &'static str, shape: Vec<usize> },
 
     #[error("{what} must be a constant")]
@@ -97,7 +113,7 @@ pub enum KernelError {
         "`{name}!` would run once, while the kernel is specialised, and not when this path is taken"
     )]
     #[diagnostic(help(
-        "move it out of device control flow, or store the value and print it on the host"
+        "move it out of device control flow, or print from the device with `raw::print`"
     ))]
     HostEffect { name: &'static str },
 
@@ -127,10 +143,12 @@ pub enum KernelError {
     ))]
     Captures { name: &'static str },
 
+    #[error("the kernel never stores to `{name}`")]
+    #[diagnostic(help("call `{name}.store(..)`, or name it `_{name}` if it only sets the grid"))]
+    NeverStored { name: &'static str },
+
     #[error("the kernel has no output, so it has no grid")]
-    #[diagnostic(help(
-        "pass a partition for a `&mut OutTile`, or for a raw or thread-level kernel call `grid`"
-    ))]
+    #[diagnostic(help("give the kernel a `&mut OutTile`, or call `grid` on the launch"))]
     NoOutput,
 
     #[error("the launch states a grid, but the partition of `{name}` sets it")]
@@ -159,7 +177,8 @@ pub enum KernelError {
 
     #[error("`{name}` has a grid of {grid:?} tiles, but `{first}` has {first_grid:?}")]
     #[diagnostic(help(
-        "each block writes one tile of every output: choose tile shapes that give one grid"
+        "each block writes one tile of every output, so choose tile shapes that give one grid. \
+         For sums across blocks, take a `&mut Accumulator`"
     ))]
     GridMismatch {
         name: &'static str,
@@ -221,6 +240,10 @@ pub enum KernelError {
     ))]
     NeedsGpu,
 
+    #[error("this kernel goes through NVRTC, and warptile was built without it")]
+    #[diagnostic(help("run `cargo add warptile --features nvrtc`, or drop `through_nvrtc`"))]
+    NeedsNvrtc,
+
     #[error("`{name}` cannot have a tensor map: {reason}")]
     #[diagnostic(help(
         "change the box, copy it into a tensor with padded rows, or read it through a pointer"
@@ -238,4 +261,9 @@ pub enum KernelError {
     #[error(transparent)]
     #[diagnostic(transparent)]
     Invalid(#[from] VerifyError),
+}
+
+/// Refuses a list that does not have an item for each axis.
+pub(crate) fn check_rank(what: &'static str, given: usize, rank: usize) -> Result<(), KernelError> {
+    if given == rank { Ok(()) } else { Err(KernelError::Rank { what, given, rank }) }
 }

@@ -1,25 +1,4 @@
-//! The warptile kernel language.
-//!
-//! A kernel is a Rust function over typed handles. It runs once for each specialisation and records
-//! Tile IR as it goes, so rustc checks its types, and generics, traits and closures simply work.
-//! Accepted code means what it means in Rust; the rest is refused at the user's line.
-//!
-//! This crate only compiles. `warptile` adds devices and tensors.
-//!
-//! ```
-//! use warptile_lang::{OutTile, TensorSpec, View, kernel};
-//!
-//! #[kernel]
-//! fn double(y: &mut OutTile<f32>, x: &View<f32>) {
-//!     y.store(x.load_like(y) * 2.0);
-//! }
-//!
-//! let spec = TensorSpec::<f32>::new([1000]);
-//! let module = double(spec.partition([256]), &spec).trace()?;
-//! assert_eq!(module.kernels()[0].name(), "double_kernel");
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
 
 // The macros name this crate, and the thread level is written with them.
@@ -30,6 +9,7 @@ mod error;
 pub mod iket;
 mod launch;
 mod memory;
+mod mistakes;
 mod range;
 pub mod raw;
 mod stage;
@@ -41,12 +21,12 @@ mod tile;
 pub use element::{Bits, Element, Float, Int, MmaInto, Number, Signed};
 pub use error::KernelError;
 pub use launch::{Argument, Boxes, Extent, Launch, Partition, TensorSpec, dependent as pdl};
-pub use memory::{OutTile, Tiles, View};
+pub use memory::{Accumulator, OutTile, Tiles, View};
 pub use range::{IndexType, Range, loop_grid, unroll};
 pub use stage::{Staged, Visitor};
 #[doc(hidden)]
 pub use support::__private;
-pub use tile::{Index, Indices, Operand, Scalar, Tile, mma, reduce, scalar};
+pub use tile::{Index, Indices, Operand, Scalar, Shape, Tile, mma, reduce, scalar};
 pub use warptile_dtype::{bf16, f4e2m1fn, f8e4m3fn, f8e5m2, f8e5m3fnu, f8e8m0fnu, f16, i4, tf32};
 /// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
 pub use warptile_macros::Staged;
@@ -63,6 +43,7 @@ pub use warptile_macros::ptx;
 pub use warptile_tile_ir::Padding;
 
 /// What a device needs in order to run a [`Launch`].
+#[doc(hidden)]
 pub mod backend {
     pub use crate::launch::{
         Backend, BoxLayout, Code, Conditions, Key, Match, Param, Plan, Signature, TensorArg,

@@ -3,6 +3,7 @@
 use warptile_tile_ir::Comparison;
 
 use crate::element::{Num, for_each};
+use crate::mistakes::Truth;
 use crate::stage::{Flow, Gone, Staged, State, attempt, branch, with_tracer};
 use crate::{Element, KernelError, Operand, Tile};
 
@@ -85,7 +86,7 @@ impl HostCondition for bool {
 }
 
 #[doc(hidden)]
-impl Tile<bool> {
+impl<T> Tile<T> {
     pub fn __lifter(&self) -> ToTile {
         ToTile
     }
@@ -96,12 +97,18 @@ impl Tile<bool> {
         state: S,
         then: impl Fn(S) -> (Flow<V>, S) + Sync,
         otherwise: impl Fn(S) -> (Flow<V>, S) + Sync,
-    ) -> (Flow<V>, S) {
-        branch(self, state, [&then, &otherwise])
+    ) -> (Flow<V>, S)
+    where
+        T: Truth,
+    {
+        branch(Tile::new(self.handle), state, [&then, &otherwise])
     }
 
     #[track_caller]
-    pub fn __assert(self, message: impl FnOnce() -> String) {
+    pub fn __assert(self, message: impl FnOnce() -> String)
+    where
+        T: Truth,
+    {
         let message = message();
         attempt(|tracer| tracer.value(self.handle).map(|holds| tracer.assert(holds, &message)));
     }

@@ -6,7 +6,7 @@ use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
 use syn::{Attribute, Block, Expr, ImplItem, Item, Signature, Stmt, TraitItem, parse_quote};
 
-use crate::syntax::{Errors, Runtime, hidden};
+use crate::syntax::{Errors, Runtime, hidden, is_mut_ref};
 use crate::{desugar, lower, survey};
 
 /// What a function's `return` ends.
@@ -98,7 +98,7 @@ fn source(runtime: &Runtime, block: &Block) -> TokenStream {
 fn rename_mutable_self(params: &mut [syn::FnArg], block: &mut Block) -> Option<TokenStream> {
     let param = params.first_mut()?;
     let syn::FnArg::Receiver(receiver) = param.clone() else { return None };
-    let is_mut_ref = matches!(&*receiver.ty, syn::Type::Reference(to) if to.mutability.is_some());
+    let is_mut_ref = is_mut_ref(&receiver.ty);
     if !is_mut_ref && receiver.mutability.is_none() {
         return None;
     }

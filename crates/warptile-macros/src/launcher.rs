@@ -55,6 +55,11 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
             _ => hidden(&format!("arg{position}")),
         };
         let (borrow, ty) = strip_reference(ty);
+        if matches!(ty, Type::Slice(_)) {
+            let message = "a kernel reads a tensor through `&View<T>`, and writes one through \
+                           `&mut OutTile<T>`. For host values, take a `Vec` or an array";
+            return Err(syn::Error::new_spanned(ty, message));
+        }
         let text = param.unraw().to_string();
         if is_closure(ty, &body.sig.generics) {
             let bound = matches!(ty, Type::ImplTrait(_)).then(|| quote!(+ 'static));

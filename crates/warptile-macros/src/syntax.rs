@@ -95,6 +95,10 @@ pub fn is_literal(expr: &Expr) -> bool {
     }
 }
 
+pub fn is_mut_ref(ty: &syn::Type) -> bool {
+    matches!(ty, syn::Type::Reference(to) if to.mutability.is_some())
+}
+
 /// Whether `op` is `+=` or one of its kin.
 pub fn is_assignment(op: &BinOp) -> bool {
     use BinOp::*;

@@ -1,8 +1,8 @@
 //! Why PTX is refused.
 
-use std::fmt::Display;
+use std::fmt::{Display, Write};
 
-use crate::{IsaVersion, Target, TargetSet, nearest_spellings};
+use crate::{IsaVersion, Target, TargetSet};
 
 /// A fault in PTX text, or in an instruction being built.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
@@ -76,20 +76,27 @@ pub enum Error {
 }
 
 /// The search runs only when the help is shown.
+#[cfg_attr(not(feature = "nearest"), expect(unused_variables))]
 fn suggest(opcode: &str) -> String {
-    match nearest_spellings(opcode).as_slice() {
-        [] => "`warptile ptx list` shows every spelling".to_owned(),
-        nearest => format!("did you mean {}?", choice(nearest.iter().map(|s| format!("`{s}`")))),
+    #[cfg(feature = "nearest")]
+    if let nearest @ [_, ..] = crate::nearest_spellings(opcode).as_slice() {
+        return format!("did you mean {}?", choice(nearest.iter().map(|s| format!("`{s}`"))));
     }
+    "`warptile ptx list` shows every spelling".to_owned()
 }
 
 /// Joins items as `a, b or c`.
 pub(crate) fn choice(items: impl IntoIterator<Item = impl Display>) -> String {
-    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
-    match items.as_slice() {
-        [rest @ .., last] if !rest.is_empty() => format!("{} or {last}", rest.join(", ")),
-        _ => items.concat(),
+    let (mut out, mut items) = (String::new(), items.into_iter().enumerate().peekable());
+    while let Some((number, item)) = items.next() {
+        let separator = match (number, items.peek()) {
+            (0, _) => "",
+            (_, Some(_)) => ", ",
+            (_, None) => " or ",
+        };
+        _ = write!(out, "{separator}{item}");
     }
+    out
 }
 
 /// As much of the user's text as a message should quote.

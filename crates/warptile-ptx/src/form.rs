@@ -55,7 +55,7 @@ impl Form {
         let Some((name, rest)) = TABLE.split(opcode) else {
             return Err(refuse("no instruction has this name".to_owned()));
         };
-        let rows = || TABLE.named[&name].iter().map(|row| &TABLE.rows[*row]);
+        let rows = || TABLE.rows_of(name);
         let foreign = || {
             let is_known = |text| TABLE.ids.get(text).is_some_and(|w| rows().any(|r| r.knows(*w)));
             let text = modifiers(rest).find(|text| !is_known(*text))?;

@@ -100,8 +100,10 @@ impl Instruction {
                 None => bindings.push((register, access)),
             }
         }
-        bindings.sort_by_key(|(_, access)| *access == Access::Read);
-        bindings
+        let (mut outputs, inputs): (Vec<_>, _) =
+            bindings.into_iter().partition(|(_, access)| *access != Access::Read);
+        outputs.extend(inputs);
+        outputs
     }
 
     /// Whether it neither touches memory nor orders other accesses.

@@ -2,7 +2,10 @@
 
 use std::fmt;
 
+use warptile_target::Outlined;
+
 use crate::error::quoted;
+use crate::split::cut;
 use crate::table::TABLE;
 use crate::{Access, Error, Form, IsaVersion, RegisterType, Target, check, syntax};
 
@@ -167,21 +170,21 @@ impl fmt::Display for Operand {
 #[derive(Clone, Debug)]
 pub struct Instruction {
     pub(crate) form: Form,
-    pub(crate) guard: Option<Operand>,
-    pub(crate) operands: Vec<Operand>,
+    pub(crate) guard: Outlined<Option<Operand>>,
+    pub(crate) operands: Outlined<Vec<Operand>>,
 }
 
 impl Instruction {
     /// Finds the form of `opcode` that takes these operands, on any target.
     pub fn new(opcode: &str, operands: impl Into<Vec<Operand>>) -> Result<Instruction, Error> {
         let form = Form::find(opcode)?[0];
-        Instruction { form, guard: None, operands: operands.into() }.resolved(None)
+        Instruction { form, guard: None.into(), operands: operands.into().into() }.resolved(None)
     }
 
     /// Runs the instruction only where `predicate` has the value `when`.
     pub fn guarded(self, predicate: &Register, when: bool) -> Result<Instruction, Error> {
         let guard = if when { Operand::Register } else { Operand::Negated }(predicate.clone());
-        Instruction { guard: Some(guard), ..self }.resolved(None)
+        Instruction { guard: Some(guard).into(), ..self }.resolved(None)
     }
 
     /// Refuses the instruction unless a module with this `.target` and `.version` may hold it.
@@ -201,7 +204,8 @@ impl Instruction {
 
     /// Gives each register the name that `new` has for it, if it has one.
     pub fn rename_registers(&mut self, new: &dyn Fn(&Register) -> Option<String>) {
-        let mut next: Vec<&mut Operand> = self.guard.iter_mut().chain(&mut self.operands).collect();
+        let mut next: Vec<&mut Operand> =
+            self.guard.iter_mut().chain(self.operands.iter_mut()).collect();
         while let Some(operand) = next.pop() {
             match operand {
                 Operand::Register(register)
@@ -245,9 +249,9 @@ impl Instruction {
         for leaf in leaves {
             match leaf {
                 Operand::Symbol(symbol) => {
-                    let (name, lane) = symbol.split_once('.').unwrap_or((symbol, "x"));
+                    let (name, lane) = cut(symbol, ".").unwrap_or((symbol, "x"));
                     require_identifier(name).and(require_identifier(lane))?;
-                    symbols.extend((!TABLE.specials.contains_key(name)).then_some(name));
+                    symbols.extend(TABLE.special(name).is_none().then_some(name));
                 }
                 Operand::Selected(_, selector) => require_identifier(selector)?,
                 _ => {}

@@ -1,34 +1,25 @@
-//! The PTX instruction set as one table, and what follows from it: a parser, a checker and a
-//! printer for whole modules, a typed builder, and CUDA inline assembly.
-//!
-//! A [`Form`] is one operand shape of an instruction with one choice of modifiers. It knows its
-//! [`Parameter`]s, its [`TargetSet`] and its first [`IsaVersion`]. Nothing here needs CUDA.
-//!
-//! ```
-//! let text = "\
-//! .version 8.0
-//! .target sm_80
-//! .address_size 64
-//! .entry leader() {
-//!     .reg .pred %p;
-//!     elect.sync _|%p, 0xffffffff;
-//! }";
-//! let errors = warptile_ptx::check("leader.ptx", text).unwrap_err();
-//! assert_eq!(errors.to_string(), "`elect.sync` requires sm_90 or later; selected sm_80");
-//! assert_eq!(errors.first().span().unwrap().to_string(), "leader.ptx:6:5");
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
+// A lone instruction goes through part of the parser and checker. The rest is then never compiled.
+#![cfg_attr(not(feature = "modules"), allow(dead_code, unused_imports))]
 
+#[cfg(feature = "instructions")]
 mod check;
 mod error;
+#[cfg(feature = "modules")]
 mod example;
 mod form;
+#[cfg(feature = "inline-asm")]
 mod inline_asm;
+#[cfg(feature = "instructions")]
 mod instruction;
+#[cfg(feature = "modules")]
 mod module;
+#[cfg(feature = "nearest")]
 mod nearest;
 mod parameter;
+mod split;
+#[cfg(feature = "instructions")]
 mod syntax;
 mod table;
 mod target;
@@ -37,8 +28,11 @@ mod version;
 
 pub use error::Error;
 pub use form::{Form, spellings};
+#[cfg(feature = "instructions")]
 pub use instruction::{Instruction, Operand, Register};
+#[cfg(feature = "modules")]
 pub use module::{Module, check};
+#[cfg(feature = "nearest")]
 pub use nearest::nearest_spellings;
 pub use parameter::{Access, Parameter, ParameterKind};
 pub use table::{Section, SpecialRegister};

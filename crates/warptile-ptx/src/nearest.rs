@@ -20,7 +20,7 @@ pub fn nearest_spellings(opcode: &str) -> Vec<String> {
     let mut found = Vec::new();
     for (name, cost, written) in likely_names(opcode) {
         let mut search = Search { written, unlikeness: FxHashMap::default() };
-        let rows = || TABLE.named[&name].iter().map(|row| &TABLE.rows[*row]);
+        let rows = || TABLE.rows_of(name);
         let known: Vec<Word> = search.written.iter().filter_map(|(_, word)| *word).collect();
         let shared = |row: &Row| known.iter().filter(|word| row.knows(**word)).count();
         let most = rows().map(shared).max().unwrap_or(0);
@@ -28,14 +28,15 @@ pub fn nearest_spellings(opcode: &str) -> Vec<String> {
             found.extend(search.climb(row, name).map(|(distance, form)| (cost + distance, form)));
         }
     }
-    found.sort_by_key(|(cost, _)| *cost);
-    let limit = found.first().map_or(0, |(least, _)| least + EDIT / 4);
+    let limit = found.iter().map(|(cost, _)| cost + EDIT / 4).min().unwrap_or(0);
+    found.retain(|(cost, _)| *cost <= limit);
     let mut nearest = Vec::new();
-    for (_, form) in found.iter().take_while(|(cost, _)| *cost <= limit) {
+    while nearest.len() < SUGGESTIONS
+        && let Some((_, form)) = found.iter().min_by_key(|(cost, _)| *cost)
+    {
         let spelling = form.spelling();
-        if nearest.len() < SUGGESTIONS && !nearest.contains(&spelling) {
-            nearest.push(spelling);
-        }
+        found.retain(|(_, other)| other.spelling() != spelling);
+        nearest.push(spelling);
     }
     nearest
 }
@@ -47,9 +48,10 @@ fn likely_names(opcode: &str) -> Vec<(Word, u32, Written<'_>)> {
     let parts: Vec<&str> = modifiers(opcode).collect();
     let Some((head, tail)) = parts.split_first() else { return Vec::new() };
     let root = |name: Word| modifiers(TABLE.text(name)).next().unwrap_or("");
-    let is_known = TABLE.named.keys().any(|name| root(*name) == *head);
+    let all = || (0..TABLE.words.len() as Word).filter(|word| TABLE.is_name(*word));
+    let is_known = all().any(|name| root(name) == *head);
     let mut names = Vec::new();
-    for name in TABLE.named.keys().copied() {
+    for name in all() {
         let alike = match is_known {
             true => f64::from(root(name) == *head),
             false => likeness(root(name), &head.to_lowercase()),
@@ -66,12 +68,17 @@ fn likely_names(opcode: &str) -> Vec<(Word, u32, Written<'_>)> {
             }
         }
         let written: Written = rest.iter().map(|t| (*t, TABLE.ids.get(*t).copied())).collect();
-        let knows = |word| TABLE.named[&name].iter().any(|row| TABLE.rows[*row].knows(word));
+        let knows = |word| TABLE.rows_of(name).any(|row| row.knows(word));
         let foreign = written.iter().filter(|(_, word)| !word.is_some_and(knows)).count();
         names.push(((cost + EDIT * foreign as u32, foreign), (name, cost, written)));
     }
-    names.sort_by_key(|(estimate, (name, ..))| (*estimate, *name));
-    names.into_iter().take(SUGGESTIONS).map(|(_, name)| name).collect()
+    let mut likeliest = Vec::new();
+    while likeliest.len() < SUGGESTIONS
+        && let Some(best) = (0..names.len()).min_by_key(|at| names[*at].0)
+    {
+        likeliest.push(names.remove(best).1);
+    }
+    likeliest
 }
 
 fn unlikeness(a: &str, b: &str) -> u32 {

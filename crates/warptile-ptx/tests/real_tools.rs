@@ -18,8 +18,11 @@ type Test = fn(&Path, &str);
 fn main() -> ExitCode {
     let required = std::env::var_os("WARPTILE_REQUIRE_TOOLS").is_some_and(|value| value == "1");
     let ptxas = Assembler::installed(RECOMMENDED).and_then(|assembler| assembler.tool("ptxas"));
-    let tests: [(&str, Test); 2] =
-        [("modules", printing_keeps_the_machine_code), ("refusals", ptxas_refuses_each_line)];
+    let tests: [(&str, Test); 3] = [
+        ("modules", printing_keeps_the_machine_code),
+        ("refusals", ptxas_refuses_each_line),
+        ("surprises", ptxas_agrees_with_each_mark),
+    ];
     let mut trials = Vec::new();
     for (folder, test) in tests {
         for (name, text) in data::files(folder) {
@@ -72,5 +75,12 @@ fn ptxas_refuses_each_line(ptxas: &Path, lines: &str) {
     for line in lines.lines() {
         let log = assemble(ptxas, &data::kernel(line)).err().unwrap_or_default();
         assert!(log.contains(&format!("line {};", data::BODY)), "{line}: {log}");
+    }
+}
+
+fn ptxas_agrees_with_each_mark(ptxas: &Path, lines: &str) {
+    for (module, is_valid) in data::marked(lines) {
+        let log = assemble(ptxas, &module).err();
+        assert_eq!(log.is_none(), is_valid, "{module}{log:?}");
     }
 }

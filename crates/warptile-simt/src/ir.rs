@@ -3,10 +3,10 @@
 use std::fmt;
 
 use warptile_ptx::{Access, Instruction, Register};
-use warptile_target::Span;
+use warptile_target::{Outlined, Span};
 
 use crate::profiling::Assembly;
-use crate::{Annotation, Instrumentation, Op, Scalar, Type, named};
+use crate::{Annotation, Instrumentation, Op, Scalar, Type, joined, named};
 
 /// A variable of one kernel. It displays as its PTX register: `%v3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -239,6 +239,22 @@ impl Action {
             _ => Vec::new(),
         }
     }
+
+    /// The variables that it declares, and then those that it assigns.
+    pub(crate) fn writes(&self) -> Vec<Var> {
+        [self.declared(), &self.assigns()].concat()
+    }
+
+    /// Whether it is an instruction whose name starts with one of `names`.
+    pub(crate) fn is_among(&self, names: &[&str]) -> bool {
+        matches!(self, Action::Ptx(instruction)
+            if names.iter().any(|name| instruction.form().name().starts_with(name)))
+    }
+
+    /// Whether it is an instruction that ends the thread.
+    pub(crate) fn is_exit(&self) -> bool {
+        matches!(self, Action::Ptx(instruction) if ["exit", "ret"].contains(&instruction.form().name()))
+    }
 }
 
 fn vars_of(instruction: &Instruction, except: Access) -> Vec<Var> {
@@ -275,6 +291,20 @@ pub struct Bounds {
     pub cluster: Option<[u32; 3]>,
 }
 
+impl Bounds {
+    /// Each field as text, in the order above.
+    pub(crate) fn texts(self) -> [Option<String>; 5] {
+        let one = |value: u32| value.to_string();
+        [
+            self.threads.map(joined),
+            self.max_threads.map(one),
+            self.min_blocks.map(one),
+            self.max_registers.map(one),
+            self.cluster.map(joined),
+        ]
+    }
+}
+
 /// A function that the host launches.
 #[derive(Clone, Debug, Default)]
 pub struct Kernel {
@@ -283,7 +313,7 @@ pub struct Kernel {
     pub(crate) bounds: Bounds,
     pub(crate) span: Option<Span>,
     pub(crate) types: Vec<Type>,
-    pub(crate) body: Block,
+    pub(crate) body: Outlined<Block>,
 }
 
 impl Kernel {
@@ -323,6 +353,13 @@ impl Kernel {
         }
     }
 
+    /// Whether any statement, at any depth, passes `test`.
+    pub(crate) fn has(&self, test: fn(&Action) -> bool) -> bool {
+        let mut found = false;
+        walk(&self.body, &mut |statement| found |= test(&statement.action));
+        found
+    }
+
     /// For each variable, whether anything but its declaration gives it a value.
     pub(crate) fn assigned(&self) -> Vec<bool> {
         let mut assigned = vec![false; self.types.len()];
@@ -333,10 +370,10 @@ impl Kernel {
     }
 }
 
-/// Kernels that passed the verifier. It displays as its text form.
+/// Kernels that passed the verifier. It displays as its text form, and is cheap to clone.
 #[derive(Clone, Debug)]
 pub struct Module {
-    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) kernels: std::sync::Arc<[Kernel]>,
     /// The text that it was parsed from. Places in that are not printed.
     pub(crate) origin: Option<String>,
     pub(crate) instrumentation: Instrumentation,

@@ -4,7 +4,7 @@ use warptile_target::Span;
 
 use crate::ir::walk;
 use crate::ops::Rule;
-use crate::{Action, Kernel, Op, Scalar, Type, Var};
+use crate::{Action, Kernel, Op, Scalar, Statement, Type, Var};
 
 pub(crate) const MAX_STATIC_SHARED: u64 = 48 * 1024;
 
@@ -30,28 +30,25 @@ pub(crate) struct Layout<'a>(pub Vec<Array<'a>>);
 
 impl<'a> Layout<'a> {
     pub fn of(kernel: &'a Kernel) -> Layout<'a> {
-        let mut arrays = Vec::new();
+        // By variable, since a vectorized loop repeats its declarations.
+        let mut declarations = vec![None; kernel.types.len()];
         walk(&kernel.body, &mut |statement| {
-            if let Action::Let { var, op, operands } = &statement.action
-                && let (Rule::Array(_), Type::Pointer(_, element)) =
-                    (op.rule(), kernel.type_of(*var))
+            if let Action::Let { var, op, .. } = statement.action
+                && let Rule::Array(_) = op.rule()
             {
-                let [length, align] = [0, 1].map(|at| operands[at].integer().unwrap_or(0) as u64);
-                let (align, span) = (align.max(element.bytes().into()), &statement.span);
-                arrays.push(Array {
-                    var: *var,
-                    storage: *op,
-                    element,
-                    length,
-                    align,
-                    offset: 0,
-                    span,
-                });
+                declarations[var.index()].get_or_insert(statement);
             }
         });
-        // A vectorized loop repeats its declarations.
-        arrays.sort_by_key(|array| array.var);
-        arrays.dedup_by_key(|array| array.var);
+        let mut arrays = Vec::new();
+        for Statement { action, span } in declarations.into_iter().flatten() {
+            if let Action::Let { var, op: storage, ref operands } = *action
+                && let Type::Pointer(_, element) = kernel.type_of(var)
+            {
+                let constant = |at: usize| operands[at].integer().unwrap_or(0) as u64;
+                let (length, align) = (constant(0), constant(1).max(element.bytes().into()));
+                arrays.push(Array { var, storage, element, length, align, offset: 0, span });
+            }
+        }
         for storage in [Op::Shared, Op::DynamicShared] {
             let mut end = 0u64;
             for array in arrays.iter_mut().filter(|array| array.storage == storage) {

@@ -1,28 +1,9 @@
-//! A structured, thread-level IR for NVIDIA GPUs, written out as PTX or as CUDA C++.
-//!
-//! A [`Builder`] or [`Module::parse`] makes a [`Module`], which is verified and then immutable.
-//! Variables are typed, lexically scoped and assignable. Control flow is `if`, `for` and `loop`.
-//! Any instruction of [`warptile_ptx`]'s table is a statement. Nothing here needs CUDA.
-//!
-//! ```
-//! use warptile_simt::{Builder, Id, Op, Scalar, Space, Type};
-//!
-//! let mut builder = Builder::new("count");
-//! let out = builder.param(Type::Pointer(Space::Global, Scalar::U32));
-//! let thread = builder.compute(Scalar::U32, Op::Id(Id::ThreadX), []);
-//! let place = builder.offset(out, thread);
-//! builder.store(place, [thread.into()]);
-//! let module = builder.finish()?;
-//!
-//! assert!(module.ptx("sm_80".parse()?)?.text().contains("st.global.b32 [%v2], %v1;"));
-//! assert!(module.to_string().contains("let %v1: u32 = thread.x"));
-//! # Ok::<(), Box<dyn std::error::Error>>(())
-//! ```
-
+#![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
 mod builder;
 mod call;
+#[cfg(feature = "cuda")]
 mod cuda;
 mod error;
 mod fold;
@@ -38,7 +19,10 @@ mod text;
 mod types;
 mod verify;
 
+use std::fmt::{Display, Write};
+
 pub use builder::{Builder, Outer, Range};
+#[cfg(feature = "cuda")]
 pub use cuda::Lines;
 pub use error::Error;
 pub use ir::{
@@ -79,6 +63,7 @@ macro_rules! named {
                 match self { $(Self::$variant => $text,)* }
             }
 
+            #[cfg(feature = "parse")]
             pub(crate) fn named(name: &str) -> Option<Self> {
                 Self::ALL.iter().copied().find(|known| known.name() == name)
             }
@@ -103,6 +88,7 @@ macro_rules! named {
     };
     (@getters $name:ident $pattern:tt $($column:ident: $type:ty),+) => {
         #[allow(unused_variables)]
+        #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
         impl $name {$(
             pub(crate) fn $column(self) -> $type {
                 let $pattern = self.row();
@@ -115,15 +101,23 @@ use named;
 
 /// `text` between quotes, as PTX and C++ read it. Octal escapes cannot run into what follows.
 fn quoted(text: &str) -> String {
-    let escape = |byte: u8| match byte {
-        b' '..=b'~' if !b"\"\\?".contains(&byte) => char::from(byte).to_string(),
-        _ => format!("\\{byte:03o}"),
-    };
-    format!("\"{}\"", text.bytes().map(escape).collect::<String>())
+    let mut out = String::from('"');
+    for byte in text.bytes() {
+        match byte {
+            b' '..=b'~' if !b"\"\\?".contains(&byte) => out.push(byte.into()),
+            _ => _ = write!(out, "\\{byte:03o}"),
+        }
+    }
+    out + "\""
 }
 
-fn joined(items: impl IntoIterator<Item = impl std::fmt::Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
+    let (mut out, mut separator) = (String::new(), "");
+    for item in items {
+        _ = write!(out, "{separator}{item}");
+        separator = ", ";
+    }
+    out
 }
 
 /// Gives each distinct text a number, in order of first use.
@@ -137,9 +131,8 @@ impl Numbering {
     }
 
     fn ordered(&self) -> impl Iterator<Item = &str> {
-        let mut texts: Vec<_> =
-            self.0.iter().map(|(text, number)| (number, text.as_str())).collect();
-        texts.sort_unstable();
-        texts.into_iter().map(|(_, text)| text)
+        let mut texts = vec![""; self.0.len()];
+        self.0.iter().for_each(|(text, number)| texts[*number] = text);
+        texts.into_iter()
     }
 }

@@ -1,7 +1,5 @@
 //! Whether a kernel waits for the one before it, as programmatic dependent launch requires.
 
-use std::collections::BTreeSet;
-
 use warptile_ptx::{Instruction, ParameterKind, Space as PtxSpace};
 use warptile_target::Span;
 
@@ -38,7 +36,7 @@ const UNKNOWN: usize = usize::MAX;
 
 struct Search<'a> {
     kernel: &'a Kernel,
-    sources: Vec<BTreeSet<usize>>,
+    sources: Vec<Vec<usize>>,
     found: Waiting,
     /// For each loop around the current statement, whether every `break` so far follows a wait.
     breaks: Vec<bool>,
@@ -54,8 +52,8 @@ impl Kernel {
     }
 }
 
-/// For each variable, the parameters that it may be an address into.
-fn sources(kernel: &Kernel) -> Vec<BTreeSet<usize>> {
+/// For each variable, the parameters that it may be an address into, in order.
+fn sources(kernel: &Kernel) -> Vec<Vec<usize>> {
     let mut users = vec![Vec::new(); kernel.types.len()];
     let is_address = |param: &(usize, &Var)| kernel.type_of(*param.1).scalar().is_none();
     let mut pending: Vec<(Var, usize)> = kernel
@@ -66,7 +64,7 @@ fn sources(kernel: &Kernel) -> Vec<BTreeSet<usize>> {
         .map(|(place, var)| (*var, place))
         .collect();
     walk(&kernel.body, &mut |Statement { action, .. }| {
-        let written: Vec<Var> = action.declared().iter().copied().chain(action.assigns()).collect();
+        let written = action.writes();
         let flowing = match action {
             // An index says nothing of which buffer is meant.
             Action::Let { op: Op::Offset, operands, .. } => operands[..1].to_vec(),
@@ -81,9 +79,10 @@ fn sources(kernel: &Kernel) -> Vec<BTreeSet<usize>> {
             users[from.index()].extend(&written);
         }
     });
-    let mut sources = vec![BTreeSet::new(); kernel.types.len()];
+    let mut sources = vec![Vec::new(); kernel.types.len()];
     while let Some((var, source)) = pending.pop() {
-        if sources[var.index()].insert(source) {
+        if let Err(place) = sources[var.index()].binary_search(&source) {
+            sources[var.index()].insert(place, source);
             pending.extend(users[var.index()].iter().map(|user: &Var| (*user, source)));
         }
     }
@@ -163,7 +162,7 @@ impl Search<'_> {
     fn report(&mut self, address: Var, is_non_coherent: bool, span: &Option<Span>) {
         let sources = &self.sources[address.index()];
         let is_known = !sources.is_empty() && !sources.contains(&UNKNOWN);
-        let params = is_known.then(|| sources.iter().copied().collect());
+        let params = is_known.then(|| sources.clone());
         self.found.early.push(EarlyAccess { params, is_non_coherent, span: span.clone() });
     }
 }

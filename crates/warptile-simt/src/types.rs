@@ -77,6 +77,11 @@ impl Scalar {
         value as u64 & self.layout().map_or(u64::MAX, ScalarType::mask)
     }
 
+    /// The name that PTX computes with it under.
+    pub(crate) fn typed(self) -> &'static str {
+        if self.is_signed() { self.register().name() } else { self.name() }
+    }
+
     pub(crate) fn holds(self, value: i128) -> bool {
         self.integer(self.wrap(value)) == value
     }

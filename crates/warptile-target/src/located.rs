@@ -2,23 +2,31 @@
 
 use std::error::Error;
 use std::fmt::{self, Display};
+use std::sync::Arc;
 
 use miette::{Diagnostic, LabeledSpan, Severity, SourceCode};
 
-use crate::Span;
+use crate::{Outlined, Span};
 
 /// A typed cause, the place that it concerns, and notes about other places.
 ///
 /// It displays as its cause. As a [`Diagnostic`] it shows the source line, or names the place in
 /// its help when the file's text is not known.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Located<E>(Box<Parts<E>>);
+pub struct Located<E>(Arc<Parts<E>>);
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// An `Arc` drops out of line, so the code that drops these is compiled only once.
+#[derive(Debug, PartialEq, Eq)]
 struct Parts<E> {
-    cause: E,
+    cause: Arc<E>,
     span: Option<Span>,
     notes: Vec<Located<Note>>,
+}
+
+impl<E> Clone for Parts<E> {
+    fn clone(&self) -> Self {
+        Parts { cause: self.cause.clone(), span: self.span.clone(), notes: self.notes.clone() }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Diagnostic)]
@@ -29,13 +37,14 @@ struct Note(String);
 impl<E> Located<E> {
     /// `cause`, at `span` if there is one.
     pub fn new(cause: E, span: impl Into<Option<Span>>) -> Self {
-        Self(Box::new(Parts { cause, span: span.into().map(Span::with_text), notes: Vec::new() }))
+        let (cause, span) = (Arc::new(cause), span.into().map(Span::with_text));
+        Self(Arc::new(Parts { cause, span, notes: Vec::new() }))
     }
 
     /// Adds a remark about a second place.
     #[must_use]
     pub fn with_note(mut self, span: Span, note: impl Into<String>) -> Self {
-        self.0.notes.push(Located::new(Note(note.into()), span));
+        Arc::make_mut(&mut self.0).notes.push(Located::new(Note(note.into()), span));
         self
     }
 
@@ -67,17 +76,37 @@ impl<E: Error> Error for Located<E> {
     }
 }
 
+// These three are compiled once, and not for each type of cause.
+
+type Help<'a> = Option<Box<dyn Display + 'a>>;
+type Related<'a> = Option<Box<dyn Iterator<Item = &'a dyn Diagnostic> + 'a>>;
+
+/// A span with no text to show is named in the help.
+fn placed<'a>(span: Option<&Span>, help: Help<'a>) -> Help<'a> {
+    match (span.filter(|span| span.token().is_none()), help) {
+        (None, help) => help,
+        (Some(span), None) => Some(Box::new(format!("at {span}"))),
+        (Some(span), Some(help)) => Some(Box::new(format!("at {span}: {help}"))),
+    }
+}
+
+fn label(span: &Span) -> Option<Box<dyn Iterator<Item = LabeledSpan>>> {
+    Some(Box::new(std::iter::once(LabeledSpan::new_primary_with_span(None, span.token()?))))
+}
+
+fn related<'a>(first: Related<'a>, rest: Vec<&'a dyn Diagnostic>) -> Related<'a> {
+    let mut all = first.map_or(Vec::new(), Vec::from_iter);
+    all.extend(rest);
+    Some(Box::new(all.into_iter()))
+}
+
 impl<E: Diagnostic> Diagnostic for Located<E> {
     fn severity(&self) -> Option<Severity> {
         self.cause().severity()
     }
 
     fn help(&self) -> Option<Box<dyn Display + '_>> {
-        match (self.span().filter(|span| span.token().is_none()), self.cause().help()) {
-            (None, help) => help,
-            (Some(span), None) => Some(Box::new(format!("at {span}"))),
-            (Some(span), Some(help)) => Some(Box::new(format!("at {span}: {help}"))),
-        }
+        placed(self.span(), self.cause().help())
     }
 
     fn source_code(&self) -> Option<&dyn SourceCode> {
@@ -85,12 +114,11 @@ impl<E: Diagnostic> Diagnostic for Located<E> {
     }
 
     fn labels(&self) -> Option<Box<dyn Iterator<Item = LabeledSpan> + '_>> {
-        let label = LabeledSpan::new_primary_with_span(None, self.span()?.token()?);
-        Some(Box::new(std::iter::once(label)))
+        label(self.span()?)
     }
 
     fn related(&self) -> Option<Box<dyn Iterator<Item = &dyn Diagnostic> + '_>> {
-        Some(Box::new(self.0.notes.iter().map(|note| note as &dyn Diagnostic)))
+        related(None, self.0.notes.iter().map(|note| note as &dyn Diagnostic).collect())
     }
 }
 
@@ -98,12 +126,12 @@ impl<E: Diagnostic> Diagnostic for Located<E> {
 ///
 /// It displays as the first. As a [`Diagnostic`] it shows them all.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Diagnostics<E>(Vec<Located<E>>);
+pub struct Diagnostics<E>(Outlined<Vec<Located<E>>>);
 
 impl<E> Diagnostics<E> {
     /// Succeeds if `found` is empty.
     pub fn check(found: Vec<Located<E>>) -> Result<(), Self> {
-        if found.is_empty() { Ok(()) } else { Err(Self(found)) }
+        if found.is_empty() { Ok(()) } else { Err(Self(found.into())) }
     }
 
     /// The first fault.
@@ -119,7 +147,7 @@ impl<E> Diagnostics<E> {
 
 impl<E> From<Located<E>> for Diagnostics<E> {
     fn from(only: Located<E>) -> Self {
-        Self(vec![only])
+        Self(vec![only].into())
     }
 }
 
@@ -154,6 +182,6 @@ impl<E: Diagnostic> Diagnostic for Diagnostics<E> {
 
     fn related(&self) -> Option<Box<dyn Iterator<Item = &dyn Diagnostic> + '_>> {
         let others = self.0[1..].iter().map(|other| other as &dyn Diagnostic);
-        Some(Box::new(self.first().related().into_iter().flatten().chain(others)))
+        related(self.first().related(), others.collect())
     }
 }

@@ -30,7 +30,7 @@ impl TileTarget {
     pub fn with_bytecode(self, bytecode: BytecodeVersion) -> Result<Self, Refusal> {
         if bytecode.release() > self.assembler {
             return Err(
-                self.assembler_too_old(format_args!("Tile IR {bytecode}"), bytecode.release())
+                self.assembler_too_old(&format_args!("Tile IR {bytecode}"), bytecode.release())
             );
         }
         Ok(Self { bytecode, ..self })
@@ -58,18 +58,20 @@ impl TileTarget {
 
     /// Refuses `what`, which uses `feature`, unless the target allows it.
     pub fn require(self, feature: Feature, what: impl fmt::Display) -> Result<(), Refusal> {
-        if self.allows(feature) {
-            return Ok(());
-        }
+        if self.allows(feature) { Ok(()) } else { Err(self.refusal(feature, &what)) }
+    }
+
+    #[cold]
+    fn refusal(self, feature: Feature, what: &dyn fmt::Display) -> Refusal {
         let mut newer = CudaVersion::ASSEMBLERS.iter().filter(|known| **known > self.assembler);
         if let Some(needed) = newer.find(|known| feature.archs(**known).has(self.arch)) {
-            return Err(self.assembler_too_old(what, *needed));
+            return self.assembler_too_old(what, *needed);
         }
         let needed = (CudaVersion::ASSEMBLERS.iter())
             .map(|known| feature.archs(self.assembler.max(*known)))
             .find(|archs| !archs.is_empty())
             .unwrap_or(ArchSet::empty());
-        Err(Refusal::WrongArch { what: what.to_string(), needed, target: self })
+        Refusal::WrongArch { what: what.to_string(), needed, target: self }
     }
 
     /// Refuses `what`, which bytecode holds from `needed` on, unless the target's is that new.
@@ -84,7 +86,7 @@ impl TileTarget {
         Err(Refusal::BytecodeTooOld { what: what.to_string(), needed, target: self })
     }
 
-    fn assembler_too_old(self, what: impl fmt::Display, needed: CudaVersion) -> Refusal {
+    fn assembler_too_old(self, what: &dyn fmt::Display, needed: CudaVersion) -> Refusal {
         let Self { arch, assembler, .. } = self;
         Refusal::AssemblerTooOld { what: what.to_string(), needed, assembler, arch }
     }

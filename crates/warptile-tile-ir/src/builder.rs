@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use warptile_target::{Diagnostics, Span};
+use warptile_target::{Diagnostics, Outlined, Span};
 
 use crate::{
     Block, Dictionary, Global, Hints, Inst, Kernel, Location, Module, Op, Results, Scope, ScopeId,
@@ -22,17 +22,17 @@ pub struct Builder {
     /// False until `kernel` has a name.
     is_started: bool,
     /// The blocks around the current one, outermost first.
-    outer: Vec<Block>,
+    outer: Outlined<Vec<Block>>,
     span: Option<SpanId>,
 }
 
 fn empty_kernel(name: String) -> Kernel {
     Kernel {
         name,
-        hints: [].into(),
-        param_attributes: Vec::new(),
+        hints: Outlined::default(),
+        param_attributes: Outlined::default(),
         span: None,
-        body: Block::default(),
+        body: Outlined::default(),
         value_types: Vec::new(),
     }
 }
@@ -48,7 +48,7 @@ impl Builder {
     /// Starts a module with no kernel. [`next_kernel`](Self::next_kernel) starts the first.
     pub fn empty() -> Builder {
         let (module, kernel) = (Module::default(), empty_kernel(String::new()));
-        Builder { module, kernel, is_started: false, outer: Vec::new(), span: None }
+        Builder { module, kernel, is_started: false, outer: Outlined::default(), span: None }
     }
 
     /// Ends the current kernel and starts one called `name`.
@@ -56,23 +56,24 @@ impl Builder {
         let mut done = mem::replace(&mut self.kernel, empty_kernel(name.into()));
         // If a block was left open, the body around it lacks its terminator and is refused.
         if let Some(body) = self.outer.drain(..).next() {
-            done.body = body;
+            *done.body = body;
         }
         done.body.ops.shrink_to_fit();
         // Code that came before any kernel's name is kept, and refused for having none.
-        if mem::replace(&mut self.is_started, true) || done.body != Block::default() {
+        let has_code = !done.body.args.is_empty() || !done.body.ops.is_empty();
+        if mem::replace(&mut self.is_started, true) || has_code {
             self.module.kernels.push(done);
         }
     }
 
     /// Sets the current kernel's hints, and the place of its definition.
     pub fn describe_kernel(&mut self, hints: Hints, span: Option<SpanId>) {
-        (self.kernel.hints, self.kernel.span) = (hints, span);
+        (*self.kernel.hints, self.kernel.span) = (hints, span);
     }
 
     /// Sets the attributes of the current kernel's parameters: one dictionary for each, or none.
     pub fn describe_params(&mut self, attributes: Vec<Dictionary>) {
-        self.kernel.param_attributes = attributes;
+        *self.kernel.param_attributes = attributes;
     }
 
     /// Adds a global, which any kernel can reach with `get_global`.
@@ -92,7 +93,7 @@ impl Builder {
 
     /// The id of `ty`.
     pub fn intern(&mut self, ty: Type) -> TypeId {
-        TypeId::new(self.module.types.insert_full(ty).0)
+        TypeId::new(self.module.types.intern(ty).0)
     }
 
     /// The id of `span`.
@@ -107,7 +108,7 @@ impl Builder {
 
     /// The id of `scope`.
     pub fn intern_scope(&mut self, scope: Scope) -> ScopeId {
-        ScopeId::new(self.module.scopes.insert_full(scope).0)
+        ScopeId::new(self.module.scopes.intern(scope).0)
     }
 
     /// Sets the source location of the operations that follow.

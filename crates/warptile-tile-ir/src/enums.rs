@@ -4,7 +4,9 @@ use std::fmt;
 
 use warptile_target::BytecodeVersion;
 
-use crate::field::{Field, FieldKind, FieldType, FieldValue};
+use crate::field::{Field, FieldKind, FieldType};
+#[cfg(feature = "field-values")]
+use crate::field_value::{FieldValue, FromValue};
 use crate::{ScalarType, since};
 
 /// The values of an option. A value's code is its place in each list.
@@ -90,7 +92,10 @@ macro_rules! enums {
                 let is_default = Self::INFO.default == Some(code);
                 Field::Enum { code, name: self.name(), is_default }
             }
+        }
 
+        #[cfg(feature = "field-values")]
+        impl FromValue for $name {
             fn from_value(value: FieldValue) -> Option<Self> {
                 match value {
                     FieldValue::Enum(code) => Self::from_code(code),

@@ -20,7 +20,7 @@ pub struct FieldInfo {
     pub since: BytecodeVersion,
 }
 
-/// What a field holds. Each kind has a variant of the same name in [`Field`] and [`FieldValue`].
+/// What a field holds. Each kind has a variant of the same name in [`Field`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "`Field` describes each")]
@@ -38,29 +38,6 @@ pub enum FieldKind {
     Value,
     Values,
     Region,
-}
-
-/// An owned [`Field`], for [`OpInfo::build`](crate::OpInfo::build).
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-#[expect(missing_docs, reason = "`Field` describes each")]
-pub enum FieldValue {
-    /// The default, of any field that [has one](FieldInfo::has_default).
-    Absent,
-    Flag(bool),
-    /// The value's code.
-    Enum(u8),
-    Int(usize),
-    Ints(Box<[usize]>),
-    Bools(Box<[bool]>),
-    Text(Arc<str>),
-    Elements(Arc<[u64]>),
-    Literals(Box<[Literal]>),
-    Predicate(Predicate),
-    Hints(Hints),
-    Value(Value),
-    Values(Box<[Value]>),
-    Region(Box<Block>),
 }
 
 impl FieldInfo {
@@ -149,8 +126,6 @@ pub(crate) trait FieldType: Sized {
 
     fn view(&self) -> Field<'_>;
 
-    fn from_value(value: FieldValue) -> Option<Self>;
-
     fn operands_mut(&mut self) -> &mut [Value] {
         &mut []
     }
@@ -160,8 +135,16 @@ pub(crate) trait FieldType: Sized {
     }
 }
 
+pub(crate) fn visit_operands(field: &mut impl FieldType, visit: &mut dyn FnMut(&mut Value)) {
+    field.operands_mut().iter_mut().for_each(visit);
+}
+
+pub(crate) fn visit_region(field: &mut impl FieldType, visit: &mut dyn FnMut(&mut Block)) {
+    field.region_mut().map(visit);
+}
+
 macro_rules! field_types {
-    ($($rust:ty: $kind:ident |$this:ident| $view:expr $(=> $default:expr)? $(, $extra:item)?;)*) => {$(
+    ($($rust:ty: $kind:ident |$this:ident| $view:expr $(, $extra:item)?;)*) => {$(
         impl FieldType for $rust {
             const KIND: FieldKind = FieldKind::$kind;
 
@@ -170,24 +153,16 @@ macro_rules! field_types {
                 Field::$kind($view)
             }
 
-            fn from_value(value: FieldValue) -> Option<Self> {
-                match value {
-                    FieldValue::$kind(held) => Some(held),
-                    $(FieldValue::Absent => Some($default),)?
-                    _ => None,
-                }
-            }
-
             $($extra)?
         }
     )*};
 }
 
 field_types! {
-    bool: Flag |on| *on => false;
+    bool: Flag |on| *on;
     usize: Int |int| *int;
     Box<[usize]>: Ints |ints| ints;
-    Box<[bool]>: Bools |bools| bools => [].into();
+    Box<[bool]>: Bools |bools| bools;
     Arc<str>: Text |text| text;
     Arc<[u64]>: Elements |elements| elements;
     Box<[Literal]>: Literals |literals| literals;
@@ -206,13 +181,6 @@ impl<T: FieldType> FieldType for Option<T> {
 
     fn view(&self) -> Field<'_> {
         self.as_ref().map_or(Field::Absent, T::view)
-    }
-
-    fn from_value(value: FieldValue) -> Option<Self> {
-        match value {
-            FieldValue::Absent => Some(None),
-            given => T::from_value(given).map(Some),
-        }
     }
 
     fn operands_mut(&mut self) -> &mut [Value] {

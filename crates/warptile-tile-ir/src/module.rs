@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use warptile_target::{Source, Span};
+use warptile_target::{Outlined, Source, Span};
 
 use crate::{Dictionary, HintGroup, Hints, Interner, Location, Op, Scope, Type, Visibility};
 
@@ -65,7 +65,7 @@ impl Results {
 }
 
 /// An operation in its place.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Inst {
     /// What it does.
@@ -74,6 +74,14 @@ pub struct Inst {
     pub results: Results,
     /// The source that it came from.
     pub span: Option<SpanId>,
+}
+
+impl Clone for Inst {
+    // It has an arm for every operation, so it is compiled once.
+    #[inline(never)]
+    fn clone(&self) -> Inst {
+        Inst { op: self.op.clone(), ..*self }
+    }
 }
 
 /// Operations that run in order. The last, and only the last, is a terminator.
@@ -92,10 +100,7 @@ impl Block {
     pub fn walk<'a>(&'a self, visit: &mut dyn FnMut(&'a Inst)) {
         for inst in &self.ops {
             visit(inst);
-            // Recursing from inside `for_each_region` would keep its large frame on the stack.
-            let mut regions = Vec::new();
-            inst.op.for_each_region(|region| regions.push(region));
-            regions.into_iter().for_each(|region| region.walk(visit));
+            inst.op.regions().into_iter().for_each(|region| region.walk(visit));
         }
     }
 }
@@ -104,10 +109,10 @@ impl Block {
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(crate) name: String,
-    pub(crate) hints: Hints,
-    pub(crate) param_attributes: Vec<Dictionary>,
+    pub(crate) hints: Outlined<Hints>,
+    pub(crate) param_attributes: Outlined<Vec<Dictionary>>,
     pub(crate) span: Option<SpanId>,
-    pub(crate) body: Block,
+    pub(crate) body: Outlined<Block>,
     pub(crate) value_types: Vec<TypeId>,
 }
 
@@ -185,9 +190,9 @@ pub struct Module {
     /// For each location, the innermost one inside it whose place is known.
     pub(crate) innermost: Vec<SpanId>,
     pub(crate) scopes: Interner<Scope>,
-    pub(crate) globals: Vec<Global>,
+    pub(crate) globals: Outlined<Vec<Global>>,
     pub(crate) producer: Option<String>,
-    pub(crate) kernels: Vec<Kernel>,
+    pub(crate) kernels: Outlined<Vec<Kernel>>,
 }
 
 impl Module {
@@ -259,7 +264,7 @@ impl Module {
         }
         let Module { types, mut globals, producer, mut kernels, .. } = self.clone();
         globals.iter_mut().for_each(|global| global.span = None);
-        for kernel in &mut kernels {
+        for kernel in kernels.iter_mut() {
             kernel.span = None;
             strip(&mut kernel.body);
         }
@@ -280,7 +285,7 @@ impl Module {
             }
             _ => None,
         };
-        let (index, is_new) = self.locations.insert_full(location);
+        let (index, is_new) = self.locations.intern(location);
         let id = SpanId::new(index);
         if is_new {
             self.innermost.push(inner.map_or(id, |inner| self.innermost[inner.index()]));

@@ -6,7 +6,7 @@
 
 use warptile_target::{Diagnostics, Located, Span};
 
-use crate::{Block, ElementType, Inst, Kernel, Module, Op, Type, Value};
+use crate::{Block, ElementType, Inst, Interner, Kernel, Module, Op, Type, Value};
 
 /// What a kernel does before it waits for the kernel ahead of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -93,7 +93,11 @@ impl Module {
     /// What `kernel`, which is one of this module's, does before it waits.
     pub fn overlap(&self, kernel: &Kernel) -> Overlap {
         let nodes = vec![Node::default(); kernel.value_count()];
-        let mut flow = Flow { module: self, kernel, nodes, accesses: Vec::new(), waits: false };
+        let (constants, accesses, waits) = Default::default();
+        let mut flow = Flow { module: self, kernel, constants, nodes, accesses, waits };
+        for global in self.globals().iter().filter(|global| global.constant) {
+            flow.constants.intern(&global.name);
+        }
         for (number, param) in kernel.body().args.iter().enumerate() {
             flow.nodes[param.index()].origin = Some(Origin::Param(number));
         }
@@ -156,6 +160,8 @@ enum Kind {
 struct Flow<'a> {
     module: &'a Module,
     kernel: &'a Kernel,
+    /// The names of the constant globals.
+    constants: Interner<&'a str>,
     nodes: Vec<Node>,
     /// Each access, with its token and its pointers or view.
     accesses: Vec<(&'a Inst, Option<Value>, Value)>,
@@ -235,9 +241,7 @@ impl<'a> Flow<'a> {
         }
         let is_private = match &inst.op {
             Op::Alloca { .. } => true,
-            Op::GetGlobal { name } => {
-                self.module.globals().iter().any(|global| global.name == *name && global.constant)
-            }
+            Op::GetGlobal { name } => self.constants.number_of(&&**name).is_some(),
             _ => false,
         };
         for result in results {

@@ -1,16 +1,15 @@
 //! From bytecode to a cubin.
 
-use std::fs;
 use std::time::Duration;
 
 use warptile_target::Arch;
 
 use crate::cache::number_variable;
-use crate::process::{Ended, Scratch};
-use crate::{Assembler, Digest, DiskCache, Error, Failure, cubin, reproducer};
+use crate::process::Ended;
+use crate::tool::{OUTPUT, Run};
+use crate::{Assembler, Digest, DiskCache, Error, Failure};
 
 const INPUT: &str = "kernel.tilebc";
-const OUTPUT: &str = "kernel.cubin";
 
 /// How to assemble.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,31 +72,22 @@ impl Assembler {
         let version = self.version();
         let _span =
             tracing::info_span!("assemble", %arch, %version, bytes = bytecode.len()).entered();
-        let scratch = Scratch::new()?;
-        let input = scratch.path().join(INPUT);
-        fs::write(&input, bytecode).map_err(Error::io("write", &input))?;
-
         let gpu_name = arch.to_string();
-        let args = options.args(&gpu_name);
-        let Ended { status, output } = scratch
-            .run(self.path(), &args, options.timeout)
-            .map_err(Error::io("run", self.path()))?;
-
-        let failure = match status {
-            None => Failure::TimedOut { limit: options.timeout },
-            Some(status) if status.success() => match fs::read(scratch.path().join(OUTPUT)) {
-                Ok(cubin) if cubin::is_whole(&cubin) => {
-                    if !output.is_empty() {
-                        tracing::warn!("{output}");
-                    }
-                    return Ok(cubin);
+        let run =
+            Run { program: self.path(), args: &options.args(&gpu_name), input: (INPUT, bytecode) };
+        let (Ended { status, output }, cubin) = run.finish(options.timeout)?;
+        let failure = match (cubin, status) {
+            (Some(cubin), _) => {
+                if !output.is_empty() {
+                    tracing::warn!("{output}");
                 }
-                _ => Failure::NoCubin,
-            },
-            Some(status) => Failure::diagnose(self, bytecode, arch, status, &output),
+                return Ok(cubin);
+            }
+            (None, None) => Failure::TimedOut { limit: options.timeout },
+            (None, Some(status)) if status.success() => Failure::NoCubin,
+            (None, Some(status)) => Failure::diagnose(self, bytecode, arch, status, &output),
         };
-        let save = || reproducer::save(self.path(), &args, (INPUT, bytecode), &output);
-        let reproducer = failure.is_the_tools().then(save).flatten();
+        let reproducer = failure.is_the_tools().then(|| run.reproducer(&output)).flatten();
         Err(Error::Assemble { version, arch, failure, output, reproducer })
     }
 }

@@ -1,4 +1,4 @@
-//! Compiled kernels on disk, shared by every process of a user.
+//! Compiled kernels and tuning records on disk, shared by every process of a user.
 //!
 //! An entry is a file that is named by its key and renamed into place whole. It holds [`MAGIC`], a
 //! digest of the key and of all that follows, a line of label, and the contents. So whatever
@@ -13,7 +13,7 @@ use std::time::{Duration, Instant, SystemTime};
 use crate::cache::number_variable;
 use crate::{Digest, Error, cache_dir};
 
-/// A later format takes another number, and its entries are misses for this one.
+/// A later format takes another number, and must still read this one: tuning records are entries.
 const MAGIC: &[u8] = b"warptile kernel 1\n";
 const DEFAULT_LIMIT_MIB: u64 = 1024;
 const MAX_LABEL_BYTES: u64 = 1024;
@@ -138,7 +138,10 @@ impl DiskCache {
         Ok(contents)
     }
 
-    fn get_or_claim(&self, key: &Digest, patience: Duration) -> Result<Vec<u8>, Option<Turn>> {
+    /// What is stored under `key`, or else the turn to [`put`](Self::put) it there. Others who ask
+    /// wait for up to their `patience` until that is dropped. There is no turn if the cache is off or
+    /// read-only, or if this call's patience ran out.
+    pub fn get_or_claim(&self, key: &Digest, patience: Duration) -> Result<Vec<u8>, Option<Turn>> {
         let span = tracing::debug_span!("cache", %key, hit = tracing::field::Empty).entered();
         let (mut found, mut turn) = (self.get(key), None);
         if found.is_none() && self.limit > 0 {
@@ -240,8 +243,9 @@ impl DiskCache {
     }
 }
 
-/// The right to make one entry.
-struct Turn {
+/// The right to make one entry of a [`DiskCache`].
+#[derive(Debug)]
+pub struct Turn {
     path: PathBuf,
     _file: File,
 }

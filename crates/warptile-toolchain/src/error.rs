@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use warptile_target::{Arch, CudaVersion, Refusal};
 
-use crate::install::{PYTHON, releases};
+use crate::releases::{PYTHON, releases};
 use crate::search::OVERRIDE;
 use crate::{Failure, RECOMMENDED};
 
@@ -106,7 +106,7 @@ pub enum Error {
     #[diagnostic(help("give digits with no unit, or unset it"))]
     Variable { name: &'static str, value: String },
 
-    /// [`install`](crate::install) has no packages for this release.
+    /// There are no packages for this release.
     #[error("there is no assembler {version} to install")]
     #[diagnostic(help("choose one of {}; {RECOMMENDED} is recommended", releases()))]
     UnknownRelease { version: CudaVersion },

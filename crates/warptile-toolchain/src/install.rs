@@ -8,31 +8,11 @@ use std::sync::Arc;
 
 use warptile_target::CudaVersion;
 
-use crate::assembler::executable;
-use crate::{Assembler, Error, cache_dir};
+use crate::releases::{PACKAGES, PYTHON, Release};
+use crate::temporary::Temporary;
+use crate::{Assembler, Error};
 
-/// The release to install when there is no reason to want another.
-pub const RECOMMENDED: CudaVersion = CudaVersion::V13_4;
-
-pub(crate) const PYTHON: &str = if cfg!(windows) { "python" } else { "python3" };
-
-/// The assembler, ptxas and libnvvm. Parts of different releases do not work together.
-const PACKAGES: [&str; 3] = ["nvidia-cuda-tileiras", "nvidia-cuda-nvcc", "nvidia-nvvm"];
-
-struct Release {
-    version: CudaVersion,
-    /// The version of each of [`PACKAGES`].
-    pins: [&'static str; PACKAGES.len()],
-}
-
-const RELEASES: [Release; CudaVersion::ASSEMBLERS.len()] = [
-    Release { version: CudaVersion::V13_2, pins: ["13.2.86", "13.2.86", "13.2.86"] },
-    Release { version: CudaVersion::V13_3, pins: ["13.3.36", "13.3.73", "13.3.73"] },
-    Release { version: CudaVersion::V13_4, pins: ["13.4.92", "13.4.92", "13.4.92"] },
-    Release { version: CudaVersion::V13_5, pins: ["13.5.37", "13.5.37", "13.5.37"] },
-];
-
-/// Puts the assembler of CUDA `version` in the [cache](cache_dir), unless a whole one is there.
+/// Puts the assembler of CUDA `version` in the [cache](crate::cache_dir), unless a whole one is there.
 ///
 /// It is fetched by pip, under pip's own settings, and takes about 400 MB. Other processes see
 /// all of it or none of it, and installs of one release take turns.
@@ -63,7 +43,7 @@ pub(crate) fn install_once<T>(
     let partial = home.with_added_extension("partial");
     let _ = fs::remove_dir_all(&partial);
     let work = fs::create_dir_all(&partial)
-        .and_then(|()| tempfile::tempdir_in(&partial))
+        .and_then(|()| Temporary::new(&partial, ""))
         .map_err(Error::io("make a folder in", &partial))?;
     let result = fetch(work.path(), version, packages).and_then(|fetched| {
         check(&fetched)?;
@@ -71,43 +51,6 @@ pub(crate) fn install_once<T>(
     });
     let _ = fs::remove_dir_all(&partial);
     result.and_then(|()| check(home))
-}
-
-/// The assemblers that [`install`] has put in the cache, oldest first.
-pub fn installed() -> Vec<Assembler> {
-    RELEASES.iter().filter_map(Release::installed).collect()
-}
-
-impl Assembler {
-    /// The assembler of CUDA `version`, if [`install`] has put it in the cache and it is whole.
-    pub fn installed(version: CudaVersion) -> Option<Assembler> {
-        Release::of(version)?.installed()
-    }
-}
-
-impl Release {
-    fn of(version: CudaVersion) -> Option<&'static Release> {
-        RELEASES.iter().find(|release| release.version == version)
-    }
-
-    fn home(&self) -> Result<PathBuf, Error> {
-        Ok(cache_dir()?.join("toolchains").join(self.pins[0]))
-    }
-
-    fn installed(&self) -> Option<Assembler> {
-        self.check(&self.home().ok()?).ok()
-    }
-
-    /// The assembler in the pip target `folder`, if it runs, is of this release and is whole.
-    fn check(&self, folder: &Path) -> Result<Assembler, Error> {
-        let assembler = Assembler::at(executable_in(folder))?;
-        let reason = match assembler.missing_part() {
-            Some(part) => format!("its installation has no {part}"),
-            None if assembler.version() == self.version => return Ok(assembler),
-            None => format!("it is release {}, not {}", assembler.version(), self.version),
-        };
-        Err(Error::NotAnAssembler { path: assembler.path().to_owned(), reason })
-    }
 }
 
 /// Runs pip, and returns the folder in `work` that holds the packages.
@@ -128,22 +71,6 @@ fn fetch(work: &Path, version: CudaVersion, packages: Vec<String>) -> Result<Pat
         return Err(Error::Pip { version, output });
     }
     Ok(target)
-}
-
-/// Where each release's assembler would be in the cache: the recommended, then from the newest.
-pub(crate) fn cached_executables() -> Vec<PathBuf> {
-    let mut releases: Vec<&Release> = RELEASES.iter().rev().collect();
-    releases.sort_by_key(|release| release.version != RECOMMENDED);
-    releases.iter().filter_map(|release| Some(executable_in(&release.home().ok()?))).collect()
-}
-
-/// The releases that can be installed, as a list in a sentence.
-pub(crate) fn releases() -> String {
-    RELEASES.map(|release| release.version.to_string()).join(", ")
-}
-
-fn executable_in(pip_target: &Path) -> PathBuf {
-    executable(&pip_target.join("nvidia/cu13/bin"), "tileiras")
 }
 
 /// Waits for the lock at `path`. The system releases it with the file, even if the process dies.

@@ -1,18 +1,18 @@
 //! From PTX to a cubin.
 
+use std::fmt;
 use std::path::{Path, PathBuf};
-use std::{fmt, fs};
 
 use warptile_target::CudaVersion;
 
-use crate::assembler::{VERSION_TIMEOUT, executable, parse_version, stamp};
+use crate::assembler::{VERSION_TIMEOUT, executable, parse_version};
 use crate::cache::path_variable;
 use crate::process::{Ended, Scratch};
 use crate::search::{OVERRIDE, candidates};
-use crate::{Digest, DiskCache, Error, Options, cubin, reproducer};
+use crate::tool::{self, OUTPUT, Run};
+use crate::{DiskCache, Error, Options};
 
 const INPUT: &str = "kernel.ptx";
-const OUTPUT: &str = "kernel.cubin";
 
 /// A `ptxas` executable that has run and told its version.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -98,38 +98,28 @@ impl Ptxas {
         cache: &DiskCache,
         name: &str,
     ) -> Result<Vec<u8>, Error> {
-        let (command, tool) =
-            (arguments(target, options).join(" "), format!("ptxas {}", self.version));
-        let key = Digest::of(
-            &[&tool, &stamp(&self.path), &command, ptx].map(|part: &str| part.as_bytes()),
-        );
+        let tool = format!("ptxas {}", self.version);
+        let key = tool::key(&tool, &self.path, &arguments(target, options).join(" "), ptx);
         let make = || Ok(self.assemble(ptx, target, options)?.cubin);
         cache.get_or_make(&key, &format!("{name} for {target} by {tool}"), options.timeout, make)
     }
 
     /// Compiles `ptx` for `target`, such as `sm_90a`. It runs as tileiras does, in a private folder.
     pub fn assemble(&self, ptx: &str, target: &str, options: &Options) -> Result<Assembled, Error> {
-        let (version, scratch) = (self.version, Scratch::new()?);
+        let version = self.version;
         let _span = tracing::info_span!("ptxas", target, %version, bytes = ptx.len()).entered();
-        let (input, args) = (scratch.path().join(INPUT), arguments(target, options));
-        fs::write(&input, ptx).map_err(Error::io("write", &input))?;
-        let Ended { status, output } = scratch
-            .run(&self.path, &args, options.timeout)
-            .map_err(Error::io("run", &self.path))?;
-        let cubin =
-            fs::read(scratch.path().join(OUTPUT)).ok().filter(|bytes| cubin::is_whole(bytes));
+        let args = arguments(target, options);
+        let run = Run { program: &self.path, args: &args, input: (INPUT, ptx.as_bytes()) };
+        let (Ended { status, output }, cubin) = run.finish(options.timeout)?;
         let (outcome, is_the_tools) = match (status, cubin) {
-            (Some(status), Some(cubin)) if status.success() => {
-                return Ok(read_report(cubin, &output));
-            }
+            (_, Some(cubin)) => return Ok(read_report(cubin, &output)),
             (Some(status), _) if status.code() == Some(255) => {
                 ("it refused the PTX".to_owned(), false)
             }
             (Some(status), _) => (format!("it made no cubin ({status})"), true),
             (None, _) => (format!("it did not finish within {:?}", options.timeout), true),
         };
-        let save = || reproducer::save(&self.path, &args, (INPUT, ptx.as_bytes()), &output);
-        let reproducer = is_the_tools.then(save).flatten();
+        let reproducer = is_the_tools.then(|| run.reproducer(&output)).flatten();
         Err(Error::Compile {
             tool: "ptxas",
             version,

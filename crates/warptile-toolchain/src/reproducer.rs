@@ -1,8 +1,10 @@
 //! Keeping what it takes to make a tool crash or hang again.
 
+use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use crate::temporary::Temporary;
 use crate::{Digest, cache_dir};
 
 /// How many are kept. The oldest go first.
@@ -34,7 +36,7 @@ pub(crate) fn save(
         Ok(folder)
     };
     let elsewhere = |_: io::Error| {
-        let folder = tempfile::Builder::new().prefix("warptile-reproducer-").tempdir()?;
+        let folder = Temporary::new(&std::env::temp_dir(), "warptile-reproducer-")?;
         write(folder.path()).map(|()| folder.keep())
     };
     in_cache().or_else(elsewhere).ok()
@@ -42,8 +44,8 @@ pub(crate) fn save(
 
 fn prune(all: &Path, newest: &Path) -> io::Result<()> {
     let dated = |entry: fs::DirEntry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()));
-    let mut others: Vec<_> = fs::read_dir(all)?.flatten().filter_map(dated).collect();
-    others.retain(|(_, folder)| folder != newest);
-    others.sort();
-    others.iter().rev().skip(KEPT - 1).try_for_each(|(_, folder)| fs::remove_dir_all(folder))
+    let others = fs::read_dir(all)?.flatten().filter_map(dated);
+    let mut others: BinaryHeap<_> = others.filter(|(_, folder)| folder != newest).collect();
+    let newest_first = std::iter::from_fn(|| others.pop());
+    newest_first.skip(KEPT - 1).try_for_each(|(_, folder)| fs::remove_dir_all(folder))
 }

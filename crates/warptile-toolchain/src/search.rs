@@ -1,6 +1,5 @@
 //! Choosing among the assemblers on this machine.
 
-use std::collections::HashSet;
 use std::env;
 use std::path::PathBuf;
 
@@ -8,7 +7,7 @@ use warptile_target::{Arch, CudaVersion, Refusal, TileTarget};
 
 use crate::assembler::executable;
 use crate::cache::path_variable;
-use crate::install::cached_executables;
+use crate::releases::cached_executables;
 use crate::{Assembler, Error, RECOMMENDED};
 
 /// The variable that names the one assembler to use.
@@ -91,9 +90,15 @@ pub(crate) fn candidates(name: &str) -> Vec<PathBuf> {
     let folders = cached
         .chain(env::split_paths(&path).filter(|folder| !folder.as_os_str().is_empty()))
         .chain(roots().map(|root| root.join("bin")));
-    let mut seen = HashSet::new();
-    folders
-        .map(|folder| executable(&folder, name))
-        .filter(|file| file.canonicalize().is_ok_and(|real| real.is_file() && seen.insert(real)))
-        .collect()
+    let (mut files, mut seen) = (Vec::new(), Vec::new());
+    for file in folders.map(|folder| executable(&folder, name)) {
+        if let Ok(real) = file.canonicalize()
+            && real.is_file()
+            && !seen.contains(&real)
+        {
+            seen.push(real);
+            files.push(file);
+        }
+    }
+    files
 }

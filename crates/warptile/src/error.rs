@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use warptile_target::{Diagnostics, Located, Refusal, Span};
+use warptile_target::{Diagnostics, Located, Plain, Refusal, Span};
 
 use crate::{BundleError, KernelError, TensorError};
 
@@ -10,7 +10,7 @@ use crate::{BundleError, KernelError, TensorError};
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 macro_rules! errors {
-    ($($(#[$doc:meta])* $variant:ident($cause:ty),)*) => {
+    ($($(#[$doc:meta])* $variant:ident($cause:ty) $(if $feature:literal)?,)*) => {
         /// Why an operation failed.
         ///
         /// It is a [`miette::Diagnostic`], with the source line and the remedy. `Debug` prints those
@@ -19,6 +19,7 @@ macro_rules! errors {
         #[non_exhaustive]
         pub enum Error {$(
             $(#[$doc])*
+            $(#[cfg(feature = $feature)])?
             #[error(transparent)]
             #[diagnostic(transparent)]
             $variant(#[from] $cause),
@@ -41,6 +42,8 @@ errors! {
     Toolchain(warptile_toolchain::Error),
     /// A bundle that cannot be read, or that lacks a kernel where there is no assembler.
     Bundle(BundleError),
+    /// A space with no candidate to choose.
+    Tune(Located<crate::TuneError>) if "tune",
     /// A profiler's environment is wrong, or a capture cannot be written.
     Recording(crate::RecordingError),
     /// The driver is missing, or the GPU failed. A kernel's panic shows here, at the next wait.
@@ -55,6 +58,8 @@ impl Error {
         match self {
             Error::Kernel(errors) => errors.first().span(),
             Error::Tensor(error) => error.span(),
+            #[cfg(feature = "tune")]
+            Error::Tune(error) => error.span(),
             Error::Target(errors) => errors.first().span(),
             Error::Threads(errors) => errors.first().span(),
             Error::Encode(errors) => errors.first().span(),
@@ -72,6 +77,6 @@ impl From<Refusal> for Error {
 
 impl fmt::Debug for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        miette::NarratableReportHandler::new().render_report(f, self)
+        fmt::Display::fmt(&Plain(self), f)
     }
 }

@@ -1,27 +1,4 @@
-//! Write NVIDIA GPU kernels in ordinary Rust.
-//!
-//! A [`kernel`] works on [`Tile`]s. It is specialised for its arguments at the first launch, checked
-//! against the target, and compiled by NVIDIA's assembler. With no GPU it runs on a CPU interpreter.
-//!
-//! ```
-//! use warptile::prelude::*;
-//!
-//! #[kernel]
-//! fn scale(y: &mut OutTile<f32>, x: &View<f32>, by: Scalar<f32>) {
-//!     y.store(x.load_like(y) * by);
-//! }
-//!
-//! let device = Device::interpreter();
-//! let x = device.tensor([3], &[1.0, 2.0, 3.0])?;
-//! let mut y = device.zeros([3])?;
-//! scale(y.partition([2]), &x, 10.0).launch(&device)?;
-//! assert_eq!(y.to_vec()?, [10.0, 20.0, 30.0]);
-//! # Ok::<(), warptile::Error>(())
-//! ```
-//!
-//! The features `cudarc` and `dlpack` share tensors and streams with other libraries, with no copy.
-//! The feature `profile` adds traces, reports and the profiler of programs to [`profile`].
-
+#![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
 
 mod bundle;
@@ -29,6 +6,8 @@ mod compile;
 mod device;
 mod error;
 mod tensor;
+#[cfg(feature = "tune")]
+mod tune;
 
 pub use bundle::{Bundle, BundleError};
 pub use compile::compile;
@@ -37,6 +16,8 @@ pub use error::{Error, Result};
 #[cfg(feature = "dlpack")]
 pub use tensor::DlPack;
 pub use tensor::{Tensor, TensorError};
+#[cfg(feature = "tune")]
+pub use tune::{Outcome, TuneError, Tuner, Tuning};
 pub use warptile_lang::*;
 /// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
 pub use warptile_macros::WarptileStaged as Staged;
@@ -58,10 +39,11 @@ pub use {
 
 /// What most kernels and their callers use.
 pub mod prelude {
+    #[doc(no_inline)]
     pub use crate::{
-        Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar, Staged, Tensor,
-        Tile, View, bf16, device, f16, iket, kernel, loop_grid, mma, pdl, ptx, scalar, thread,
-        unroll,
+        Accumulator, Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar,
+        Staged, Tensor, Tile, View, bf16, device, f16, iket, kernel, loop_grid, mma, pdl, ptx,
+        scalar, thread, unroll,
     };
 }
 
@@ -69,6 +51,10 @@ pub mod prelude {
 mod manual {
     #[doc = include_str!("../../../README.md")]
     struct Readme;
+    #[doc = include_str!("../../../docs/tutorial.md")]
+    struct Tutorial;
+    #[doc = include_str!("../../../docs/interpreter.md")]
+    struct Interpreter;
     #[doc = include_str!("../../../docs/language.md")]
     struct Language;
     #[doc = include_str!("../../../docs/tensors.md")]
@@ -81,6 +67,8 @@ mod manual {
     struct Runtime;
     #[doc = include_str!("../../../docs/compiling.md")]
     struct Compiling;
+    #[doc = include_str!("../../../docs/tuning.md")]
+    struct Tuning;
     #[doc = include_str!("../../../docs/interop.md")]
     struct Interop;
     #[doc = include_str!("../../../docs/driver.md")]

@@ -71,7 +71,9 @@ impl Generated {
         input.write(0, &self.input)?;
         output.write(0, &bytes)?;
         // SAFETY: The image is the whole output of an assembler that reported success.
-        let function = unsafe { driver::Module::load(stream.context(), cubin) }?.function("k")?;
+        let module = unsafe { driver::Module::load(stream.context(), cubin) }?;
+        // SAFETY: Every generated kernel has three parameters.
+        let function = unsafe { module.function_with_arity("k", 3) }?;
         let args = [
             driver::Arg::read(&input),
             driver::Arg::write(&output),

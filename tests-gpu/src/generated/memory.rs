@@ -6,7 +6,8 @@ use warptile::ir::{
     PartitionViewType, Predicate, ScalarType, StridedViewType, TensorViewType, Type, Value,
 };
 
-use super::writer::{ALL, Domain, Writer};
+use super::Generated;
+use super::writer::{ALL, Domain, Tile, Writer};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Deed {
@@ -220,18 +221,29 @@ impl Writer {
         self.observe(loaded, 0);
     }
 
-    /// A store and a load in another order, with only tokens between them.
+    /// An exchange through the output.
     pub fn exchange(&mut self) {
         let x = self.pick(ALL, 1);
+        let offset = self.note(Op::MakeToken {}, x.ty, x.count());
+        let base = self.typed(self.outputs[1], offset, x.ty);
+        self.exchange_through(base, &x);
+    }
+
+    /// A kernel that is one exchange through an alloca. The assembler gets that wrong in a `for`,
+    /// for tf32, and beside anything that uses shared memory.
+    pub fn alloca_kernel(mut self) -> Generated {
+        self.advance_output(self.block, 1);
+        let types = Vec::from_iter(ALL.iter().copied().filter(|ty| *ty != TF32));
+        let x = self.pick(&types, 1);
+        let room = Op::Alloca { global: self.rng.bool(), count: x.count(), alignment: 16 };
+        let base = self.push(room, ElementType::pointer(x.ty), &[]);
+        self.exchange_through(base, &x);
+        self.finish(1)
+    }
+
+    /// A store and a load in another order, with only tokens between them.
+    fn exchange_through(&mut self, base: Value, x: &Tile) {
         let (ty, shape, count) = (x.ty, &x.shape, x.count());
-        // The assembler gets an alloca wrong in a `for`, and one of tf32 anywhere.
-        let base = if self.chance(40) && self.depth == 0 && ty != TF32 {
-            let room = Op::Alloca { global: self.rng.bool(), count, alignment: 16 };
-            self.push(room, ElementType::pointer(ty), &[])
-        } else {
-            let offset = self.note(Op::MakeToken {}, ty, count);
-            self.typed(self.outputs[1], offset, ty)
-        };
         let mut places = Vec::from_iter(0..count as u64);
         self.rng.shuffle(&mut places);
         let places = self.push(Op::Constant { elements: places.into() }, I32, shape);

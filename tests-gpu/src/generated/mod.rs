@@ -23,8 +23,12 @@ const PER_CASE: u64 = 500;
 /// How many seeds each case has. A few make the assembler fail.
 const SEEDS_PER_CASE: u64 = 525;
 
-/// The seeds that go wrong on a GPU in ways that the generator cannot simply avoid.
-const MISCOMPILED: [u64; 4] = [32, 178, 782, 1674];
+/// The seeds that meet `unsigned-absolute-value` and `stale-upper-half`, faults of the assembler
+/// that the generator cannot simply avoid.
+const MISCOMPILED: [u64; 2] = [782, 1674];
+
+/// How many kernels have an alloca.
+const ALLOCAS: u64 = 32;
 
 /// How many seeds there are in all.
 pub const SEEDS: u64 = 4 * SEEDS_PER_CASE;
@@ -50,9 +54,7 @@ pub(crate) fn cases() -> Vec<Case> {
     });
     let sweeps = Recipe::all(0..0);
     let count = sweeps.len() as u64;
-    random
-        .chain([case("every_small_value_converts_as_in_the_interpreter".into(), sweeps, count)])
-        .collect()
+    random.chain([case("sweeps_and_allocas_match_the_interpreter".into(), sweeps, count)]).collect()
 }
 
 /// A kernel with its input. It takes the input, the output, and the output's bytes for each pass.
@@ -74,12 +76,15 @@ pub enum Recipe {
     Random(u64),
     /// Every conversion of every value of the small type with this number.
     Sweep(usize),
+    /// The kernel with this seed that stores to an alloca, and loads from it.
+    Alloca(u64),
 }
 
 impl Recipe {
-    /// The sweeps, then the random kernels with these seeds.
+    /// The sweeps and the allocas, then the random kernels with these seeds.
     pub fn all(seeds: std::ops::Range<u64>) -> Vec<Recipe> {
-        (0..arithmetic::SWEPT.len()).map(Recipe::Sweep).chain(seeds.map(Recipe::Random)).collect()
+        let sweeps = (0..arithmetic::SWEPT.len()).map(Recipe::Sweep);
+        sweeps.chain((0..ALLOCAS).map(Recipe::Alloca)).chain(seeds.map(Recipe::Random)).collect()
     }
 
     /// The kernel that goes to a GPU.
@@ -91,6 +96,7 @@ impl Recipe {
     fn write(self, stores_inputs: bool) -> Generated {
         match self {
             Recipe::Random(seed) => Writer::new(seed, 3, stores_inputs).random_kernel(),
+            Recipe::Alloca(seed) => Writer::new(seed, 3, stores_inputs).alloca_kernel(),
             Recipe::Sweep(nth) => Writer::new(0, 256, stores_inputs).sweep(arithmetic::SWEPT[nth]),
         }
     }

@@ -4,7 +4,8 @@ use warptile::prelude::*;
 use warptile_kernels::{DecodeAttention, Order, Result};
 
 use super::attention::reference_row;
-use super::rows::{matvec, rms_norm, rope, swiglu};
+use super::matvec::matvec;
+use super::rows::{rms_norm, rope, swiglu};
 use super::{assert_only_the_view_was_written, case, is_near, padded, widened};
 use crate::layer::{Layer, SMALL, Shape};
 use crate::random::normal;
@@ -18,12 +19,14 @@ pub fn reference_step(layer: &Layer, shape: Shape) -> Result<Vec<f32>> {
     let input = widened(&layer.input.to_vec()?);
 
     let normed = rms_norm(&input, &weights(0)?);
-    let turned = rope(&matvec(&weights(2)?, &normed), &layer.turns.to_vec()?);
+    let projected = matvec(&weights(2)?, &normed);
+    let (unturned, value) = projected.split_at((heads + shared) * head_size);
+    let turned = rope(unturned, &layer.turns.to_vec()?);
     let (queries, key) = turned.split_at(heads * head_size);
     let [mut keys, mut values] =
         [widened(&layer.cache[0].to_vec()?), widened(&layer.cache[1].to_vec()?)];
     keys[(context - 1) * key.len()..].copy_from_slice(key);
-    values[(context - 1) * key.len()..].copy_from_slice(&matvec(&weights(3)?, &normed));
+    values[(context - 1) * key.len()..].copy_from_slice(value);
     let attended = queries.chunks(head_size).enumerate().flat_map(|(head, query)| {
         let of_head = |all: &[f32]| {
             all.chunks(head_size)
@@ -35,15 +38,18 @@ pub fn reference_step(layer: &Layer, shape: Shape) -> Result<Vec<f32>> {
         };
         reference_row(query, &of_head(&keys), &of_head(&values))
     });
-    let middle = add(&input, &matvec(&weights(4)?, &attended.collect::<Vec<_>>()));
+    let middle = add(&input, &matvec(&weights(3)?, &attended.collect::<Vec<_>>()));
 
-    let raised = matvec(&weights(5)?, &rms_norm(&middle, &weights(1)?));
-    Ok(add(&middle, &matvec(&weights(6)?, &swiglu(&raised[..inner], &raised[inner..]))))
+    let raised = matvec(&weights(4)?, &rms_norm(&middle, &weights(1)?));
+    Ok(add(&middle, &matvec(&weights(5)?, &swiglu(&raised[..inner], &raised[inner..]))))
 }
 
-fn a_layer_steps(rig: &Rig, overlaps: bool) -> Result<()> {
-    let mut layer = Layer::new(&rig.device, SMALL)?;
-    let exact = reference_step(&layer, SMALL)?;
+/// With one token of context, a stale key or value would spoil the whole result.
+const FIRST_TOKEN: Shape = Shape { heads: [8, 2], head_size: 64, inner: 256, context: 1 };
+
+fn a_layer_steps(rig: &Rig, shape: Shape, overlaps: bool) -> Result<()> {
+    let mut layer = Layer::new(&rig.device, shape)?;
+    let exact = reference_step(&layer, shape)?;
     rig.device.try_capture(|| layer.step(overlaps))?.launch(&rig.device)?;
     assert!(is_near(&widened(&layer.output.to_vec()?), &exact, 0.02));
     Ok(())
@@ -75,16 +81,24 @@ fn attends(rig: &Rig, [batch, heads, shared, keys, size]: [usize; 5]) -> Result<
 }
 
 pub(super) fn cases() -> Vec<Case> {
-    let sizes = [[1, 1, 1, 1, 8], [1, 2, 1, 0, 64], [2, 6, 2, 300, 40], [1, 20, 1, 4200, 16]];
+    let sizes = [
+        [1, 1, 1, 1, 8],
+        [1, 2, 1, 0, 64],
+        [2, 6, 2, 300, 40],
+        [1, 20, 1, 4200, 16],
+        [1, 1, 1, 1, 128],
+        [2, 6, 2, 301, 128],
+        [1, 8, 1, 4200, 64],
+    ];
     let attention = sizes.map(|sizes| {
         case(&format!("decode::{}", sizes.map(|size| size.to_string()).join("x")), move |rig| {
             attends(rig, sizes)
         })
     });
-    let layers = [
-        case("layer::serial", |rig| a_layer_steps(rig, false)),
-        case("layer::overlapped", |rig| a_layer_steps(rig, true))
-            .needs(Need::Gpu(warptile::target::Arch::SM_90)),
-    ];
-    attention.into_iter().chain(layers).collect()
+    let overlapped = [("small", SMALL), ("first_token", FIRST_TOKEN)].map(|(name, shape)| {
+        case(&format!("layer::overlapped::{name}"), move |rig| a_layer_steps(rig, shape, true))
+            .needs(Need::Gpu(warptile::target::Arch::SM_90))
+    });
+    let serial = case("layer::serial", |rig| a_layer_steps(rig, SMALL, false));
+    attention.into_iter().chain(overlapped).chain([serial]).collect()
 }

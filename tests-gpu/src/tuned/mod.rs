@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod decode;
 mod gemm;
+mod matvec;
 pub mod rows;
 mod scaled;
 
@@ -13,7 +14,7 @@ use crate::threads::{HOPPER, Route, both_ways};
 use crate::{Case, Rig};
 
 pub(crate) fn cases() -> Vec<Case> {
-    [attention::cases, gemm::cases, rows::cases, decode::cases, scaled::cases]
+    [attention::cases, gemm::cases, rows::cases, matvec::cases, decode::cases, scaled::cases]
         .iter()
         .flat_map(|cases| cases())
         .collect()

@@ -1,4 +1,4 @@
-//! Softmax, RMSNorm, the matrix-vector product, RoPE and SwiGLU, against plain loops.
+//! Softmax, RMSNorm, RoPE and SwiGLU, against plain loops.
 
 use warptile::prelude::*;
 use warptile_kernels::{self as kernels, Order, Result};
@@ -23,13 +23,6 @@ pub fn rms_norm(row: &[f32], weights: &[f32]) -> Vec<f32> {
     row.iter().zip(weights).map(|(x, weight)| x / root * weight).collect()
 }
 
-pub(super) fn matvec(weights: &[f32], x: &[f32]) -> Vec<f32> {
-    weights
-        .chunks(x.len())
-        .map(|row| row.iter().zip(x).map(|(weight, x)| weight * x).sum())
-        .collect()
-}
-
 /// One token's heads, each as wide as `turns`.
 pub(super) fn rope(heads: &[f32], turns: &[f32]) -> Vec<f32> {
     let half = turns.len() / 2;
@@ -50,9 +43,7 @@ fn along_rows<T: Float>(rig: &Rig, [rows, columns]: [usize; 2], misfit: usize) -
     let [x, other] = [1, 2].map(|seed| normal::<T>(seed, rows * columns));
     let matrix = |values: &[T]| padded(rig, &[rows, columns], &[0, 1], misfit, values);
     let ([on_device, _], [other_on_device, _]) = (matrix(&x)?, matrix(&other)?);
-    let [vector, residual] =
-        [columns, rows].map(|length| rig.device.tensor([length], &other[..length]));
-    let (vector, residual, mut y) = (vector?, residual?, matrix(&x)?);
+    let (vector, mut y) = (rig.device.tensor([columns], &other[..columns])?, matrix(&x)?);
     let (x, other) = (widened(&x), widened(&other));
     let check = |y: &[Tensor<T>; 2], exact: Vec<f32>, kernel: &str| {
         let found = widened(&y[0].to_vec()?);
@@ -66,13 +57,7 @@ fn along_rows<T: Float>(rig: &Rig, [rows, columns]: [usize; 2], misfit: usize) -
     kernels::rms_norm(&mut y[0], &on_device, &vector, EPSILON, Order::SERIAL)?;
     check(&y, x.chunks(columns).flat_map(|row| rms_norm(row, &other)).collect(), "rms_norm")?;
     kernels::swiglu(&mut y[0], &on_device, &other_on_device, Order::SERIAL)?;
-    check(&y, swiglu(&x, &other), "swiglu")?;
-
-    let mut product = padded(rig, &[rows], &[0], misfit, &vec![T::from_f64(0.0); rows])?;
-    kernels::matvec(&mut product[0], &on_device, &vector, Some(&residual), Order::SERIAL)?;
-    let sums =
-        matvec(&x, &other[..columns]).into_iter().zip(&other).map(|(sum, start)| sum + start);
-    Ok(check(&product, sums.collect(), "matvec")?)
+    Ok(check(&y, swiglu(&x, &other), "swiglu")?)
 }
 
 fn rope_turns_each_pair(rig: &Rig, [tokens, heads, size]: [usize; 3]) -> Result<()> {

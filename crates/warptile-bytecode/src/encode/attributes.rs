@@ -12,7 +12,7 @@ impl Encoder<'_> {
     pub(super) fn elements(&mut self, out: &mut Bytes, tile: TypeId, elements: &[u64]) {
         let tile = self.module.ty(tile);
         let Some(ty) = tile.as_tile().and_then(|tile| tile.scalar()) else {
-            return self.unknown(tile);
+            return self.unknown("a kind of constant");
         };
         let mut item = Bytes(Vec::with_capacity(size_of_val(elements) + 16));
         if ty != ScalarType::I1 {
@@ -63,7 +63,7 @@ impl Encoder<'_> {
                 out.byte(AttributeTag::Bounded as u8);
                 optional_pair(out, [lower, upper]);
             }
-            _ => self.unknown(predicate),
+            _ => self.unknown("a kind of assumption"),
         }
     }
 
@@ -117,7 +117,7 @@ impl Encoder<'_> {
                 out.byte(AttributeTag::Hints as u8);
                 self.hints(out, groups);
             }
-            other => self.unknown(other),
+            _ => self.unknown("a kind of attribute"),
         }
     }
 }

@@ -81,7 +81,7 @@ impl Bytes {
         self.0.extend(&table.bytes);
     }
 
-    pub fn section(&mut self, Section(id, alignment): Section, write: impl FnOnce(&mut Bytes)) {
+    pub fn section(&mut self, Section(id, alignment): Section, write: &mut dyn FnMut(&mut Bytes)) {
         let mut payload = Bytes::roomy();
         write(&mut payload);
         self.byte(if alignment > 1 { id | ALIGNED } else { id });

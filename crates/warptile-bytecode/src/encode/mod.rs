@@ -55,12 +55,12 @@ pub fn encode(
     let mut file = Bytes(MAGIC.to_vec());
     let release = version.release();
     file.0.extend([release.major as u8, release.minor as u8, 0, 0]);
-    file.section(Section::FUNCTIONS, |out| {
+    file.section(Section::FUNCTIONS, &mut |out| {
         out.index(module.kernels().len());
         module.kernels().iter().for_each(|kernel| encoder.function(out, kernel));
     });
     if !module.globals().is_empty() {
-        file.section(Section::GLOBALS, |out| {
+        file.section(Section::GLOBALS, &mut |out| {
             out.index(module.globals().len());
             module.globals().iter().for_each(|global| encoder.global(out, global));
         });
@@ -68,15 +68,15 @@ pub fn encode(
     encoder.span = None;
     if let Some(producer) = module.producer() {
         encoder.require(V13_3, "a module's producer");
-        file.section(Section::PRODUCER, |out| encoder.string(out, producer));
+        file.section(Section::PRODUCER, &mut |out| encoder.string(out, producer));
     }
     if module.scopes().any(|(_, scope)| matches!(scope, Scope::Subprogram { flags: 1.., .. })) {
         encoder.require(V13_5, "a subprogram with flags");
     }
-    file.section(Section::CONSTANTS, |out| out.table(8, &encoder.constants));
-    file.section(Section::DEBUG, |out| encoder.debug.write(out));
-    file.section(Section::TYPES, |out| out.table(4, &encoder.types));
-    file.section(Section::STRINGS, |out| out.table(4, &encoder.strings));
+    file.section(Section::CONSTANTS, &mut |out| out.table(8, &encoder.constants));
+    file.section(Section::DEBUG, &mut |out| encoder.debug.write(out));
+    file.section(Section::TYPES, &mut |out| out.table(4, &encoder.types));
+    file.section(Section::STRINGS, &mut |out| out.table(4, &encoder.strings));
     file.byte(END_OF_FILE);
     Diagnostics::check(encoder.refused)?;
     Ok(file.0)
@@ -159,7 +159,8 @@ impl Encoder<'_> {
         }
     }
 
-    fn unknown(&mut self, what: impl std::fmt::Debug) {
-        self.refuse(EncodeError::Unknown { what: format!("{what:?}") });
+    /// Takes words, since printing the thing itself would compile `Debug` for most of the IR.
+    fn unknown(&mut self, what: &str) {
+        self.refuse(EncodeError::Unknown { what: what.to_owned() });
     }
 }

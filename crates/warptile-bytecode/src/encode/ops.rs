@@ -177,7 +177,7 @@ impl BodyWriter<'_, '_> {
             }
             Field::Predicate(predicate) => encoder.predicate(out, predicate),
             Field::Hints(groups) => encoder.hints(out, groups),
-            other => encoder.unknown(other),
+            _ => encoder.unknown("a kind of field"),
         }
     }
 }

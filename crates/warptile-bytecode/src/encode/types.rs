@@ -38,8 +38,8 @@ impl Encoder<'_> {
                 self.partition_view(&strided.partition, Some(&strided.steps))
             }
             Type::GatherScatterView(sparse) => self.gather_scatter_view(sparse),
-            other => {
-                self.unknown(other);
+            _ => {
+                self.unknown("a kind of type");
                 Bytes::default()
             }
         };
@@ -50,7 +50,7 @@ impl Encoder<'_> {
         let mut item = Bytes::default();
         match SCALAR_TAGS.iter().find(|(known, _)| *known == scalar) {
             Some((_, tag)) => item.uint(*tag),
-            None => self.unknown(scalar),
+            None => self.unknown(scalar.name()),
         }
         let next = self.types.len();
         let index = self.types.intern(&item.0);
@@ -75,8 +75,8 @@ impl Encoder<'_> {
                 let item = self.addressed(TypeTag::Pointer, pointer.pointee, pointer.class, &[]);
                 self.types.intern(&item.0)
             }
-            other => {
-                self.unknown(other);
+            _ => {
+                self.unknown("a kind of element");
                 0
             }
         }

@@ -15,3 +15,12 @@ fn corpus() -> Vec<Vec<u8>> {
     paths.sort();
     paths.into_iter().map(|path| fs::read(path).unwrap()).collect()
 }
+
+#[test]
+fn text_of_the_first_format_still_opens() {
+    use warptile_tile_ir::text::{parse, print};
+    let (stored, version) = parse("old.tile", include_str!("format-1.tile")).unwrap();
+    let source = include_bytes!("../corpus/gemm_leaky_dbg.v13_4.tilebc");
+    let (expected, its_version) = warptile_bytecode::decode(source).unwrap();
+    assert_eq!(print(&stored, version).to_string(), print(&expected, its_version).to_string());
+}

@@ -31,7 +31,7 @@ pub struct Arguments {
     /// The folder that each array is written to, under its own file name
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// On the CPU, shuffle the order of blocks
+    /// On the CPU, shuffle the order of blocks with this seed
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
     /// On the CPU, the steps that a block may take before a loop is reported
@@ -43,7 +43,7 @@ pub struct Arguments {
     /// On the CPU, how many blocks may wait for others at once
     #[arg(long, value_name = "N", default_value_t = Options::default().resident_blocks)]
     resident_blocks: usize,
-    /// One for each parameter: a .npy file for a pointer, or else a number
+    /// One for each parameter that `warptile tile print` shows: a .npy file for a pointer, or a number
     #[arg(last = true, value_name = "ARG")]
     args: Vec<PathBuf>,
 }

@@ -1,6 +1,6 @@
 //! What a cubin holds of IKET.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt;
 
 use super::elf::Elf;
@@ -58,25 +58,28 @@ impl Cubin {
             }
             ((*name).to_owned(), sites)
         };
-        Ok(Some(Cubin { kernels: elf.code.iter().map(sites).collect(), schema }))
+        let mut kernels = BTreeMap::new();
+        kernels.extend(elf.code.iter().map(sites));
+        Ok(Some(Cubin { kernels, schema }))
     }
 
     /// What `kernel` lost in assembly. `written` has the IDs of the sites that its source had.
     ///
     /// An assembler may copy or join sites, so it is no loss that an event has more or fewer.
-    pub fn vanished(&self, kernel: &str, written: impl IntoIterator<Item = u32>) -> Vec<Vanished> {
-        let (none, mut counts) = (KernelSites::default(), BTreeMap::<u32, [usize; 2]>::new());
+    pub fn vanished(&self, kernel: &str, written: &[u32]) -> Vec<Vanished> {
+        let none = KernelSites::default();
         let sites = self.kernels.get(kernel).unwrap_or(&none);
-        for (column, ids) in [&sites.found, &sites.garbled].into_iter().enumerate() {
-            ids.iter().for_each(|id| counts.entry(*id).or_default()[column] += 1);
+        let mut counts = BTreeMap::<u32, [usize; 2]>::new();
+        written.iter().for_each(|id| _ = counts.insert(*id, [0; 2]));
+        sites.garbled.iter().for_each(|id| counts.entry(*id).or_default()[1] += 1);
+        for id in &sites.found {
+            counts.get_mut(id).into_iter().for_each(|[found, _]| *found += 1);
         }
-        let ids: BTreeSet<u32> = written.into_iter().chain(sites.garbled.iter().copied()).collect();
-        let loss = |id| {
-            let [found, garbled] = counts.get(&id).copied().unwrap_or_default();
+        let loss = |(&id, &[found, garbled]): (&u32, &[usize; 2])| {
             let event = self.schema.event(id).map(|event| event.name.clone());
             Vanished { kernel: kernel.to_owned(), event, found, garbled }
         };
-        ids.into_iter().map(loss).filter(|loss| loss.found == 0 || loss.garbled > 0).collect()
+        counts.iter().map(loss).filter(|loss| loss.found == 0 || loss.garbled > 0).collect()
     }
 }
 

@@ -37,9 +37,11 @@ pub struct Global {
 impl Global {
     /// `size`, `words`, the name with its length if there is one, and then zeros.
     fn new(symbol: String, size: u32, words: &[u32], name: &str) -> Global {
-        let length = [name.len() as u32];
-        let words = [size].into_iter().chain(words.iter().copied()).chain(length);
-        let mut bytes: Vec<u8> = words.flat_map(u32::to_le_bytes).chain(name.bytes()).collect();
+        let mut bytes = Vec::new();
+        for word in [&[size], words, &[name.len() as u32]].concat() {
+            bytes.extend_from_slice(&word.to_le_bytes());
+        }
+        bytes.extend_from_slice(name.as_bytes());
         bytes.resize(size as usize, 0);
         Global { symbol, bytes }
     }
@@ -100,14 +102,14 @@ impl Schema {
             return declared.first().map(orphan).map_or(Ok(None), Err);
         };
         let mode = read_mode(info).map_err(|reason| fault(INFO, reason))?;
-        let mut events = std::collections::BTreeMap::new();
+        let mut by_id = vec![None; *mode.ids().end() as usize + 1];
         for (symbol, bytes) in declared {
             let event = read_event(bytes, mode).map_err(|reason| fault(symbol, reason))?;
-            if let Some(other) = events.insert(event.id, event) {
+            if let Some(other) = by_id[event.id as usize].replace(event) {
                 return Err(fault(symbol, format!("{:?} has ID {} too", other.name, other.id)));
             }
         }
-        Ok(Some(Schema { mode, events: events.into_values().collect() }))
+        Ok(Some(Schema { mode, events: by_id.into_iter().flatten().collect() }))
     }
 }
 

@@ -55,14 +55,10 @@ impl Schema {
     /// ptxas turns a short branch into predicated instructions. In ExtendedNativeDump, run-iket 4.6.0
     /// then loses the event after each one that was passed over. A loop keeps the branch a branch.
     pub fn predication_guard(&self) -> Option<String> {
-        let code = [
-            ".reg .b32 iket_clock",
-            ".reg .pred iket_p",
-            "iket_again: mov.u32 iket_clock, %clock",
-            "setp.eq.u32 iket_p, iket_clock, 0",
-            "@iket_p bra iket_again",
-        ];
-        (self.mode == Mode::Extended).then(|| block(&code.map(str::to_owned)))
+        let code =
+            ".reg .b32 iket_clock; .reg .pred iket_p; iket_again: mov.u32 iket_clock, %clock;
+                    setp.eq.u32 iket_p, iket_clock, 0; @iket_p bra iket_again";
+        (self.mode == Mode::Extended).then(|| block(code))
     }
 
     /// The official placeholder for `site`, as one block of PTX. It needs PTX ISA 8.0.
@@ -70,8 +66,8 @@ impl Schema {
     /// Unless `run-iket` patches it, it records nothing and touches no memory of the kernel's.
     pub fn placeholder(&self, arch: Arch, site: Site<'_>) -> Result<String, Error> {
         let (Site { id, payload, .. }, offset) = (site, Mode::dummy_offset(arch)?);
-        let mut code = vec![".reg .b32 iket_at, iket_time".to_owned()];
-        let mut add = |lines: &str| code.extend(lines.split("; ").map(str::to_owned));
+        let mut code = ".reg .b32 iket_at, iket_time".to_owned();
+        let mut add = |lines: &str| code = format!("{code}; {lines}");
         if payload.is_some() {
             add(".reg .b32 iket_lanes; .reg .pred iket_first");
             add("activemask.b32 iket_lanes; elect.sync _|iket_first, iket_lanes");
@@ -102,7 +98,11 @@ impl Schema {
     }
 }
 
-/// Statements in a scope of their own.
-pub(crate) fn block(statements: &[String]) -> String {
-    format!("{{\n    {};\n}}", statements.join(";\n    "))
+/// The statements of `code`, a line each, in a scope of their own.
+pub(crate) fn block(code: &str) -> String {
+    let mut out = "{\n".to_owned();
+    for statement in code.split(';').map(str::trim).filter(|statement| !statement.is_empty()) {
+        out += &format!("    {statement};\n");
+    }
+    out + "}"
 }

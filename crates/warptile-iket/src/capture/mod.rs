@@ -35,7 +35,8 @@ pub struct Limits {
     /// The most events that a warp keeps, 4096 by default. A range is two. It keeps as many again
     /// of those that its lane 0 does not reach.
     pub events_per_warp: u64,
-    /// The most GPU memory for events, 256 MiB by default. In a large grid each warp keeps fewer.
+    /// The most GPU memory for events: 256 MiB by default, and at most 4 GiB. In a large grid each
+    /// warp keeps fewer.
     pub launch_bytes: u64,
 }
 
@@ -59,10 +60,9 @@ impl Shape {
         let warps = size(grid)?.checked_mul(size(block)?.div_ceil(32))?;
         let row_bytes = warps.checked_mul(CELL_BYTES as u32)?;
         let rows = limits.launch_bytes.checked_div(row_bytes.into())?;
-        Some(Shape {
-            row_bytes,
-            capacity: limits.events_per_warp.min(rows / 2).min(1 << 30) as u32,
-        })
+        // The recorder finds a row by an offset of 32 bits.
+        let rows = rows.min((u32::MAX / row_bytes).saturating_sub(HEAD_ROWS).into());
+        Some(Shape { row_bytes, capacity: limits.events_per_warp.min(rows / 2) as u32 })
     }
 
     /// The kernel's arguments: the bytes in a row, and the rows for each kind of event.

@@ -27,9 +27,7 @@ const START: &str = "
     mov.u64 iket_time, %globaltimer;";
 
 fn statements(code: &str) -> String {
-    let all =
-        START.split(';').chain(code.split(';')).map(str::trim).filter(|line| !line.is_empty());
-    block(&all.map(str::to_owned).collect::<Vec<_>>())
+    block(&format!("{START}{code}"))
 }
 
 /// Puts the number of a thread in its block, or of a block in the grid, in `into`.
@@ -109,8 +107,10 @@ impl Recorder<'_> {
     /// Stores the record as the column's number `iket_i`, if `iket_p` holds.
     fn store(&self) -> String {
         let Recorder { column, shape: [row_bytes, _], .. } = self;
+        // A wide multiplication holds up the tensor cores: here it would cost a GEMM a tenth.
         format!(
-            "add.u32 iket_i, iket_i, {HEAD_ROWS}; mad.wide.u32 iket_at, iket_i, {row_bytes}, {column};
+            "add.u32 iket_i, iket_i, {HEAD_ROWS}; mul.lo.u32 iket_i, iket_i, {row_bytes};
+             cvt.u64.u32 iket_at, iket_i; add.u64 iket_at, iket_at, {column};
              @iket_p st.global.v4.b32 [iket_at], {{iket_low, iket_high, iket_a, iket_b}}"
         )
     }

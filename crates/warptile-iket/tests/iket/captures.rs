@@ -97,6 +97,14 @@ fn a_large_grid_keeps_fewer_events_a_warp() {
 }
 
 #[test]
+fn a_buffer_stays_within_offsets_of_32_bits() {
+    let mut limits = Limits::default();
+    (limits.events_per_warp, limits.launch_bytes) = (u64::MAX, u64::MAX);
+    let shape = Shape::new([1 << 16, 1, 1], [32, 1, 1], limits).unwrap();
+    assert_eq!((shape.arguments(), shape.bytes()), ([1 << 20, 2046], 4095 << 20));
+}
+
+#[test]
 fn the_table_has_count_total_median_and_p99() {
     let warp = (1..=200)
         .flat_map(|at| [(at * 1000, STEP, 0), (at * 1001, POP, 0)])

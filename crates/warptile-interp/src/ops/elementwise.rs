@@ -63,10 +63,11 @@ fn judge(comparison: Comparison) -> impl Fn(Ordering) -> u64 + Copy {
 }
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn elementwise(&self, step: &Step) -> Outcome<Tile> {
         let (inst, result) = (step.inst, step.results[0]);
-        let values = [0, 1, 2].map(|nth: usize| step.operands[nth.min(step.operands.len() - 1)]);
-        let mut tiles = values.map(|value| self.tile(value));
+        let operand = |nth: usize| self.tile(step.operands[nth.min(step.operands.len() - 1)]);
+        let mut tiles = [operand(0), operand(1), operand(2)];
         // A fold's body runs on many elements at once, but its constants are single.
         let count = tiles[0].len().max(tiles[1].len()).max(tiles[2].len());
         let spread;

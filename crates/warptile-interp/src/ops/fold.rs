@@ -37,6 +37,7 @@ impl Lines {
 }
 
 impl<'a> Machine<'a> {
+    #[inline(never)]
     pub(super) fn fold(&mut self, step: &'a Step<'a>) -> Outcome {
         let (axis, scan) = match step.inst.op {
             Op::Reduce { axis, .. } => (axis, None),

@@ -1,25 +1,13 @@
 //! Matrix products.
 
-use ndarray::linalg::general_mat_mul;
-use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar};
 use warptile_tile_ir::{Op, ScalarType, Value};
 
+use super::product::{multiply_doubles, multiply_singles};
 use crate::code::Step;
 use crate::machine::Machine;
-use crate::number::{Float, Int, double_bits, single_bits};
+use crate::number::{Float, Int, double_bits, from_singles};
 use crate::tile::{Tile, Words};
 use crate::{Origin, undefined};
-
-/// Adds `lhs` times `rhs` to `sums`, for each matrix of the batch.
-fn multiply<T: LinalgScalar>([m, k, n]: [usize; 3], lhs: &[T], rhs: &[T], sums: &mut [T]) {
-    const FITS: &str = "the verifier matched the shapes";
-    for ((a, b), c) in lhs.chunks(m * k).zip(rhs.chunks(k * n)).zip(sums.chunks_mut(m * n)) {
-        let a = ArrayView2::from_shape((m, k), a).expect(FITS);
-        let b = ArrayView2::from_shape((k, n), b).expect(FITS);
-        let mut c = ArrayViewMut2::from_shape((m, n), c).expect(FITS);
-        general_mat_mul(T::one(), &a, &b, T::one(), &mut c);
-    }
-}
 
 /// An undefined operand spoils its whole row or column of the result. A float may be NaN, but an
 /// integer does no harm where all that it is multiplied by is zero.
@@ -52,13 +40,14 @@ fn marks([m, k, n]: [usize; 3], [lhs, rhs, acc]: [&Tile; 3], is_float: bool) -> 
 }
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn matrix_product(&self, step: &Step) -> Tile {
-        let [lhs, rhs, acc] = [0, 1, 2].map(|nth| step.operands[nth]);
+        let (lhs, rhs, acc) = (step.operands[0], step.operands[1], step.operands[2]);
         let (&[.., m, k], &[.., n]) = (self.shape(lhs), self.shape(rhs)) else {
             unreachable!("the verifier required matrices")
         };
         let (sizes, ty, sum_type) = ([m, k, n], self.scalar_type(lhs), self.scalar_type(acc));
-        let mut tiles = [lhs, rhs, acc].map(|value| self.tile(value).clone());
+        let mut tiles = [self.tile(lhs).clone(), self.tile(rhs).clone(), self.tile(acc).clone()];
         let doubles = |tile: &Tile, value: &dyn Fn(u64) -> f64| {
             Vec::from_iter(tile.words.iter().map(|bits| value(*bits)))
         };
@@ -70,15 +59,16 @@ impl Machine<'_> {
                 };
                 let (a, b) = (values(&tiles[0], lhs_signedness), values(&tiles[1], rhs_signedness));
                 let mut sums = doubles(&tiles[2], &|bits| (bits as i32).into());
-                multiply(sizes, &a, &b, &mut sums);
+                multiply_doubles(sizes, &a, &b, &mut sums);
                 // A sum that is too large saturates, as on tensor cores.
                 Words::from_fn(sums.len(), &|at| (sums[at] as i32).cast_unsigned().into())
             }
             Op::MmaF { .. } if ty != ScalarType::F64 => {
-                let [a, b] = [0, 1].map(|nth| Float::new(ty).widen(&tiles[nth].words));
+                let values = |tile: &Tile| Float::new(ty).widen(&tile.words);
+                let (a, b) = (values(&tiles[0]), values(&tiles[1]));
                 let mut sums = Float::new(sum_type).widen(&tiles[2].words);
-                multiply(sizes, &a, &b, &mut sums);
-                let sums = Words::from(Vec::from_iter(sums.iter().map(|sum| single_bits(*sum))));
+                multiply_singles(sizes, &a, &b, &mut sums);
+                let sums = from_singles(&sums);
                 if sum_type == ScalarType::F32 { sums } else { Float::new(sum_type).nearest(&sums) }
             }
             _ => {
@@ -89,9 +79,10 @@ impl Machine<'_> {
                     ty = ScalarType::F64;
                 }
                 let (float, sum) = (Float::new(ty), Float::new(sum_type));
-                let [a, b] = [0, 1].map(|nth| doubles(&tiles[nth], &|bits| float.value(bits)));
+                let values = |tile| doubles(tile, &|bits| float.value(bits));
+                let (a, b) = (values(&tiles[0]), values(&tiles[1]));
                 let mut sums = doubles(&tiles[2], &|bits| sum.value(bits));
-                multiply(sizes, &a, &b, &mut sums);
+                multiply_doubles(sizes, &a, &b, &mut sums);
                 Words::from_fn(sums.len(), &|at| {
                     sum.round(sums[at], warptile_dtype::Round::NearestEven)
                 })
@@ -102,7 +93,8 @@ impl Machine<'_> {
 
     /// An operand times its scales, as f64s. Neighbours along K lie `stride` apart.
     fn scaled(&self, step: &Step, operand: Value, scales: Value, stride: usize) -> Tile {
-        let [float, scale] = [operand, scales].map(|value| Float::new(self.scalar_type(value)));
+        let (float, scale) =
+            (Float::new(self.scalar_type(operand)), Float::new(self.scalar_type(scales)));
         let (operand, scales) = (self.tile(operand), self.tile(scales));
         let length = operand.len() / scales.len();
         let block = |at: usize| at / stride / length * stride + at % stride;

@@ -10,6 +10,7 @@ mod integer;
 mod matrix;
 mod pointer;
 mod print;
+mod product;
 mod promise;
 mod rounding;
 mod shape;

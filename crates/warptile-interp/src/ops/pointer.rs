@@ -20,6 +20,7 @@ struct Reached {
 }
 
 impl<'a> Machine<'a> {
+    #[inline(never)]
     pub(super) fn through_pointers(&mut self, step: &'a Step<'a>) -> Outcome {
         let (inst, result) = (step.inst, step.inst.results.at(0));
         let masked_off = |access: &Access, count| Tile {

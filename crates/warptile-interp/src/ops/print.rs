@@ -30,6 +30,7 @@ fn element(text: &mut String, conversion: &str, ty: ScalarType, bits: u64) -> Op
 }
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn print(
         &mut self,
         inst: &Inst,

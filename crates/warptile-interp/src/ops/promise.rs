@@ -8,6 +8,7 @@ use crate::tile::Tile;
 use crate::{FailureKind, layout};
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn assert(&self, inst: &Inst, message: &str, condition: Value) -> Outcome {
         let (tile, shape) = (self.tile(condition), self.shape(condition));
         match (0..tile.len()).find(|at| tile.words[*at] == 0 || tile.mark(*at) != 0) {
@@ -22,6 +23,7 @@ impl Machine<'_> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn assume(&mut self, inst: &Inst, predicate: &Predicate, source: Value) -> Outcome {
         let datum = self.datum(source).clone();
         match &datum {

@@ -55,6 +55,7 @@ fn regroup(source: &Tile, from: usize, to: usize) -> Tile {
 }
 
 impl Machine<'_> {
+    #[inline(never)]
     pub(super) fn shaping(&self, inst: &Inst) -> Outcome<Tile> {
         let result = self.tile_type(inst.results.at(0));
         Ok(match &inst.op {

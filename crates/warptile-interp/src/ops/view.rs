@@ -88,6 +88,7 @@ impl<'a> Machine<'a> {
         }
     }
 
+    #[inline(never)]
     pub(super) fn make_view(
         &mut self,
         inst: &Inst,
@@ -115,21 +116,25 @@ impl<'a> Machine<'a> {
         known: &[Option<u64>],
         dynamic: &[Value],
     ) -> Outcome<Vec<u64>> {
-        let mut dynamic = dynamic.iter();
-        let extents = known.iter().enumerate().map(|(axis, known)| {
+        let (mut dynamic, mut extents) = (dynamic.iter(), Vec::with_capacity(known.len()));
+        for (axis, known) in known.iter().enumerate() {
             if let Some(known) = known {
-                return Ok(*known);
+                extents.push(*known);
+                continue;
             }
             let operand = *dynamic.next().expect("the verifier counted the operands");
             let bits = self.defined(inst, operand, "used as a view's size or stride")?;
             match self.scalar_type(operand).sign_extend(bits) {
-                value @ ..0 => Err(self.fail(inst, FailureKind::ViewExtent { what, axis, value })),
-                _ => Ok(bits),
+                value @ ..0 => {
+                    return Err(self.fail(inst, FailureKind::ViewExtent { what, axis, value }));
+                }
+                _ => extents.push(bits),
             }
-        });
-        extents.collect()
+        }
+        Ok(extents)
     }
 
+    #[inline(never)]
     pub(super) fn give_sizes(&mut self, inst: &Inst, view: Value) -> Outcome {
         for (axis, result) in inst.results.iter().enumerate() {
             let (along, step) = tiling(self.ty(view), axis);
@@ -143,6 +148,7 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    #[inline(never)]
     pub(super) fn through_view(&mut self, step: &'a Step<'a>) -> Outcome {
         let inst = step.inst;
         match inst.op {
@@ -279,17 +285,17 @@ impl<'a> Machine<'a> {
     /// The coordinates that a tile of indices chooses along a sparse axis.
     fn chosen(&self, access: &Access, index: Value, tile_stride: usize) -> Outcome<Vec<u64>> {
         let (rows, ty) = (self.tile(index), self.scalar_type(index));
-        let coordinates = rows.words.iter().enumerate().map(|(nth, bits)| match rows.mark(nth) {
-            0 => Ok(ty.sign_extend(*bits).cast_unsigned()),
-            _ if access.manner.action == Action::Load => Ok(u64::MAX),
-            mark => Err(self.undefined(
-                access.inst(),
-                mark,
-                "used as an index",
-                access.shape,
-                nth * tile_stride,
-            )),
-        });
-        coordinates.collect()
+        let mut coordinates = Vec::with_capacity(rows.len());
+        for (nth, bits) in rows.words.iter().enumerate() {
+            coordinates.push(match rows.mark(nth) {
+                0 => ty.sign_extend(*bits).cast_unsigned(),
+                _ if access.manner.action == Action::Load => u64::MAX,
+                mark => {
+                    let (usage, at) = ("used as an index", nth * tile_stride);
+                    return Err(self.undefined(access.inst(), mark, usage, access.shape, at));
+                }
+            });
+        }
+        Ok(coordinates)
     }
 }

@@ -1,7 +1,7 @@
 //! One token's step through one decoder layer, shaped as in Llama 3.
 
 use warptile::prelude::*;
-use warptile_kernels::{DecodeAttention, Order, Result, matvec, rms_norm, rope, swiglu};
+use warptile_kernels::{DecodeAttention, Matvec, Order, Result};
 
 const EPSILON: f32 = 1e-5;
 const ROPE_BASE: f64 = 500_000.0;
@@ -41,14 +41,14 @@ pub struct Layer {
     pub input: Tensor<bf16>,
     /// Its state after it.
     pub output: Tensor<bf16>,
-    /// The two norms, and the projections: to queries and keys, to values, out, up and down.
-    pub weights: [Tensor<bf16>; 7],
+    /// The two norms, and the projections: to the heads, out, up and down.
+    pub weights: [Tensor<bf16>; 6],
     /// The keys and the values, by token.
     pub cache: [Tensor<bf16>; 2],
     /// The new token's cosines and sines.
     pub turns: Tensor<f32>,
     attention: DecodeAttention,
-    scratch: [Tensor<bf16>; 7],
+    scratch: [Tensor<bf16>; 4],
 }
 
 impl Layer {
@@ -79,8 +79,7 @@ impl Layer {
             weights: [
                 filled(1, &[width], 2.0)?,
                 filled(2, &[width], 2.0)?,
-                projection(3, width + narrow, width)?,
-                projection(4, narrow, width)?,
+                projection(3, width + 2 * narrow, width)?,
                 projection(5, width, width)?,
                 projection(6, 2 * inner, width)?,
                 projection(7, width, inner)?,
@@ -89,51 +88,34 @@ impl Layer {
                 filled(8, &[context, shared, head_size], 4.0)?,
                 filled(9, &[context, shared, head_size], 4.0)?,
             ],
-            turns: device.tensor([1, 2, head_size / 2], &turns.concat())?,
+            turns: device.tensor([2, head_size / 2], &turns.concat())?,
             attention: DecodeAttention::new(device, [1, heads, head_size], context)?,
-            scratch: [
-                zeros(width)?,
-                zeros(width + narrow)?,
-                zeros(width)?,
-                zeros(width)?,
-                zeros(width)?,
-                zeros(2 * inner)?,
-                zeros(inner)?,
-            ],
+            scratch: [zeros(width)?, zeros(width)?, zeros(width)?, zeros(inner)?],
         })
     }
 
-    /// Queues the step's twelve kernels. It writes the token's key and value to the cache's last row.
+    /// Queues the step's six kernels. It writes the token's key and value to the cache's last row.
     pub fn step(&mut self, overlaps: bool) -> Result<()> {
-        // SAFETY: No kernel writes the weights.
+        // SAFETY: No kernel writes the weights, or the cache but for its last row.
         let order = if overlaps { unsafe { Order::overlapped() } } else { Order::SERIAL };
-        let Shape { heads: [heads, shared], head_size, inner, context } = self.shape;
-        let [first_norm, second_norm, to_queries_and_keys, to_values, out, up, down] =
-            &self.weights;
-        let [normed, unturned, queries, attended, middle, raised, gated] = &mut self.scratch;
-        let as_row = |vector: &Tensor<bf16>| vector.reshape([1, vector.len()]);
-        let as_heads =
-            |vector: &Tensor<bf16>| vector.reshape([1, vector.len() / head_size, head_size]);
-        let newest = |which: usize| self.cache[which].slice(0, context - 1..);
+        let Shape { heads: [heads, shared], head_size, context, .. } = self.shape;
+        let [first_norm, second_norm, to_heads, out, up, down] = &self.weights;
+        let [queries, attended, middle, gated] = &mut self.scratch;
+        let as_heads = |vector: &Tensor<bf16>| vector.reshape([1, heads, head_size]);
+        let newest =
+            |which: usize| self.cache[which].slice(0, context - 1..)?.reshape([shared * head_size]);
         let by_head = |which: usize| {
             self.cache[which].reshape([1, context, shared, head_size])?.permute([0, 2, 1, 3])
         };
 
-        rms_norm(&mut as_row(normed)?, &as_row(&self.input)?, first_norm, EPSILON, order)?;
-        matvec(unturned, to_queries_and_keys, normed, None, order)?;
-        rope(&mut as_heads(queries)?, &as_heads(unturned)?.slice(1, ..heads)?, &self.turns, order)?;
-        rope(&mut newest(0)?, &as_heads(unturned)?.slice(1, heads..)?, &self.turns, order)?;
-        matvec(&mut newest(1)?.reshape([shared * head_size])?, to_values, normed, None, order)?;
-        self.attention.run(
-            &mut as_heads(attended)?,
-            [&as_heads(queries)?, &by_head(0)?, &by_head(1)?],
-            order,
-        )?;
-        matvec(middle, out, attended, Some(&self.input), order)?;
+        let token = [&mut *queries, &mut newest(0)?, &mut newest(1)?];
+        let product = Matvec::new(to_heads, &self.input).normalised(first_norm, EPSILON);
+        product.run_heads(token, &self.turns, order)?;
+        let inputs = [&as_heads(queries)?, &by_head(0)?, &by_head(1)?];
+        self.attention.run(&mut as_heads(attended)?, inputs, order)?;
+        Matvec::new(out, attended).run(middle, Some(&self.input), order)?;
 
-        rms_norm(&mut as_row(normed)?, &as_row(middle)?, second_norm, EPSILON, order)?;
-        matvec(raised, up, normed, None, order)?;
-        swiglu(gated, &raised.slice(0, ..inner)?, &raised.slice(0, inner..)?, order)?;
-        matvec(&mut self.output, down, gated, Some(middle), order)
+        Matvec::new(up, middle).normalised(second_norm, EPSILON).run_gated(gated, order)?;
+        Matvec::new(down, gated).run(&mut self.output, Some(middle), order)
     }
 }

@@ -18,11 +18,14 @@ struct Running {
 }
 
 /// `scale` is for powers of 2. With `is_ragged`, the keys do not fill their last tile.
+///
+/// The assembler overlaps one step's second product with the next one's softmax, but only if `scale`
+/// is a constant, and no `select` makes the last factor.
 #[kernel]
 fn attention<T: Half>(
     out: &mut OutTile<T>,
     [q, keys_across, v]: [View<T>; 3],
-    scale: Scalar<f32>,
+    scale: f32,
     (keys, group): (usize, i32),
     (is_causal, is_ragged): (bool, bool),
 ) {
@@ -50,11 +53,11 @@ fn attention<T: Half>(
         }
         let top = so_far.top.max(scores.reduce_max(1) * scale);
         let (weights, decay) =
-            (raw::exp2(scores * scale - top, true), raw::exp2(so_far.top - top, true));
+            (raw::exp2(scores.mul_add(scale, -top), true), raw::exp2(so_far.top - top, true));
         let values = v.load((batch, shared, j, 0)).reshape([keys, size]);
         Running {
             top,
-            total: so_far.total * decay + weights.sum(1),
+            total: so_far.total.mul_add(decay, weights.sum(1)),
             sums: mma(weights.cast(), values, so_far.sums * decay),
         }
     };
@@ -79,7 +82,7 @@ fn attention<T: Half>(
             state = step(state, j, true);
         }
     }
-    let factor = state.total.eq(0.0).select(0.0, state.total.recip());
+    let factor = state.total.max(f32::MIN_POSITIVE).recip();
     out.store((state.sums * factor).cast::<T>().reshape([1, 1, rows, size]));
 }
 

@@ -10,7 +10,7 @@ use warptile::thread::wgmma::{self, Descriptor};
 use warptile::thread::*;
 use warptile::{Launch, Result};
 
-use super::plan::{Plan, STORE_BUFFERS};
+use super::plan::{BAND, Plan, STORE_BUFFERS};
 use crate::hopper::*;
 use crate::numbers::words;
 
@@ -125,7 +125,7 @@ impl<'a, T: Element> Operand<'a, T> {
     }
 }
 
-/// The order of the tiles: down bands of 16, which go back and forth, so that what the blocks read at one
+/// The order of the tiles: down bands, which go back and forth, so that what the blocks read at one
 /// time stays in the L2 cache.
 struct Walk {
     plan: Plan,
@@ -142,7 +142,7 @@ impl Walk {
     /// The first row and column of this block's tile, in the cluster's part number `index`.
     fn corner(&self, index: Scalar<u32>) -> [Scalar<i32>; 2] {
         let (Plan { tile, cluster, .. }, [rows, columns]) = (self.plan, self.counts);
-        let band = 16 / cluster[0] as u32;
+        let band = (BAND / cluster[0]) as u32;
         let number = index / (columns * band);
         let (rest, height) = (index - number * columns * band, (rows - number * band).min(band));
         let across = rest / height;
@@ -168,7 +168,8 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
     epilogue: impl Fn(Tile<f32>) -> Tile<f32> + Sync,
 ) {
     let (consumers, [depth, slice]) = (plan.consumers(), depths::<T>());
-    let operands = [Operand::new(a, &plan, 0), Operand::new(b, &plan, 1)];
+    let once = plan.is_one_band.then(|| b.evict_first());
+    let operands = [Operand::new(a, &plan, 0), Operand::new(once.as_ref().unwrap_or(b), &plan, 1)];
     // The shuffle shows the assembler that a warp's threads all take the same role.
     let warp = shuffle(warp_id_u32(), 0);
     let stager = Stager::new(c, STORE_BUFFERS, 4 * consumers, warp);

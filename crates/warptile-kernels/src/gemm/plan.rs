@@ -6,6 +6,9 @@ use crate::hopper::{GROUP_ROWS, ROW_BYTES, SHARED_BYTES, WARP_ROWS};
 
 const MOST_STAGES: usize = 8;
 
+/// The tiles along M that are summed together, so that they read the same columns at one time.
+pub const BAND: usize = 16;
+
 /// The boxes that each warp can have on their way out.
 pub const STORE_BUFFERS: usize = 2;
 
@@ -22,6 +25,8 @@ pub struct Plan {
     pub store_bytes: usize,
     /// Whether a tile is stored while the next is summed.
     pub defers: bool,
+    /// Whether there is one band, so that no column of the right operand is wanted again later.
+    pub is_one_band: bool,
 }
 
 impl Plan {
@@ -47,7 +52,8 @@ impl Plan {
             } else {
                 ROW_BYTES / 2
             };
-            Plan { tile, cluster, is_transposed, store_bytes, defers: output_bytes == 2 }
+            let (defers, is_one_band) = (output_bytes == 2, counts[0] <= BAND);
+            Plan { tile, cluster, is_transposed, store_bytes, defers, is_one_band }
         });
         // A narrower tile reads more for each sum, which costs about as much as 32 more columns.
         let cost = |plan: &Plan| {

@@ -28,7 +28,7 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
     let tile = [0, 1].map(|axis| c.shape()[axis].next_power_of_two().clamp(16, 128));
     let depth = 128 / T::TYPE.bytes();
     // A long product makes up for the time that one large block spends starting and ending.
-    if a.shape()[1] > 4096 && c.len() >= 1 << 25 && c.shape().iter().all(|size| *size >= 256) {
+    if a.shape()[1] >= 4096 && c.len() >= 1 << 24 && c.shape().iter().all(|size| *size >= 256) {
         return gemm(c.partition([128, 256]).grouped(8), a, b, depth, epilogue)
             .occupancy(1)
             .worker_warps(8);

@@ -1,4 +1,4 @@
-//! Kernels that go along the rows of a matrix: softmax, RMSNorm and the matrix-vector product.
+//! Kernels that go along the rows of a matrix: softmax and RMSNorm.
 //!
 //! On a GPU, thread-level kernels take rows of up to 65,536 `f16` or `bf16` that are whole vectors of
 //! 16 bytes. Tile kernels take the rest.
@@ -36,26 +36,6 @@ pub fn rms_norm<T: Float>(
     }
     let launch = threads::rms_norm(y, [x, weights], epsilon, order);
     let launch = launch.unwrap_or_else(|| tiles::rms_norm(y, [x, weights], epsilon, order));
-    order.queue(launch, &["weights"], x.device())
-}
-
-/// `y = weights * x`, plus `residual` if there is one. It sums in `f32`.
-///
-/// `weights` has shape `[n, k]`, `x` has shape `[k]`, and the others have shape `[n]`.
-pub fn matvec<T: Float>(
-    y: &mut Tensor<T>,
-    weights: &Tensor<T>,
-    x: &Tensor<T>,
-    residual: Option<&Tensor<T>>,
-    order: Order,
-) -> Result<()> {
-    let shapes = [y.shape(), weights.shape(), x.shape(), residual.unwrap_or(y).shape()];
-    if !matches!(shapes, [[n], [rows, columns], [k], [also]] if (n, k, n) == (rows, columns, also))
-    {
-        return Err(Error::shapes("matvec", "shapes [n], [n, k], [k] and [n]", &shapes));
-    }
-    let launch = threads::matvec(y, [weights, x], residual, order);
-    let launch = launch.unwrap_or_else(|| tiles::matvec(y, [weights, x], residual, order));
     order.queue(launch, &["weights"], x.device())
 }
 

@@ -23,8 +23,9 @@ fn softmax_rows<T: Float>(y: &mut OutTile<T>, x: &View<T>, is_whole: bool, order
     order.wait();
     let ([rows, width], [i, j]) = (y.shape(), y.index());
     let x = x.tiles([rows, width]).padding(Padding::NegInf).tma(false);
-    let own = x.load([i, j]) as f32;
-    let mut top = own.reduce_max(1);
+    let own = x.load([i, j]);
+    // If the cast came first, the assembler would wait for each vector before it loaded the next.
+    let mut top = own.reduce_max(1) as f32;
     let weigh = |scores: Tile<f32>, top: Tile<f32>| raw::exp2((scores - top) * LOG2_E, true);
     let mut total = Tile::zeros([rows, 1]);
     if !is_whole {
@@ -35,17 +36,14 @@ fn softmax_rows<T: Float>(y: &mut OutTile<T>, x: &View<T>, is_whole: bool, order
             total += weigh(x.load([i, k]) as f32, top).sum(1);
         }
     }
-    let weights = weigh(own, top);
+    let weights = weigh(own as f32, top);
     y.tma(false).store((weights * if is_whole { weights.sum(1) } else { total }.recip()).cast());
 }
 
 pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Launch {
     let (tile, is_whole) = tile_for(x.shape()[1]);
-    softmax_rows(y.partition(tile), x, is_whole, order).occupancy(if tile[1] <= 4096 {
-        8
-    } else {
-        4
-    })
+    let blocks = if tile[1] <= 4096 { 8 } else { 4 };
+    softmax_rows(y.partition(tile), x, is_whole, order).occupancy(blocks)
 }
 
 #[kernel]
@@ -76,34 +74,4 @@ pub fn rms_norm<T: Float>(
     order: Order,
 ) -> Launch {
     normalise(y.partition(tile_for(x.shape()[1]).0), x, weights, epsilon, order)
-}
-
-#[kernel]
-fn product<T: Float>(
-    y: &mut OutTile<T>,
-    weights: &View<T>,
-    x: &View<T>,
-    residual: Option<View<T>>,
-    width: usize,
-    order: Order,
-) {
-    order.begin();
-    order.wait();
-    let ([rows], [i]) = (y.shape(), y.index());
-    let (weights, x) = (weights.tiles([rows, width]).tma(false), x.tiles([width]).tma(false));
-    let mut sums = Tile::<f32>::zeros([rows, width]);
-    for k in 0..weights.count(1) {
-        sums += weights.load([i, k]) as f32 * x.load([k]) as f32;
-    }
-    let start = residual.map_or(scalar(0.0), |residual| residual.load_like(y) as f32);
-    y.tma(false).store((sums.sum(1).reshape([rows]) + start).cast());
-}
-
-pub fn matvec<T: Float>(
-    y: &mut Tensor<T>,
-    [weights, x]: [&Tensor<T>; 2],
-    residual: Option<&Tensor<T>>,
-    order: Order,
-) -> Launch {
-    product(y.partition([4]), weights, x, residual, x.len().next_power_of_two().min(1024), order)
 }

@@ -15,7 +15,7 @@ use super::{BoxLayout, Launch, TensorArg};
 use crate::memory::{Role, TensorParam, TensorRef};
 use crate::raw::Memory;
 use crate::stage::{At, Handle};
-use crate::{Element, Padding, Staged, Tile, View, Visitor};
+use crate::{Accumulator, Element, Padding, Staged, Tile, View, Visitor};
 
 /// What a launcher takes for a kernel parameter of type `P`.
 ///
@@ -23,14 +23,17 @@ use crate::{Element, Padding, Staged, Tile, View, Visitor};
 /// |---|---|---|
 /// | `OutTile<T>` | a [`Partition`](crate::Partition) | reuses the kernel if it is aligned alike |
 /// | `View<T>` | `&Tensor<T>` | likewise |
-/// | [`raw::Memory<T>`](Memory) | `&mut Tensor<T>` | likewise |
+/// | [`Accumulator<T>`], [`raw::Memory<T>`](Memory) | `&mut Tensor<T>` | likewise |
 /// | [`TensorMap<T>`](crate::thread::TensorMap) | [`Boxes`](crate::Boxes) | likewise, if its boxes are alike |
 /// | `Scalar<T>` | a `T` | reuses the kernel |
 /// | a number, `bool`, or a type that derives `Staged` | itself | specialises again |
 /// | a tuple, array, `Vec` or `Option` of these | the same of their arguments | as its parts do |
 #[diagnostic::on_unimplemented(
-    message = "a `{Self}` cannot be passed for a kernel parameter of type `{P}`",
-    note = "pass `tensor.partition(..)` for an `OutTile`, `&tensor` for a `View`, and a number for a `Scalar`"
+    message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",
+    label = "check this argument's place, and its element type",
+    note = "`&mut OutTile<T>` takes `tensor.partition(..)`, `&View<T>` takes `&tensor`, \
+            `&mut Accumulator<T>` takes `&mut tensor`, and `Scalar<T>` takes a `T`",
+    note = "only the host launches a kernel: a function that kernels call is `#[device]`"
 )]
 pub trait Argument<P> {
     #[doc(hidden)]
@@ -172,6 +175,11 @@ impl Arguments {
     #[inline]
     pub fn input<T: Element>(&mut self, tensor: Arc<TensorArg>) -> View<T> {
         View::new(self.tensor(tensor, Role::Input))
+    }
+
+    #[inline]
+    pub fn accumulator<T: Element>(&mut self, tensor: Arc<TensorArg>) -> Accumulator<T> {
+        Accumulator { tensor: self.tensor(tensor, Role::Accumulator), element: PhantomData }
     }
 
     #[inline]

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Argument, Arguments, TensorArg};
+use crate::error::check_rank;
 use crate::memory::Role;
 use crate::stage::At;
 use crate::thread::{Swizzle, TensorMap};
@@ -40,6 +41,7 @@ pub struct BoxLayout {
 impl<T: Element> Boxes<T> {
     /// Cuts `tensor` into boxes of `shape`. This is for backends: tensors have methods.
     #[track_caller]
+    #[doc(hidden)]
     pub fn new(tensor: Arc<TensorArg>, shape: &[usize], is_written: bool) -> Self {
         let (shape, swizzle) = (SmallVec::from_slice(shape), Swizzle::None);
         let layout = BoxLayout { tensor: 0, shape, swizzle, at: Location::caller(), is_written };
@@ -67,7 +69,7 @@ impl<T: Element> Argument<TensorMap<T>> for Boxes<T> {
         layout.shape.iter().for_each(|size| _ = args.host(*size));
         let (number, shape, swizzle) = (args.maps.len(), layout.shape.clone(), layout.swizzle);
         args.maps.push(layout);
-        TensorMap { tensor, number, shape, swizzle, element: PhantomData }
+        TensorMap { tensor, number, shape, swizzle, evicts_first: false, element: PhantomData }
     }
 }
 
@@ -75,9 +77,7 @@ impl BoxLayout {
     /// Refuses what no GPU would take, so that it shows with none.
     pub(super) fn check(&self, name: &'static str, tensor: &TensorArg) -> Result<(), KernelError> {
         let (rank, bytes) = (tensor.shape().len(), tensor.element().bytes());
-        if self.shape.len() != rank {
-            return Err(KernelError::Rank { what: "box sizes", given: self.shape.len(), rank });
-        }
+        check_rank("box sizes", self.shape.len(), rank)?;
         let mut strides = tensor
             .shape()
             .iter()

@@ -1,13 +1,14 @@
 //! What tracing gives.
 
+use std::sync::Arc;
+
 use warptile_tile_ir::{EarlyAccess, Overlap};
 
-/// One specialised kernel, at either level.
+/// One specialised kernel, at either level. It is cheap to clone.
 #[derive(Clone, Debug)]
-#[expect(clippy::large_enum_variant, reason = "one is made for each compilation")]
 pub enum Code {
     /// A tile kernel.
-    Tiles(warptile_tile_ir::Module),
+    Tiles(Arc<warptile_tile_ir::Module>),
     /// A thread-level kernel.
     Threads {
         /// Its IR.

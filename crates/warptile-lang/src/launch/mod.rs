@@ -2,20 +2,24 @@
 
 mod argument;
 mod boxes;
+mod check;
 mod code;
 pub mod dependent;
 mod layout;
 mod plan;
 mod signature;
+mod specialise;
 mod tensor;
 mod threads;
 
+use std::sync::Arc;
+
 pub use argument::{Argument, Arguments, definition};
 pub use boxes::{BoxLayout, Boxes};
+pub(crate) use check::{MAX_TILES, count_tiles};
 pub use code::Code;
 pub(crate) use layout::Layout;
 pub use plan::{Conditions, Key, Param, Plan};
-pub(crate) use plan::{MAX_TILES, count_tiles};
 pub use signature::{Match, Signature};
 pub(crate) use tensor::Tiling;
 pub use tensor::{Partition, TensorArg, TensorSpec};
@@ -61,8 +65,8 @@ impl Launch {
         self
     }
 
-    /// Hints how many warps of a block compute: 4, the default, or 8. An accumulator larger than
-    /// 128 x 128 needs 8, or it spills.
+    /// Hints how many warps of a block compute: 4 or 8. The default is 8 for an accumulator that
+    /// would spill from the registers of 4, which hold 128 x 128 of `f32`.
     #[inline]
     pub fn worker_warps(mut self, warps: u32) -> Self {
         self.hints[1] = Some(Hint::WorkerWarps(warps));
@@ -108,8 +112,8 @@ impl Launch {
     fn trace_tiles(self, arch: Option<Arch>) -> Result<Module, Diagnostics<KernelError>> {
         let at = self.args.at;
         match self.plan()?.trace(arch)?.0 {
-            Code::Tiles(module) => Ok(module),
-            Code::Threads { .. } => plan::refuse(
+            Code::Tiles(module) => Ok(Arc::into_inner(module).expect("nothing else has it yet")),
+            Code::Threads { .. } => check::refuse(
                 KernelError::TileLevelOnly { what: "Tile IR, which `trace` gives,".to_owned() },
                 at,
             ),
@@ -121,7 +125,7 @@ impl Launch {
         let at = self.args.at;
         match self.plan()?.trace(None)?.0 {
             Code::Threads { module, .. } => Ok(module),
-            Code::Tiles(_) => plan::refuse(KernelError::ThreadLevelOnly, at),
+            Code::Tiles(_) => check::refuse(KernelError::ThreadLevelOnly, at),
         }
     }
 }

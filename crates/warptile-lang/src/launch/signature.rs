@@ -7,7 +7,7 @@ use std::sync::Arc;
 use rustc_hash::FxHasher;
 use warptile_tile_ir::{Hint, ScalarType};
 
-use super::plan::find_alias;
+use super::check::find_alias;
 use super::threads::ThreadOptions;
 use super::{Launch, Plan};
 use crate::memory::Role;
@@ -52,6 +52,7 @@ impl Match {
 impl Launch {
     /// A hash that is equal for launches that match one [`Signature`].
     #[inline]
+    #[doc(hidden)]
     pub fn signature_hash(&self) -> u64 {
         let (args, mut hash) = (&*self.args, FxHasher::default());
         self.identity.hash(&mut hash);
@@ -65,6 +66,7 @@ impl Launch {
     /// What [`plan`](Self::plan) would find, if the launch matches `signature` and its outputs share
     /// no memory with other arguments. That is far quicker.
     #[inline]
+    #[doc(hidden)]
     pub fn matches(&self, signature: &Signature) -> Option<Match> {
         let args = &*self.args;
         let is_alike = signature.identity == Some(self.identity)
@@ -83,6 +85,9 @@ impl Launch {
             let is_alike = (Arc::ptr_eq(own, layout) || **own == **layout)
                 && match (&param.role, role) {
                     (Role::Input, Role::Input) | (Role::Raw, Role::Raw) => true,
+                    (Role::Accumulator, Role::Accumulator) => {
+                        find_alias(number, &args.tensors).is_none()
+                    }
                     (Role::Output(is), Role::Output(was)) => {
                         (is.group, &is.tile[..]) == (was.group, &was.tile[..])
                             && find_alias(number, &args.tensors).is_none()

@@ -15,7 +15,7 @@ use super::{Argument, Arguments, Boxes, Layout};
 use crate::memory::Role;
 use crate::raw::Memory;
 use crate::stage::At;
-use crate::{Element, OutTile, View};
+use crate::{Accumulator, Element, OutTile, Shape, View};
 
 /// A strided view of some allocation, with all that a launch needs of it worked out once.
 ///
@@ -130,6 +130,7 @@ impl<T: Element> Partition<T> {
     /// Cuts `tensor` into tiles of shape `tile`. This is for backends: tensors have a method.
     #[track_caller]
     #[inline]
+    #[doc(hidden)]
     pub fn new(tensor: Arc<TensorArg>, tile: &[usize]) -> Self {
         let tiling = Tiling { tile: SmallVec::from_slice(tile), group: 1, at: Location::caller() };
         Partition { tensor, tiling, element: PhantomData }
@@ -173,7 +174,7 @@ impl<T: Element> TensorSpec<T> {
 
     /// The tensor as an output, cut into tiles of shape `tile`.
     #[track_caller]
-    pub fn partition(&self, tile: impl AsRef<[usize]>) -> Partition<T> {
+    pub fn partition(&self, tile: impl Shape) -> Partition<T> {
         Partition::new(self.arg(), tile.as_ref())
     }
 
@@ -205,5 +206,11 @@ impl<T: Element> Argument<View<T>> for &TensorSpec<T> {
 impl<T: Element> Argument<Memory<T>> for &mut TensorSpec<T> {
     fn bind(self, args: &mut Arguments) -> Memory<T> {
         args.raw(self.arg())
+    }
+}
+
+impl<T: Element> Argument<Accumulator<T>> for &mut TensorSpec<T> {
+    fn bind(self, args: &mut Arguments) -> Accumulator<T> {
+        args.accumulator(self.arg())
     }
 }

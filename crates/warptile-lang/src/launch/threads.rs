@@ -7,7 +7,7 @@ use warptile_target::Diagnostics;
 use warptile_tile_ir::Hint;
 
 use super::Launch;
-use super::plan::{check_exclusive, refuse};
+use super::check::{check_exclusive, refuse};
 use crate::memory::Role;
 use crate::{KernelError, Visitor};
 
@@ -84,7 +84,8 @@ impl Launch {
         self.with_threads(|options| options.has_exclusive_outputs = true)
     }
 
-    /// Compiles a thread-level kernel as CUDA C++, with NVRTC, and not directly to PTX.
+    /// Compiles a thread-level kernel as CUDA C++, with NVRTC, and not directly to PTX. It needs
+    /// `warptile`'s feature `nvrtc`.
     pub fn through_nvrtc(self) -> Self {
         self.with_threads(|options| options.through_nvrtc = true)
     }
@@ -112,6 +113,10 @@ impl Launch {
         bounds.check().or_else(|error| refuse(error, at))?;
         let foreign = [
             (args.tensors.iter().any(|param| param.tiling().is_some()), "an `OutTile`"),
+            (
+                args.tensors.iter().any(|it| matches!(it.role, Role::Accumulator)),
+                "an `Accumulator`",
+            ),
             (
                 self.hints.iter().flatten().any(|hint| matches!(hint, Hint::WorkerWarps(_))),
                 "`worker_warps`",

@@ -1,12 +1,14 @@
 //! Loads and stores.
 
 use warptile_tile_ir::{
-    Comparison, Hint, HintGroup, Hints, MemoryOrder, Op, Padding, PartitionViewType, Type, Value,
+    Comparison, Hint, HintGroup, Hints, MemoryOrder, Op, Padding, PartitionViewType, ScalarType,
+    Type, Value,
 };
 
 use super::Bound;
 use crate::KernelError;
 use crate::element::Num;
+use crate::error::check_rank;
 use crate::launch::Layout;
 use crate::stage::{Traced, Tracer};
 use crate::tile::{AnyIndex, Binary};
@@ -16,11 +18,21 @@ use crate::tile::{AnyIndex, Binary};
 pub(super) struct Access {
     pub padding: Padding,
     pub latency: Option<u32>,
-    pub tma: bool,
+    pub tma: Option<bool>,
 }
 
 impl Access {
-    pub const DEFAULT: Access = Access { padding: Padding::Zero, latency: None, tma: true };
+    pub const DEFAULT: Access = Access { padding: Padding::Zero, latency: None, tma: None };
+
+    /// The bits that a load gives outside a tensor of `element`.
+    fn fill(self, element: ScalarType) -> Result<u64, KernelError> {
+        self.padding.bits(element).ok_or(KernelError::Padding { padding: self.padding, element })
+    }
+}
+
+/// The type that elements are loaded as. The assembler pads `tf32` wrongly, and each is an `f32` too.
+pub(super) fn readable(element: ScalarType) -> ScalarType {
+    if element == ScalarType::TF32 { ScalarType::F32 } else { element }
 }
 
 impl Tracer {
@@ -33,16 +45,9 @@ impl Tracer {
         index: &[AnyIndex],
     ) -> Traced {
         let state = &self.memory.tensors[tensor];
-        let (element, num, padding) = (state.param.tensor.element(), state.index, access.padding);
-        let fill = padding.bits(element).ok_or(KernelError::Padding { padding, element })?;
-        if index.len() != tile.len() {
-            return Err(KernelError::Rank {
-                what: "indices",
-                given: index.len(),
-                rank: tile.len(),
-            }
-            .into());
-        }
+        let (element, num) = (state.param.tensor.element(), state.index);
+        let fill = access.fill(element)?;
+        check_rank("indices", index.len(), tile.len())?;
         let (mut indices, mut in_range) = (Vec::new(), None);
         for (axis, AnyIndex(handle, own)) in index.iter().enumerate() {
             let value = self.single(*handle, "a tile index")?;
@@ -69,7 +74,8 @@ impl Tracer {
         Ok(self.emit_if(in_range, [inside, Default::default()], [vec![loaded], vec![padded]])[0])
     }
 
-    fn is_below_count(
+    /// Whether each element of `index` names a tile along `axis`.
+    pub(super) fn is_below_count(
         &mut self,
         index: Value,
         num: Num,
@@ -84,14 +90,15 @@ impl Tracer {
         let count = self.raw_count(tensor, axis, tile);
         let (index, count) =
             (self.convert(index, num, common), self.convert(count, counted_in, common));
+        let count = self.expand_like(count, index);
         self.compare(Comparison::LessThan, common, index, count)
     }
 
     /// Loads this block's tile of an output, after its earlier stores.
     pub(super) fn load_own(&mut self, tensor: usize, tile: &[usize], access: Access) -> Traced {
-        let (state, padding) = (&self.memory.tensors[tensor], access.padding);
+        let state = &self.memory.tensors[tensor];
         let element = state.param.tensor.element();
-        let fill = padding.bits(element).ok_or(KernelError::Padding { padding, element })?;
+        let fill = access.fill(element)?;
         if state.view.is_none() {
             return Ok(self.constant(element, fill, tile));
         }
@@ -109,12 +116,13 @@ impl Tracer {
         access: Access,
         value: Value,
     ) -> Traced<()> {
+        self.memory.may_write = true;
         let tile = self.broadcast("`store`", value, shape)?;
         if self.memory.tensors[tensor].view.is_none() {
             return Ok(());
         }
         let overruns = Layout::of(&self.memory.tensors[tensor].param.tensor).tma_overruns();
-        let access = Access { tma: access.tma && !overruns, ..access };
+        let access = Access { tma: if overruns { Some(false) } else { access.tma }, ..access };
         let indices = self.own_index(tensor);
         let (view, shape, indices) = self.partition(tensor, shape, None, indices);
         let op = Op::StoreViewTko {
@@ -131,7 +139,7 @@ impl Tracer {
         Ok(())
     }
 
-    fn own_index(&mut self, tensor: usize) -> Vec<Value> {
+    pub(super) fn own_index(&mut self, tensor: usize) -> Vec<Value> {
         let num = self.memory.tensors[tensor].index;
         self.memory
             .index
@@ -149,6 +157,7 @@ impl Tracer {
         indices: Vec<Value>,
     ) -> (Value, Value) {
         let element = self.memory.tensors[tensor].param.tensor.element();
+        let read_as = readable(element);
         let (view, shape, indices) = self.partition(tensor, tile, Some(access.padding), indices);
         let op = Op::LoadViewTko {
             order: MemoryOrder::Weak,
@@ -159,9 +168,11 @@ impl Tracer {
             indices,
             token: Some(self.memory.tokens[tensor]),
         };
-        let types = [Type::tile(element, shape), Type::Token].map(|ty| self.ir.intern(ty));
+        let types = [Type::tile(read_as, shape), Type::Token].map(|ty| self.ir.intern(ty));
         let results = self.push(op, &types);
-        (self.reshape(results[0], tile), results[1])
+        let [from, to] = [read_as, element].map(|ty| Num { ty, signed: true });
+        let loaded = self.convert(results[0], from, to);
+        (self.reshape(loaded, tile), results[1])
     }
 
     /// Cuts a tensor that is not empty, and gives the tile shape and indices that the view takes.
@@ -176,6 +187,10 @@ impl Tracer {
     ) -> (Value, Vec<usize>, Box<[Value]>) {
         let (source, view) =
             self.memory.tensors[tensor].view.clone().expect("the tensor is not empty");
+        let (source, view) = match padding.is_some() && readable(view.element) != view.element {
+            true => self.readable_view(tensor, view),
+            false => (source, view),
+        };
         let mut tile = tile.to_vec();
         if tile.is_empty() {
             tile.push(1);
@@ -186,8 +201,7 @@ impl Tracer {
     }
 
     fn access_hints(&self, access: Access) -> Option<Hints> {
-        let hints =
-            [(!access.tma).then_some(Hint::AllowTma(false)), access.latency.map(Hint::Latency)];
+        let hints = [access.tma.map(Hint::AllowTma), access.latency.map(Hint::Latency)];
         Some(self.hints(hints.into_iter().flatten().collect())).filter(|groups| !groups.is_empty())
     }
 

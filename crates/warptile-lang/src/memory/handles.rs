@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 use std::sync::MutexGuard;
 
-use warptile_tile_ir::{Hint, Padding, check_tile_shape};
+use warptile_tile_ir::{Hint, Padding};
 
 use super::access::Access;
 use crate::element::Num;
@@ -11,7 +11,7 @@ use crate::raw::Memory;
 use crate::stage::{At, Staged, Stop, Traced, Tracer, Visitor, attempt, refused};
 use crate::thread::TensorMap;
 use crate::tile::per_axis;
-use crate::{Element, Indices, KernelError, Operand, Scalar, Tile};
+use crate::{Accumulator, Element, Indices, Operand, Scalar, Shape, Tile};
 
 /// One of a launch's tensors.
 #[derive(Clone, Copy)]
@@ -75,15 +75,12 @@ impl<T: Element> View<T> {
 
     /// Cuts the view into tiles of `shape`.
     #[track_caller]
-    pub fn tiles(&self, shape: impl AsRef<[usize]>) -> Tiles<T> {
-        let (shape, rank) = (shape.as_ref(), self.rank());
-        let shape = attempt(|_| {
-            check_tile_shape(shape)?;
-            if shape.len() != rank {
-                return Err(
-                    KernelError::Rank { what: "tile sizes", given: shape.len(), rank }.into()
-                );
-            }
+    #[doc(alias = "load", alias = "partition")]
+    pub fn tiles(&self, shape: impl Shape) -> Tiles<T> {
+        let shape = shape.as_ref();
+        let shape = attempt(|tracer| {
+            let tensor = self.tensor.resolve(tracer)?;
+            tracer.memory.tensors[tensor].param.check_tile(shape)?;
             Ok(shape.to_vec())
         });
         Tiles { tensor: self.tensor, shape, access: Access::DEFAULT, element: PhantomData }
@@ -124,7 +121,7 @@ impl<T: Element> OutTile<T> {
     }
 
     /// The tensor's number, and the shape of its tiles.
-    fn resolve(&self, tracer: &mut Tracer) -> Traced<(usize, Vec<usize>)> {
+    pub(super) fn resolve(&self, tracer: &mut Tracer) -> Traced<(usize, Vec<usize>)> {
         let tensor = self.tensor.resolve(tracer)?;
         let tiling = tracer.memory.tensors[tensor].param.tiling();
         Ok((tensor, tiling.map(|tiling| tiling.tile.to_vec()).unwrap_or_default()))
@@ -189,6 +186,7 @@ macro_rules! sizes {
         impl<T: Element> $handle<T> {
             /// The length of the whole tensor's `axis`, in elements. It must fit the type.
             #[track_caller]
+            #[doc(alias = "len", alias = "shape", alias = "dim")]
             pub fn size(&self, axis: usize) -> Scalar<i32> {
                 self.tensor.count(axis, 1)
             }
@@ -207,7 +205,7 @@ macro_rules! sizes {
         }
     )*};
 }
-sizes!(View OutTile Memory TensorMap);
+sizes!(View OutTile Accumulator Memory TensorMap);
 
 macro_rules! options {
     ($($handle:ident { $($field:ident),* })*) => {$(
@@ -231,11 +229,11 @@ macro_rules! options {
                 self.with(Access { latency, ..self.access })
             }
 
-            /// The same, with the tensor memory accelerator allowed or not. It is by default, but
-            /// a kernel that reads each tile once is often faster without it.
+            /// The same, with the tensor memory accelerator allowed or not. By default it is
+            /// allowed only in a kernel that has an [`mma`](crate::mma).
             #[must_use]
             pub fn tma(&self, tma: bool) -> Self {
-                self.with(Access { tma, ..self.access })
+                self.with(Access { tma: Some(tma), ..self.access })
             }
         }
     )*};

@@ -2,17 +2,21 @@
 
 mod access;
 mod bounds;
+mod elements;
 mod grid;
 mod handles;
 
 use std::sync::Arc;
 
 pub(crate) use bounds::{Bound, Condition};
+pub use elements::Accumulator;
 pub(crate) use grid::{MAX_GRID, grid_of};
 pub(crate) use handles::TensorRef;
 pub use handles::{OutTile, Tiles, View};
-use warptile_tile_ir::{ElementType, Op, Predicate, TensorViewType, Type, Value};
+use warptile_target::Outlined;
+use warptile_tile_ir::{ElementType, Op, Predicate, TensorViewType, Type, Value, check_tile_shape};
 
+use self::access::readable;
 use crate::KernelError;
 use crate::element::Num;
 use crate::launch::{Layout, TensorArg, Tiling};
@@ -21,13 +25,15 @@ use crate::stage::{Traced, Tracer};
 /// What the tracer knows of memory.
 #[derive(Default)]
 pub(crate) struct Memory {
-    tensors: Vec<TensorState>,
+    tensors: Outlined<Vec<TensorState>>,
     /// For each tensor, what its next access is ordered after. A load from an input leaves it as it is.
     pub tokens: Vec<Value>,
     /// This block's tile, in the grid that all outputs share.
     index: Vec<Value>,
     /// What the kernel relies on about its tensors' sizes.
     pub conditions: Vec<Condition>,
+    /// Whether the kernel has stored to an output, taken one for raw accesses, or printed.
+    pub may_write: bool,
 }
 
 /// A tensor that a launch was given.
@@ -42,6 +48,7 @@ pub(crate) struct TensorParam {
 pub(crate) enum Role {
     Input,
     Output(Tiling),
+    Accumulator,
     Raw,
 }
 
@@ -50,6 +57,18 @@ impl TensorParam {
     #[inline]
     pub fn tiling(&self) -> Option<&Tiling> {
         if let Role::Output(tiling) = &self.role { Some(tiling) } else { None }
+    }
+
+    /// Refuses a shape of tile that cannot cut it.
+    pub fn check_tile(&self, tile: &[usize]) -> Result<(), KernelError> {
+        check_tile_shape(tile)?;
+        let (name, shape) = (self.name, self.tensor.shape());
+        match tile.len() == shape.len() {
+            true => Ok(()),
+            false => {
+                Err(KernelError::TileRank { name, shape: shape.to_vec(), tile: tile.to_vec() })
+            }
+        }
     }
 }
 
@@ -68,6 +87,16 @@ struct TensorState {
 impl Memory {
     pub fn base(&self, tensor: usize) -> Value {
         self.tensors[tensor].base
+    }
+
+    /// An output, if the kernel writes nothing at all. As with a variable, a name that starts with
+    /// `_` says that this is meant.
+    pub fn forgotten_output(&self) -> Option<&'static str> {
+        let params = || self.tensors.iter().map(|state| &state.param);
+        let may_write = self.may_write
+            || params().any(|param| matches!(param.role, Role::Accumulator | Role::Raw));
+        let mut outputs = params().filter(|param| param.tiling().is_some()).map(|param| param.name);
+        outputs.find(|name| !may_write && !name.starts_with('_'))
     }
 
     pub fn view(&self, tensor: usize) -> Traced {
@@ -104,6 +133,33 @@ impl Tracer {
         let token = self.emit(Op::MakeToken {}, Type::Token);
         self.memory.tokens.push(token);
         self.memory.tensors.push(TensorState { param, index, base, sizes, strides, view });
+    }
+
+    /// A tensor's address, as a pointer to the type that its elements are loaded as.
+    fn readable_base(&mut self, tensor: usize) -> Value {
+        let TensorState { param, base, .. } = &self.memory.tensors[tensor];
+        let element = readable(param.tensor.element());
+        if element == param.tensor.element() {
+            return *base;
+        }
+        let predicate = Predicate::DivBy(Layout::of(&param.tensor).alignment());
+        let source =
+            self.emit(Op::PtrToPtr { source: *base }, Type::scalar(ElementType::pointer(element)));
+        self.emit_like(Op::Assume { predicate, source }, source)
+    }
+
+    /// A tensor's `view`, with the type that its elements are loaded as.
+    fn readable_view(
+        &mut self,
+        tensor: usize,
+        mut view: TensorViewType,
+    ) -> (Value, TensorViewType) {
+        let base = self.readable_base(tensor);
+        let TensorState { sizes, strides, .. } = &self.memory.tensors[tensor];
+        let (shape, strides) = (sizes[..].into(), strides.iter().flatten().copied().collect());
+        view.element = readable(view.element);
+        let op = Op::MakeTensorView { base, shape, strides };
+        (self.emit(op, Type::TensorView(view.clone())), view)
     }
 
     /// The elements from one index along `axis` to the next, as an `i64`.

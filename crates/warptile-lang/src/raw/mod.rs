@@ -34,8 +34,10 @@
 mod access;
 mod arithmetic;
 mod global;
+mod memory;
 mod pointer;
 mod print;
+mod tile_view;
 mod tiles;
 mod token;
 mod view;
@@ -43,11 +45,13 @@ mod view;
 pub use access::Access;
 pub use arithmetic::*;
 pub use global::{Global, producer};
+pub use memory::Memory;
 pub use pointer::{Ptr, alloca, alloca_global};
 pub use print::{Print, assert, print};
+pub use tile_view::TileView;
 pub use tiles::*;
 pub use token::*;
-pub use view::{Extent, Memory, TensorView, TileView};
+pub use view::{Extent, TensorView};
 pub use warptile_tile_ir::{
     AtomicMode, MemoryOrder, MemoryScope, PointerClass, Predicate, Reduction, Rounding,
 };

@@ -20,7 +20,8 @@ handle! {
 /// Room for `count` elements, which only this tile block may use. It lasts until the end of the
 /// enclosing device `if`, loop pass or kernel, and starts uninitialised. It needs Tile IR 13.3.
 ///
-/// It comes from the device's heap, and the kernel traps if that is exhausted.
+/// It comes from the device's heap, and the kernel traps if that is exhausted. tileiras 13.4 gets
+/// it wrong in a `for`, for `tf32`, and beside a scan or a reduction.
 #[track_caller]
 pub fn alloca<T: Element>(count: usize, alignment: usize) -> Ptr<T> {
     Ptr::emit(|_| Ok(Op::Alloca { global: false, count, alignment }))

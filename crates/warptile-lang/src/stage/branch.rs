@@ -2,7 +2,7 @@
 
 use warptile_tile_ir::{Op, Value};
 
-use super::visit::Snapshot;
+use super::visit::{Snapshot, erased};
 use super::{Closed, Flow, Gone, Handle, Region, Staged, State, Tracer, attempt, in_kernel};
 use crate::Tile;
 
@@ -13,25 +13,62 @@ pub fn branch<S: State, V: Staged>(
     mut state: S,
     arms: [&dyn Fn(S) -> (Flow<V>, S); 2],
 ) -> (Flow<V>, S) {
-    let condition = attempt(|tracer| tracer.single(condition.handle, "the condition of an `if`"));
-    let entry = Snapshot::of(&mut state, None);
-    let tokens = in_kernel(|tracer| tracer.memory.tokens.clone());
-    let (mut result, mut traced) = (None, Vec::new());
+    let (mut branching, mut result) = (Branching::start(condition, &mut state), None);
     for arm in arms {
-        let region = in_kernel(|tracer| tracer.open(true));
+        let region = Branching::open_arm();
         let (flow, left) = arm(state);
         state = left;
         let mut value = flow.ok();
-        let falls_through = value.is_some();
-        let exit = Snapshot::of(&mut state, value.as_mut().map(|value| value as &mut dyn Staged));
-        traced
-            .push(in_kernel(|tracer| tracer.end_arm(region, &entry, exit, falls_through, &tokens)));
-        Snapshot::write(&entry.handles, &mut state, None);
+        branching.close_arm(region, &mut state, erased(&mut value));
         result = result.or(value);
     }
-    let handles = in_kernel(|tracer| tracer.merge(condition, traced));
-    Snapshot::write(&handles, &mut state, result.as_mut().map(|value| value as &mut dyn Staged));
+    branching.finish(&mut state, erased(&mut result));
     (result.ok_or(Gone), state)
+}
+
+/// An `if` that is being recorded. It is not generic, so kernels do not compile it for each.
+struct Branching {
+    condition: Option<Value>,
+    entry: Snapshot,
+    tokens: Vec<Value>,
+    arms: Vec<Arm>,
+}
+
+impl Branching {
+    #[track_caller]
+    fn start(condition: Tile<bool>, state: &mut dyn State) -> Branching {
+        let condition =
+            attempt(|tracer| tracer.single(condition.handle, "the condition of an `if`"));
+        let entry = Snapshot::of(state, None);
+        let tokens = in_kernel(|tracer| tracer.memory.tokens.clone());
+        Branching { condition, entry, tokens, arms: Vec::new() }
+    }
+
+    #[track_caller]
+    fn open_arm() -> Region {
+        in_kernel(|tracer| tracer.open(true))
+    }
+
+    /// Puts `state` back as it was. An arm has a `value` unless it jumped away or failed.
+    #[track_caller]
+    fn close_arm(&mut self, region: Region, state: &mut dyn State, value: Option<&mut dyn Staged>) {
+        let falls_through = value.is_some();
+        let exit = Snapshot::of(state, value);
+        in_kernel(|tracer| {
+            self.entry.check_hosts(&exit, tracer);
+            let values = falls_through.then(|| exit.values(tracer));
+            tracer.memory.tokens.clone_from(&self.tokens);
+            let exit = values.map(|values| (exit, values));
+            self.arms.push(Arm { region: tracer.close(region), exit });
+        });
+        Snapshot::write(&self.entry.handles, state, None);
+    }
+
+    #[track_caller]
+    fn finish(self, state: &mut dyn State, result: Option<&mut dyn Staged>) {
+        let handles = in_kernel(|tracer| tracer.merge(self.condition, self.arms));
+        Snapshot::write(&handles, state, result);
+    }
 }
 
 struct Arm {
@@ -41,20 +78,6 @@ struct Arm {
 }
 
 impl Tracer {
-    fn end_arm(
-        &mut self,
-        region: Region,
-        entry: &Snapshot,
-        exit: Snapshot,
-        falls_through: bool,
-        tokens: &[Value],
-    ) -> Arm {
-        entry.check_hosts(&exit, self);
-        let values = falls_through.then(|| exit.values(self));
-        self.memory.tokens = tokens.to_vec();
-        Arm { region: self.close(region), exit: values.map(|values| (exit, values)) }
-    }
-
     fn merge(&mut self, condition: Option<Value>, mut arms: Vec<Arm>) -> Vec<Handle> {
         if let [Arm { exit: Some((first, _)), .. }, Arm { exit: Some((second, _)), .. }] = &arms[..]
         {
@@ -113,14 +136,14 @@ impl Tracer {
     pub(crate) fn emit_if(
         &mut self,
         condition: Value,
-        mut blocks: [warptile_tile_ir::Block; 2],
+        mut blocks: [warptile_target::Outlined<warptile_tile_ir::Block>; 2],
         yields: [Vec<Value>; 2],
     ) -> Vec<Value> {
         let types: Vec<_> = yields[0].iter().map(|value| self.ir.type_of(*value)).collect();
         for (block, values) in blocks.iter_mut().zip(yields) {
             self.terminate(block, Op::Yield { values: values.into() });
         }
-        let [then_block, else_block] = blocks.map(Box::new);
+        let [then_block, else_block] = blocks.map(|block| Box::new(block.into_inner()));
         self.push(Op::If { condition, then_block, else_block }, &types)
     }
 

@@ -3,9 +3,10 @@
 use rustc_hash::FxHashMap;
 use warptile_tile_ir::{Block, Comparison, Op, Type, TypeId, Value};
 
+use super::region::is_terminated;
 use super::scope::{Frame, Jump, Route, Shape};
 use super::visit::Snapshot;
-use super::{Closed, Handle, Region, Tracer, is_terminated};
+use super::{Closed, Handle, Region, Tracer};
 use crate::element::Num;
 
 /// One way out of a loop, and the values that it comes out with.
@@ -39,7 +40,8 @@ impl Tracer {
         let values = match (frame.shape, frame.jumps.len(), is_terminated(&body.block)) {
             // Only the host chose the way out, so no loop is needed.
             (Shape::Once, 0, _) | (Shape::Once, 1, true) => {
-                body.block.ops.truncate(body.block.ops.len() - frame.jumps.len());
+                let kept = body.block.ops.len() - frame.jumps.len();
+                body.block.ops.truncate(kept);
                 self.inline(body);
                 let exits = frame.jumps.into_iter().map(Exit::from).collect();
                 self.dispatch(exits, None, own)
@@ -92,7 +94,7 @@ impl Tracer {
         // A body that ends in a failed assertion has no jump of its own.
         self.terminate(&mut block, Op::Continue { values: pick(&args).into() });
         substitute(&mut block, &unchanged);
-        let (carried, body) = (pick(&initial).into_boxed_slice(), Box::new(block));
+        let (carried, body) = (pick(&initial).into_boxed_slice(), Box::new(block.into_inner()));
 
         if let Shape::For(counter) = shape {
             let types: Vec<_> = carried.iter().map(|value| self.ir.type_of(*value)).collect();

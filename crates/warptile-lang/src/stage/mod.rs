@@ -2,24 +2,29 @@
 
 mod branch;
 mod close;
+mod current;
+mod outcome;
+mod region;
 mod scope;
 mod source;
 mod visit;
 
-use std::cell::RefCell;
-use std::panic::{self, AssertUnwindSafe, Location};
+use std::panic::Location;
+use std::sync::Arc;
 
 pub use branch::branch;
+pub use current::enter;
+pub(crate) use current::{
+    at_caller, attempt, in_kernel, pinned_to, record, refused, trace, with_tracer,
+};
+pub(crate) use region::{Closed, Region};
 pub(crate) use scope::{Counter, counted};
 pub use scope::{Flow, Gone, Scope, forever, leave_kernel, once, repeat};
 pub use source::Excerpt;
 pub use visit::{Staged, State, Var, VarRef, Visitor};
 pub(crate) use visit::{handles_of, replace_handles};
-use warptile_target::{Arch, Diagnostics, Located};
-use warptile_tile_ir::{
-    Block, Builder, ElementType, Hints, MAX_NESTING, Module, Op, ScalarType, SpanId, Type, TypeId,
-    Value,
-};
+use warptile_target::{Arch, Located, Outlined};
+use warptile_tile_ir::{Builder, ElementType, Op, ScalarType, SpanId, Type, TypeId, Value};
 
 use self::scope::Frame;
 use self::source::Sources;
@@ -65,14 +70,15 @@ pub(crate) enum Fact {
 
 /// Why an operation recorded nothing.
 pub(crate) enum Stop {
-    Refused(KernelError),
+    /// An `Arc` keeps every [`Traced`] small, and is dropped out of line.
+    Refused(Arc<KernelError>),
     /// An earlier refusal is the cause, so there is nothing to add.
     Reported,
 }
 
 impl<E: Into<KernelError>> From<E> for Stop {
     fn from(error: E) -> Stop {
-        Stop::Refused(error.into())
+        Stop::Refused(Arc::new(error.into()))
     }
 }
 
@@ -95,13 +101,13 @@ pub(crate) struct Tracer {
     pub arch: Option<Arch>,
     /// The user's line behind what is being recorded.
     at: At,
-    sources: Sources,
+    sources: Outlined<Sources>,
     /// Every value, by index.
     entries: Vec<Entry>,
     /// The values in scope, oldest first.
     in_scope: Vec<Value>,
     /// What jumps can go to, outermost first. The first is the kernel.
-    frames: Vec<Frame>,
+    frames: Outlined<Vec<Frame>>,
     /// The open regions, and how many of them may not run exactly once.
     depth: usize,
     conditional_depth: usize,
@@ -111,86 +117,7 @@ pub(crate) struct Tracer {
     pub threads: Option<Threads>,
     /// Whether library code is running for the user's line, which then stays the current one.
     pinned: bool,
-    errors: Vec<Located<KernelError>>,
-}
-
-thread_local! {
-    static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) };
-}
-
-/// Runs `inside` on the current tracer, at the caller's line. Gives `None` outside a kernel.
-#[track_caller]
-pub(crate) fn with_tracer<R>(inside: impl FnOnce(&mut Tracer) -> R) -> Option<R> {
-    let at = Location::caller();
-    TRACER.with_borrow_mut(|tracer| tracer.as_mut().map(|tracer| inside(tracer.go_to(at))))
-}
-
-/// Like [`with_tracer`], for control flow, which has no meaning outside a kernel.
-#[track_caller]
-pub(crate) fn in_kernel<R>(inside: impl FnOnce(&mut Tracer) -> R) -> R {
-    with_tracer(inside).expect("device control flow ran outside a kernel")
-}
-
-/// Runs `inside`, and reports its refusal if it has one.
-#[track_caller]
-pub(crate) fn attempt<R>(inside: impl FnOnce(&mut Tracer) -> Traced<R>) -> Option<R> {
-    with_tracer(|tracer| inside(tracer).map_err(|stop| tracer.report(stop)).ok()).flatten()
-}
-
-/// Records an operation. If it is refused, the handle is one that later operations pass over.
-#[track_caller]
-pub(crate) fn record(inside: impl FnOnce(&mut Tracer) -> Traced) -> Handle {
-    let outside = Handle { launch: 0, index: None, origin: Location::caller() };
-    let recorded = with_tracer(|tracer| {
-        let value = inside(tracer).map_err(|stop| tracer.report(stop)).ok();
-        tracer.handle(value)
-    });
-    recorded.unwrap_or(outside)
-}
-
-/// Runs library code as if all of it stood at the caller's line.
-#[track_caller]
-pub(crate) fn at_caller<R>(inside: impl FnOnce() -> R) -> R {
-    pinned_to(Location::caller(), inside)
-}
-
-pub(crate) fn pinned_to<R>(at: At, inside: impl FnOnce() -> R) -> R {
-    let was_pinned = with_tracer(|tracer| std::mem::replace(&mut tracer.go_to(at).pinned, true));
-    let result = inside();
-    with_tracer(|tracer| tracer.pinned = was_pinned == Some(true));
-    result
-}
-
-/// A handle for what an earlier refusal kept from being made.
-#[track_caller]
-pub(crate) fn refused() -> Handle {
-    record(|_| Err(Stop::Reported))
-}
-
-/// Makes a function's text known, as it starts to run.
-pub fn enter(excerpt: &'static Excerpt) {
-    TRACER
-        .with_borrow_mut(|tracer| tracer.iter_mut().for_each(|tracer| tracer.sources.add(excerpt)));
-}
-
-/// Unwinds out of a kernel that cannot go on, with no message: its error is already recorded.
-struct Abandoned;
-
-/// Runs `body` with `tracer` current, and gives the tracer back.
-pub(crate) fn trace(tracer: Tracer, body: impl FnOnce()) -> Tracer {
-    let outer = TRACER.replace(Some(tracer));
-    let outcome = panic::catch_unwind(AssertUnwindSafe(body));
-    let mut tracer = TRACER.replace(outer).expect("only this function takes the tracer");
-    if let Err(payload) = outcome
-        && !payload.is::<Abandoned>()
-        && tracer.errors.is_empty()
-    {
-        let text = payload.downcast_ref::<&str>().copied();
-        let text = text.or(payload.downcast_ref::<String>().map(String::as_str));
-        tracer
-            .report(KernelError::Panicked { message: text.unwrap_or_default().to_owned() }.into());
-    }
-    tracer
+    errors: Outlined<Vec<Located<KernelError>>>,
 }
 
 impl Tracer {
@@ -201,44 +128,19 @@ impl Tracer {
             memory,
             arch,
             at,
-            sources: Sources::default(),
+            sources: Outlined::default(),
             entries: Vec::new(),
             in_scope: Vec::new(),
-            frames: vec![Frame::kernel()],
+            frames: vec![Frame::kernel()].into(),
             depth: 0,
             conditional_depth: 0,
             fold_depth: 0,
             threads: None,
             pinned: false,
-            errors: Vec::new(),
+            errors: Outlined::default(),
         };
         tracer.go_to(at);
         tracer
-    }
-
-    /// Ends the kernel that was defined at `at`, and verifies it.
-    pub fn finish(
-        mut self,
-        hints: Hints,
-        at: At,
-    ) -> Result<(Module, Memory), Diagnostics<KernelError>> {
-        if self.errors.is_empty() {
-            self.go_to(at);
-            if !is_terminated(self.ir.current()) {
-                self.push(Op::Return { values: [].into() }, &[]);
-            }
-            let span = self.span();
-            self.ir.describe_kernel(hints, Some(span));
-            match self.ir.finish() {
-                Ok(module) => return Ok((module, self.memory)),
-                Err(faults) => self.errors.extend(faults.all().iter().map(|fault| {
-                    Located::new(fault.cause().clone().into(), fault.span().cloned())
-                })),
-            }
-            // One operator can record several operations with the same fault.
-            self.errors.dedup();
-        }
-        Err(Diagnostics::check(self.errors).expect_err("there is at least one error"))
     }
 
     pub fn go_to(&mut self, at: At) -> &mut Tracer {
@@ -248,52 +150,6 @@ impl Tracer {
             self.ir.set_span(Some(span));
         }
         self
-    }
-
-    /// Ends the thread-level kernel that was defined at `at`, and verifies it.
-    pub fn finish_threads(
-        mut self,
-        symbol: String,
-        at: At,
-    ) -> Result<(warptile_simt::Module, Memory), Diagnostics<KernelError>> {
-        Diagnostics::check(std::mem::take(&mut self.errors))?;
-        let (body, threads) = (self.ir.close(), self.threads.expect("the kernel is thread-level"));
-        let spans = (self.sources.spans(), self.sources.span(at));
-        Ok((threads.lower(symbol, &self.ir, &body, self.entries.len(), spans)?, self.memory))
-    }
-
-    pub fn report(&mut self, stop: Stop) {
-        if let Stop::Refused(error) = stop {
-            self.report_with_note(error, None);
-        }
-    }
-
-    fn report_with_note(&mut self, error: KernelError, note: Option<(At, &str)>) {
-        let span = self.sources.span(self.at);
-        // An unrolled loop would repeat its line's error on every pass.
-        if self.errors.iter().any(|known| known.span() == Some(&span)) {
-            return;
-        }
-        let error = Located::new(error, span);
-        self.errors.push(match note {
-            Some((at, note)) => error.with_note(self.sources.span(at), note),
-            None => error,
-        });
-    }
-
-    /// Reports `error` unless an earlier one may be its cause, and stops specialising.
-    pub fn abandon(&mut self, error: KernelError) -> ! {
-        if !cfg!(panic = "unwind") {
-            panic!("{error} at {}", self.at);
-        }
-        if self.errors.is_empty() {
-            self.report(error.into());
-        }
-        panic::resume_unwind(Box::new(Abandoned))
-    }
-
-    fn failed(&self) -> bool {
-        !self.errors.is_empty()
     }
 
     /// Whether the device decides how often the current code runs.
@@ -404,70 +260,4 @@ impl Tracer {
     pub fn emit_like(&mut self, op: Op, like: Value) -> Value {
         self.push(op, &[self.ir.type_of(like)])[0]
     }
-
-    /// Starts a region. `conditional` says that it may not run exactly once.
-    pub fn open(&mut self, conditional: bool) -> Region {
-        if self.depth == MAX_NESTING {
-            self.abandon(KernelError::TooDeep);
-        }
-        self.depth += 1;
-        self.conditional_depth += usize::from(conditional);
-        self.ir.open(Block::default());
-        Region { conditional, outer_values: self.in_scope.len(), first_index: self.entries.len() }
-    }
-
-    /// Ends a region, and takes its values out of scope.
-    pub fn close(&mut self, region: Region) -> Closed {
-        self.depth -= 1;
-        self.conditional_depth -= usize::from(region.conditional);
-        let values = self.in_scope.split_off(region.outer_values);
-        values.iter().for_each(|value| self.entries[value.index()].in_scope = false);
-        Closed { block: self.ir.close(), values }
-    }
-
-    /// Runs a closed region's operations here instead, with its values back in scope.
-    fn inline(&mut self, region: Closed) {
-        self.ir.splice(region.block.ops);
-        region.values.iter().for_each(|value| self.entries[value.index()].in_scope = true);
-        self.in_scope.extend(region.values);
-    }
-
-    /// Appends operations to a block that was closed.
-    fn append<R>(&mut self, block: &mut Block, inside: impl FnOnce(&mut Tracer) -> R) -> R {
-        let region = self.open(false);
-        self.ir.close();
-        self.ir.open(std::mem::take(block));
-        let result = inside(self);
-        *block = self.close(region).block;
-        result
-    }
-
-    /// Ends `block` with `terminator`, unless a jump already has.
-    pub fn terminate(&mut self, block: &mut Block, terminator: Op) {
-        if !is_terminated(block) {
-            self.append(block, |tracer| tracer.push(terminator, &[]));
-        }
-    }
-}
-
-fn is_terminated(block: &Block) -> bool {
-    block
-        .ops
-        .last()
-        .is_some_and(|last| last.op.info().effect == warptile_tile_ir::Effect::Terminator)
-}
-
-/// An open region.
-#[must_use]
-pub(crate) struct Region {
-    conditional: bool,
-    outer_values: usize,
-    /// Values with a lower index were defined outside it.
-    first_index: usize,
-}
-
-/// A closed region.
-pub(crate) struct Closed {
-    pub block: Block,
-    values: Vec<Value>,
 }

@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 
 use warptile_tile_ir::{Comparison, Op, Value};
 
-use super::visit::Snapshot;
+use super::visit::{Snapshot, erased};
 use super::{Handle, Region, Staged, State, Tracer, in_kernel, with_tracer};
 use crate::element::Num;
 use crate::tile::Binary;
@@ -96,26 +96,14 @@ impl<V: Staged> Scope<V> {
 
     #[track_caller]
     pub fn leave(&self, mut result: V, mut state: impl State) -> Gone {
-        self.leave_with(&mut result, &mut state);
+        jump_to(self.frame, &mut state, Some(&mut result));
         self.keep(result)
     }
 
     #[track_caller]
     pub fn again(&self, mut state: impl State) -> Gone {
-        self.again_with(&mut state);
+        jump_to(self.frame, &mut state, None);
         Gone
-    }
-
-    #[track_caller]
-    fn leave_with(&self, result: &mut V, state: &mut dyn State) {
-        let snapshot = Snapshot::of(state, Some(result));
-        with_tracer(|tracer| tracer.jump(Route { frame: self.frame, again: false }, snapshot));
-    }
-
-    #[track_caller]
-    fn again_with(&self, state: &mut dyn State) {
-        let snapshot = Snapshot::of(state, None);
-        with_tracer(|tracer| tracer.jump(Route { frame: self.frame, again: true }, snapshot));
     }
 
     fn keep(&self, result: V) -> Gone {
@@ -123,17 +111,46 @@ impl<V: Staged> Scope<V> {
         Gone
     }
 
-    /// Ends the frame, and gives `state` and the result the values that they have after it.
     #[track_caller]
     fn close(self, region: Option<Region>, state: &mut dyn State) -> Flow<V> {
         let mut result = self.result.into_inner().unwrap_or_else(PoisonError::into_inner);
         if let Some(region) = region {
-            let last = Snapshot::of(state, result.as_mut().map(|value| value as &mut dyn Staged));
-            let handles = in_kernel(|tracer| tracer.close_frame(region, &last));
-            Snapshot::write(&handles, state, result.as_mut().map(|value| value as &mut dyn Staged));
+            end_frame(region, state, erased(&mut result));
         }
         result.ok_or(Gone)
     }
+}
+
+/// Jumps to the end of `frame` with a `result`, or to its start with none.
+#[track_caller]
+fn jump_to(frame: usize, state: &mut dyn State, result: Option<&mut dyn Staged>) {
+    let route = Route { frame, again: result.is_none() };
+    let snapshot = Snapshot::of(state, result);
+    with_tracer(|tracer| tracer.jump(route, snapshot));
+}
+
+/// Gives the frame and its region, unless this is outside a kernel.
+#[track_caller]
+fn start_once() -> Option<(usize, Region)> {
+    with_tracer(|tracer| tracer.open_frame(Shape::Once, Snapshot::default()))
+}
+
+/// Gives `state` the values that it has in the body. Gives the frame, its region and any counter.
+#[track_caller]
+fn start_loop(shape: Shape, state: &mut dyn State) -> (usize, Region, Option<Value>) {
+    let entry = Snapshot::of(state, None);
+    let (frame, region) = in_kernel(|tracer| tracer.open_frame(shape, entry));
+    let (count, handles) = in_kernel(Tracer::enter_loop);
+    Snapshot::write(&handles, state, None);
+    (frame, region, count)
+}
+
+/// Gives `state` and `result` the values that they have after the innermost frame.
+#[track_caller]
+fn end_frame(region: Region, state: &mut dyn State, mut result: Option<&mut dyn Staged>) {
+    let last = Snapshot::of(state, result.as_mut().map(|value| &mut **value as &mut dyn Staged));
+    let handles = in_kernel(|tracer| tracer.close_frame(region, &last));
+    Snapshot::write(&handles, state, result);
 }
 
 /// Ends the kernel on this path.
@@ -149,12 +166,11 @@ pub fn once<S: State, V: Staged>(
     state: S,
     body: impl Fn(&Scope<V>, S) -> (Flow<V>, S) + Sync,
 ) -> (Flow<V>, S) {
-    let opened = with_tracer(|tracer| tracer.open_frame(Shape::Once, Snapshot::default()));
-    let (frame, region) = opened.unzip();
+    let (frame, region) = start_once().unzip();
     let scope = Scope::new(frame.unwrap_or(0));
     let (flow, mut state) = body(&scope, state);
     if let Ok(mut result) = flow {
-        scope.leave_with(&mut result, &mut state);
+        jump_to(scope.frame, &mut state, Some(&mut result));
         scope.keep(result);
     }
     (scope.close(region, &mut state), state)
@@ -204,14 +220,11 @@ fn run_loop<S: State, V: Staged>(
     mut state: S,
     body: impl FnOnce(&Scope<V>, Option<Value>, S) -> (Flow<()>, S),
 ) -> (Flow<V>, S) {
-    let entry = Snapshot::of(&mut state, None);
-    let (frame, region) = in_kernel(|tracer| tracer.open_frame(shape, entry));
-    let (count, handles) = in_kernel(Tracer::enter_loop);
-    Snapshot::write(&handles, &mut state, None);
+    let (frame, region, count) = start_loop(shape, &mut state);
     let scope = Scope::new(frame);
     let (flow, mut state) = body(&scope, count, state);
     if flow.is_ok() {
-        scope.again_with(&mut state);
+        jump_to(frame, &mut state, None);
     }
     (scope.close(Some(region), &mut state), state)
 }

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
+use warptile_target::Outlined;
 use warptile_tile_ir::Value;
 
 use super::{Handle, Tracer};
@@ -56,6 +57,10 @@ impl<'a> Visitor<'a> {
         self.host.push(0);
         (self.on_handle)(handle);
     }
+}
+
+pub(super) fn erased(value: &mut Option<impl Staged>) -> Option<&mut dyn Staged> {
+    value.as_mut().map(|value| value as &mut dyn Staged)
 }
 
 pub(crate) fn handles_of(value: &mut dyn Staged) -> Vec<Handle> {
@@ -149,7 +154,7 @@ impl<T: Staged, Rest: State> State for VarRef<'_, T, Rest> {
 #[derive(Clone, Default)]
 pub(super) struct Snapshot {
     /// Each one's name and host bytes. The bytes also say how many handles it has.
-    hosts: Vec<(Option<&'static str>, Vec<u8>)>,
+    hosts: Outlined<Vec<(Option<&'static str>, Vec<u8>)>>,
     pub handles: Vec<Handle>,
     /// For each handle, its place in `hosts`.
     owners: Vec<usize>,

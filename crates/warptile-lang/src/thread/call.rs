@@ -2,6 +2,7 @@
 
 use warptile_ptx::Operand as Fixed;
 use warptile_simt::{Scalar as Number, Type};
+use warptile_target::Outlined;
 
 use super::pointer::{Ptr, Space};
 use super::step::{Action, Typed, record, scalar_of, type_of};
@@ -35,7 +36,7 @@ enum Part<'a> {
     Value(Typed, Shape),
     Updated(&'a mut Handle, Type),
     Fixed(Fixed),
-    List(Vec<Input<'a>>),
+    List(Outlined<Vec<Input<'a>>>),
 }
 
 /// An input with its values taken out. They are a step's operands, in order.
@@ -45,7 +46,7 @@ pub(super) enum Shape {
     Selected(&'static str),
     Updated,
     Fixed(Fixed),
-    List(Vec<Shape>),
+    List(Outlined<Vec<Shape>>),
 }
 
 impl Input<'_> {
@@ -195,9 +196,9 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, mut results: Vec<Type>)
                 Shape::Updated
             }
             Part::Fixed(operand) => Shape::Fixed(operand),
-            Part::List(parts) => {
-                Shape::List(parts.into_iter().map(|part| split(part, values, updated)).collect())
-            }
+            Part::List(parts) => Shape::List(
+                parts.into_inner().into_iter().map(|part| split(part, values, updated)).collect(),
+            ),
         }
     }
     let (mut values, mut updated, own) = (Vec::new(), Vec::new(), results.len());

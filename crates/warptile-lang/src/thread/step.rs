@@ -6,6 +6,7 @@
 
 use rustc_hash::FxHashMap;
 use warptile_simt::{Bounds, LoopKind, Scalar, Type, Unroll};
+use warptile_target::Outlined;
 use warptile_tile_ir::{Op, ScalarType, Value};
 
 use super::call::Shape;
@@ -21,7 +22,7 @@ pub(crate) struct Threads {
     pub(super) bounds: Bounds,
     /// The parameter of each tensor map.
     pub(super) maps: Vec<Value>,
-    pub(super) steps: FxHashMap<Value, Step>,
+    pub(super) steps: Outlined<FxHashMap<Value, Step>>,
 }
 
 pub(super) struct Step {
@@ -49,7 +50,7 @@ pub(super) enum Action {
 
 impl Threads {
     pub fn new(bounds: Bounds) -> Threads {
-        Threads { bounds, maps: Vec::new(), steps: FxHashMap::default() }
+        Threads { bounds, maps: Vec::new(), steps: Outlined::default() }
     }
 }
 

@@ -6,11 +6,13 @@ use std::marker::PhantomData;
 
 use warptile_simt::Type;
 
+use super::call::call;
 use super::{Input, Mbarrier, Ptr, Shared, instruction};
+use crate::error::check_rank;
 use crate::memory::TensorRef;
 use crate::stage::{self, at_caller, attempt};
 use crate::tile::AnyIndex;
-use crate::{Element, Index, Indices, KernelError, Scalar, Tile};
+use crate::{Element, Index, Indices, Scalar, Tile};
 
 /// How the 16-byte pieces of a box's rows are permuted in shared memory, against bank conflicts.
 ///
@@ -49,6 +51,7 @@ pub struct TensorMap<T> {
     pub(crate) number: usize,
     pub(crate) shape: smallvec::SmallVec<[usize; 5]>,
     pub(crate) swizzle: Swizzle,
+    pub(crate) evicts_first: bool,
     pub(crate) element: PhantomData<T>,
 }
 
@@ -92,11 +95,7 @@ impl<T: Element> TensorMap<T> {
     fn copy(&self, modifiers: &str, corner: impl Indices) -> (String, Input<'static>) {
         let (corner, rank) = (corner.list(), self.shape.len());
         at_caller(|| {
-            if corner.len() != rank {
-                attempt::<()>(|_| {
-                    Err(KernelError::Rank { what: "coordinates", given: corner.len(), rank }.into())
-                });
-            }
+            attempt(|_| Ok(check_rank("coordinates", corner.len(), rank)?));
             // PTX puts the innermost axis first.
             let corner = corner.into_iter().rev().map(|AnyIndex(handle, num)| {
                 Tile::<i32>::new(handle).map::<i32>(|tracer, value| {
@@ -106,6 +105,38 @@ impl<T: Element> TensorMap<T> {
             let place = [Input::from(self), corner.collect::<Vec<_>>().into()];
             (format!("cp.async.bulk.tensor.{rank}d.{modifiers}"), place.into())
         })
+    }
+
+    /// The same map, whose loads leave the L2 cache first. Data that is read once then pushes
+    /// nothing else out.
+    pub fn evict_first(&self) -> TensorMap<T> {
+        TensorMap { shape: self.shape.clone(), evicts_first: true, ..*self }
+    }
+
+    /// A load, with `blocks` if it is a multicast.
+    ///
+    /// # Safety
+    /// That of [`load`](Self::load), or of [`load_multicast`](Self::load_multicast).
+    #[track_caller]
+    unsafe fn start_load(
+        &self,
+        (to, barrier): (Ptr<T, Shared>, Mbarrier),
+        corner: impl Indices,
+        blocks: Option<Scalar<u16>>,
+    ) {
+        let (mut opcode, place) = self.copy(SIGNAL, corner);
+        let mut inputs = vec![to.into(), place, barrier.into()];
+        if let Some(blocks) = blocks {
+            opcode += ".multicast::cluster";
+            inputs.push(blocks.into());
+        }
+        if self.evicts_first {
+            let policy: Scalar<u64> =
+                instruction("createpolicy.fractional.L2::evict_first.b64", []);
+            opcode += ".L2::cache_hint";
+            inputs.push(policy.into());
+        }
+        call(&opcode, inputs, Vec::new());
     }
 
     /// Starts to fetch the map itself, so that the first copy need not wait for that.
@@ -123,8 +154,7 @@ impl<T: Element> TensorMap<T> {
     /// touch it until the barrier's phase completes, and that phase must expect the bytes.
     #[track_caller]
     pub unsafe fn load(&self, to: Ptr<T, Shared>, corner: impl Indices, barrier: Mbarrier) {
-        let (opcode, place) = self.copy(SIGNAL, corner);
-        instruction(&opcode, [to.into(), place, barrier.into()])
+        self.start_load((to, barrier), corner, None)
     }
 
     /// The same, to `to` and `barrier` in each block of the cluster whose rank's bit is in `blocks`.
@@ -139,11 +169,7 @@ impl<T: Element> TensorMap<T> {
         barrier: Mbarrier,
         blocks: impl Index,
     ) {
-        let (opcode, place) = self.copy(&format!("{SIGNAL}.multicast::cluster"), corner);
-        instruction(
-            &opcode,
-            [to.into(), place, barrier.into(), blocks.into_index().cast::<u16>().into()],
-        )
+        self.start_load((to, barrier), corner, Some(blocks.into_index().cast()))
     }
 
     /// Starts to copy `from` to the box whose first element is at `corner`, leaving out what is past

@@ -1,6 +1,6 @@
 //! Conversions between element types.
 
-use warptile_tile_ir::{Comparison, Op, Overflow, Rounding, Type, Value};
+use warptile_tile_ir::{Comparison, Op, Overflow, Rounding, ScalarType, Type, Value};
 
 use super::{Binary, Tile};
 use crate::element::Num;
@@ -86,8 +86,11 @@ impl Tracer {
         let raised = self.apply(Binary::Max, float, source, least);
         let source = self.select(fits, raised, zero);
         let (signedness, rounding) = (to.signedness(), Rounding::NearestIntToZero);
+        // ptxas may leave stale bits above a narrow result, and then compare them too.
+        let wide = if to.ty.bits() < 32 { Num { ty: ScalarType::I32, ..to } } else { to };
         let whole =
-            self.retype(Op::FToI { saturating: false, signedness, rounding, source }, source, to);
+            self.retype(Op::FToI { saturating: false, signedness, rounding, source }, source, wide);
+        let whole = self.convert(whole, wide, to);
         let greatest = self.constant_like(whole, to.greatest());
         self.select(too_great, greatest, whole)
     }

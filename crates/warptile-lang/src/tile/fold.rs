@@ -1,6 +1,6 @@
 //! Operations that combine many elements: reductions, scans and matrix products.
 
-use warptile_tile_ir::{Direction, Literal, Op, Type, Value};
+use warptile_tile_ir::{Direction, Literal, Op, ScalarType, Type, Value};
 
 use super::{Binary, Tile, scalar};
 use crate::element::Num;
@@ -16,7 +16,11 @@ use crate::{Element, KernelError, MmaInto, Number};
 pub fn mma<T: MmaInto<A>, A: Number>(lhs: Tile<T>, rhs: Tile<T>, acc: Tile<A>) -> Tile<A> {
     Tile::record(|tracer| {
         let [lhs, rhs, acc] = tracer.product_operands([lhs.handle, rhs.handle, acc.handle])?;
-        let [lhs_signedness, rhs_signedness] = [Num::of::<T>().signedness(); 2];
+        // The assembler gets a product of tf32 wrong if it is thinner than the tensor cores'.
+        let is_thin = T::TYPE == ScalarType::TF32 && tracer.shape(lhs).last() < Some(&8);
+        let num = if is_thin { Num::F32 } else { Num::of::<T>() };
+        let [lhs, rhs] = [lhs, rhs].map(|side| tracer.convert(side, Num::of::<T>(), num));
+        let [lhs_signedness, rhs_signedness] = [num.signedness(); 2];
         let op = match T::TYPE.is_float() {
             true => Op::MmaF { fast_acc: false, lhs, rhs, acc },
             false => Op::MmaI { lhs_signedness, rhs_signedness, lhs, rhs, acc },
@@ -169,6 +173,36 @@ folds! {
     }
 }
 
+impl<T: Number> Tile<T> {
+    /// Where the first greatest element is along `axis`, which stays with size 1. A number beats a
+    /// NaN, and with only NaNs it is 0.
+    #[track_caller]
+    pub fn argmax(self, axis: usize) -> Tile<i32> {
+        self.eq(self.reduce_max(axis)).first_true(axis)
+    }
+
+    /// Like [`argmax`](Self::argmax), for the least element.
+    #[track_caller]
+    pub fn argmin(self, axis: usize) -> Tile<i32> {
+        self.eq(self.reduce_min(axis)).first_true(axis)
+    }
+}
+
+impl Tile<bool> {
+    #[track_caller]
+    #[inline]
+    fn first_true(self, axis: usize) -> Tile<i32> {
+        let dims = self.dims();
+        // A wrong axis has been refused already.
+        let Some(&size) = dims.get(axis) else { return Tile::new(refused()) };
+        let mut line = vec![1; dims.len()];
+        line[axis] = size;
+        let places = self.select(Tile::iota(size).reshape(line), size as i32);
+        // The size is a power of two, so this turns "nowhere" into 0.
+        places.reduce_min(axis) & (size as i32 - 1)
+    }
+}
+
 struct Fold {
     axis: usize,
     shape: Vec<usize>,
@@ -226,7 +260,7 @@ impl Tracer {
             .map(|value| self.single(*value, "the result of combining two elements"))
             .collect();
         self.fold_depth -= 1;
-        let mut body = Box::new(self.close(region).block);
+        let mut body = Box::new(self.close(region).block.into_inner());
         self.terminate(&mut body, Op::Yield { values: values? });
         let Fold { axis, mut shape, sources, identities } = fold;
         let mut folded = shape.clone();

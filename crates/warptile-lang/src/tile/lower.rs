@@ -103,6 +103,16 @@ impl Tracer {
         self.with_fact(result, self.derived_fact(binary, num, lhs, rhs))
     }
 
+    /// ptxas takes an `abs` for never negative, and so converts the least integer's to a float as
+    /// signed. `max(x, !x)` plus the sign bit is a spelling that no compiler turns into one.
+    pub(crate) fn integer_abs(&mut self, num: Num, value: Value) -> Value {
+        let flipped = self.with_constant(Binary::Xor, num, value, num.ty.mask());
+        let greater = self.apply(Binary::Max, num, value, flipped);
+        let top = u64::from(num.ty.bits() - 1);
+        let sign = self.with_constant(Binary::Shr, Num { signed: false, ..num }, value, top);
+        self.apply(Binary::Add, num, greater, sign)
+    }
+
     fn checked_divisor(&mut self, is_remainder: bool, num: Num, lhs: Value, rhs: Value) -> Value {
         let minus_one = num.ty.mask();
         if matches!(self.fact(rhs), Fact::Const(bits) if bits != 0 && !(num.signed && bits == minus_one))

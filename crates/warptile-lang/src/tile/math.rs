@@ -3,24 +3,38 @@
 use warptile_tile_ir::{Op, Rounding, Value};
 
 use super::{Binary, Operand, Tile};
+use crate::element::Num;
+use crate::thread::math::{self as written, is_thread_level};
 use crate::{Element, Float, Int, Number, Signed};
 
 impl<T: Element> Tile<T> {
     #[track_caller]
     pub(super) fn unary(self, op: fn(Value) -> Op) -> Self {
-        match crate::thread::math::unary(op, self.handle, T::TYPE) {
-            Some(result) => Tile::new(result),
-            None => self.map(|tracer, source| Ok(tracer.emit_like(op(source), source))),
+        self.map(|tracer, source| Ok(tracer.emit_like(op(source), source)))
+    }
+}
+
+impl<T: Signed> Tile<T> {
+    /// The absolute value. The least integer gives itself.
+    #[track_caller]
+    pub fn abs(self) -> Self {
+        match T::TYPE.is_float() {
+            true => self.unary(|source| Op::AbsF { source }),
+            false => self.map(|tracer, source| Ok(tracer.integer_abs(Num::of::<T>(), source))),
         }
     }
 }
 
+// Where PTX has no such instruction, `or` names the function that a thread-level kernel computes.
 macro_rules! unary {
-    ($($kind:ident { $($(#[$doc:meta])* $method:ident $op:expr;)* })*) => {$(
+    ($($kind:ident { $($(#[$doc:meta])* $method:ident $op:expr $(, or $written:ident)?;)* })*) => {$(
         impl<T: $kind> Tile<T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self) -> Self {
+                $(if is_thread_level() {
+                    return written::$written(self);
+                })?
                 self.unary($op)
             }
         )*}
@@ -28,10 +42,6 @@ macro_rules! unary {
 }
 
 unary! {
-    Signed {
-        /// The absolute value. The least integer gives itself.
-        abs |source| if T::TYPE.is_float() { Op::AbsF { source } } else { Op::AbsI { source } };
-    }
     Float {
         /// Rounds down to a whole number.
         floor |source| Op::Floor { source };
@@ -40,36 +50,39 @@ unary! {
         /// The square root, correctly rounded.
         sqrt |source| Op::Sqrt { flush_to_zero: false, rounding: Rounding::NearestEven, source };
         /// One over the square root.
-        rsqrt |source| Op::Rsqrt { flush_to_zero: false, source };
+        rsqrt |source| Op::Rsqrt { flush_to_zero: false, source }, or rsqrt;
         /// e to this power.
-        exp |source| Op::Exp { rounding: Rounding::Full, source };
+        exp |source| Op::Exp { rounding: Rounding::Full, source }, or exp;
         /// 2 to this power.
-        exp2 |source| Op::Exp2 { flush_to_zero: false, source };
+        exp2 |source| Op::Exp2 { flush_to_zero: false, source }, or exp2;
         /// The natural logarithm.
-        ln |source| Op::Log { source };
+        ln |source| Op::Log { source }, or ln;
         /// The logarithm to base 2.
-        log2 |source| Op::Log2 { source };
+        log2 |source| Op::Log2 { source }, or log2;
         /// The sine.
-        sin |source| Op::Sin { source };
+        sin |source| Op::Sin { source }, or sin;
         /// The cosine.
-        cos |source| Op::Cos { source };
+        cos |source| Op::Cos { source }, or cos;
         /// The tangent.
-        tan |source| Op::Tan { source };
+        tan |source| Op::Tan { source }, or tan;
         /// The hyperbolic sine.
-        sinh |source| Op::Sinh { source };
+        sinh |source| Op::Sinh { source }, or sinh;
         /// The hyperbolic cosine.
-        cosh |source| Op::Cosh { source };
+        cosh |source| Op::Cosh { source }, or cosh;
         /// The hyperbolic tangent.
-        tanh |source| Op::Tanh { rounding: Rounding::Full, source };
+        tanh |source| Op::Tanh { rounding: Rounding::Full, source }, or tanh;
     }
 }
 
 macro_rules! binary {
-    ($($kind:ident { $($(#[$doc:meta])* $method:ident $binary:ident;)* })*) => {$(
+    ($($kind:ident { $($(#[$doc:meta])* $method:ident $binary:ident $(, or $written:ident)?;)* })*) => {$(
         impl<T: $kind> Tile<T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self, rhs: impl Operand<T>) -> Self {
+                $(if is_thread_level() {
+                    return written::$written(self, rhs.into_tile());
+                })?
                 self.binary(Binary::$binary, rhs)
             }
         )*}
@@ -95,9 +108,19 @@ binary! {
     }
     Float {
         /// `self` to the power of `rhs`.
-        powf Pow;
+        powf Pow, or powf;
         /// The angle whose tangent is `self / rhs`.
-        atan2 Atan2;
+        atan2 Atan2, or atan2;
+    }
+}
+
+impl<T: Number> Tile<T> {
+    /// Each element, kept from `low` to `high`. A NaN stays, and `low > high` is a panic.
+    #[track_caller]
+    pub fn clamp(self, low: impl Operand<T>, high: impl Operand<T>) -> Self {
+        let (low, high) = (low.into_tile(), high.into_tile());
+        low.le(high).__assert(|| "the bounds of `clamp` are out of order, or NaN".to_owned());
+        self.lt(low).select(low, self.gt(high).select(high, self))
     }
 }
 

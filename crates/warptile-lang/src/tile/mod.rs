@@ -25,7 +25,8 @@ use crate::{Element, Int, KernelError};
 /// `#[kernel]` and `#[device]`, `==` and `<` give a `Tile<bool>`, as [`eq`](Self::eq) and
 /// [`lt`](Self::lt) do anywhere.
 #[must_use = "a tile operation has no effect unless its result is used"]
-pub struct Tile<T> {
+#[rustfmt::skip] // rustc quotes the next line to whoever forgets the attribute.
+pub struct Tile<T> { // To compare, cast or branch on tiles, a function needs `#[device]`.
     pub(crate) handle: Handle,
     element: PhantomData<T>,
 }
@@ -80,13 +81,13 @@ impl<T> Tile<T> {
 impl<T: Element> Tile<T> {
     /// A tile of zeros.
     #[track_caller]
-    pub fn zeros(shape: impl AsRef<[usize]>) -> Self {
+    pub fn zeros(shape: impl Shape) -> Self {
         Self::full(shape, T::default())
     }
 
     /// A tile filled with `value`.
     #[track_caller]
-    pub fn full(shape: impl AsRef<[usize]>, value: impl Operand<T>) -> Self {
+    pub fn full(shape: impl Shape, value: impl Operand<T>) -> Self {
         value.into_tile().broadcast(shape)
     }
 
@@ -133,15 +134,27 @@ impl<T: Int> Tile<T> {
 
 /// `items`, for a pattern with one name for each axis.
 pub(crate) fn per_axis<T: Copy, const N: usize>(items: &[T]) -> Traced<[T; N]> {
-    items
-        .try_into()
-        .map_err(|_| KernelError::Rank { what: "names", given: N, rank: items.len() }.into())
+    items.try_into().map_err(|_| KernelError::Pattern { names: N, rank: items.len() }.into())
 }
+
+/// The sizes of a tile: an array, a slice or a `Vec` of `usize`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not the shape of a tile",
+    label = "give a host `usize` for each axis, as in `[128]` or `[64, 32]`",
+    note = "a shape is fixed when the kernel is specialised, so it cannot come from `size` or \
+            another device value: use `out.shape()`, or a `usize` parameter"
+)]
+pub trait Shape: AsRef<[usize]> {}
+
+#[diagnostic::do_not_recommend]
+impl<S: AsRef<[usize]> + ?Sized> Shape for S {}
 
 /// A tile of `T`, or a host `T` that stands for one.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be combined with a tile of `{T}`",
-    note = "both sides must have one element type: convert with `as` or `cast`"
+    label = "expected `{T}`, or a tile of it",
+    note = "convert a tile with `.cast()`, and a host number with `as`; write a constant of a \
+            16-bit or generic float as `T::from_f64(0.5)`; and load a `View` first"
 )]
 pub trait Operand<T: Element>: Copy {
     /// The value as a tile.
@@ -149,12 +162,14 @@ pub trait Operand<T: Element>: Copy {
     fn into_tile(self) -> Tile<T>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Element> Operand<T> for T {
     fn into_tile(self) -> Tile<T> {
         scalar(self)
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Element> Operand<T> for Tile<T> {
     fn into_tile(self) -> Tile<T> {
         self
@@ -162,6 +177,7 @@ impl<T: Element> Operand<T> for Tile<T> {
 }
 
 /// An integer of any type, on the host or the device.
+#[diagnostic::on_unimplemented(message = "`{Self}` is not an integer, or a tile of integers")]
 pub trait Index: Copy {
     /// Its element type.
     type Int: Int;
@@ -171,6 +187,7 @@ pub trait Index: Copy {
     fn into_index(self) -> Tile<Self::Int>;
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Int> Index for T {
     type Int = T;
 
@@ -179,6 +196,7 @@ impl<T: Int> Index for T {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: Int> Index for Tile<T> {
     type Int = T;
 
@@ -188,8 +206,13 @@ impl<T: Int> Index for Tile<T> {
 }
 
 /// An [`Index`] for each axis: an array, a slice, or a tuple if their types differ.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a list of indices",
+    label = "give an integer for each axis, as in `[i]` or `[i, j]`"
+)]
 pub trait Indices: sealed::Indices {}
 
+#[diagnostic::do_not_recommend]
 impl<I: sealed::Indices> Indices for I {}
 
 /// One index, with its type.

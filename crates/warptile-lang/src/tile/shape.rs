@@ -2,8 +2,9 @@
 
 use warptile_tile_ir::{Comparison, Op, Type, Value, check_tile_shape};
 
-use super::{AnyIndex, Indices, Tile};
+use super::{AnyIndex, Indices, Shape, Tile};
 use crate::element::Num;
+use crate::error::check_rank;
 use crate::stage::{Fact, Handle, Traced, Tracer};
 use crate::{Element, KernelError};
 
@@ -19,7 +20,7 @@ fn cannot<T>(
 impl<T: Element> Tile<T> {
     /// The same elements, in row-major order, in another shape.
     #[track_caller]
-    pub fn reshape(self, shape: impl AsRef<[usize]>) -> Self {
+    pub fn reshape(self, shape: impl Shape) -> Self {
         let to = shape.as_ref();
         self.map(|tracer, value| {
             check_tile_shape(to)?;
@@ -37,7 +38,7 @@ impl<T: Element> Tile<T> {
 
     /// Repeats the tile along new leading axes, and along its axes of size 1.
     #[track_caller]
-    pub fn broadcast(self, shape: impl AsRef<[usize]>) -> Self {
+    pub fn broadcast(self, shape: impl Shape) -> Self {
         let shape = shape.as_ref();
         self.map(|tracer, value| tracer.broadcast("`broadcast`", value, shape))
     }
@@ -69,12 +70,8 @@ impl<T: Element> Tile<T> {
             let mut shape = tracer.shape(lhs).to_vec();
             shape[axis] *= 2;
             if tracer.shape(lhs) != tracer.shape(rhs) {
-                return cannot(
-                    "`cat`",
-                    tracer.shape(rhs),
-                    &shape,
-                    "both halves must have one shape",
-                );
+                let [lhs, rhs] = [lhs, rhs].map(|half| tracer.shape(half).to_vec());
+                return Err(KernelError::Halves { lhs, rhs }.into());
             }
             check_tile_shape(&shape)?;
             Ok(tracer.emit(Op::Cat { axis, lhs, rhs }, Type::tile(T::TYPE, shape)))
@@ -85,7 +82,7 @@ impl<T: Element> Tile<T> {
     ///
     /// As with a slice, an index out of range is a panic.
     #[track_caller]
-    pub fn extract(self, shape: impl AsRef<[usize]>, index: impl Indices) -> Self {
+    pub fn extract(self, shape: impl Shape, index: impl Indices) -> Self {
         let (shape, index) = (shape.as_ref(), index.list());
         self.map(|tracer, source| {
             let indices = tracer.part_indices("`extract`", source, shape, &index)?;
@@ -122,15 +119,20 @@ impl Tracer {
         }
     }
 
+    /// The shape that `shape` and `value` both broadcast to.
+    pub(crate) fn shape_with(&self, shape: Vec<usize>, value: Value) -> Traced<Vec<usize>> {
+        let own = self.shape(value);
+        common_shape(&shape, own)
+            .ok_or_else(|| KernelError::ShapeMismatch { lhs: shape, rhs: own.to_vec() }.into())
+    }
+
     /// The values of `handles`, broadcast to one shape.
     pub(crate) fn unify<const N: usize>(&mut self, handles: [Handle; N]) -> Traced<[Value; N]> {
         let mut values = [self.value(handles[0])?; N];
         let mut shape = Vec::new();
         for (value, handle) in values.iter_mut().zip(handles) {
             *value = self.value(handle)?;
-            let own = self.shape(*value);
-            shape = common_shape(&shape, own)
-                .ok_or_else(|| KernelError::ShapeMismatch { lhs: shape, rhs: own.to_vec() })?;
+            shape = self.shape_with(shape, *value)?;
         }
         check_tile_shape(&shape)?;
         Ok(values.map(|value| self.expand(value, &shape)))
@@ -166,6 +168,11 @@ impl Tracer {
                 }
             }
         }
+    }
+
+    pub(crate) fn expand_like(&mut self, value: Value, like: Value) -> Value {
+        let shape = self.shape(like).to_vec();
+        self.expand(value, &shape)
     }
 
     pub(crate) fn reshape(&mut self, source: Value, shape: &[usize]) -> Value {
@@ -209,14 +216,7 @@ impl Tracer {
                 "a part has the tile's rank, and no larger size",
             );
         }
-        if index.len() != from.len() {
-            return Err(KernelError::Rank {
-                what: "indices",
-                given: index.len(),
-                rank: from.len(),
-            }
-            .into());
-        }
+        check_rank("indices", index.len(), from.len())?;
         let mut indices = Vec::new();
         for (AnyIndex(handle, num), (whole, part)) in index.iter().zip(from.iter().zip(shape)) {
             let index = self.single(*handle, "an index")?;

@@ -1,5 +1,6 @@
 //! The language with no device: what it refuses, and what it records.
 
+mod defaults;
 mod overlap;
 mod recording;
 mod refusals;

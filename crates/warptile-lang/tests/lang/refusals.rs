@@ -72,15 +72,29 @@ refused! {
         let zero = Tile::<f32>::zeros([0]);
     } "there is no axis 2: the rank is 2" at "let sums",
     "there is no axis 5: the rank is 2" at "let rows",
-    "1 names were given, but the rank is 2" at "let [width]",
+    "the tile has rank 2, but this takes it for rank 1" at "let [width]",
     "a tile of shape [1099511627776, 1099511627776] has more than 16777216 elements" at "let huge",
     "[0, 0] is not an order of 2 axes" at "let moved",
     "shape mismatch: `reshape` cannot make [16] from [16, 16]" at "let fewer",
-    "1 indices were given, but the rank is 2" at "let tile",
+    "the rank is 2, but the number of indices is 1" at "let tile",
     "the hint `latency` cannot be 11" at "let slow",
     "i8 cannot count to 256" at "let bytes",
     "`bitcast` cannot turn i32 into f64, whose width differs" at "let wide",
     "tile size 0 in shape [0] is not a power of two" at "let zero";
+
+    mistakes_in_indices_and_ranks(out, x, n) {
+        let row = x.tiles([16]).load([n]);
+        let short = x.gather([n]);
+        let crossed = x.gather([Tile::<i32>::iota(4), Tile::iota(8)]);
+        let many = x.tiles([16, 16]).load([Tile::iota(4), n]);
+        let place = out.load().argmax(2);
+        let joined = out.load().cat(out.load().sum(1), 1);
+    } "`x` has shape [64, 64], so tiles of shape [16] cannot cut it" at "let row",
+    "the rank is 2, but the number of indices is 1" at "let short",
+    "shape mismatch: [4] and [8]" at "let crossed",
+    "a tile index must be one value, but has shape [4]" at "let many",
+    "there is no axis 2: the rank is 2" at "let place",
+    "shape mismatch: `cat` cannot join [16, 16] and [16, 1]" at "let joined";
 
     a_condition_that_is_a_whole_tile(out, x, n) {
         if out.load() > 0.0 {
@@ -208,7 +222,7 @@ fn bad_launches() {
     );
     assert_refused(
         launch(&[4, 4]),
-        &[("2 tile sizes were given, but the rank is 1", "partition(tile)")],
+        &[("`to` has shape [64], so tiles of shape [4, 4] cannot cut it", "partition(tile)")],
     );
     assert_refused(
         launch(&[4]).worker_warps(5),
@@ -262,6 +276,16 @@ fn bad_launches() {
 #[kernel]
 fn mapped(out: &mut OutTile<f32>, function: impl Fn(Tile<f32>) -> Tile<f32>) {
     out.store(function(out.load()));
+}
+
+#[test]
+fn a_forgotten_store() {
+    #[kernel]
+    fn forgetful(out: &mut OutTile<f32>) {
+        let _ = out.load() + 1.0;
+    }
+    let launch = forgetful(vector().partition([64]));
+    assert_refused(launch, &[("the kernel never stores to `out`", "fn forgetful")]);
 }
 
 #[test]

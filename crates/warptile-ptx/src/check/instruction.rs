@@ -148,10 +148,9 @@ impl<'a> Checker<'a> {
                 self.faults.append(&mut faults);
             }
             None => {
-                let mut counts: Vec<usize> =
-                    candidates.iter().map(|c| c.parameters.len()).collect();
-                counts.sort_unstable();
-                counts.dedup();
+                let lengths = candidates.iter().map(|c| c.parameters.len());
+                let counts = (0..=lengths.clone().max().unwrap_or(0))
+                    .filter(|count| lengths.clone().any(|length| length == *count));
                 let error = Error::OperandCount {
                     opcode: opcode.to_owned(),
                     expected: choice(counts),
@@ -185,7 +184,7 @@ impl<'a> Checker<'a> {
 
     fn name(&mut self, text: &'a str) {
         let name = text.split('.').next().unwrap_or(text);
-        let error = match (self.scopes.find(name), TABLE.specials.get(name)) {
+        let error = match (self.scopes.find(name), TABLE.special(name)) {
             (Some(_), _) => None,
             (None, Some(special)) => self.admit(name, special.gate()).err(),
             (None, None) => Some(Error::Undeclared { name: quoted(name) }),

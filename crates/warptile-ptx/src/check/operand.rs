@@ -24,7 +24,7 @@ impl<'a> Checker<'a> {
         let (symbol, is_special) = match self.scopes.find(name) {
             Some(symbol) => (symbol, false),
             None => {
-                let special = TABLE.specials.get(name)?;
+                let special = TABLE.special(name)?;
                 self.admit(name, special.gate()).ok()?;
                 let lanes = if special.is_vector { 4 } else { 1 };
                 (Symbol::Register { ty: special.ty, lanes }, true)

@@ -4,7 +4,6 @@ mod notation;
 mod rule;
 mod template;
 
-use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
@@ -60,6 +59,8 @@ pub(crate) struct WordInfo {
     pub meaning: Meaning,
     /// Whether any operand's type, length or presence depends on this modifier.
     pub shapes_operands: bool,
+    /// Its rows, if it is an instruction's name.
+    pub rows: Vec<usize>,
 }
 
 /// What a modifier names. Modifiers may be written in any order, except that those of one
@@ -146,7 +147,7 @@ pub struct SpecialRegister {
 impl SpecialRegister {
     /// Every special register, in the order of their names.
     pub fn all() -> impl Iterator<Item = &'static SpecialRegister> {
-        TABLE.specials.values()
+        TABLE.specials.iter()
     }
 
     pub(crate) fn gate(&self) -> Gate {
@@ -159,11 +160,10 @@ pub(crate) struct Table {
     pub words: Vec<WordInfo>,
     pub ids: FxHashMap<String, Word>,
     pub rows: Vec<Row>,
-    /// The rows of each instruction name.
-    pub named: FxHashMap<Word, Vec<usize>>,
     pub repeatable: WordSet,
     pub sections: Vec<Section>,
-    pub specials: BTreeMap<String, SpecialRegister>,
+    /// In the order of their names.
+    pub specials: Vec<SpecialRegister>,
     pub directives: FxHashMap<String, Gate>,
 }
 
@@ -176,7 +176,12 @@ impl Table {
         let meaning = Meaning::of(text);
         let shapes_operands =
             matches!(meaning, Meaning::Type(_) | Meaning::Space(_)) || rule::sets_variable(text);
-        self.words.push(WordInfo { text: text.to_owned(), meaning, shapes_operands });
+        self.words.push(WordInfo {
+            text: text.to_owned(),
+            meaning,
+            shapes_operands,
+            rows: Vec::new(),
+        });
         self.ids.insert(text.to_owned(), word);
         word
     }
@@ -185,6 +190,22 @@ impl Table {
     fn intern_name(&mut self, name: &str) -> Word {
         name.match_indices('.').for_each(|(end, _)| _ = self.intern(&name[..end]));
         self.intern(name)
+    }
+
+    pub fn is_name(&self, word: Word) -> bool {
+        !self.words[usize::from(word)].rows.is_empty()
+    }
+
+    pub fn rows_of(&self, name: Word) -> impl Iterator<Item = &Row> + Clone {
+        self.words[usize::from(name)].rows.iter().map(|row| &self.rows[*row])
+    }
+
+    fn place_of_special(&self, name: &str) -> Result<usize, usize> {
+        self.specials.binary_search_by(|special| special.name.as_str().cmp(name))
+    }
+
+    pub fn special(&self, name: &str) -> Option<&SpecialRegister> {
+        self.place_of_special(name).ok().map(|place| &self.specials[place])
     }
 
     pub fn text(&self, word: Word) -> &str {
@@ -218,7 +239,7 @@ impl Table {
             Some(*end)
         });
         let names = ends.map_while(|end| Some((*self.ids.get(&opcode[..end])?, &opcode[end..])));
-        names.filter(|(word, _)| self.named.contains_key(word)).last()
+        names.filter(|(word, _)| self.is_name(*word)).last()
     }
 }
 

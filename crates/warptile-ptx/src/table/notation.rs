@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::rule::Condition;
 use super::{Gate, Row, Rule, Section, SpecialRegister, Table, Template, WordSet, modifiers};
+use crate::split::{cut, parts};
 use crate::{RegisterType, TargetSet};
 
 /// The files are part of this crate, and any test would find a line that does not read.
@@ -44,27 +45,27 @@ impl Reader {
                 sections.extend(known.is_none().then_some(Section { number, title }));
             }
             "repeats" => {
-                let words: Vec<_> = rest.split('|').map(|word| self.table.intern(word)).collect();
+                let words: Vec<_> = parts(rest, "|").map(|word| self.table.intern(word)).collect();
                 self.table.repeatable = WordSet::of(&words);
             }
             "let" => {
-                let (name, value) = rest.split_once(" = ")?;
+                let (name, value) = cut(rest, " = ")?;
                 self.abbreviations.insert(name.strip_prefix('$')?, self.spell_out(value)?);
             }
             "never" => {
-                let (condition, reason) = rest.split_once(" because ").unwrap_or((rest, ""));
+                let (condition, reason) = cut(rest, " because ").unwrap_or((rest, ""));
                 let condition = Condition::read(&self.spell_out(condition)?, &mut self.table)?;
                 self.rules.push(Rule::Never(condition, reason));
             }
             "needs" => {
-                let (gate, condition) = rest.split_once(" if ").unwrap_or((rest, ""));
-                let (gate, on) = gate.split_once(" on ").unwrap_or((gate, "sm_75+"));
+                let (gate, condition) = cut(rest, " if ").unwrap_or((rest, ""));
+                let (gate, on) = cut(gate, " on ").unwrap_or((gate, "sm_75+"));
                 let condition = Condition::read(&self.spell_out(condition)?, &mut self.table)?;
                 let on = TargetSet::from_notation(on)?;
                 self.rules.push(Rule::Needs(condition, read_gate(gate)?, on));
             }
             _ => {
-                let (line, gate) = line.split_once(" @ ").unwrap_or((line, ""));
+                let (line, gate) = cut(line, " @ ").unwrap_or((line, ""));
                 self.entry(&self.spell_out(line)?, read_gate(gate)?, origin)?;
             }
         }
@@ -83,8 +84,9 @@ impl Reader {
                 let ty = RegisterType::named(ty)?;
                 let Gate { targets, version } = gate;
                 for name in expand(second) {
+                    let place = self.table.place_of_special(&name).err()?;
                     let special = SpecialRegister { name, ty, is_vector, targets, version };
-                    self.table.specials.insert(special.name.clone(), special);
+                    self.table.specials.insert(place, special);
                 }
             }
             _ => self.rows(names, second.trim_start_matches('-'), rest, gate, origin)?,
@@ -112,7 +114,7 @@ impl Reader {
         let vocabulary = WordSet::of(slots.iter().flatten().flatten());
         for operands in operand_shapes(operands)? {
             for name in &slots[0] {
-                table.named.entry(name[0]).or_default().push(table.rows.len());
+                table.words[usize::from(name[0])].rows.push(table.rows.len());
             }
             let operands = Template::read_list(&operands, table)?;
             table.rows.push(Row {
@@ -145,7 +147,7 @@ impl Reader {
 
     /// Replaces each `$name` with its text.
     fn spell_out(&self, text: &str) -> Option<String> {
-        let mut parts = text.split('$');
+        let mut parts = parts(text, "$");
         let mut whole = parts.next()?.to_owned();
         for part in parts {
             let end = part.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(part.len());
@@ -158,7 +160,7 @@ impl Reader {
 
 fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim();
-    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    cut(text, " ").map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 fn read_gate(text: &str) -> Option<Gate> {
@@ -213,10 +215,10 @@ fn expand(pattern: &str) -> Vec<String> {
 
 /// Every operand list that a row stands for: `<a>` is optional, and `<a or b>` is a choice.
 fn operand_shapes(text: &str) -> Option<Vec<String>> {
-    let Some((before, rest)) = text.split_once('<') else { return Some(vec![text.to_owned()]) };
-    let (inner, after) = rest.split_once('>')?;
+    let Some((before, rest)) = cut(text, "<") else { return Some(vec![text.to_owned()]) };
+    let (inner, after) = cut(rest, ">")?;
     let choices =
-        if inner.contains(" or ") { inner.split(" or ").collect() } else { vec!["", inner] };
+        if cut(inner, " or ").is_some() { parts(inner, " or ").collect() } else { vec!["", inner] };
     let tails = operand_shapes(after)?;
     let joined = |choice| tails.iter().map(move |tail| format!("{before}{choice}{tail}"));
     Some(choices.into_iter().flat_map(joined).collect())

@@ -1,6 +1,7 @@
 //! What narrows a row: conditions on its modifiers, formulas of them, and gates.
 
 use super::{TABLE, Table, Word, WordSet, Words};
+use crate::split::{cut, parts};
 use crate::{Error, IsaVersion, Target, TargetSet};
 
 /// The targets and the version that something needs.
@@ -53,15 +54,15 @@ enum Clause {
 impl Condition {
     pub(super) fn read(text: &str, table: &mut Table) -> Option<Condition> {
         let clauses = text.split_whitespace().map(|clause| {
-            if let Some((formula, limit)) = clause.split_once('>') {
+            if let Some((formula, limit)) = cut(clause, ">") {
                 return Some(Clause::Exceeds(Formula::read(formula)?, limit.parse().ok()?));
             }
             let list = clause.trim_start_matches('!');
-            let (position, list) = match list.split_once('=') {
+            let (position, list) = match cut(list, "=") {
                 Some((ty, list)) => (Some(type_position(ty)?), list),
                 None => (None, list),
             };
-            let words = list.split('|').map(|word| table.intern(word)).collect();
+            let words = parts(list, "|").map(|word| table.intern(word)).collect();
             Some(Clause::Any { words, position, wanted: !clause.starts_with('!') })
         });
         clauses.collect::<Option<_>>().map(Condition)

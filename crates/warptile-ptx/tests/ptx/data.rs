@@ -15,6 +15,14 @@ pub fn kernel(body: &str) -> String {
     )
 }
 
+/// Each of `lines` in a module for sm_100, with whether it is valid: it starts with `+` or `-`.
+pub fn marked(lines: &str) -> impl Iterator<Item = (String, bool)> {
+    lines.lines().map(|line| {
+        let module = kernel(&format!(".reg .b8 %b0; .reg .f64 %fd0; {}", &line[1..]));
+        (module.replace("8.3\n.target sm_90", "9.4\n.target sm_100"), line.starts_with('+'))
+    })
+}
+
 /// The name without its extension, and the text, of each file in a folder.
 pub fn files(folder: &str) -> Vec<(String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(folder);

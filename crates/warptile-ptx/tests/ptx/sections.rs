@@ -6,7 +6,7 @@ use std::fmt::Write;
 use miette::Diagnostic;
 use warptile_ptx::Form;
 
-use crate::data::{BODY, files, kernel};
+use crate::data::{BODY, files, kernel, marked};
 
 /// The first form of each row, with its example where that is short.
 #[test]
@@ -43,5 +43,14 @@ fn each_section_refuses_its_mistakes() {
             }
         }
         insta::assert_snapshot!(format!("refusals-{section}"), text);
+    }
+}
+
+#[test]
+fn where_the_isas_text_misleads_the_table_follows_ptxas() {
+    for (_, lines) in files("surprises") {
+        for (module, is_valid) in marked(&lines) {
+            assert_eq!(warptile_ptx::check("test.ptx", &module).is_ok(), is_valid, "{module}");
+        }
     }
 }

@@ -1,12 +1,12 @@
 //! Instructions as inline assembly.
 
-use rustc_hash::FxHashSet;
 use warptile_ptx::{Access, Instruction};
 
 use super::Writer;
 use super::expression::{from_carrier, name, to_carrier};
 use crate::ir::walk;
-use crate::{Action, Kernel, Var, joined};
+use crate::profiling::Assembly;
+use crate::{Kernel, Scalar, Var, joined, quoted};
 
 /// Instructions that write their registers some time after they return.
 const ASYNCHRONOUS: [&str; 2] = ["wgmma.mma_async", "tcgen05.ld"];
@@ -14,19 +14,15 @@ const ASYNCHRONOUS: [&str; 2] = ["wgmma.mma_async", "tcgen05.ld"];
 /// Instructions that the compiler must not move a use of those registers across.
 const FENCES: [&str; 3] = ["wgmma.fence", "wgmma.wait_group", "tcgen05.wait"];
 
-fn is_among(instruction: &Instruction, names: &[&str]) -> bool {
-    names.iter().any(|name| instruction.form().name().starts_with(name))
-}
-
-pub(super) fn asynchronous(kernel: &Kernel) -> FxHashSet<Var> {
-    let mut vars = FxHashSet::default();
+/// For each variable, whether such an instruction writes it.
+pub(super) fn asynchronous(kernel: &Kernel) -> Vec<bool> {
+    let mut is_late = vec![false; kernel.types.len()];
     walk(&kernel.body, &mut |statement| {
-        if matches!(&statement.action, Action::Ptx(instruction) if is_among(instruction, &ASYNCHRONOUS))
-        {
-            vars.extend(statement.action.assigns());
+        if statement.action.is_among(&ASYNCHRONOUS) {
+            statement.action.assigns().iter().for_each(|var| is_late[var.index()] = true);
         }
     });
-    vars
+    is_late
 }
 
 impl Writer<'_> {
@@ -56,9 +52,10 @@ impl Writer<'_> {
             after += &format!(" {} = {};", name(var), from_carrier(ty, &bridge));
             bridge
         });
-        let is_fence = is_among(instruction, &FENCES);
-        let comes_first = instruction.form().name() == FENCES[0];
-        if is_fence && comes_first {
+        let opcode = instruction.form().name();
+        let is_fence = FENCES.iter().any(|fence| opcode.starts_with(fence));
+        let comes_first = opcode == FENCES[0];
+        if comes_first {
             self.pin();
         }
         match before.is_empty() {
@@ -84,4 +81,16 @@ impl Writer<'_> {
             ));
         }
     }
+}
+
+pub(super) fn assembly(Assembly { code, vars }: &Assembly, kernel: &Kernel) -> String {
+    // NVRTC undoes the escape only in a statement that has operands.
+    let percent = if vars.is_empty() { "%" } else { "%%" };
+    let code = code.replace('%', percent).replace('$', "%");
+    let operands = joined(vars.iter().map(|var| {
+        let letter = if kernel.type_of(*var) == Scalar::U64.into() { 'l' } else { 'r' };
+        format!("\"+{letter}\"({})", name(*var))
+    }));
+    let code = quoted(&code.split_whitespace().collect::<Vec<_>>().join(" "));
+    format!("asm volatile({code} : {operands} : : \"memory\");")
 }

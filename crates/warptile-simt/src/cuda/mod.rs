@@ -5,11 +5,10 @@ mod instruction;
 
 use std::fmt::Write;
 
-use rustc_hash::FxHashSet;
 use warptile_target::Span;
 
 use self::expression::{name, type_name};
-use crate::ir::{extent, walk};
+use crate::ir::extent;
 use crate::layout::Layout;
 use crate::{
     Action, Faults, Kernel, LoopKind, Module, Op, Scalar, Statement, Target, Type, Unroll, Var,
@@ -63,12 +62,9 @@ impl Module {
         }
         out += PRELUDE;
         out += &self.metadata(warptile_iket::Schema::cuda);
-        let mut has_calls = false;
-        let mut notice = |statement: &Statement| {
-            has_calls |= matches!(statement.action, Action::Assert { .. } | Action::Print { .. });
-        };
-        kernels.iter().for_each(|kernel| walk(&kernel.body, &mut notice));
-        out += if has_calls { CALLS } else { "" };
+        let is_call =
+            |action: &Action| matches!(action, Action::Assert { .. } | Action::Print { .. });
+        out += if kernels.iter().any(|kernel| kernel.has(is_call)) { CALLS } else { "" };
         for kernel in &kernels {
             let mut writer = Writer {
                 kernel,
@@ -93,7 +89,7 @@ struct Writer<'a> {
     layout: Layout<'a>,
     assigned: Vec<bool>,
     /// The variables that instructions write after they have returned, and those that are in scope.
-    asynchronous: FxHashSet<Var>,
+    asynchronous: Vec<bool>,
     in_flight: Vec<Var>,
     out: &'a mut String,
     lines: Lines,
@@ -171,7 +167,7 @@ impl<'a> Writer<'a> {
             self.span = span.as_ref();
             self.statement(action);
             self.in_flight
-                .extend(action.declared().iter().filter(|var| self.asynchronous.contains(var)));
+                .extend(action.declared().iter().filter(|var| self.asynchronous[var.index()]));
         }
         self.depth -= 1;
         self.in_flight.truncate(in_scope);
@@ -286,7 +282,7 @@ impl<'a> Writer<'a> {
                 self.plain_line("{");
                 return self.block(body, "}");
             }
-            Action::Assembly(assembly) => assembly.cuda(self.kernel, name),
+            Action::Assembly(assembly) => instruction::assembly(assembly, self.kernel),
             Action::Annotate(_) => unreachable!("annotations are stripped or lowered first"),
             Action::Break => "break;".to_owned(),
             Action::Continue => "continue;".to_owned(),

@@ -7,10 +7,7 @@ use warptile_target::Located;
 use super::check::Events;
 use super::tokens::Tokens;
 use super::{Annotation, Instrumentation, Intrinsic, each_annotation, uniform};
-use crate::{
-    Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Statement, Target, Var, joined,
-    quoted,
-};
+use crate::{Action, Block, Builder, Error, Kernel, Op, Operand, Scalar, Statement, Target, Var};
 
 /// The buffer, and the two arguments of its shape.
 pub(super) const CAPTURE_PARAMS: [Scalar; 3] = [Scalar::U64, Scalar::U32, Scalar::U32];
@@ -21,7 +18,7 @@ const NAMES: [&str; 6] = ["$0", "$1", "$2", "$3", "$4", "$5"];
 /// A block of PTX that must stay in one piece. Only lowering makes it, so no module holds one.
 #[derive(Clone, Debug)]
 pub struct Assembly {
-    code: String,
+    pub(crate) code: String,
     /// What it reads and may write. Each is a `u32` or a `u64`.
     pub(crate) vars: Vec<Var>,
 }
@@ -30,18 +27,6 @@ impl Assembly {
     pub(crate) fn ptx(&self) -> String {
         let bind = |code: String, (name, var): (&str, &Var)| code.replace(name, &var.to_string());
         NAMES.into_iter().zip(&self.vars).fold(self.code.replace('\n', "\n    "), bind)
-    }
-
-    pub(crate) fn cuda(&self, kernel: &Kernel, name: fn(Var) -> String) -> String {
-        // NVRTC undoes the escape only in a statement that has operands.
-        let percent = if self.vars.is_empty() { "%" } else { "%%" };
-        let code = self.code.replace('%', percent).replace('$', "%");
-        let operands = joined(self.vars.iter().map(|var| {
-            let letter = if kernel.type_of(*var) == Scalar::U64.into() { 'l' } else { 'r' };
-            format!("\"+{letter}\"({})", name(*var))
-        }));
-        let code = quoted(&code.split_whitespace().collect::<Vec<_>>().join(" "));
-        format!("asm volatile({code} : {operands} : : \"memory\");")
     }
 }
 
@@ -90,7 +75,7 @@ pub(super) fn kernel(
     if instrumentation == Instrumentation::Capture {
         lowering.enter();
     }
-    body.into_iter().for_each(|statement| lowering.statement(statement));
+    body.into_inner().into_iter().for_each(|statement| lowering.statement(statement));
     lowering.ir.set_span(span);
     lowering.leave();
     Ok(lowering.ir.kernel)
@@ -133,9 +118,7 @@ impl Lowering<'_> {
         match &action {
             Action::Annotate(annotation) => return self.annotation(annotation),
             Action::Return => self.leave(),
-            Action::Ptx(instruction) if ["exit", "ret"].contains(&instruction.form().name()) => {
-                self.leave()
-            }
+            _ if action.is_exit() => self.leave(),
             _ => action.blocks_mut().for_each(|block| self.block(block)),
         }
         self.ir.push(action);

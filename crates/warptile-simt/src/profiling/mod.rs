@@ -7,7 +7,6 @@ mod tokens;
 mod uniform;
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
 
 use warptile_iket::{Kind, Schema};
 use warptile_target::Located;
@@ -105,9 +104,7 @@ fn each_annotation<'a>(kernel: &'a Kernel, visit: &mut dyn FnMut(&'a Annotation,
 }
 
 fn is_annotated(kernel: &Kernel) -> bool {
-    let mut found = false;
-    each_annotation(kernel, &mut |_, _| found = true);
-    found
+    kernel.has(|action| matches!(action, Action::Annotate(_)))
 }
 
 /// The nodes that links lead to from `next`, through those that are open.
@@ -155,12 +152,12 @@ impl Module {
         let cubin = warptile_iket::Cubin::read(cubin)?.ok_or(missing)?;
         let events = Events::of(&self.kernels, &mut Vec::new());
         let lost = self.kernels.iter().flat_map(|kernel| {
-            let mut written = BTreeSet::new();
+            let mut written = Vec::new();
             each_annotation(kernel, &mut |annotation, _| match annotation.intrinsic {
-                Intrinsic::Pop => _ = written.insert(warptile_iket::Site::POP.id()),
+                Intrinsic::Pop => written.push(warptile_iket::Site::POP.id()),
                 _ => written.extend(events.named(annotation).map(|event| event.id)),
             });
-            cubin.vanished(&kernel.name, written)
+            cubin.vanished(&kernel.name, &written)
         });
         Ok(lost.collect())
     }

@@ -18,9 +18,7 @@ fn is_idle(action: &Action) -> bool {
 }
 
 pub(super) fn kernel(kernel: &Kernel) -> Cow<'_, Kernel> {
-    let mut has_any = false;
-    walk(&kernel.body, &mut |statement| has_any |= is_idle(&statement.action));
-    if !has_any {
+    if !kernel.has(is_idle) {
         return Cow::Borrowed(kernel);
     }
     let (mut kernel, vars) = (kernel.clone(), kernel.types.len());
@@ -76,24 +74,25 @@ impl Graph {
     fn block(&mut self, block: &[Statement], mut guard: Option<usize>) {
         let outer = guard;
         for Statement { action, .. } in block {
-            let written = action.declared().iter().copied().chain(action.assigns()).map(Var::index);
-            let read =
-                action.reads().into_iter().filter_map(Operand::var).map(Var::index).chain(outer);
+            let read = action.reads().into_iter().filter_map(Operand::var);
+            let mut nodes: Vec<usize> = read.chain(action.writes()).map(Var::index).collect();
+            nodes.extend(outer);
             match (action, computed(action)) {
-                (Action::Annotate(_), _) => self.seeds.extend(read.chain(written)),
+                (Action::Annotate(_), _) => self.seeds.append(&mut nodes),
                 (Action::If { .. }, _) => {
                     guard = Some(self.needs.len());
-                    self.needs.push(read.collect());
+                    self.needs.push(nodes);
                     self.seeds.extend(guard.filter(|_| is_idle(action)));
                 }
-                (Action::Declare(_), _) => written.for_each(|var| self.needs[var].extend(outer)),
+                (Action::Declare(vars), _) => {
+                    vars.iter().for_each(|var| self.needs[var.index()].extend(outer));
+                }
                 (_, Some(vars)) => {
-                    let all: Vec<usize> = read.chain(written).collect();
-                    vars.iter().for_each(|var| self.needs[var.index()].extend(&all));
+                    vars.iter().for_each(|var| self.needs[var.index()].extend(&nodes))
                 }
                 _ => {
                     guard = outer;
-                    self.roots.extend(read.chain(written));
+                    self.roots.append(&mut nodes);
                 }
             }
             action.blocks().for_each(|inner| self.block(inner, guard));

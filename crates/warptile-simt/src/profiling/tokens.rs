@@ -1,16 +1,13 @@
 //! Where range tokens go. It follows copies, and takes no notice of the order of statements.
 
-use rustc_hash::{FxHashMap, FxHashSet};
 use warptile_target::Located;
 
-use super::{Annotation, Intrinsic};
+use super::{Annotation, Intrinsic, flood};
 use crate::ir::walk;
 use crate::{Action, Error, Kernel, Op, Operand, Var};
 
-type Links = FxHashMap<Var, Vec<Var>>;
-
 /// For each variable that a range end reads, the events whose tokens it may hold.
-pub(super) struct Tokens(FxHashMap<Var, Vec<usize>>);
+pub(super) struct Tokens(Vec<Vec<usize>>);
 
 /// The variable that a statement copies into, and what it may copy.
 fn copied<'a>(kernel: &Kernel, action: &'a Action) -> Option<(Var, &'a [Operand])> {
@@ -34,16 +31,6 @@ fn token_of(end: &Annotation) -> Option<Operand> {
     end.operands.first().copied().filter(|_| end.intrinsic == Intrinsic::End)
 }
 
-fn reached(links: &Links, from: impl IntoIterator<Item = Var>) -> FxHashSet<Var> {
-    let (mut seen, mut next) = (FxHashSet::default(), Vec::from_iter(from));
-    while let Some(var) = next.pop() {
-        if seen.insert(var) {
-            next.extend(links.get(&var).into_iter().flatten());
-        }
-    }
-    seen
-}
-
 impl Tokens {
     /// `event` gives the place in the schema of a start's event.
     pub fn of(
@@ -51,54 +38,53 @@ impl Tokens {
         event: &dyn Fn(&Annotation) -> Option<usize>,
         faults: &mut Vec<Located<Error>>,
     ) -> Tokens {
-        let (mut forward, mut backward) = (Links::default(), Links::default());
-        let (mut starts, mut ends) =
-            (std::collections::BTreeMap::<usize, Vec<Var>>::new(), FxHashMap::default());
+        let vars = kernel.types.len();
+        let (mut forward, mut backward) = (vec![Vec::new(); vars], vec![Vec::new(); vars]);
+        let (mut starts, mut is_ended) = (Vec::<Vec<usize>>::new(), vec![false; vars]);
         walk(&kernel.body, &mut |statement| {
             if let Some((to, from)) = copied(kernel, &statement.action) {
                 for from in from.iter().filter_map(|from| from.var()) {
-                    forward.entry(from).or_default().push(to);
-                    backward.entry(to).or_default().push(from);
+                    forward[from.index()].push(to.index());
+                    backward[to.index()].push(from.index());
                 }
             } else if let Action::Annotate(annotation) = &statement.action {
                 if let Some((event, token)) = event(annotation).zip(annotation.result) {
-                    starts.entry(event).or_default().push(token);
+                    starts.resize(starts.len().max(event + 1), Vec::new());
+                    starts[event].push(token.index());
                 }
-                ends.extend(
-                    token_of(annotation).and_then(Operand::var).map(|token| (token, Vec::new())),
-                );
+                if let Some(Operand::Var(token)) = token_of(annotation) {
+                    is_ended[token.index()] = true;
+                }
             }
         });
-        let holders = reached(&forward, starts.values().flatten().copied());
-        let sources = reached(&backward, holders.iter().chain(ends.keys()).copied());
-        let params: FxHashSet<&Var> = kernel.params.iter().collect();
+        let is_holder = flood(&forward, starts.concat(), &|_| true);
+        let tokens = (0..vars).filter(|var| is_holder[*var] || is_ended[*var]).collect();
+        let is_source = flood(&backward, tokens, &|_| true);
+        let mut is_param = vec![false; vars];
+        kernel.params.iter().for_each(|param| is_param[param.index()] = true);
         let is_token = |operand: &Operand| match *operand {
             Operand::Var(var) => {
-                !params.contains(&var) && kernel.type_of(var).carrier().bits() == 32
+                !is_param[var.index()] && kernel.type_of(var).carrier().bits() == 32
             }
             Operand::Const(..) => operand.integer() == Some(0),
         };
         walk(&kernel.body, &mut |statement| {
             let action = &statement.action;
             let is_held =
-                |operand: &Operand| operand.var().is_some_and(|var| holders.contains(&var));
+                |operand: &Operand| operand.var().is_some_and(|var| is_holder[var.index()]);
             let (is_forged, is_read) = match (action, copied(kernel, action)) {
                 (_, Some((to, from))) => {
-                    (sources.contains(&to) && !from.iter().all(is_token), false)
+                    (is_source[to.index()] && !from.iter().all(is_token), false)
                 }
                 (Action::Annotate(annotation), _) => {
                     let is_forged = token_of(annotation).is_some_and(|token| !is_token(&token));
                     let is_other_copy = annotation.intrinsic == Intrinsic::Copy
-                        && annotation.result.is_some_and(|result| sources.contains(&result));
+                        && annotation.result.is_some_and(|result| is_source[result.index()]);
                     (is_forged || is_other_copy, annotation.payload().as_ref().is_some_and(is_held))
                 }
                 (Action::Declare(_), _) => return,
                 _ => {
-                    let is_forged = action
-                        .declared()
-                        .iter()
-                        .chain(&action.assigns())
-                        .any(|var| sources.contains(var));
+                    let is_forged = action.writes().iter().any(|var| is_source[var.index()]);
                     (is_forged, action.reads().iter().any(is_held))
                 }
             };
@@ -109,9 +95,14 @@ impl Tokens {
             };
             faults.push(Located::new(Error::Token { fault }, statement.span.clone()));
         });
-        for (event, tokens) in starts {
-            for holder in reached(&forward, tokens) {
-                ends.get_mut(&holder).into_iter().for_each(|events| events.push(event));
+        // Each variable notes the last event to reach it, so that no search costs more than it finds.
+        let (mut ends, mut latest) = (vec![Vec::new(); vars], vec![None; vars]);
+        for (event, mut next) in starts.into_iter().enumerate() {
+            while let Some(var) = next.pop() {
+                if latest[var].replace(event) != Some(event) {
+                    ends[var].extend(is_ended[var].then_some(event));
+                    next.extend(&forward[var]);
+                }
             }
         }
         Tokens(ends)
@@ -119,6 +110,6 @@ impl Tokens {
 
     /// The places in the schema of the ranges that an annotation may end.
     pub fn ended_by(&self, end: &Annotation) -> &[usize] {
-        token_of(end).and_then(|token| self.0.get(&token.var()?)).map_or(&[], Vec::as_slice)
+        token_of(end).and_then(Operand::var).map_or(&[], |token| &self.0[token.index()])
     }
 }

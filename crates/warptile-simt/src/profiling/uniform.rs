@@ -71,11 +71,7 @@ impl Graph {
                 {
                     causes.push(LANE);
                 }
-                Action::Ptx(instruction)
-                    if ["exit", "ret"].contains(&instruction.form().name()) =>
-                {
-                    self.link(&[LANE], BODY)
-                }
+                _ if action.is_exit() => self.link(&[LANE], BODY),
                 Action::Ptx(instruction) => {
                     causes = broadcast_from(instruction)
                         .map_or(vec![LANE], |lane| Vec::from_iter(lane.map(node)));
@@ -91,11 +87,7 @@ impl Graph {
             }
             causes.push(here);
             let it = self.add(&causes);
-            action
-                .declared()
-                .iter()
-                .chain(&action.assigns())
-                .for_each(|var| self.link(&[it], node(*var)));
+            action.writes().iter().for_each(|var| self.link(&[it], node(*var)));
             self.sites.extend(matches!(action, Action::Annotate(_)).then_some(it));
             let is_loop = matches!(action, Action::For { .. } | Action::Loop { .. });
             action

@@ -1,7 +1,5 @@
 //! Asserting and printing, and the module's data that they need.
 
-use std::collections::BTreeSet;
-
 use warptile_ptx::RegisterType;
 use warptile_target::Span;
 
@@ -17,7 +15,7 @@ const PRINT: &str = "(.param .b32 count) vprintf(.param .b64 format, .param .b64
 pub(super) struct Data {
     pub files: Numbering,
     pub strings: Numbering,
-    pub functions: BTreeSet<&'static str>,
+    pub functions: Numbering,
 }
 
 impl Data {
@@ -50,7 +48,7 @@ impl Writer<'_> {
         let texts = [&*message, span.map_or("", Span::file), &self.kernel.name];
         let [message, file, function] = texts.map(|text| self.string(text));
         let line = span.map_or(0, Span::line).to_string();
-        self.data.functions.insert(ASSERT);
+        self.data.functions.number(ASSERT);
         self.code.push_str("    {\n");
         self.call(
             "__assertfail",
@@ -62,7 +60,7 @@ impl Writer<'_> {
 
     pub(super) fn print(&mut self, format: &str, values: &[Operand]) {
         let (format, buffer) = (self.string(format), self.temporary(RegisterType::B64));
-        self.data.functions.insert(PRINT);
+        self.data.functions.number(PRINT);
         self.code.push_str("    {\n");
         emit!(self, ".local .align 8 .b8 $values[{}]", values.len().max(1) * 8);
         for (number, value) in values.iter().enumerate() {

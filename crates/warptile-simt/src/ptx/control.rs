@@ -4,25 +4,25 @@ use std::fmt::Write;
 
 use warptile_ptx::RegisterType;
 
-use super::{Known, Label, Writer, emit, typed};
+use super::{Known, Label, Writer, emit};
 use crate::ir::extent;
 use crate::{Action, LoopKind, Op, Operand, Statement, Unroll, Var};
 
 impl<'a> Writer<'a> {
     pub(super) fn label(&mut self) -> Label {
-        self.labels += 1;
-        Label(self.labels - 1)
+        self.taken.push(false);
+        Label(self.taken.len() - 1)
     }
 
     /// Places a label that only earlier jumps go to.
     pub(super) fn place(&mut self, label: Label) {
-        if self.taken.contains(&label.0) {
+        if self.taken[label.0] {
             _ = writeln!(self.code, "{label}:");
         }
     }
 
     pub(super) fn jump(&mut self, guard: &str, to: Label) {
-        self.taken.insert(to.0);
+        self.taken[to.0] = true;
         emit!(self, "{guard}bra {to}");
     }
 
@@ -110,7 +110,7 @@ impl<'a> Writer<'a> {
         }
 
         self.known[var.index()] = Known::Nothing;
-        let (name, first, mut last) = (typed(ty), self.value(start), self.value(end));
+        let (name, first, mut last) = (ty.typed(), self.value(start), self.value(end));
         if end.var().is_some_and(|end| self.assigned[end.index()]) {
             let copy = self.temporary(ty.register());
             self.copy(ty, &copy, &last);

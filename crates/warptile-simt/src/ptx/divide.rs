@@ -3,13 +3,13 @@
 //! The multipliers are those of Granlund and Montgomery's "Division by Invariant Integers using
 //! Multiplication".
 
-use super::{Writer, emit, literal, raw, typed};
+use super::{Writer, emit, literal, raw};
 use crate::{Op, Scalar};
 
 impl Writer<'_> {
     /// The quotient or the remainder of `n` by `divisor`, whose magnitude is at least 2.
     pub(super) fn divide(&mut self, var: &str, op: Op, ty: Scalar, n: &str, divisor: i128) {
-        let (name, bits, width) = (typed(ty), raw(ty), ty.bits());
+        let (name, bits, width) = (ty.typed(), raw(ty), ty.bits());
         let magnitude = divisor.unsigned_abs();
         let log = (magnitude - 1).ilog2() + 1;
         let constant = |value: i128| literal(ty, ty.wrap(value));

@@ -2,7 +2,7 @@
 
 use warptile_ptx::RegisterType;
 
-use super::{Known, Writer, emit, literal, raw, typed};
+use super::{Known, Writer, emit, literal, raw};
 use crate::{Op, Operand, Scalar, Space, Var};
 
 /// The most registers in one access. Narrower elements are packed into words.
@@ -16,7 +16,7 @@ impl Writer<'_> {
     /// What `var` points at, if that is a known element of an array that is held in registers.
     pub(super) fn element(&self, var: Var, op: Op, operands: &[Operand]) -> Option<Known> {
         if op == Op::Registers {
-            return (!self.in_memory.contains(&var)).then_some(Known::Element(var, 0));
+            return (!self.in_memory[var.index()]).then_some(Known::Element(var, 0));
         }
         let Known::Element(array, index) = self.known[operands.first()?.var()?.index()] else {
             return None;
@@ -58,7 +58,7 @@ impl Writer<'_> {
             return emit!(self, "add.{address} {var}, {base}, {bytes}");
         }
         let half = if index.bits() < address.bits() { "wide" } else { "lo" };
-        emit!(self, "mad.{half}.{} {var}, {}, {size}, {base}", typed(index), self.value(by));
+        emit!(self, "mad.{half}.{} {var}, {}, {size}, {base}", index.typed(), self.value(by));
     }
 
     /// The modifiers of an access, and the words that it moves if its elements must be packed.

@@ -8,7 +8,6 @@ mod scalar;
 
 use std::fmt::{self, Write};
 
-use rustc_hash::{FxHashMap, FxHashSet};
 use warptile_ptx::RegisterType;
 use warptile_target::Span;
 
@@ -51,8 +50,9 @@ impl Module {
         let (mut data, mut entries) = (Data::default(), String::new());
         for kernel in &allowed.kernels {
             let layout = Layout::of(kernel);
-            let mut writer = Writer::write(kernel, &layout, &mut data, FxHashSet::default());
-            if !writer.in_memory.is_empty() {
+            let none = vec![false; kernel.types.len()];
+            let mut writer = Writer::write(kernel, &layout, &mut data, none);
+            if writer.in_memory.contains(&true) {
                 let in_memory = writer.in_memory;
                 writer = Writer::write(kernel, &layout, &mut data, in_memory);
             }
@@ -78,18 +78,18 @@ enum Known {
 struct Writer<'a> {
     kernel: &'a Kernel,
     layout: &'a Layout<'a>,
+    has_register_arrays: bool,
     data: &'a mut Data,
     code: String,
     assigned: Vec<bool>,
     known: Vec<Known>,
-    /// The thread's arrays that have been found to need addresses.
-    in_memory: FxHashSet<Var>,
+    /// For each variable, whether it is a thread's array that has been found to need addresses.
+    in_memory: Vec<bool>,
     temporaries: Vec<RegisterType>,
-    labels: usize,
     /// Where `continue` and `break` go, in each loop around the current statement.
     loops: Vec<[Label; 2]>,
-    /// The labels that some jump names.
-    taken: FxHashSet<usize>,
+    /// For each label, whether some jump names it.
+    taken: Vec<bool>,
     span: Option<&'a Span>,
 }
 
@@ -105,8 +105,8 @@ impl fmt::Display for Label {
 /// Appends a line of code.
 macro_rules! emit {
     ($writer:expr, $($format:tt)*) => {{
-        let line = format!($($format)*);
-        $writer.code.extend(["    ", &line, ";\n"]);
+        let line = format_args!($($format)*);
+        $writer.line(line);
     }};
 }
 use emit;
@@ -117,11 +117,6 @@ fn raw(ty: Scalar) -> &'static str {
         Scalar::Bool | Scalar::F32 | Scalar::F64 => ty.register().name(),
         _ => ty.unsigned().register().name(),
     }
-}
-
-/// The name that computes with the type.
-fn typed(ty: Scalar) -> String {
-    ty.name().replace('i', "s")
 }
 
 fn literal(ty: Scalar, bits: u64) -> String {
@@ -140,20 +135,20 @@ impl<'a> Writer<'a> {
         kernel: &'a Kernel,
         layout: &'a Layout<'a>,
         data: &'a mut Data,
-        in_memory: FxHashSet<Var>,
+        in_memory: Vec<bool>,
     ) -> Writer<'a> {
         let mut writer = Writer {
             kernel,
             layout,
+            has_register_arrays: layout.0.iter().any(|array| array.storage == Op::Registers),
             data,
             code: String::new(),
             assigned: kernel.assigned(),
             known: vec![Known::Nothing; kernel.types.len()],
             in_memory,
             temporaries: Vec::new(),
-            labels: 0,
             loops: Vec::new(),
-            taken: FxHashSet::default(),
+            taken: Vec::new(),
             span: None,
         };
         writer.locate(kernel.span.as_ref());
@@ -161,6 +156,10 @@ impl<'a> Writer<'a> {
         writer.block(&kernel.body);
         emit!(writer, "ret");
         writer
+    }
+
+    fn line(&mut self, code: fmt::Arguments<'_>) {
+        _ = writeln!(self.code, "    {code};");
     }
 
     fn receive(&mut self, var: Var) {
@@ -193,26 +192,20 @@ impl<'a> Writer<'a> {
             ty => format!("\n    .param .b{} $param{}", ty.carrier().bytes() * 8, var.index()),
         });
         writeln!(out, "\n.visible .entry {name}({}\n)", params.collect::<Vec<_>>().join(","))?;
-        let directives = [
-            ("reqntid", bounds.threads.map(joined)),
-            ("maxntid", bounds.max_threads.map(|most| most.to_string())),
-            ("minnctapersm", bounds.min_blocks.map(|least| least.to_string())),
-            ("maxnreg", bounds.max_registers.map(|most| most.to_string())),
-            ("reqnctapercluster", bounds.cluster.map(joined)),
-        ];
-        for (directive, value) in directives {
+        let directives = ["reqntid", "maxntid", "minnctapersm", "maxnreg", "reqnctapercluster"];
+        for (directive, value) in directives.iter().zip(bounds.texts()) {
             value.map_or(Ok(()), |value| writeln!(out, ".{directive} {value}"))?;
         }
         out.push_str("{\n");
-        let mut registers = FxHashMap::<RegisterType, Vec<String>>::default();
+        let mut registers = vec![Vec::new(); RegisterType::ALL.len()];
         for (number, ty) in self.kernel.types.iter().enumerate() {
-            registers.entry(ty.carrier().register()).or_default().push(format!("%v{number}"));
+            registers[ty.carrier().register() as usize].push(format!("%v{number}"));
         }
         for (number, ty) in self.temporaries.iter().enumerate() {
-            registers.entry(*ty).or_default().push(format!("%t{number}"));
+            registers[*ty as usize].push(format!("%t{number}"));
         }
         for ty in RegisterType::ALL {
-            for names in registers.get(ty).into_iter().flat_map(|names| names.chunks(12)) {
+            for names in registers[*ty as usize].chunks(12) {
                 writeln!(out, "    .reg {ty} {};", names.join(", "))?;
             }
         }
@@ -222,7 +215,7 @@ impl<'a> Writer<'a> {
                 Op::Shared => {
                     writeln!(out, "    .shared .align {align} .b8 $array{number}[{bytes}];")?
                 }
-                Op::Registers if self.in_memory.contains(&array.var) => {
+                Op::Registers if self.in_memory[number] => {
                     writeln!(out, "    .local .align {align} .b8 $array{number}[{bytes}];")?;
                 }
                 Op::Registers => {
@@ -258,7 +251,7 @@ impl<'a> Writer<'a> {
             Operand::Const(ty, bits) => literal(ty, bits),
             Operand::Var(var) => {
                 if let Known::Element(array, _) = self.known[var.index()] {
-                    self.in_memory.insert(array);
+                    self.in_memory[array.index()] = true;
                 }
                 var.to_string()
             }
@@ -308,7 +301,7 @@ impl<'a> Writer<'a> {
             Action::Load { vars, pointer } => self.load(vars, *pointer),
             Action::Store { pointer, values } => self.store(*pointer, values),
             Action::Ptx(instruction) => {
-                if self.layout.0.iter().any(|array| array.storage == Op::Registers) {
+                if self.has_register_arrays {
                     action.reads().into_iter().for_each(|operand| _ = self.value(operand));
                 }
                 _ = writeln!(self.code, "    {instruction}");
@@ -341,7 +334,7 @@ impl fmt::Display for Data {
             writeln!(f, ".global .align 1 .b8 $text{number}[{length}] = {{{bytes}}};")?;
         }
         self.functions
-            .iter()
+            .ordered()
             .try_for_each(|declaration| writeln!(f, ".extern .func {declaration};"))
     }
 }

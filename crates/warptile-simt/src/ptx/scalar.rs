@@ -1,6 +1,6 @@
 //! Operations that give one value.
 
-use super::{Known, Writer, emit, literal, raw, typed};
+use super::{Known, Writer, emit, literal, raw};
 use crate::ops::{Origin, Rule};
 use crate::{Op, Operand, Scalar, Space, Type, Var};
 
@@ -44,7 +44,7 @@ impl Writer<'_> {
 
     fn compute(&mut self, var: Var, op: Op, from: Scalar, operands: &[Operand]) {
         let to = self.kernel.type_of(var).carrier();
-        let (name, source, is_float) = (op.name(), typed(from), !from.is_integer());
+        let (name, source, is_float) = (op.name(), from.typed(), !from.is_integer());
         let mut values: Vec<String> = operands.iter().map(|operand| self.value(*operand)).collect();
         let opcode = match op {
             Op::Copy | Op::Aligned => return self.copy(to, &var, &values[0]),
@@ -68,7 +68,7 @@ impl Writer<'_> {
                     (true, false) if to.bits() > from.bits() => "",
                     (_, false) => ".rn",
                 };
-                format!("cvt{rounding}.{}.{source}", typed(to))
+                format!("cvt{rounding}.{}.{source}", to.typed())
             }
             Op::Div | Op::Rem if let Some(divisor @ (..=-2 | 2..)) = operands[1].integer() => {
                 return self.divide(&var.to_string(), op, to, &values[0], divisor);

@@ -11,7 +11,6 @@ use warptile_ptx::Operand as PtxOperand;
 use warptile_target::Located;
 
 use self::vectorize::Alignments;
-use crate::ir::walk;
 use crate::types::Class;
 use crate::{
     Action, Block, Builder, Error, Kernel, LoopKind, Op, Operand, Range, Scalar, Statement,
@@ -30,29 +29,27 @@ pub(crate) fn kernel(kernel: &Kernel) -> Kernel {
 
 /// Why loops that ask to be vectorized cannot be.
 pub(crate) fn vectorizer_faults(kernel: &Kernel) -> Vec<Located<Error>> {
-    if has(kernel, is_vectorized) { simplified(kernel).faults } else { Vec::new() }
+    if kernel.has(is_vectorized) { simplified(kernel).faults.into_inner() } else { Vec::new() }
 }
 
 fn is_vectorized(action: &Action) -> bool {
     matches!(action, Action::For { kind: LoopKind::Vectorized, .. })
 }
 
-fn has(kernel: &Kernel, test: fn(&Action) -> bool) -> bool {
-    let mut found = false;
-    walk(&kernel.body, &mut |statement| found |= test(&statement.action));
-    found
-}
-
 fn simplified(kernel: &Kernel) -> Builder {
     let Kernel { name, params, bounds, span, types, body } = kernel;
     let (name, params, span, types) = (name.clone(), params.clone(), span.clone(), types.clone());
     let mut simplifier = Simplifier {
-        ir: Builder::resuming(Kernel { name, params, bounds: *bounds, span, types, body: vec![] }),
-        alignments: has(kernel, is_vectorized).then(|| Alignments::of(kernel)),
-        avoids_calls: has(kernel, |action| {
-            matches!(action, Action::Ptx(instruction)
-                if ["wgmma.mma_async", "setmaxnreg"].iter().any(|name| instruction.form().name().starts_with(name)))
+        ir: Builder::resuming(Kernel {
+            name,
+            params,
+            bounds: *bounds,
+            span,
+            types,
+            body: Default::default(),
         }),
+        alignments: kernel.has(is_vectorized).then(|| Alignments::of(kernel)),
+        avoids_calls: kernel.has(|action| action.is_among(&["wgmma.mma_async", "setmaxnreg"])),
     };
     body.iter().for_each(|statement| simplifier.statement(statement));
     simplifier.ir

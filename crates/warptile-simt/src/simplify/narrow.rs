@@ -105,7 +105,7 @@ impl Simplifier {
     /// An `f32` whose last bit says that the conversion was inexact, so that rounding it again is
     /// the same as rounding once.
     fn round_to_odd(&mut self, value: Operand, from: Scalar) -> Operand {
-        let source = from.name().replace('i', "s");
+        let source = from.typed();
         let [down, up, inward] = ["rm", "rp", "rz"]
             .map(|mode| self.call(&format!("cvt.{mode}.f32.{source}"), Scalar::F32, &[value]));
         let inexact = self.ir.compute(Scalar::Bool, Op::Lt, [down, up]);

@@ -3,7 +3,7 @@
 //! The loads move before the first pass and the stores after the last. The passes between them run
 //! in order, so variables that they carry keep their meaning.
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 use warptile_ptx::Operand as PtxOperand;
 use warptile_target::Span;
 
@@ -76,20 +76,16 @@ type Refusal<'a> = (&'a Option<Span>, String, &'static str);
 /// What a pass over the body found.
 #[derive(Default)]
 struct Survey {
-    /// How much each variable of the body grows from one pass to the next, where that is constant.
-    steps: FxHashMap<Var, i128>,
-    /// The variables that the loop declares or assigns.
-    own: FxHashSet<Var>,
+    /// The variables that the loop declares or assigns, and how much each grows from one pass to the
+    /// next, where that is constant.
+    steps: FxHashMap<Var, Option<i128>>,
     /// The places in the body of the accesses to join, each with its vectors' length.
     accesses: Vec<(usize, usize)>,
 }
 
 impl Survey {
     fn step(&self, operand: Operand) -> Option<i128> {
-        match operand.var().filter(|var| self.own.contains(var)) {
-            Some(var) => self.steps.get(&var).copied(),
-            None => Some(0),
-        }
+        operand.var().and_then(|var| self.steps.get(&var).copied()).unwrap_or(Some(0))
     }
 
     fn result(&self, kernel: &Kernel, op: Op, ty: Type, operands: &[Operand]) -> Option<i128> {
@@ -131,7 +127,7 @@ impl Simplifier {
         for outer in body {
             walk(std::slice::from_ref(outer), &mut |statement| {
                 let Statement { action, span } = statement;
-                survey.own.extend(action.declared().iter().copied().chain(action.assigns()));
+                action.writes().iter().for_each(|var| _ = survey.steps.insert(*var, None));
                 let reason = match action {
                     Action::Break | Action::Continue | Action::Return => "it has a jump",
                     Action::Ptx(instruction)
@@ -156,15 +152,14 @@ impl Simplifier {
             });
         }
         refusal.map_or(Ok(()), Err)?;
-        survey.own.insert(var);
-        survey.steps.insert(var, 1);
+        survey.steps.insert(var, Some(1));
         let mut stored = Vec::new();
         for (place, Statement { action, span }) in body.iter().enumerate() {
             if let Action::Let { var, op, operands } = action
                 && !alignments.assigned[var.index()]
                 && let Some(step) = survey.result(kernel, *op, kernel.type_of(*var), operands)
             {
-                survey.steps.insert(*var, step);
+                survey.steps.insert(*var, Some(step));
             }
             let Some((pointer, space, bytes)) = shared_pointer(action) else { continue };
             let refuse = |reason: String, remedy| Err((span, reason, remedy));
@@ -243,9 +238,9 @@ impl Simplifier {
         };
         let whole = self.scoped(|this| {
             start_pass(this, 0);
-            let is_address = |s: &&Statement| matches!(s.action, Action::Let { var, .. } if survey.steps.contains_key(&var));
+            let is_address = |s: &&Statement| matches!(s.action, Action::Let { var, .. } if survey.step(var.into()).is_some());
             body.iter().filter(is_address).for_each(|statement| this.statement(statement));
-            let (mut lanes, mut stores) = (FxHashMap::<usize, Vec<Var>>::default(), Vec::new());
+            let (mut lanes, mut stores) = (vec![Vec::new(); body.len()], Vec::new());
             for (place, length) in survey.accesses.iter().copied() {
                 let Statement { action, span } = &body[place];
                 let reads = action.reads();
@@ -260,7 +255,7 @@ impl Simplifier {
                             vars
                         }
                     };
-                    lanes.entry(place).or_default().extend(vars);
+                    lanes[place].extend(vars);
                 }
             }
             for pass in 0..count as usize {
@@ -268,7 +263,7 @@ impl Simplifier {
                     start_pass(this, pass);
                     for (place, statement) in body.iter().enumerate() {
                         this.ir.set_span(statement.span.clone());
-                        match (&statement.action, lanes.get(&place).map(|vars| vars[pass])) {
+                        match (&statement.action, lanes[place].get(pass).copied()) {
                             (Action::Load { vars, .. }, Some(lane)) => {
                                 this.define(vars[0], Op::Copy, &[lane.into()]);
                             }

@@ -1,6 +1,8 @@
 //! The text form: a statement a line, as `docs/simt-ir.md` describes.
 
+#[cfg(feature = "parse")]
 mod lex;
+#[cfg(feature = "parse")]
 mod parse;
 mod print;
 

@@ -48,13 +48,16 @@ impl Display for Module {
 }
 
 fn string(text: &str) -> String {
-    let escape = |letter: char| match letter {
-        '"' | '\\' => format!("\\{letter}"),
-        '\n' => "\\n".to_owned(),
-        _ if letter.is_control() => letter.escape_unicode().to_string(),
-        _ => letter.to_string(),
-    };
-    format!("\"{}\"", text.chars().map(escape).collect::<String>())
+    let mut out = String::from('"');
+    for letter in text.chars() {
+        match letter {
+            '"' | '\\' => _ = write!(out, "\\{letter}"),
+            '\n' => out += "\\n",
+            _ if letter.is_control() => _ = write!(out, "{}", letter.escape_unicode()),
+            _ => out.push(letter),
+        }
+    }
+    out + "\""
 }
 
 fn unrolling(unroll: Unroll) -> String {
@@ -114,22 +117,12 @@ impl Printer<'_> {
         walk(&kernel.body, &mut |statement| declared.extend(statement.action.declared()));
         self.numbers = vec![0; kernel.types.len()];
         declared.iter().enumerate().for_each(|(number, var)| self.numbers[var.index()] = number);
-        let bounds = kernel.bounds;
-        let one = |value: Option<u32>| value.map(|value| value.to_string());
-        let values = [
-            bounds.threads.map(joined),
-            one(bounds.max_threads),
-            one(bounds.min_blocks),
-            one(bounds.max_registers),
-            bounds.cluster.map(joined),
-        ];
         let mut head = format!("\nkernel {}({})", kernel.name, typed(kernel, &kernel.params));
-        head.extend(
-            BOUNDS
-                .iter()
-                .zip(values)
-                .filter_map(|(name, value)| Some(format!(" {name}({})", value?))),
-        );
+        for (name, value) in BOUNDS.iter().zip(kernel.bounds.texts()) {
+            if let Some(value) = value {
+                _ = write!(head, " {name}({value})");
+            }
+        }
         self.line(&(self.renumbered(&head) + " {"), kernel.span.as_ref());
         self.block(kernel, &kernel.body);
         self.line("}", None);

@@ -31,6 +31,13 @@ fn the_text_form_round_trips_however_it_was_saved() {
 }
 
 #[test]
+fn text_of_the_first_format_still_opens() {
+    let [stored, current] = [include_str!("format-1.simt"), include_str!("cases/statements.simt")]
+        .map(|text| Module::parse("k.simt", text).unwrap().to_string());
+    assert_eq!(stored, current);
+}
+
+#[test]
 fn mixed_bounds_follow_cs_promotion() {
     use Scalar::*;
     let rows = [

@@ -47,7 +47,7 @@ impl Gate<'_> {
                 self.require(Feature::DefaultHints, "a hint for no named architecture")
             } else if arch.is_none() {
                 let remedy = format_args!("name `{}` or {}", HintGroup::ANY_TARGET, ArchSet::all());
-                self.dropped(format_args!("a hint for {}", target.escape_debug()), remedy);
+                self.dropped(&format_args!("a hint for {}", target.escape_debug()), &remedy);
                 false
             } else {
                 true
@@ -61,7 +61,7 @@ impl Gate<'_> {
     fn hint(&mut self, arch: Option<Arch>, name: &str, value: &Attribute, owner: Owner) {
         let what = format!("the hint `{}`", name.escape_debug());
         let Some(hint) = Hint::from_entry(name, value).filter(|hint| owner.takes(*hint)) else {
-            return self.dropped(what, owner.remedy());
+            return self.dropped(&what, &owner.remedy());
         };
         let is_foreign = arch.filter(|arch| *arch != self.target.arch());
         match (hint, hint.check(), is_foreign) {
@@ -69,26 +69,26 @@ impl Gate<'_> {
                 if self.target.assembler() >= CudaVersion::V13_5 => {}
             (_, Err(error), _) => {
                 self.dropped(
-                    format_args!("{what} of {}", error.value),
-                    format_args!("use {}", error.allowed),
+                    &format_args!("{what} of {}", error.value),
+                    &format_args!("use {}", error.allowed),
                 );
             }
             (Hint::WorkerWarps(_), _, Some(arch)) => {
                 self.require(Feature::WorkerWarps, format_args!("a hint for {arch}"));
             }
             (Hint::ClusterSize(2..), _, Some(arch)) if !ArchSet::WITH_CLUSTERS.has(arch) => {
-                self.dropped(format_args!("{what} for {arch}"), "leave it out");
+                self.dropped(&format_args!("{what} for {arch}"), &"leave it out");
             }
             (Hint::WorkerWarps(_), _, None) => _ = self.require(Feature::WorkerWarps, what),
             (Hint::ClusterSize(2..), _, None) if self.require(Feature::Clusters, &what) => {
-                self.warn_without_clusters(what);
+                self.warn_without_clusters(&what);
             }
             _ => {}
         }
     }
 
-    fn dropped(&mut self, what: impl Display, remedy: impl Display) {
-        if self.require(Feature::UnknownHints, &what) {
+    fn dropped(&mut self, what: &dyn Display, remedy: &dyn Display) {
+        if self.require(Feature::UnknownHints, what) {
             self.warn(what, remedy);
         }
     }

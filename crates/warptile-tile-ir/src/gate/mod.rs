@@ -9,10 +9,10 @@ use warptile_target::{ArchSet, Diagnostics, Feature, Located, Refusal, TileTarge
 
 use self::hints::Owner;
 use crate::ScalarType::{BF16, F4E2M1FN, F8E4M3FN, F8E5M2, F8E5M3FNU, F8E8M0FNU};
-use crate::verify::{is_fold, regions};
+use crate::verify::is_fold;
 use crate::{
-    Block, ElementType, Field, Inst, Interner, Kernel, Module, Op, PointerClass, Rounding,
-    ScalarType, SpanId, Type, TypeId, Value, scalar_since,
+    Block, ElementType, Field, Inst, Kernel, Module, Op, PointerClass, Rounding, ScalarType,
+    SpanId, Type, TypeId, Value, scalar_since,
 };
 
 impl Module {
@@ -33,7 +33,7 @@ impl Module {
 }
 
 /// A part of a type that not every target has.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq)]
 enum Part {
     Scalar(ScalarType),
     Class(PointerClass),
@@ -52,17 +52,18 @@ struct Gate<'a> {
     /// The source of what is being checked.
     span: Option<SpanId>,
     /// Each part of a type, with the place where it is best shown.
-    parts: indexmap::IndexMap<Part, Option<SpanId>, rustc_hash::FxBuildHasher>,
-    /// The parts that the refusal of an operation has named already.
-    named: Interner<Part>,
+    parts: Vec<(Part, Option<SpanId>)>,
+    /// Whether the refusal of an operation has named f8E5M3FNU already.
+    has_refused_e5m3: bool,
     refusals: Vec<(Refusal, Option<SpanId>)>,
     warnings: Vec<(Warning, Option<SpanId>)>,
 }
 
 impl<'a> Gate<'a> {
     fn run(module: &'a Module, target: TileTarget) -> Gate<'a> {
-        let (parts, named, refusals, warnings) = Default::default();
-        let mut gate = Gate { module, target, span: None, parts, named, refusals, warnings };
+        let (parts, has_refused_e5m3, refusals, warnings) = Default::default();
+        let mut gate =
+            Gate { module, target, span: None, parts, has_refused_e5m3, refusals, warnings };
         if module.producer().is_some() {
             gate.since(V13_3, "a module's producer");
         }
@@ -77,7 +78,7 @@ impl<'a> Gate<'a> {
         }
         for (part, span) in std::mem::take(&mut gate.parts) {
             gate.span = span;
-            if !gate.named.contains(&part) {
+            if !(gate.has_refused_e5m3 && part == Part::Scalar(F8E5M3FNU)) {
                 gate.part(part);
             }
         }
@@ -96,16 +97,16 @@ impl<'a> Gate<'a> {
         self.passes(self.target.require(feature, what))
     }
 
-    fn warn(&mut self, what: impl Display, remedy: impl Display) {
+    fn warn(&mut self, what: &dyn Display, remedy: &dyn Display) {
         self.warnings.push((self.target.ignores(what, remedy), self.span));
     }
 
     /// Warns about `what` on an architecture that has no clusters.
-    fn warn_without_clusters(&mut self, what: impl Display) {
+    fn warn_without_clusters(&mut self, what: &dyn Display) {
         if !ArchSet::WITH_CLUSTERS.has(self.target.arch()) {
             self.warn(
                 what,
-                format_args!("compile for {}, or leave it out", ArchSet::WITH_CLUSTERS),
+                &format_args!("compile for {}, or leave it out", ArchSet::WITH_CLUSTERS),
             );
         }
     }
@@ -142,7 +143,7 @@ impl<'a> Gate<'a> {
                 a_loop: inside.a_loop || matches!(inst.op, Op::Loop { .. }),
                 a_fold: inside.a_fold || is_fold(&inst.op),
             };
-            regions(&inst.op).into_iter().for_each(|region| self.block(kernel, region, inside));
+            inst.op.regions().into_iter().for_each(|region| self.block(kernel, region, inside));
         }
     }
 
@@ -209,7 +210,7 @@ impl<'a> Gate<'a> {
                 let what = "cuda_tile.mmaf_scaled with f8E5M3FNU scales";
                 if !(self.since(scalar_since(F8E5M3FNU), what) && self.require(Feature::E5M3, what))
                 {
-                    self.named.insert(Part::Scalar(F8E5M3FNU));
+                    self.has_refused_e5m3 = true;
                 }
             }
             Op::MmaFScaled { .. } => _ = self.require(Feature::ScaledMma, "cuda_tile.mmaf_scaled"),
@@ -219,7 +220,7 @@ impl<'a> Gate<'a> {
                 self.require(Feature::Bf16Atomics, format_args!("cuda_tile.{name} on bf16"));
             }
             Op::GdcLaunchDependentsTko { .. } | Op::GdcWaitTko { .. } => {
-                self.warn_without_clusters(format_args!("cuda_tile.{name}"));
+                self.warn_without_clusters(&format_args!("cuda_tile.{name}"));
             }
             _ => {}
         }
@@ -236,7 +237,9 @@ impl<'a> Gate<'a> {
             _ => return,
         };
         for part in [Part::Scalar(scalar)].into_iter().chain(class.map(Part::Class)) {
-            self.parts.entry(part).or_insert(self.span);
+            if self.parts.iter().all(|(seen, _)| *seen != part) {
+                self.parts.push((part, self.span));
+            }
         }
     }
 

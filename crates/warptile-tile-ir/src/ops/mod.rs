@@ -5,7 +5,7 @@ mod table;
 pub use table::Op;
 use warptile_target::BytecodeVersion;
 
-use crate::{Block, Field, FieldInfo, FieldValue, Value};
+use crate::{Block, Field, FieldInfo, Value};
 
 /// What the op table says about an operation.
 #[derive(Debug)]
@@ -28,7 +28,8 @@ pub struct OpInfo {
     /// What it does, in Markdown.
     pub doc: &'static str,
     pub(crate) typing: Typing,
-    construct: fn(&mut dyn Iterator<Item = FieldValue>) -> Option<Op>,
+    #[cfg(feature = "field-values")]
+    pub(crate) construct: fn(&mut dyn Iterator<Item = crate::FieldValue>) -> Option<Op>,
 }
 
 impl OpInfo {
@@ -43,6 +44,7 @@ impl OpInfo {
     }
 
     /// The operation with this name, without `cuda_tile.`.
+    #[inline]
     pub fn from_name(name: &str) -> Option<&'static OpInfo> {
         table::row_of_name(name)
     }
@@ -60,24 +62,6 @@ impl OpInfo {
             }
             _ => format!("cuda_tile.{} with `{}`", self.name, info.name),
         }
-    }
-
-    /// Makes the operation from a value for each of its [`fields`](Self::fields), in order.
-    ///
-    /// Gives `None` if one is missing, is of another kind, or is an enum's code out of range.
-    pub fn build(&self, values: impl IntoIterator<Item = FieldValue>) -> Option<Op> {
-        let mut op = (self.construct)(&mut values.into_iter())?;
-        if let Op::LoadViewTko { in_bounds, indices, .. }
-        | Op::StoreViewTko { in_bounds, indices, .. }
-        | Op::AtomicRedViewTko { in_bounds, indices, .. }
-        | Op::MultimemLoadReduceViewTko { in_bounds, indices, .. }
-        | Op::MultimemReduceViewTko { in_bounds, indices, .. }
-        | Op::MultimemStoreViewTko { in_bounds, indices, .. } = &mut op
-            && in_bounds.is_empty()
-        {
-            *in_bounds = vec![false; indices.len()].into();
-        }
-        Some(op)
     }
 }
 
@@ -153,13 +137,15 @@ macro_rules! ops {
             }),*],
             doc: concat!($($doc),*),
             typing: Typing::$typing,
-            construct: |_values| Some(Op::$variant { $($field: <$ty>::from_value(_values.next()?)?),* }),
+            #[cfg(feature = "field-values")]
+            construct: |_values| Some(Op::$variant { $($field: crate::field_value::take(_values)?),* }),
         }),*];
 
         pub(super) fn row_of_opcode(opcode: u32) -> Option<&'static OpInfo> {
             Some(&ROWS[match opcode { $($opcode => Row::$variant,)* _ => return None } as usize])
         }
 
+        #[inline]
         pub(super) fn row_of_name(name: &str) -> Option<&'static OpInfo> {
             Some(&ROWS[match name { $($name => Row::$variant,)* _ => return None } as usize])
         }
@@ -171,9 +157,9 @@ macro_rules! ops {
                 &ROWS[match self { $(Op::$variant { .. } => Row::$variant,)* } as usize]
             }
 
-            /// Calls `with` on all the fields, in wire order.
-            #[inline]
-            pub fn with_fields<'a, R>(&'a self, with: impl FnOnce(&[(&FieldInfo, Field<'a>)]) -> R) -> R {
+            /// The match over every operation is large, so it is compiled once for all callers.
+            #[inline(never)]
+            pub(super) fn lend_fields<'a>(&'a self, with: &mut dyn FnMut(&[(&FieldInfo, Field<'a>)])) {
                 let mut infos = self.info().fields.iter();
                 let mut info = || infos.next().expect("the row lists each field");
                 let fields: &[(&FieldInfo, Field<'a>)] = match self {
@@ -186,7 +172,7 @@ macro_rules! ops {
             pub fn for_each_operand_mut(&mut self, visit: &mut dyn FnMut(&mut Value)) {
                 match self {
                     $(Op::$variant { $($field),* } => {
-                        $($field.operands_mut().iter_mut().for_each(&mut *visit);)*
+                        $(visit_operands($field, visit);)*
                     })*
                 }
             }
@@ -195,7 +181,7 @@ macro_rules! ops {
             pub fn for_each_region_mut(&mut self, visit: &mut dyn FnMut(&mut Block)) {
                 match self {
                     $(Op::$variant { $($field),* } => {
-                        $($field.region_mut().map(&mut *visit);)*
+                        $(visit_region($field, visit);)*
                     })*
                 }
             }
@@ -205,6 +191,13 @@ macro_rules! ops {
 use ops;
 
 impl Op {
+    /// Calls `with` on all the fields, in wire order.
+    pub fn with_fields<'a, R>(&'a self, with: impl FnOnce(&[(&FieldInfo, Field<'a>)]) -> R) -> R {
+        let (mut with, mut result) = (Some(with), None);
+        self.lend_fields(&mut |fields| result = with.take().map(|with| with(fields)));
+        result.expect("the fields are lent once")
+    }
+
     /// Calls `visit` on each operand, but not on those inside regions.
     pub fn for_each_operand(&self, mut visit: impl FnMut(Value)) {
         self.with_fields(|fields| {
@@ -227,5 +220,12 @@ impl Op {
                 }
             }
         });
+    }
+
+    /// Unoptimised, a visit takes too much stack to recurse from inside it, so walks use this list.
+    pub(crate) fn regions(&self) -> Vec<&Block> {
+        let mut regions = Vec::new();
+        self.for_each_region(|region| regions.push(region));
+        regions
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Effect, OpInfo, ResultCount, Typing, ops};
-use crate::field::FieldType;
+use crate::field::{FieldType, visit_operands, visit_region};
 use crate::{
     AtomicMode, Block, Comparison, Direction, Field, FieldInfo, Hints, Literal, MemoryOrder,
     MemoryScope, NanOrdering, Overflow, Predicate, Reduction, Rounding, Signedness, Value, since,

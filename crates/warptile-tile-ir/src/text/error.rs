@@ -3,6 +3,10 @@
 use super::{FORMAT_VERSION, SIGNATURE};
 use crate::VerifyError;
 
+/// A mistake and its byte offset.
+pub(super) type Slip = Box<(usize, ParseError)>;
+pub(super) type Result<T, E = Slip> = std::result::Result<T, E>;
+
 /// A mistake in the text of a module.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
 #[non_exhaustive]

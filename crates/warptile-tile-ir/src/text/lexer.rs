@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use super::{ParseError, Result, Slip};
+use super::error::{Result, Slip};
+use super::{ParseError, is_word};
 
 /// The place of the next token. Blanks and comments before it are already skipped.
 #[derive(Clone, Copy)]
@@ -12,15 +13,6 @@ pub struct Lexer<'a> {
     offset: usize,
     /// Whether a line ended since the last token.
     fresh_line: bool,
-}
-
-fn is_word(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || !byte.is_ascii() || b"_$.+-".contains(&byte)
-}
-
-/// Whether `name` needs no quotes.
-pub fn is_plain(name: &str) -> bool {
-    !name.is_empty() && name.bytes().all(|byte| byte.is_ascii() && is_word(byte))
 }
 
 /// The start of `text`, for a message.

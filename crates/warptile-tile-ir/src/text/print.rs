@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use warptile_target::BytecodeVersion;
 
-use super::{FORMAT_VERSION, SIGNATURE, lexer, numbers};
+use super::{FORMAT_VERSION, SIGNATURE, is_plain, numbers};
 use crate::{
     Attribute, Block, DebugFile, Field, FieldInfo, Global, HintGroup, Inst, Kernel, Literal,
     Location, Module, PartitionViewType, Predicate, Scope, SpanId, Type, TypeId, Value, Visibility,
@@ -50,9 +50,7 @@ fn quoted(text: &str) -> impl Display {
 }
 
 fn name(name: &str) -> impl Display {
-    from_fn(
-        move |out| if lexer::is_plain(name) { out.write_str(name) } else { quoted(name).fmt(out) },
-    )
+    from_fn(move |out| if is_plain(name) { out.write_str(name) } else { quoted(name).fmt(out) })
 }
 
 fn or_unknown(known: Option<impl Display>) -> impl Display {

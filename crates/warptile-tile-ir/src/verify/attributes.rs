@@ -8,7 +8,7 @@ use crate::{Attribute, HintGroup, Interner, Module, Type, TypeId};
 pub(super) fn hints(module: &Module, groups: &[HintGroup], depth: usize) -> Verdict {
     let mut targets = Interner::default();
     groups.iter().try_for_each(|group| {
-        let is_new = !group.target.is_empty() && targets.insert(&group.target);
+        let is_new = !group.target.is_empty() && targets.intern(&*group.target).1;
         option(is_new, "hints", "given once for each named architecture")?;
         dictionary(module, &group.entries, depth)
     })
@@ -21,7 +21,7 @@ pub(super) fn dictionary(
 ) -> Verdict {
     let mut names = Interner::default();
     entries.iter().try_for_each(|(name, value)| {
-        option(!name.is_empty() && names.insert(name), "attributes", "named, and given once")?;
+        option(!name.is_empty() && names.intern(&**name).1, "attributes", "named, and given once")?;
         attribute(module, value, depth + 1)
     })
 }
@@ -43,8 +43,8 @@ fn attribute(module: &Module, value: &Attribute, depth: usize) -> Verdict {
     }
 }
 
-pub(super) fn checked_type(module: &Module, id: TypeId) -> Result<&Type, Fault> {
-    let ty = module.types.get_index(id.index()).ok_or(Fault::ForeignId)?;
+pub(super) fn checked_type(module: &Module, id: TypeId) -> Verdict<&Type> {
+    let ty = module.types.get(id.index()).ok_or(Fault::ForeignId)?;
     types::check(ty).map(|()| ty)
 }
 
@@ -54,10 +54,11 @@ pub(super) fn elements(ty: &Type, elements: &[u64]) -> Verdict {
         return Err(Fault::Types {
             needs: "a tile of numbers, not pointers",
             found: ty.to_string(),
-        });
+        }
+        .into());
     };
     if scalar == crate::ScalarType::I4 {
-        return Err(Fault::Types { needs: "elements other than i4", found: ty.to_string() });
+        return Err(Fault::Types { needs: "elements other than i4", found: ty.to_string() }.into());
     }
     let counted = elements.len() == 1 || elements.len() == tile.elements();
     let fit = elements.iter().all(|bits| scalar.holds(*bits));

@@ -1,6 +1,6 @@
 //! Rules for control flow.
 
-use super::{Fault, Site, Verdict, option};
+use super::{Fault, Site, Verdict, is_scalar, option};
 use crate::ScalarType::{I1, I32};
 use crate::{ElementType, Inst, Op, Predicate, Type, Value};
 
@@ -25,7 +25,7 @@ impl<'a> Site<'a> {
     pub(super) fn control(self) -> Verdict {
         match &self.inst.op {
             Op::If { condition, then_block, else_block } => {
-                self.need(*self.ty(*condition) == Type::scalar(I1), "a scalar i1 condition")?;
+                self.need(is_scalar(self.ty(*condition), I1), "a scalar i1 condition")?;
                 self.need(
                     then_block.args.is_empty() && else_block.args.is_empty(),
                     "blocks with no arguments",
@@ -58,25 +58,34 @@ impl<'a> Site<'a> {
                     Some((_, Op::Reduce { body, .. } | Op::Scan { body, .. })) => {
                         self.hands(values, body.args.iter().copied().step_by(2))
                     }
-                    _ => Err(Fault::Terminator("must be directly inside `if`, `reduce` or `scan`")),
+                    _ => Err(Fault::Terminator("must be directly inside `if`, `reduce` or `scan`")
+                        .into()),
                 }
             }
-            Op::Break { values } => match self.jump_target() {
-                Some(target @ Inst { op: Op::Loop { .. }, .. }) => {
-                    self.hands(values, target.results.iter())
+            Op::Break { values } => {
+                match self.jump_target() {
+                    Some(target @ Inst { op: Op::Loop { .. }, .. }) => {
+                        self.hands(values, target.results.iter())
+                    }
+                    _ => Err(Fault::Terminator("must be inside `loop`, with only `if` in between")
+                        .into()),
                 }
-                _ => Err(Fault::Terminator("must be inside `loop`, with only `if` in between")),
-            },
-            Op::Continue { values } => match self.jump_target().map(|inst| &inst.op) {
-                Some(Op::Loop { initial, .. } | Op::For { initial, .. }) => {
-                    self.hands(values, initial.iter().copied())
+            }
+            Op::Continue { values } => {
+                match self.jump_target().map(|inst| &inst.op) {
+                    Some(Op::Loop { initial, .. } | Op::For { initial, .. }) => {
+                        self.hands(values, initial.iter().copied())
+                    }
+                    _ => Err(Fault::Terminator("must be inside a loop, with only `if` in between")
+                        .into()),
                 }
-                _ => Err(Fault::Terminator("must be inside a loop, with only `if` in between")),
-            },
+            }
             Op::Return { values } => {
                 let can_leave = |inst: &&Inst| matches!(inst.op, Op::If { .. } | Op::Loop { .. });
                 if !self.verifier.around.iter().all(can_leave) {
-                    return Err(Fault::Terminator("cannot be inside `for`, `reduce` or `scan`"));
+                    return Err(
+                        Fault::Terminator("cannot be inside `for`, `reduce` or `scan`").into()
+                    );
                 }
                 self.need(values.is_empty(), "no operands, since kernels return nothing")
             }
@@ -91,11 +100,12 @@ impl<'a> Site<'a> {
                     "format",
                     "text with one `%` conversion for each value, and `%%` for `%`",
                 )?;
-                self.tokens([*token, Some(self.result()?)])
+                self.tokens(&[*token, Some(self.result()?)])
             }
             Op::Assume { predicate, source } => self.assumption(predicate, *source),
-            Op::GetTileBlockId {} | Op::GetNumTileBlocks {} => self
-                .need(self.result_types().all(|ty| *ty == Type::scalar(I32)), "three i32 scalars"),
+            Op::GetTileBlockId {} | Op::GetNumTileBlocks {} => {
+                self.need(self.result_types().all(|ty| is_scalar(ty, I32)), "three i32 scalars")
+            }
             _ => Ok(()),
         }
     }

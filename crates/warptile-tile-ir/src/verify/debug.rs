@@ -29,18 +29,20 @@ impl Owners {
         Some(Owners(owners))
     }
 
-    fn get(&self, span: Option<SpanId>) -> Result<Option<ScopeId>, Fault> {
-        span.map_or(Ok(None), |id| self.0.get(id.index()).copied().ok_or(Fault::ForeignId))
+    fn get(&self, span: Option<SpanId>) -> Verdict<Option<ScopeId>> {
+        span.map_or(Ok(None), |id| {
+            self.0.get(id.index()).copied().ok_or_else(|| Fault::ForeignId.into())
+        })
     }
 
     pub fn kernel(&self, module: &Module, kernel: &Kernel) -> Verdict {
         let Some((owner, span)) = self.get(kernel.span)?.zip(kernel.span) else { return Ok(()) };
         match (module.location(span), module.scope(owner)) {
             (Location::Scoped(_, scope), _) if *scope != owner => {
-                Err(Fault::Debug("must have a subprogram as its scope"))
+                Err(Fault::Debug("must have a subprogram as its scope").into())
             }
             (_, Scope::Subprogram { linkage_name, .. }) if **linkage_name != *kernel.name => {
-                Err(Fault::Debug("must have the kernel's name as its linkage name"))
+                Err(Fault::Debug("must have the kernel's name as its linkage name").into())
             }
             _ => Ok(()),
         }
@@ -48,8 +50,8 @@ impl Owners {
 
     pub fn op(&self, kernel: &Kernel, span: Option<SpanId>) -> Verdict {
         match self.get(span)? {
-            Some(owner) if self.get(kernel.span) != Ok(Some(owner)) => {
-                Err(Fault::Debug("must lie in the subprogram of its kernel"))
+            Some(owner) if self.get(kernel.span).ok() != Some(Some(owner)) => {
+                Err(Fault::Debug("must lie in the subprogram of its kernel").into())
             }
             _ => Ok(()),
         }

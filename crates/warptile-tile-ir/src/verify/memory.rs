@@ -1,6 +1,6 @@
 //! Type rules for tokens and views, and for the accesses through views.
 
-use super::{Fault, Site, Verdict, one_of, option};
+use super::{Site, Verdict, one_of, option};
 use crate::MemoryOrder::{Acquire, Relaxed, Release, Weak};
 use crate::ScalarType::{BF16, F16, F32, F64, I32, I64};
 use crate::{
@@ -25,11 +25,12 @@ impl<'a> Site<'a> {
             }
             Op::JoinTokens { tokens } => {
                 self.need(tokens.len() >= 2, "at least two tokens")?;
-                self.tokens(tokens.iter().copied().chain([self.result()?]).map(Some))
+                let result = self.result()?;
+                tokens.iter().try_for_each(|token| self.tokens(&[Some(*token), Some(result)]))
             }
-            Op::MemoryFenceAliasTko { token } => self.tokens([*token, self.result()?].map(Some)),
+            Op::MemoryFenceAliasTko { token } => self.tokens(&[Some(*token), Some(self.result()?)]),
             Op::GdcLaunchDependentsTko { token } | Op::GdcWaitTko { token } => {
-                self.tokens([*token, Some(self.result()?)])
+                self.tokens(&[*token, Some(self.result()?)])
             }
             Op::MakeTensorView { base, shape, strides } => {
                 let Type::TensorView(view) = self.ty(self.result()?) else {
@@ -108,7 +109,7 @@ impl<'a> Site<'a> {
         }
     }
 
-    fn tiled(self, view: Value) -> Result<(&'a TensorViewType, &'a [usize]), Fault> {
+    fn tiled(self, view: Value) -> Verdict<(&'a TensorViewType, &'a [usize])> {
         let needs = "a partition view, a strided view or a gather/scatter view";
         self.ty(view).as_tiled_view().ok_or_else(|| self.mismatch(needs))
     }
@@ -152,7 +153,7 @@ impl<'a> Site<'a> {
         indices: &[Value],
         in_bounds: &[bool],
         token: Option<Value>,
-    ) -> Result<&'a TensorViewType, Fault> {
+    ) -> Verdict<&'a TensorViewType> {
         let results = self.inst.results;
         let (tile, ordered) = match stored {
             Some(tile) => (tile, self.result()?),
@@ -188,6 +189,6 @@ impl<'a> Site<'a> {
         }
         let dense = indices.iter().enumerate().filter(|(axis, _)| Some(*axis) != sparse_axis);
         self.integer_scalars(dense.map(|(_, index)| *index))?;
-        self.tokens([token, Some(ordered)]).map(|()| tensor)
+        self.tokens(&[token, Some(ordered)]).map(|()| tensor)
     }
 }

@@ -99,7 +99,8 @@ pub enum Fault {
     Name(String),
 }
 
-type Verdict = Result<(), Fault>;
+/// Faults are rare and large, so they are boxed.
+type Verdict<T = ()> = Result<T, Box<Fault>>;
 
 pub(crate) fn module(module: &Module) -> Vec<Located<VerifyError>> {
     let Some(owners) = debug::Owners::of(module) else {
@@ -112,18 +113,18 @@ pub(crate) fn module(module: &Module) -> Vec<Located<VerifyError>> {
         if found.len() == MAX_FAULTS {
             break;
         }
-        let is_new = names.insert(&*global.name);
+        let is_new = names.intern(&*global.name).1;
         globals.extend(is_new.then_some(global));
         if let Err(fault) = symbols::name(&global.name, is_new).and(symbols::global(module, global))
         {
             found.push(Located::new(
-                VerifyError { op: "global", fault },
+                VerifyError { op: "global", fault: *fault },
                 module.locate(global.span),
             ));
         }
     }
     for kernel in &module.kernels {
-        let name_is_new = names.insert(kernel.name());
+        let name_is_new = names.intern(kernel.name()).1;
         let mut verifier = Verifier {
             module,
             kernel,
@@ -167,12 +168,13 @@ impl<'a> Verifier<'a> {
         if let Err(fault) = verdict
             && self.found.len() < MAX_FAULTS
         {
-            self.found.push(Located::new(VerifyError { op, fault }, self.module.locate(span)));
+            self.found
+                .push(Located::new(VerifyError { op, fault: *fault }, self.module.locate(span)));
         }
     }
 
     fn try_type(&self, value: Value) -> Option<&'a Type> {
-        self.module.types.get_index(self.kernel.value_types.get(value.index())?.index())
+        self.module.types.get(self.kernel.value_types.get(value.index())?.index())
     }
 
     fn header(&self, name_is_new: bool) -> Verdict {
@@ -180,7 +182,9 @@ impl<'a> Verifier<'a> {
         self.owners.kernel(self.module, self.kernel)?;
         for ty in self.kernel.body.args.iter().filter_map(|param| self.try_type(*param)) {
             if !ty.as_tile().is_some_and(|tile| tile.shape.is_empty()) {
-                return Err(Fault::Types { needs: "scalar parameters", found: ty.to_string() });
+                return Err(
+                    Fault::Types { needs: "scalar parameters", found: ty.to_string() }.into()
+                );
             }
         }
         let described = &self.kernel.param_attributes;
@@ -193,9 +197,9 @@ impl<'a> Verifier<'a> {
     fn define(&mut self, value: Value) -> Verdict {
         let ty = self.try_type(value);
         let Some(state @ State::Undefined) = self.states.get_mut(value.index()) else {
-            return Err(Fault::ForeignId);
+            return Err(Fault::ForeignId.into());
         };
-        let verdict = ty.map_or(Err(Fault::ForeignId), types::check);
+        let verdict = ty.map_or_else(|| Err(Fault::ForeignId.into()), types::check);
         *state = if verdict.is_ok() { State::InScope } else { State::Faulty };
         verdict
     }
@@ -210,11 +214,15 @@ impl<'a> Verifier<'a> {
             let is_last = place + 1 == block.ops.len();
             if inst.op.info().effect == Effect::Terminator && !is_last {
                 let early = Fault::Terminator("must be the last operation of its block");
-                self.report(inst.op.info().name, Err(early), inst.span);
+                self.report(inst.op.info().name, Err(early.into()), inst.span);
             }
         }
         if block.ops.last().is_none_or(|last| last.op.info().effect != Effect::Terminator) {
-            self.report(owner, Err(Fault::Terminator("has a block with no terminator")), span);
+            self.report(
+                owner,
+                Err(Fault::Terminator("has a block with no terminator").into()),
+                span,
+            );
         }
         let results = block.ops.iter().flat_map(|inst| inst.results.iter());
         for value in block.args.iter().copied().chain(results) {
@@ -233,12 +241,12 @@ impl<'a> Verifier<'a> {
         inst.op.for_each_operand(|operand| match self.states.get(operand.index()) {
             Some(State::InScope) => {}
             Some(State::Faulty) => typed = false,
-            _ => verdict = Err(Fault::OutOfScope),
+            _ => verdict = Err(Fault::OutOfScope.into()),
         });
-        for region in regions(&inst.op) {
+        for region in inst.op.regions() {
             typed &= region.args.iter().all(|arg| self.try_type(*arg).is_some());
             if self.around.len() == MAX_NESTING {
-                verdict = Err(Fault::TooDeep);
+                verdict = Err(Fault::TooDeep.into());
                 break;
             }
             self.around.push(inst);
@@ -264,6 +272,7 @@ struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
+    #[inline(never)]
     fn check(self) -> Verdict {
         let (op, info) = (&self.inst.op, self.inst.op.info());
         let count = self.inst.results.iter().len();
@@ -273,7 +282,7 @@ impl<'a> Site<'a> {
         };
         self.need(right_count, "another number of results")?;
         if !can_be_in_fold(op) && self.verifier.around.iter().any(|inst| is_fold(&inst.op)) {
-            return Err(Fault::Impure);
+            return Err(Fault::Impure.into());
         }
         op.with_fields(|fields| {
             fields.iter().try_for_each(|(_, field)| match field {
@@ -284,12 +293,13 @@ impl<'a> Site<'a> {
         match info.typing {
             Typing::Floats | Typing::Ints => self.arithmetic(),
             // Each family passes over the operations of the others.
-            Typing::Own => self
-                .conversion()
-                .and(self.shaping())
-                .and(self.control())
-                .and(self.memory())
-                .and(self.pointers()),
+            Typing::Own => {
+                self.conversion()?;
+                self.shaping()?;
+                self.control()?;
+                self.memory()?;
+                self.pointers()
+            }
         }
     }
 
@@ -306,17 +316,17 @@ impl<'a> Site<'a> {
         self.inst.results.iter().map(move |value| self.ty(value))
     }
 
-    fn result(self) -> Result<Value, Fault> {
+    fn result(self) -> Verdict<Value> {
         self.need(self.inst.results.iter().len() == 1, "one result")?;
         Ok(self.inst.results.at(0))
     }
 
-    fn tile(self, value: Value) -> Result<&'a TileType, Fault> {
+    fn tile(self, value: Value) -> Verdict<&'a TileType> {
         self.ty(value).as_tile().ok_or_else(|| self.mismatch("tiles"))
     }
 
     /// The element type and shape of a tile of numbers.
-    fn numbers(self, value: Value) -> Result<(ScalarType, &'a [usize]), Fault> {
+    fn numbers(self, value: Value) -> Verdict<(ScalarType, &'a [usize])> {
         let tile = self.tile(value)?;
         Ok((tile.scalar().ok_or_else(|| self.mismatch("numbers, not pointers"))?, &tile.shape))
     }
@@ -331,8 +341,9 @@ impl<'a> Site<'a> {
         })
     }
 
-    fn tokens(self, values: impl IntoIterator<Item = Option<Value>>) -> Verdict {
-        let are_tokens = values.into_iter().flatten().all(|value| *self.ty(value) == Type::Token);
+    fn tokens(self, values: &[Option<Value>]) -> Verdict {
+        let are_tokens =
+            values.iter().copied().flatten().all(|value| matches!(self.ty(value), Type::Token));
         self.need(are_tokens, "tokens to order it")
     }
 
@@ -341,22 +352,13 @@ impl<'a> Site<'a> {
     }
 
     #[cold]
-    fn mismatch(self, needs: &'static str) -> Fault {
+    fn mismatch(self, needs: &'static str) -> Box<Fault> {
         let mut operands = Vec::new();
         self.inst.op.for_each_operand(|operand| operands.push(self.ty(operand).to_string()));
         let results: Vec<String> = self.result_types().map(Type::to_string).collect();
-        Fault::Types {
-            needs,
-            found: format!("({}) -> ({})", operands.join(", "), results.join(", ")),
-        }
+        let found = format!("({}) -> ({})", operands.join(", "), results.join(", "));
+        Fault::Types { needs, found }.into()
     }
-}
-
-/// The regions of `op`. Unoptimised, the visit takes too much stack to recurse from inside it.
-pub(crate) fn regions(op: &Op) -> Vec<&Block> {
-    let mut regions = Vec::new();
-    op.for_each_region(|region| regions.push(region));
-    regions
 }
 
 pub(crate) fn is_fold(op: &Op) -> bool {
@@ -371,7 +373,16 @@ fn can_be_in_fold(op: &Op) -> bool {
 }
 
 fn option(holds: bool, field: &'static str, allowed: &str) -> Verdict {
-    if holds { Ok(()) } else { Err(Fault::Option { field, allowed: allowed.to_owned() }) }
+    if holds { Ok(()) } else { Err(wrong_option(field, allowed)) }
+}
+
+#[cold]
+fn wrong_option(field: &'static str, allowed: &str) -> Box<Fault> {
+    Fault::Option { field, allowed: allowed.to_owned() }.into()
+}
+
+fn is_scalar(ty: &Type, element: ScalarType) -> bool {
+    ty.as_tile().is_some_and(|tile| tile.shape.is_empty() && tile.scalar() == Some(element))
 }
 
 fn one_of<T: PartialEq + ToString>(field: &'static str, value: T, allowed: &[T]) -> Verdict {
@@ -379,11 +390,11 @@ fn one_of<T: PartialEq + ToString>(field: &'static str, value: T, allowed: &[T])
         return Ok(());
     }
     let names: Vec<String> = allowed.iter().map(T::to_string).collect();
-    Err(Fault::Option { field, allowed: names.join(" or ") })
+    Err(wrong_option(field, &names.join(" or ")))
 }
 
 fn is_permutation(axes: &[usize], rank: usize) -> bool {
-    let mut sorted = axes.to_vec();
-    sorted.sort_unstable();
-    sorted.into_iter().eq(0..rank)
+    let mut seen = vec![false; rank];
+    let is_new = |axis: &usize| seen.get_mut(*axis).is_some_and(|it| !std::mem::replace(it, true));
+    axes.len() == rank && axes.iter().all(is_new)
 }

@@ -17,11 +17,11 @@ impl<'a> Site<'a> {
                 option(aligns, "alignment", "a power of two, and no less than an element's size")
             }
             Op::GetGlobal { ref name } => {
-                let place = self.verifier.names.get_index_of(&**name);
+                let place = self.verifier.names.number_of(&&**name);
                 let Some(global) = place.and_then(|place| self.verifier.globals.get(place)) else {
-                    return Err(Fault::UnknownGlobal(name.to_string()));
+                    return Err(Fault::UnknownGlobal(name.to_string()).into());
                 };
-                let held = self.verifier.module.types.get_index(global.ty.index());
+                let held = self.verifier.module.types.get(global.ty.index());
                 let held = held.and_then(Type::as_tile).and_then(|tile| tile.scalar());
                 let (pointee, shape) = self.addresses(results.at(0))?;
                 let fits = shape.is_empty() && held.is_none_or(|held| held == pointee);
@@ -45,23 +45,27 @@ impl<'a> Site<'a> {
             }
             Op::LoadPtrTko { order, scope, pointer, mask, padding, token, .. } => {
                 super::memory::ordering(order, scope, Acquire)?;
-                self.through(pointer, mask, [Some(results.at(0)), padding], token).map(drop)
+                self.through(pointer, mask, &[Some(results.at(0)), padding], token).map(drop)
             }
             Op::StorePtrTko { order, scope, pointer, tile, mask, token, .. } => {
                 super::memory::ordering(order, scope, Release)?;
-                self.through(pointer, mask, [Some(tile)], token).map(drop)
+                self.through(pointer, mask, &[Some(tile)], token).map(drop)
             }
             Op::AtomicCasTko { order, pointer, expected, new, mask, token, .. } => {
                 one_of("order", order, &[Relaxed, Acquire, Release, AcqRel])?;
-                let ty =
-                    self.through(pointer, mask, [expected, new, results.at(0)].map(Some), token)?;
+                let ty = self.through(
+                    pointer,
+                    mask,
+                    &[Some(expected), Some(new), Some(results.at(0))],
+                    token,
+                )?;
                 self.atomic(AtomicMode::Exchange, ty)
             }
             Op::AtomicRmwTko { order, mode, pointer, tile, mask, token, .. } => {
                 one_of("order", order, &[Relaxed, Acquire, Release, AcqRel])?;
                 self.atomic(
                     mode,
-                    self.through(pointer, mask, [tile, results.at(0)].map(Some), token)?,
+                    self.through(pointer, mask, &[Some(tile), Some(results.at(0))], token)?,
                 )
             }
             _ => Ok(()),
@@ -81,7 +85,7 @@ impl<'a> Site<'a> {
     }
 
     /// The pointee and shape of a tile of pointers.
-    fn addresses(self, value: Value) -> Result<(ScalarType, &'a [usize]), Fault> {
+    fn addresses(self, value: Value) -> Verdict<(ScalarType, &'a [usize])> {
         let tile = self.tile(value)?;
         match tile.element {
             ElementType::Pointer(pointer) => Ok((pointer.pointee, &tile.shape)),
@@ -95,17 +99,17 @@ impl<'a> Site<'a> {
     }
 
     /// Checks an access that moves `tiles` and ends in a token, and gives its type of element.
-    fn through<const N: usize>(
+    fn through(
         self,
         pointer: Value,
         mask: Option<Value>,
-        tiles: [Option<Value>; N],
+        tiles: &[Option<Value>],
         token: Option<Value>,
-    ) -> Result<ScalarType, Fault> {
+    ) -> Verdict<ScalarType> {
         let (pointee, shape) = self.addresses(pointer)?;
         let is_multicast = matches!(self.tile(pointer)?.element, ElementType::Pointer(to) if to.class == Some(crate::PointerClass::Multicast));
         self.need(!is_multicast, "pointers that are not multicast")?;
-        for tile in tiles.into_iter().flatten() {
+        for tile in tiles.iter().copied().flatten() {
             self.need(
                 self.numbers(tile)? == (pointee, shape),
                 "tiles of the pointers' shape and pointee",
@@ -114,6 +118,6 @@ impl<'a> Site<'a> {
         if let Some(mask) = mask {
             self.need(self.numbers(mask)? == (I1, shape), "an i1 mask of the pointers' shape")?;
         }
-        self.tokens([token, self.inst.results.iter().last()]).map(|()| pointee)
+        self.tokens(&[token, self.inst.results.iter().last()]).map(|()| pointee)
     }
 }

@@ -1,11 +1,11 @@
 //! Type rules for the operations that make, reshape and combine tiles.
 
 use super::elementwise::has_arithmetic;
-use super::{Fault, Site, Verdict, is_permutation, option};
+use super::{Site, Verdict, is_permutation, is_scalar, option};
 use crate::ScalarType::{
     BF16, F4E2M1FN, F8E4M3FN, F8E5M2, F8E5M3FNU, F8E8M0FNU, F16, F32, F64, I4, I8, I32, TF32,
 };
-use crate::{Block, Literal, Op, ScalarType, Type, Value};
+use crate::{Block, Literal, Op, ScalarType, Value};
 
 /// The operand and accumulator types that `mmaf` multiplies.
 const FLOAT_PRODUCTS: &[(ScalarType, ScalarType)] = &[
@@ -121,7 +121,7 @@ impl<'a> Site<'a> {
     }
 
     /// The shapes of `source` and of the result, which hold the same type of element.
-    fn shapes(self, source: Value) -> Result<(&'a [usize], &'a [usize]), Fault> {
+    fn shapes(self, source: Value) -> Verdict<(&'a [usize], &'a [usize])> {
         let (from, to) = (self.tile(source)?, self.tile(self.result()?)?);
         self.need(from.element == to.element, "one element type")?;
         Ok((&from.shape, &to.shape))
@@ -137,7 +137,7 @@ impl<'a> Site<'a> {
         let fits =
             whole.len() == part.len() && whole.iter().zip(part).all(|(whole, part)| part <= whole);
         let indexed =
-            indices.len() == part.len() && self.types(indices).all(|ty| *ty == Type::scalar(I32));
+            indices.len() == part.len() && self.types(indices).all(|ty| is_scalar(ty, I32));
         self.need(fits && indexed, needs)
     }
 
@@ -203,7 +203,7 @@ impl<'a> Site<'a> {
             )?;
             let pair = &body.args[2 * at..][..2];
             self.need(
-                self.types(pair).all(|arg| *arg == Type::scalar(ty)),
+                self.types(pair).all(|arg| is_scalar(arg, ty)),
                 "body arguments that are scalars of each source's type",
             )?;
             option(

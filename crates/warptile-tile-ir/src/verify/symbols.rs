@@ -11,14 +11,14 @@ pub(super) fn name(name: &str, is_new: bool) -> Verdict {
     if starts_well && is_plain && is_new && !is_reserved {
         Ok(())
     } else {
-        Err(Fault::Name(name.to_owned()))
+        Err(Fault::Name(name.to_owned()).into())
     }
 }
 
 pub(super) fn global(module: &Module, global: &Global) -> Verdict {
     let ty = attributes::checked_type(module, global.ty)?;
     if ty.as_tile().is_none_or(|tile| tile.shape.len() != 1) {
-        return Err(Fault::Types { needs: "a tile of rank 1", found: ty.to_string() });
+        return Err(Fault::Types { needs: "a tile of rank 1", found: ty.to_string() }.into());
     }
     option(global.alignment.count_ones() <= 1, "alignment", "0 or a power of two")?;
     attributes::elements(ty, &global.elements)

@@ -9,12 +9,12 @@ type Flaw = Option<&'static str>;
 
 pub(super) fn check(ty: &Type) -> Verdict {
     if let Some((_, tile)) = ty.as_tiled_view() {
-        check_tile_shape(tile)?;
+        check_tile_shape(tile).map_err(Fault::Shape)?;
     }
     let flaw = match ty {
         Type::Token => None,
         Type::Tile(tile) => {
-            check_tile_shape(&tile.shape)?;
+            check_tile_shape(&tile.shape).map_err(Fault::Shape)?;
             match tile.element {
                 ElementType::Scalar(element) => pairing_flaw(element, &tile.shape),
                 ElementType::Pointer(pointer) => match pointer.pointee {
@@ -42,7 +42,7 @@ pub(super) fn check(ty: &Type) -> Verdict {
                     .then_some("a sparse axis below its rank"))
         }
     };
-    flaw.map_or(Ok(()), |needs| Err(Fault::MalformedType { ty: ty.to_string(), needs }))
+    flaw.map_or(Ok(()), |needs| Err(Fault::MalformedType { ty: ty.to_string(), needs }.into()))
 }
 
 fn pairing_flaw(element: ScalarType, shape: &[usize]) -> Flaw {

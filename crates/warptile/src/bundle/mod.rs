@@ -2,7 +2,6 @@
 
 mod format;
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
@@ -12,8 +11,11 @@ use warptile_toolchain::{Assembler, Digest};
 use crate::compile::{Compiled, Job, fingerprint_of, in_parallel};
 use crate::{Error, Launch, Result};
 
-/// Each kernel, under the fingerprint of its IR and the number of its architecture.
-type Kernels = BTreeMap<(Digest, u32), Compiled>;
+/// The fingerprint of a kernel's IR, and the number of its architecture.
+type Key = (Digest, u32);
+
+/// In order of key, and each once.
+type Kernels = Vec<(Key, Compiled)>;
 
 /// Compiled kernels for a list of GPUs, with which a program runs where only the driver is
 /// installed. It is cheap to clone.
@@ -74,9 +76,12 @@ impl BundleError {
         cause: warptile_toolchain::Error,
     ) -> Error {
         let named = bundles.iter().flat_map(Bundle::kernels).filter(|(name, _)| *name == symbol);
-        let mut targets: Vec<Arch> = named.map(|(_, arch)| arch).collect();
-        targets.sort_by_key(|arch| arch.number());
-        targets.dedup();
+        let mut targets: Vec<Arch> = Vec::new();
+        for (_, arch) in named {
+            if let Err(place) = targets.binary_search_by_key(&arch.number(), |arch| arch.number()) {
+                targets.insert(place, arch);
+            }
+        }
         BundleError::Missing { kernel: symbol.to_owned(), arch, targets, cause: cause.into() }
             .into()
     }
@@ -94,20 +99,24 @@ impl Bundle {
         Bundle::build_lists(targets, &mut |arch| launches(arch).into_iter().collect())
     }
 
+    #[inline]
     fn build_lists(
         targets: &[Arch],
         launches: &mut dyn FnMut(Arch) -> Vec<Launch>,
     ) -> Result<Bundle> {
-        let mut traced = BTreeMap::new();
+        let (mut traced, mut order) = (Vec::new(), Vec::<(Key, usize)>::new());
         for &arch in targets {
             let assembler = Arc::new(OnceLock::new());
             for launch in launches(arch) {
                 let (code, _) = launch.plan()?.trace(Some(arch))?;
                 let key = (fingerprint_of(&code), arch.number());
-                traced.entry(key).or_insert((code, assembler.clone(), arch, None));
+                if let Err(place) = order.binary_search_by_key(&key, |(key, _)| *key) {
+                    order.insert(place, (key, traced.len()));
+                    traced.push((code, assembler.clone(), arch, None));
+                }
             }
         }
-        let jobs = traced.values_mut().map(|(code, found, arch, compiled)| -> Job {
+        let jobs = traced.iter_mut().map(|(code, found, arch, compiled)| -> Job {
             Box::new(|| {
                 let assembler =
                     || Ok(found.get_or_init(|| Assembler::find(Some(*arch))).clone()?);
@@ -115,13 +124,17 @@ impl Bundle {
             })
         });
         in_parallel(jobs.collect());
-        let kernels = traced
-            .into_iter()
-            .map(|(key, (.., compiled))| Ok((key, compiled.expect("every job has run")?)));
-        Ok(Bundle(Arc::new(kernels.collect::<Result<_>>()?)))
+        let mut done = Vec::new();
+        for (.., compiled) in traced {
+            done.push(compiled.transpose()?);
+        }
+        let take = |(key, nth): (Key, usize)| (key, done[nth].take().expect("every job has run"));
+        let kernels = order.into_iter().map(take).collect();
+        Ok(Bundle(Arc::new(kernels)))
     }
 
     /// The bundle as a file, for `include_bytes!`. Every later release of warptile reads it.
+    #[inline]
     pub fn to_bytes(&self) -> Vec<u8> {
         format::write(&self.0)
     }
@@ -133,6 +146,7 @@ impl Bundle {
     /// Nobody has altered `bytes` on purpose. A bundle is machine code that safe launches will run,
     /// and its checksum does not stop a forger.
     #[expect(unsafe_code)]
+    #[inline]
     pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Bundle> {
         Ok(Bundle(Arc::new(format::read(bytes)?)))
     }
@@ -144,7 +158,8 @@ impl Bundle {
     }
 
     pub(crate) fn get(&self, code: &Digest, arch: Arch) -> Option<&Compiled> {
-        self.0.get(&(*code, arch.number()))
+        let place = self.0.binary_search_by_key(&(*code, arch.number()), |(key, _)| *key);
+        Some(&self.0[place.ok()?].1)
     }
 }
 

@@ -1,9 +1,11 @@
 //! From IR to what a GPU loads.
 
+#[cfg(feature = "nvrtc")]
+mod nvrtc;
 mod placeholders;
 mod threads;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Mutex, PoisonError};
 use std::{fs, thread};
 
@@ -18,10 +20,12 @@ use crate::Result;
 ///
 /// `target` comes from [`Assembler::target`]. Whatever it does not allow is refused at its source
 /// line, before the assembler runs. What the assembler would drop without a word is a `tracing`
-/// warning, and [`Module::warnings`] lists it too.
+/// warning, and [`Module::warnings`] lists it too. The module gets the
+/// [default hints](Module::with_default_hints).
 pub fn compile(module: &Module, assembler: &Assembler, target: TileTarget) -> Result<Vec<u8>> {
     let name = module.kernels().first().map_or("module", |kernel| kernel.name());
     let dump = Dump::new(name, target.arch(), || fingerprint(module));
+    let module = &module.with_default_hints(target);
     dump.write("tile", || text::print(module, target.bytecode()).to_string());
     tracing::debug_span!("check").in_scope(|| module.check(target))?;
     for warning in module.warnings(target) {
@@ -129,11 +133,14 @@ impl Dump {
     }
 
     pub fn write<B: AsRef<[u8]>>(&self, extension: &str, contents: impl FnOnce() -> B) {
-        let Some(path) = self.0.as_ref().map(|stem| stem.with_added_extension(extension)) else {
-            return;
-        };
+        if let Some(stem) = &self.0 {
+            Dump::save(&stem.with_added_extension(extension), contents().as_ref());
+        }
+    }
+
+    fn save(path: &Path, contents: &[u8]) {
         let made = path.parent().map_or(Ok(()), fs::create_dir_all);
-        if let Err(error) = made.and_then(|()| fs::write(&path, contents())) {
+        if let Err(error) = made.and_then(|()| fs::write(path, contents)) {
             tracing::warn!("could not write {}: {error}", path.display());
         }
     }
@@ -142,6 +149,7 @@ impl Dump {
 pub(crate) type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
 
 /// Runs every job, on as many threads as the host has cores.
+#[inline]
 pub(crate) fn in_parallel(jobs: Vec<Job<'_>>) {
     let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
     let (jobs, dispatch) =

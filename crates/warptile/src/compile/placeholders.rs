@@ -1,23 +1,10 @@
-//! Compiling for `run-iket`.
+//! Checking that the placeholders for `run-iket` came through assembly.
 
 use std::io::Write;
 
-use warptile_iket::Release;
 use warptile_simt::{Instrumentation, Module};
-use warptile_toolchain::Nvrtc;
 
 use super::Image;
-use crate::{RecordingError, Result};
-
-/// The NVRTC to compile `module` with. Placeholders need the one that `run-iket` is locked to.
-pub(super) fn nvrtc(module: &Module) -> Result<Nvrtc> {
-    if module.instrumentation() != Instrumentation::RunIket {
-        return Ok(Nvrtc::find()?);
-    }
-    let nvrtc = Nvrtc::find_preferring(Release::NVRTC)?;
-    Release::check_nvrtc(nvrtc.version(), nvrtc.path()).map_err(RecordingError::from)?;
-    Ok(nvrtc)
-}
 
 /// Says what the trace will lack. It goes to standard error, where a profiler's user is looking.
 pub(super) fn report_vanished(module: &Module, image: &Image) {

@@ -1,10 +1,10 @@
 //! From thread-level IR to what a GPU loads.
 
-use warptile_simt::{Instrumentation, IsaVersion, Lines, Module, Target};
+use warptile_simt::{Instrumentation, IsaVersion, Module, Target};
 use warptile_target::{Arch, CudaVersion, Located};
 use warptile_toolchain::{Digest, DiskCache, Options, Ptxas};
 
-use super::{Dump, Image, placeholders};
+use super::{Dump, Image};
 use crate::Result;
 
 /// The oldest driver that warptile runs on.
@@ -33,18 +33,14 @@ pub(super) fn image(
     dump.write("simt", || module.to_string());
     let mut options = Options::from_env()?;
     options.line_info = true;
-    let name = target.to_string();
     let cubin = if through_nvrtc {
-        let source =
-            tracing::debug_span!("emit").in_scope(|| module.cuda(target, Lines::Directives))?;
-        dump.write("cu", || &source);
-        placeholders::nvrtc(module)?.cubin_cached(
-            &source,
-            &name,
-            &options,
-            &DiskCache::user()?,
-            kernel.name(),
-        )?
+        cfg_select! {
+            feature = "nvrtc" => super::nvrtc::cubin(module, target, &options, &dump)?,
+            _ => {{
+                let missing = Located::new(crate::KernelError::NeedsNvrtc, kernel.span().cloned());
+                return Err(crate::Error::Kernel(missing.into()));
+            }}
+        }
     } else {
         let ptx = tracing::debug_span!("emit").in_scope(|| module.ptx(target))?;
         dump.write("ptx", || ptx.text());
@@ -56,7 +52,7 @@ pub(super) fn image(
         match ptxas {
             Some(Ok(ptxas)) => ptxas.assemble_cached(
                 ptx.text(),
-                &name,
+                &target.to_string(),
                 &options,
                 &DiskCache::user()?,
                 kernel.name(),

@@ -6,17 +6,18 @@
 use std::any::TypeId;
 use std::hash::BuildHasher;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxBuildHasher;
 use warptile_lang::backend::{Code, Conditions, Plan};
-use warptile_target::Arch;
+use warptile_target::{Arch, Outlined};
 
+use super::cuda::lock;
 use crate::Result;
 
 const BITS: u32 = 4;
 
-type Branches<K> = [OnceLock<Box<Entry<K>>>; 1 << BITS];
+type Branches<K> = Outlined<[OnceLock<Arc<Entry<K>>>; 1 << BITS]>;
 
 pub(super) struct Cache<K> {
     /// No other cache of this process has it.
@@ -132,7 +133,7 @@ impl<K> Cache<K> {
         };
         let (mut branches, mut next) = (&self.root, path(FxBuildHasher.hash_one(plan.key())));
         loop {
-            let entry = branches[next()].get_or_init(|| Box::new(fresh()));
+            let entry = branches[next()].get_or_init(|| Arc::new(fresh()));
             if entry.has_key_of(plan) && entry.conditions == conditions {
                 return Ok(Miss { entry, built: &self.built, code, span });
             }
@@ -153,7 +154,7 @@ impl<'a, K> Miss<'a, K> {
     /// A failure is not kept, so the next launch tries again.
     #[cold]
     pub fn build(self, build: &dyn Fn(Code) -> Result<K>) -> Result<&'a K> {
-        let _building = self.entry.building.lock().unwrap_or_else(PoisonError::into_inner);
+        let _building = lock(&self.entry.building);
         if let Some(kernel) = self.entry.kernel.get() {
             return Ok(kernel);
         }

@@ -2,7 +2,6 @@
 
 #![expect(unsafe_code)]
 
-use std::collections::BTreeMap;
 use std::ffi::c_void;
 use std::ptr;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -71,13 +70,15 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Cuda {
     /// The GPU's usual stream, which is the same for everybody who has it open.
     pub fn open(ordinal: usize) -> Result<Arc<Cuda>> {
-        static OPEN: Mutex<BTreeMap<usize, Weak<Cuda>>> = Mutex::new(BTreeMap::new());
+        static OPEN: Mutex<Vec<Weak<Cuda>>> = Mutex::new(Vec::new());
         let mut open = lock(&OPEN);
-        if let Some(cuda) = open.get(&ordinal).and_then(Weak::upgrade) {
+        if let Some(cuda) = open.get(ordinal).and_then(Weak::upgrade) {
             return Ok(cuda);
         }
         let cuda = Cuda::on(Stream::new(&Context::primary(&Driver::load()?, ordinal)?)?);
-        open.insert(ordinal, Arc::downgrade(&cuda));
+        let count = open.len().max(ordinal + 1);
+        open.resize(count, Weak::new());
+        open[ordinal] = Arc::downgrade(&cuda);
         Ok(cuda)
     }
 
@@ -123,7 +124,7 @@ impl Cuda {
         recorder: Option<&Arc<Recorder>>,
     ) -> Result<()> {
         let (gpu, mut plan) = (&*self.gpu, launch.plan()?);
-        device.require_own_tensors(&plan)?;
+        device.require_own_tensors(plan.launch())?;
         if plan.grid().contains(&0) {
             return Ok(());
         }
@@ -164,12 +165,12 @@ impl Cuda {
         let mut params = SmallVec::<[*const c_void; 32]>::new();
         let mut buffers = SmallVec::<[(&Buffer, Access); 8]>::new();
         plan.scalars().for_each(|bits| params.push(ptr::from_ref(bits).cast()));
-        for (_, tensor, is_written) in plan.tensors() {
+        for (_, tensor, is_written) in plan.launch().tensors() {
             let place = tensor.owner().downcast_ref::<Place>();
             let buffer = place.and_then(|place| place.storage.buffer());
             let Some(buffer) = buffer.filter(|it| *it.stream().context() == self.gpu.context)
             else {
-                return device.require_own_tensors(plan);
+                return device.require_own_tensors(plan.launch());
             };
             buffers.push((buffer, if is_written { Access::Write } else { Access::Read }));
             // On a GPU a tensor's offset is its address.
@@ -244,7 +245,7 @@ impl Gpu {
         self.load_compiled(&Compiled::new(code, self.arch, &assembler, driver)?)
     }
 
-    fn assembler(&self) -> Result<Assembler, warptile_toolchain::Error> {
+    pub fn assembler(&self) -> Result<Assembler, warptile_toolchain::Error> {
         let mut known = lock(&self.assembler);
         match &*known {
             Some(assembler) => Ok(assembler.clone()),

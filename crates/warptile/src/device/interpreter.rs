@@ -1,7 +1,7 @@
 //! Running kernels on the CPU.
 
 use std::mem;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLockReadGuard, RwLockWriteGuard, Weak};
+use std::sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use warptile_interp::{Arg, Buffer, Globals, Options, Use};
 use warptile_lang::backend::{Code, Param, Plan};
@@ -9,6 +9,7 @@ use warptile_target::{Diagnostics, Located};
 use warptile_tile_ir::{Module, Overlap};
 
 use super::cache::Cache;
+use super::cuda::lock;
 use super::graph;
 use crate::tensor::{Place, Storage};
 use crate::{KernelError, Result};
@@ -22,7 +23,7 @@ pub(super) struct Interpreter {
 }
 
 pub(super) struct Kernel {
-    loaded: Arc<(Module, Mutex<Globals>)>,
+    loaded: Arc<(Arc<Module>, Mutex<Globals>)>,
     pub overlap: Overlap,
 }
 
@@ -43,7 +44,7 @@ pub(super) enum Step {
 }
 
 pub(super) struct Launch {
-    loaded: Arc<(Module, Mutex<Globals>)>,
+    loaded: Arc<(Arc<Module>, Mutex<Globals>)>,
     grid: [u32; 3],
     args: Vec<Arg>,
     /// Each is there once, with whether it is written.
@@ -58,10 +59,6 @@ enum Lock<'a> {
     Write(RwLockWriteGuard<'a, Vec<u8>>),
 }
 
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 impl Interpreter {
     pub fn new(options: Options) -> Interpreter {
         Interpreter { options, ..Interpreter::default() }
@@ -73,7 +70,7 @@ impl Interpreter {
         plan.check_overlap(&kernel.overlap)?;
         let (mut allocations, mut names) = (Vec::<(Arc<Storage>, bool)>::new(), Vec::new());
         let mut pointers = Vec::new();
-        for (name, tensor, is_output) in plan.tensors() {
+        for (name, tensor, is_output) in plan.launch().tensors() {
             let Place { storage, offset } = Place::of(tensor);
             let known = allocations.iter().position(|(known, _)| Arc::ptr_eq(known, storage));
             let buffer = known.unwrap_or_else(|| {
@@ -132,7 +129,7 @@ impl Launch {
     fn run(&self, options: &Options, producer: &[Use]) -> Result<warptile_interp::Summary> {
         // Locking in order of address keeps launches from deadlocking each other.
         let mut order = Vec::from_iter(self.allocations.iter().enumerate());
-        order.sort_by_key(|(_, (storage, _))| Arc::as_ptr(storage));
+        order.sort_unstable_by_key(|(_, (storage, _))| Arc::as_ptr(storage));
         let mut locks = Vec::from_iter(self.allocations.iter().map(|_| None));
         for (nth, (storage, is_output)) in order {
             locks[nth] = Some(match is_output {

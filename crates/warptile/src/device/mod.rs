@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use warptile_driver::{Driver, Stream};
-use warptile_lang::backend::{Backend, Plan};
+use warptile_lang::backend::Backend;
 use warptile_target::{Arch, ArchSet, Located, Span};
 
 pub use self::completion::Completion;
@@ -154,6 +154,18 @@ impl Device {
         }
     }
 
+    /// The releases that decide a kernel's speed, at tile level and at thread level as asked.
+    #[cfg(feature = "tune")]
+    pub(crate) fn compilers(&self, [tiles, threads]: [bool; 2]) -> Vec<String> {
+        let Some(gpu) = self.gpu() else { return Vec::new() };
+        let assembler = tiles.then(|| match gpu.assembler() {
+            Ok(assembler) => format!("tileiras {}", assembler.build()),
+            Err(_) => "no tileiras".to_owned(),
+        });
+        let (major, minor) = gpu.context.driver_version();
+        assembler.into_iter().chain(threads.then(|| format!("driver {major}.{minor}"))).collect()
+    }
+
     /// A GPU's pinned memory. The interpreter has none.
     pub(crate) fn staging(&self) -> Option<&staging::Staging> {
         self.gpu().map(|gpu| &gpu.staging)
@@ -170,19 +182,19 @@ impl Device {
     #[inline(never)]
     fn run_on_cpu(&self, interpreter: &Interpreter, launch: Launch) -> Result<()> {
         let mut plan = launch.plan()?;
-        self.require_own_tensors(&plan)?;
+        self.require_own_tensors(plan.launch())?;
         tracing::trace!(kernel = plan.name(), grid = ?plan.grid(), "launch");
         if plan.grid().contains(&0) { Ok(()) } else { interpreter.run(&mut plan) }
     }
 
     /// Refuses a launch unless its tensors are all ours, and in memory that this device can reach.
-    fn require_own_tensors(&self, plan: &Plan) -> Result<()> {
+    pub(crate) fn require_own_tensors(&self, launch: &Launch) -> Result<()> {
         let own = self.gpu().map(Arc::as_ptr);
-        for (name, tensor, _) in plan.tensors() {
+        for (name, tensor, _) in launch.tensors() {
             let place = tensor.owner().downcast_ref::<Place>();
             if place.is_none_or(|place| place.storage.device.gpu().map(Arc::as_ptr) != own) {
                 let error = TensorError::OtherDevice { name, device: self.to_string() };
-                return Err(Located::new(error, Span::from(plan.location())).into());
+                return Err(Located::new(error, Span::from(launch.location())).into());
             }
         }
         Ok(())
@@ -200,6 +212,7 @@ impl Backend for Device {
         }
     }
 
+    #[inline]
     fn run_async(&self, launch: Launch) -> Completion {
         self.completion_of(|| self.run(launch))
     }

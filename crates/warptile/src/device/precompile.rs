@@ -24,6 +24,7 @@ impl CompiledKernel {
 impl Device {
     /// Compiles and loads the kernel that `launch` would run, and runs nothing. The arguments may be
     /// [`TensorSpec`](crate::TensorSpec)s.
+    #[inline]
     pub fn compile(&self, launch: Launch) -> Result<CompiledKernel> {
         self.compile_all([launch]).remove(0)
     }
@@ -33,21 +34,34 @@ impl Device {
         &self,
         launches: impl IntoIterator<Item = Launch>,
     ) -> Vec<Result<CompiledKernel>> {
-        self.compile_list(launches.into_iter().collect())
+        self.compile_list(launches.into_iter().collect(), &|| {})
     }
 
-    fn compile_list(&self, launches: Vec<Launch>) -> Vec<Result<CompiledKernel>> {
+    /// It calls `done` as each launch is ready or has failed.
+    #[inline]
+    pub(crate) fn compile_list(
+        &self,
+        launches: Vec<Launch>,
+        done: &(dyn Fn() + Sync),
+    ) -> Vec<Result<CompiledKernel>> {
         match &self.0 {
             Engine::Cuda(cuda) => {
                 let (gpu, is_recorded) = (&cuda.gpu, cuda.recorder().is_some());
                 let build = |code| gpu.load(code, is_recorded);
-                compile(gpu.kernels(is_recorded), Some(gpu.arch), launches, &build, |kernel| {
-                    (Some(kernel.function.clone()), &kernel.overlap)
-                })
+                compile(
+                    gpu.kernels(is_recorded),
+                    Some(gpu.arch),
+                    launches,
+                    &build,
+                    done,
+                    |kernel| (Some(kernel.function.clone()), &kernel.overlap),
+                )
             }
             Engine::Interpreter(cpu) => {
                 let build = interpreter::Kernel::new;
-                compile(&cpu.kernels, None, launches, &build, |kernel| (None, &kernel.overlap))
+                compile(&cpu.kernels, None, launches, &build, done, |kernel| {
+                    (None, &kernel.overlap)
+                })
             }
         }
     }
@@ -58,6 +72,7 @@ fn compile<K: Send + Sync>(
     arch: Option<Arch>,
     launches: Vec<Launch>,
     build: &(dyn Fn(Code) -> Result<K> + Sync),
+    done: &(dyn Fn() + Sync),
     parts: fn(&K) -> (Option<Function>, &Overlap),
 ) -> Vec<Result<CompiledKernel>> {
     let mut plans: Vec<Result<Plan>> = launches.into_iter().map(|it| Ok(it.plan()?)).collect();
@@ -67,10 +82,14 @@ fn compile<K: Send + Sync>(
         let Ok(plan) = plan else { continue };
         match cache.find(plan).ok_or_else(|| cache.trace(plan, arch)) {
             Ok(found) => *kernel = Some(Ok(found)),
-            Err(Ok(miss)) => jobs.push(Box::new(|| *kernel = Some(miss.build(build)))),
+            Err(Ok(miss)) => jobs.push(Box::new(|| {
+                *kernel = Some(miss.build(build));
+                done();
+            })),
             Err(Err(refused)) => *kernel = Some(Err(refused)),
         }
     }
+    (jobs.len()..plans.len()).for_each(|_| done());
     in_parallel(jobs);
     let finish = |(plan, kernel): (Result<Plan>, Option<Result<&K>>)| {
         let plan = plan?;

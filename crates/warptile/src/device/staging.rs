@@ -2,10 +2,11 @@
 //! freeing it may wait for the whole GPU.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use warptile_driver::{Context, Pinned};
 
+use super::cuda::lock;
 use crate::Result;
 
 const KEPT_BLOCKS: usize = 32;
@@ -16,18 +17,20 @@ const KEPT_BYTES: usize = 256 << 20;
 pub(crate) struct Staging(Mutex<VecDeque<Pinned>>);
 
 impl Staging {
+    #[inline]
     pub fn take(&self, context: &Context, bytes: usize) -> Result<Pinned> {
-        let mut free = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut free = lock(&self.0);
         let found =
             free.iter().position(|block| block.len() == bytes).and_then(|at| free.remove(at));
         drop(free);
         Ok(found.map_or_else(|| Pinned::zeroed(context, bytes), Ok)?)
     }
 
+    #[inline]
     pub fn give_back(&self, block: Pinned) {
         // Declared first, so that its blocks are freed after the lock is released.
         let mut evicted = Vec::new();
-        let mut free = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut free = lock(&self.0);
         free.push_back(block);
         while free.len() > KEPT_BLOCKS || free.iter().map(|it| it.len()).sum::<usize>() > KEPT_BYTES
         {

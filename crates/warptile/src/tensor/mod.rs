@@ -17,12 +17,12 @@ use std::sync::Arc;
 pub use dlpack::DlPack;
 pub use error::TensorError;
 use error::refuse;
-pub(crate) use storage::{Place, Storage};
+pub(crate) use storage::{Place, Storage, host_bytes};
 use warptile_lang::__private::Arguments;
 use warptile_lang::backend::TensorArg;
 
 use crate::raw::Memory;
-use crate::{Argument, Boxes, Device, Element, Partition, Result, View};
+use crate::{Accumulator, Argument, Boxes, Device, Element, Partition, Result, Shape, View};
 
 /// A strided array of any rank in a device's memory.
 ///
@@ -44,13 +44,37 @@ fn count(shape: &[usize]) -> Option<usize> {
 }
 
 /// The elements from a view's first to its last.
-fn extent(shape: &[usize], strides: &[usize]) -> Option<usize> {
+pub(crate) fn extent(shape: &[usize], strides: &[usize]) -> Option<usize> {
     if shape.contains(&0) {
         return Some(0);
     }
     shape.iter().zip(strides).try_fold(1usize, |extent, (size, stride)| {
         extent.checked_add((size - 1).checked_mul(*stride)?)
     })
+}
+
+/// How far each element of a view is from its first, in row-major order.
+pub(crate) fn offsets(shape: &[usize], strides: &[usize]) -> impl Iterator<Item = usize> {
+    let (mut index, mut next) = (vec![0; shape.len()], 0);
+    (0..shape.iter().product::<usize>()).map(move |_| {
+        let offset = next;
+        for axis in (0..shape.len()).rev() {
+            if index[axis] + 1 < shape[axis] {
+                (index[axis], next) = (index[axis] + 1, next + strides[axis]);
+                break;
+            }
+            (index[axis], next) = (0, next - index[axis] * strides[axis]);
+        }
+        offset
+    })
+}
+
+/// The bits of the element at `offset`, among elements of `size` bytes.
+#[inline]
+pub(crate) fn raw_element(bytes: &[u8], size: usize, offset: usize) -> u64 {
+    let mut raw = [0; 8];
+    raw[..size].copy_from_slice(&bytes[offset * size..][..size]);
+    u64::from_le_bytes(raw)
 }
 
 fn row_major(shape: &[usize]) -> Vec<usize> {
@@ -133,7 +157,7 @@ impl<T: Element> Tensor<T> {
     /// The tensor as a kernel's output, cut into tiles of shape `tile`. Each gets one block.
     #[track_caller]
     #[inline]
-    pub fn partition(&mut self, tile: impl AsRef<[usize]>) -> Partition<T> {
+    pub fn partition(&mut self, tile: impl Shape) -> Partition<T> {
         Partition::new(self.view.clone(), tile.as_ref())
     }
 
@@ -152,7 +176,7 @@ impl<T: Element> Tensor<T> {
     /// The elements in row-major order. It waits for the kernels that were launched before.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut bytes = storage::host_bytes(self.spanned_bytes())?;
+        let mut bytes = host_bytes(self.spanned_bytes())?;
         self.place().storage.read(self.place().offset, &mut bytes)?;
         self.gather(&bytes)
     }
@@ -189,26 +213,14 @@ impl<T: Element> Tensor<T> {
     /// Picks its elements out of a copy of the bytes that it spans.
     #[track_caller]
     fn gather(&self, bytes: &[u8]) -> Result<Vec<T>> {
-        let (shape, strides) = (self.shape(), self.strides());
         let mut elements = Vec::new();
         if elements.try_reserve_exact(self.len()).is_err() {
             return refuse(TensorError::OutOfMemory {
                 bytes: self.len().saturating_mul(size_of::<T>()),
             });
         }
-        let (mut index, mut at) = (vec![0; shape.len()], 0);
-        for _ in 0..self.len() {
-            let mut raw = [0; 8];
-            raw[..size_of::<T>()].copy_from_slice(&bytes[at * size_of::<T>()..][..size_of::<T>()]);
-            elements.push(T::from_raw(u64::from_le_bytes(raw)));
-            for axis in (0..shape.len()).rev() {
-                if index[axis] + 1 < shape[axis] {
-                    (index[axis], at) = (index[axis] + 1, at + strides[axis]);
-                    break;
-                }
-                (index[axis], at) = (0, at - index[axis] * strides[axis]);
-            }
-        }
+        let element = |offset| T::from_raw(raw_element(bytes, size_of::<T>(), offset));
+        elements.extend(offsets(self.shape(), self.strides()).map(element));
         Ok(elements)
     }
 
@@ -261,5 +273,12 @@ impl<T: Element> Argument<Memory<T>> for &mut Tensor<T> {
     #[inline]
     fn bind(self, args: &mut Arguments) -> Memory<T> {
         args.raw(self.view.clone())
+    }
+}
+
+impl<T: Element> Argument<Accumulator<T>> for &mut Tensor<T> {
+    #[inline]
+    fn bind(self, args: &mut Arguments) -> Accumulator<T> {
+        args.accumulator(self.view.clone())
     }
 }

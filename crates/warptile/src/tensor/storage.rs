@@ -49,7 +49,7 @@ impl Place {
 
 /// Zeroed host memory, or an error in place of an abort.
 #[track_caller]
-pub(super) fn host_bytes(bytes: usize) -> Result<Vec<u8>> {
+pub(crate) fn host_bytes(bytes: usize) -> Result<Vec<u8>> {
     match bytemuck::try_zeroed_vec(bytes) {
         Ok(memory) => Ok(memory),
         Err(()) => refuse(TensorError::OutOfMemory { bytes }),

@@ -74,7 +74,7 @@ fn a_miss_says_what_to_add_or_else_compiles(machine: &Machine) -> Result<()> {
         ),
     ] {
         let error = refused.unwrap_err();
-        let report = format!("{error:?}");
+        let report = format!("{error:?}\n");
         assert!(matches!(error, Error::Bundle(BundleError::Missing { .. })));
         assert!(report.contains(remedy) && report.contains("CUTILE_TILEIRAS_PATH"), "{report}");
     }

@@ -27,6 +27,8 @@ mod machine;
 mod mock;
 #[cfg(unix)]
 mod recording;
+#[cfg(unix)]
+mod tuning;
 
 #[cfg(unix)]
 fn main() -> ExitCode {
@@ -39,6 +41,7 @@ fn main() -> ExitCode {
         ("dlpack", dlpack::TESTS),
         ("launching", launching::TESTS),
         ("recording", recording::TESTS),
+        ("tuning", tuning::TESTS),
     ];
     let trials = groups.into_iter().flat_map(|(group, tests)| {
         tests.iter().map(move |(name, test)| {

@@ -44,6 +44,64 @@ fn a_panic_on_the_interpreter_shows_its_line() -> Result<()> {
 }
 
 #[test]
+fn an_error_that_main_returns_reads_like_rustcs() {
+    #[kernel]
+    fn faulty(out: &mut OutTile<f32>) {
+        let [_é, _] = out.shape();
+        out.store(out.load().sum(1));
+    }
+    let line = line!() - 3;
+    let error = Error::from(faulty(TensorSpec::new([4]).partition([4])).trace().unwrap_err());
+    let (file, next) = (file!(), line + 1);
+    let expected = format!(
+        "the tile has rank 1, but this takes it for rank 2
+    --> {file}:{line}:27
+{line:4} | let [_é, _] = out.shape();
+     |                   ^^^^^
+     = help: give the pattern a name for each axis; `dims` works at any rank
+error: there is no axis 1: the rank is 1
+    --> {file}:{next}:30
+{next:4} | out.store(out.load().sum(1));
+     |                      ^^^
+     = help: axes count from 0, and must be less than the rank"
+    );
+    assert_eq!(format!("{error:?}"), expected);
+}
+
+#[test]
+fn an_accumulator_shares_memory_with_nothing() -> Result<()> {
+    #[kernel]
+    fn total(sum: &mut Accumulator<i32>, x: &View<i32>) {
+        sum.add([0], x.tiles([4]).load([0]));
+    }
+    let device = Device::interpreter();
+    let (x, mut sum) = (device.tensor([4], &[1, 2, 3, 4])?, device.zeros([4])?);
+    total(&mut sum, &x).grid([2, 1, 1]).launch(&device)?;
+    assert_eq!(sum.to_vec()?, [20, 0, 0, 0]);
+    let aliased = || total(&mut x.clone(), &x).grid([2, 1, 1]);
+    assert_refused(aliased().launch(&device), "the output `sum` shares memory with `x`");
+
+    // A GPU skips the checks of a launch that it has seen before, but not that one.
+    let mut seen = warptile::backend::Signature::default();
+    total(&mut sum, &x).grid([2, 1, 1]).plan()?.write_signature(&mut seen);
+    assert!(total(&mut sum, &x).grid([2, 1, 1]).matches(&seen).is_some());
+    assert!(aliased().matches(&seen).is_none());
+    Ok(())
+}
+
+#[test]
+fn clamp_panics_if_its_bounds_are_out_of_order() -> Result<()> {
+    #[kernel]
+    fn limit(out: &mut OutTile<i32>, high: Scalar<i32>) {
+        out.store(out.load().clamp(1, high));
+    }
+    let device = Device::interpreter();
+    let error = limit(device.zeros([4])?.partition([4]), 0).launch(&device).unwrap_err();
+    assert!(error.to_string().starts_with("the bounds of `clamp` are out of order"), "{error}");
+    Ok(())
+}
+
+#[test]
 fn asking_for_a_gpu_never_falls_back() {
     match (warptile::driver::Driver::load(), Device::cuda(0)) {
         (Ok(_), device) => assert!(device.unwrap().arch().is_some()),

@@ -5,7 +5,9 @@ mod compiling;
 mod gates;
 mod interpreting;
 mod launching;
+mod manual;
 mod tensors;
+mod tuning;
 
 /// `result` is an error with this message, at the caller's line.
 #[track_caller]

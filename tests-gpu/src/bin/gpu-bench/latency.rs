@@ -92,7 +92,7 @@ fn launch(device: &Device, _: Option<&mut Peers>, rounds: usize) -> Result<Vec<R
             let start = Instant::now();
             for _ in 0..BATCH {
                 match contender {
-                    0 | 3 => add(output.partition([LENGTH]), &x, &y).launch(device)?,
+                    0 => add(output.partition([LENGTH]), &x, &y).launch(device)?,
                     1 => {
                         // SAFETY: These are the typed launch's own arguments, which are alive.
                         let status = unsafe { bare(&config, raw, pointers.as_ptr(), ptr::null()) };
@@ -104,12 +104,8 @@ fn launch(device: &Device, _: Option<&mut Peers>, rounds: usize) -> Result<Vec<R
             }
             Ok(start.elapsed().as_secs_f64() * 1e6 / f64::from(BATCH))
         };
-        // The others pay for making the context current, and for putting back none.
-        let each = if matches!(contender, 1 | 3) {
-            stream.context().with_current(timed)?
-        } else {
-            timed()
-        };
+        // The bare call is spared any work to find its context.
+        let each = if contender == 1 { stream.context().with_current(timed)? } else { timed() };
         device.synchronize()?;
         each
     };
@@ -117,7 +113,6 @@ fn launch(device: &Device, _: Option<&mut Peers>, rounds: usize) -> Result<Vec<R
         (OURS, "typed and cached"),
         ("driver", "a bare cuLaunchKernelEx"),
         ("warptile-driver", "Stream::launch"),
-        ("warptile-current", "typed, on a thread that has the context current"),
     ]);
     for (contender, row) in rows.iter().enumerate() {
         z.clone().copy_from(&[f32::NAN; LENGTH])?;

@@ -12,11 +12,12 @@ use std::path::PathBuf;
 use clap::Parser;
 use miette::{IntoDiagnostic, Result, WrapErr, ensure};
 use warptile::Device;
+use warptile_tests_gpu::tuned::is_near;
 
 use crate::latency::LATENCIES;
 use crate::peers::Peers;
 use crate::timing::{Timer, median};
-use crate::works::Work;
+use crate::works::{Contender, Work};
 
 /// Times kernels on GPU 0 beside their peers, on checked results.
 #[derive(Parser)]
@@ -156,6 +157,11 @@ fn measure(
     let (timer, mut ours) = (Timer::new(device)?, (work.prepare)(device)?);
     let theirs =
         peers.as_mut().map(|peers| peers.prepare(&work.name)).transpose()?.unwrap_or_default();
+    for Contender { who, result, .. } in &ours {
+        if let (Some(found), Some(peers)) = (result, &mut peers) {
+            ensure!(is_near(found, &peers.expected()?, 0.02), "{who} differs from PyTorch");
+        }
+    }
     let names = ours
         .iter()
         .map(|contender| (contender.who.to_owned(), contender.setting.clone()))

@@ -67,6 +67,11 @@ impl Peers {
         serde_json::from_str(&self.ask(&format!("prepare {work}"))?).into_diagnostic()
     }
 
+    /// PyTorch's result for the work that was prepared last, computed in `f32`.
+    pub fn expected(&mut self) -> Result<Vec<f32>> {
+        serde_json::from_str(&self.ask("expected")?).into_diagnostic()
+    }
+
     /// One turn of a contender: each sample, in milliseconds.
     pub fn time(&mut self, number: usize) -> Result<Vec<f64>> {
         serde_json::from_str(

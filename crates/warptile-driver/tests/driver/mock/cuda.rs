@@ -13,6 +13,8 @@
 //! | `sum` | two pointers | adds the second's first byte, and 1, to the first's |
 //! | `fault` | none | an illegal access |
 //! | any other, in an ELF file | as many of 8 bytes as are asked about | nothing |
+//!
+//! Each takes 1.5 ms, or 6 ms if its name starts with `slow`.
 
 #![allow(non_snake_case, unsafe_op_in_unsafe_fn)]
 
@@ -375,7 +377,7 @@ unsafe fn launch(
             }
             _ => {}
         }
-        s.clock += 1.5;
+        s.clock += if name.starts_with("slow") { 6.0 } else { 1.5 };
         s.note(&line);
     })
 }

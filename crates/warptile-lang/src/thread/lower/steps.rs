@@ -77,7 +77,7 @@ impl Lowering<'_> {
         let instruction = self.ir.resolve(opcode, &results, &inputs).map_err(KernelError::from)?;
         results.extend(updated);
         let action = Action::Ptx(instruction);
-        let allowed: rustc_hash::FxHashSet<&Var> = results.iter().collect();
+        let allowed: rustc_hash::FxHashSet<Var> = results.iter().copied().collect();
         if !action.assigns().iter().all(|var| allowed.contains(var)) {
             return Err(Some(KernelError::Updated { opcode: opcode.to_owned() }));
         }

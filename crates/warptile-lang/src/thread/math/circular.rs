@@ -21,12 +21,14 @@ const TWO_OVER_PI: [u64; 20] = [
 /// A number of quarter turns, of which only the low two bits count, and the angle that is left.
 type Turns = (Scalar<u32>, Real);
 
+#[inline]
 fn reduce_small(x: Real) -> Turns {
     let turns = nearest_whole(x * FRAC_2_PI);
     (turns.cast(), QUARTER_TURN.iter().fold(x, |rest, part| turns.mul_add(-part, rest)))
 }
 
 /// Payne and Hanek's way: of 2/pi, only the 192 bits that reach the fraction are multiplied.
+#[inline]
 fn reduce_large(x: Real) -> Turns {
     let bits = x.bitcast::<u64>();
     let mantissa = bits & ((1 << 52) - 1) | 1 << 52;
@@ -38,7 +40,7 @@ fn reduce_large(x: Real) -> Turns {
     });
     let window =
         [0, 1, 2].map(|place| words[place] << shift | words[place + 1] >> 1 >> (63 - shift));
-    let [carried, lowest] = [1, 2].map(|place| pure("mul.hi.u64", [mantissa, window[place]]));
+    let [carried, lowest] = [1, 2].map(|place| pure("mul.hi.u64", &[mantissa, window[place]]));
     let middle = mantissa * window[1] + lowest;
     let top = mantissa * window[0] + carried + middle.lt(lowest).cast::<u64>();
     // The pieces are added one by one, so that none is rounded before the sum has cancelled.
@@ -51,6 +53,7 @@ fn reduce_large(x: Real) -> Turns {
 }
 
 #[device]
+#[inline]
 fn reduce(x: Real) -> Turns {
     if x < 1e9 {
         reduce_small(x)
@@ -60,6 +63,7 @@ fn reduce(x: Real) -> Turns {
     }
 }
 
+#[inline]
 pub fn sin_cos(x: Real) -> [Real; 2] {
     let (turns, rest) = reduce(x.abs());
     let square = -(rest * rest);
@@ -72,11 +76,13 @@ pub fn sin_cos(x: Real) -> [Real; 2] {
     [turned(turns) * with_sign_of(x, scalar(1.0)), turned(turns + 1)]
 }
 
+#[inline]
 pub fn tan(x: Real) -> Real {
     let [sin, cos] = sin_cos(x);
     sin / cos
 }
 
+#[inline]
 pub fn atan2(y: Real, x: Real) -> Real {
     let (small, large) = (y.abs().min(x.abs()), y.abs().max(x.abs()));
     let slope = small.eq(large).select(large.ne(0.0).cast::<f64>(), small / large);

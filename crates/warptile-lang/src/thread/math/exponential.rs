@@ -15,24 +15,28 @@ const EXP_LIMIT: f64 = 760.0;
 type Wide = [Real; 2];
 
 /// The spelling keeps the assembler from fusing it with a later add.
+#[inline]
 fn product(a: Real, b: Real) -> Wide {
-    let high = pure("mul.rn.f64", [a, b]);
+    let high = pure("mul.rn.f64", &[a, b]);
     [high, a.mul_add(b, -high)]
 }
 
 /// `large` must be zero, or no smaller than `small`.
+#[inline]
 fn sum(large: Real, small: Real) -> Wide {
     let high = large + small;
     [high, large - high + small]
 }
 
 /// `e^rest * 2^whole`, for a `rest` below 0.35. The power is applied in halves, so that each is normal.
+#[inline]
 fn scaled_exp(rest: Real, whole: Real) -> Real {
     let power = |n: Scalar<i32>| ((n + 1023).cast::<u64>() << 52).bitcast::<f64>();
     let whole = whole.cast::<i32>();
     series(rest, 14, over_factorial) * power(whole >> 1) * power(whole - (whole >> 1))
 }
 
+#[inline]
 fn exp_wide([high, low]: Wide) -> Real {
     let x = high.max(-EXP_LIMIT).min(EXP_LIMIT);
     let whole = nearest_whole(x * LOG2_E);
@@ -40,10 +44,12 @@ fn exp_wide([high, low]: Wide) -> Real {
     high.is_nan().select(high, scaled_exp(rest, whole))
 }
 
+#[inline]
 pub fn exp(x: Real) -> Real {
     exp_wide([x, scalar(0.0)])
 }
 
+#[inline]
 pub fn exp2(x: Real) -> Real {
     let clamped = x.max(-EXP_LIMIT * LOG2_E).min(EXP_LIMIT * LOG2_E);
     let whole = nearest_whole(clamped);
@@ -51,14 +57,16 @@ pub fn exp2(x: Real) -> Real {
 }
 
 /// The hardware's `2^y`, corrected for what rounding took from `y`.
+#[inline]
 pub fn exp_single(x: Scalar<f32>) -> Scalar<f32> {
     let (factor, its_rest) = (LOG2_E as f32, (LOG2_E - f64::from(LOG2_E as f32)) as f32);
-    let y = pure("mul.rn.f32", [x, scalar(factor)]);
+    let y = pure("mul.rn.f32", &[x, scalar(factor)]);
     let lost = x.abs().lt(128.0).select(x.mul_add(its_rest, x.mul_add(factor, -y)), 0.0);
-    pure("ex2.approx.f32", [y]) * lost.mul_add(LN_2 as f32, 1.0)
+    pure("ex2.approx.f32", &[y]) * lost.mul_add(LN_2 as f32, 1.0)
 }
 
 /// For a positive, finite `x`: its exponent, and the logarithm of what is left, which is near 1.
+#[inline]
 fn split_ln(x: Real) -> (Real, Wide) {
     let is_tiny = x.lt(f64::MIN_POSITIVE);
     let bits = is_tiny.select(x * 2f64.powi(54), x).bitcast::<i64>();
@@ -70,7 +78,7 @@ fn split_ln(x: Real) -> (Real, Wide) {
     let s_low = (s.mul_add(-below, above) - s * (near_one - (below - 1.0))) / below;
     let [square, square_low] = product(s, s);
     let [cube, cube_low] = product(square, s);
-    let third = pure("mul.rn.f64", [cube, scalar(1.0 / 3.0)]);
+    let third = pure("mul.rn.f64", &[cube, scalar(1.0 / 3.0)]);
     let third_low = (third.mul_add(-3.0, cube) + square_low.mul_add(s, cube_low)) * (1.0 / 3.0);
     let tail = cube * square * series(square, 11, |n| f64::from(2 * n + 5).recip());
     let [high, low] = sum(s, third);
@@ -78,6 +86,7 @@ fn split_ln(x: Real) -> (Real, Wide) {
     (exponent.cast::<f64>() - is_tiny.select(54.0, 0.0), [high + high, low + low])
 }
 
+#[inline]
 fn ln_wide(x: Real) -> Wide {
     let (exponent, [high, low]) = split_ln(x);
     let [whole, whole_low] = product(exponent, scalar(LN_2));
@@ -86,20 +95,24 @@ fn ln_wide(x: Real) -> Wide {
 }
 
 /// `logarithm`, unless `x` is outside the range that it was worked out for.
+#[inline]
 fn at_edges(x: Real, logarithm: Real) -> Real {
     let outside = x.eq(0.0).select(f64::NEG_INFINITY, x.lt(0.0).select(f64::NAN, x));
     (x.gt(0.0) & x.lt(f64::INFINITY)).select(logarithm, outside)
 }
 
+#[inline]
 pub fn ln(x: Real) -> Real {
     at_edges(x, ln_wide(x)[0])
 }
 
+#[inline]
 pub fn log2(x: Real) -> Real {
     let (exponent, [high, _]) = split_ln(x);
     at_edges(x, high.mul_add(LOG2_E, exponent))
 }
 
+#[inline]
 pub fn pow(x: Real, y: Real) -> Real {
     let [high, low] = ln_wide(x.abs());
     let [power, power_low] = product(y, at_edges(x.abs(), high));
@@ -120,16 +133,19 @@ fn small_sinh<T: Float>(x: Scalar<T>) -> Scalar<T> {
 }
 
 /// `(e^|x| + sign * e^-|x|) / 2`, which is finite a little beyond where `e^|x|` is.
+#[inline]
 fn hyperbolic(x: Real, sign: f64) -> Real {
     let is_huge = x.abs().gt(700.0);
     let grown = exp(is_huge.select(x.abs() * 0.5, x.abs()));
     is_huge.select(grown * 0.5 * grown, grown.mul_add(0.5, sign * 0.5 / grown))
 }
 
+#[inline]
 pub fn sinh(x: Real) -> Real {
     x.abs().lt(1.0).select(small_sinh(x), with_sign_of(x, hyperbolic(x, -1.0)))
 }
 
+#[inline]
 pub fn cosh(x: Real) -> Real {
     hyperbolic(x, 1.0)
 }

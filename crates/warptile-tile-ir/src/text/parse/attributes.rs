@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::Parser;
-use crate::text::{ParseError, Result, numbers};
+use crate::text::error::Result;
+use crate::text::{ParseError, numbers};
 use crate::{
     Attribute, Dictionary, HintGroup, Hints, Literal, MAX_ATTRIBUTE_NESTING, Predicate, ScalarType,
     TypeId,

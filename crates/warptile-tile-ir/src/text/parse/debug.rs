@@ -6,8 +6,9 @@ use std::sync::Arc;
 use warptile_target::{Source, Span};
 
 use super::Parser;
+use crate::text::ParseError;
+use crate::text::error::Result;
 use crate::text::lexer::brief;
-use crate::text::{ParseError, Result};
 use crate::{DebugFile, Location, Scope, ScopeId, SpanId};
 
 #[derive(Clone, Copy)]

@@ -11,9 +11,32 @@ use indexmap::IndexMap;
 use warptile_target::{BytecodeVersion, Diagnostics, Located, Source, Span};
 
 use self::debug::Labels;
+use super::error::Result;
 use super::lexer::Lexer;
-use super::{FORMAT_VERSION, ParseError, Result, SIGNATURE};
+use super::{FORMAT_VERSION, ParseError, SIGNATURE};
 use crate::{Builder, Global, Module, SpanId, Value, Visibility};
+
+/// Reads and verifies the module in `text`, and tells which bytecode version it records.
+///
+/// The text need not be trusted: time and memory grow linearly with its length. A mistake of
+/// syntax stops the reading. The verifier's faults come together. Each error is located in the
+/// text, under the name `file`.
+pub fn parse(file: &str, text: &str) -> Result<(Module, BytecodeVersion), Diagnostics<ParseError>> {
+    // Only faulty text pays for the line and column of every operation.
+    Parser::run(file, text, Locations::Stated)?.or_else(|faults| {
+        // A fault of the debug information itself does not come up again.
+        parse_in_place(file, text).and(Err(faults))
+    })
+}
+
+/// Like [`parse`], but the text itself is the source: each operation is located at its own line,
+/// whatever debug information it states. Refusals of [`Module::check`] then point into the text.
+pub fn parse_in_place(
+    file: &str,
+    text: &str,
+) -> Result<(Module, BytecodeVersion), Diagnostics<ParseError>> {
+    Parser::run(file, text, Locations::InText)?
+}
 
 /// Where operations are said to come from.
 #[derive(Clone, Copy, PartialEq)]

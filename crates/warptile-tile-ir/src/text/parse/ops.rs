@@ -1,8 +1,9 @@
 //! Reading operations. The op table gives each one's fields.
 
 use super::Parser;
+use crate::text::error::Result;
 use crate::text::lexer::{Lexer, brief};
-use crate::text::{ParseError, Result, is_positional};
+use crate::text::{ParseError, is_positional};
 use crate::{Block, FieldInfo, FieldKind, FieldValue, MAX_NESTING, OpInfo, SpanId, TypeId, Value};
 
 /// The name of a value, and where it stands.

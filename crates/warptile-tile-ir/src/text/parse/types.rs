@@ -1,7 +1,8 @@
 //! Reading types.
 
 use super::Parser;
-use crate::text::{ParseError, Result};
+use crate::text::ParseError;
+use crate::text::error::Result;
 use crate::{
     ElementType, GatherScatterViewType, MAX_RANK, Padding, PartitionViewType, PointerClass,
     PointerType, ScalarType, StridedViewType, TensorViewType, Type, TypeId,

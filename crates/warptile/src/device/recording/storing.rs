@@ -31,9 +31,18 @@ impl Contents {
 
 enum Message {
     Store(Arc<Contents>, Lease),
-    /// Its end is dropped when all before it are written.
-    Flush(SyncSender<()>),
+    /// It is dropped when all before it are written.
+    Flush(Passed),
     Stop,
+}
+
+/// Ends a wait when it is dropped.
+struct Passed(Arc<OnceLock<()>>);
+
+impl Drop for Passed {
+    fn drop(&mut self) {
+        _ = self.0.set(());
+    }
 }
 
 pub(in crate::device) struct Recorder {
@@ -123,9 +132,9 @@ impl Recorder {
     }
 
     pub(super) fn flush(&self) -> Result<(), RecordingError> {
-        let (end, done) = sync_channel(0);
-        drop(self.messages.send(Message::Flush(end)));
-        _ = done.recv();
+        let passed = Arc::new(OnceLock::new());
+        drop(self.messages.send(Message::Flush(Passed(passed.clone()))));
+        passed.wait();
         self.check()
     }
 

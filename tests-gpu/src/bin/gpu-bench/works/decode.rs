@@ -23,8 +23,10 @@ fn prepare(device: &Device) -> Result<Vec<Contender>> {
         let (graph, device) = (device.try_capture(|| layer.step(overlaps))?, device.clone());
         layer.output.copy_from(&vec![bf16::NAN; exact.len()])?;
         graph.launch(&device)?;
-        ensure!(is_near(&widened(&layer.output.to_vec()?), &exact, 0.02), "{who}'s step is wrong");
-        contenders.push(Contender::new(who, "", move || Ok(graph.launch(&device)?)));
+        let found = widened(&layer.output.to_vec()?);
+        ensure!(is_near(&found, &exact, 0.02), "{who}'s step is wrong");
+        let contender = Contender::new(who, "", move || Ok(graph.launch(&device)?));
+        contenders.push(Contender { result: Some(found), ..contender });
     }
     Ok(contenders)
 }

@@ -3,6 +3,7 @@
 mod add;
 mod attention;
 mod decode;
+mod defaults;
 mod gemm;
 mod rows;
 mod threads;
@@ -11,10 +12,18 @@ use miette::Result;
 use warptile::{Device, Launch};
 
 pub fn all() -> Vec<Work> {
-    [add::works, gemm::works, attention::works, rows::works, decode::works, threads::works]
-        .iter()
-        .flat_map(|works| works())
-        .collect()
+    [
+        add::works,
+        gemm::works,
+        attention::works,
+        rows::works,
+        decode::works,
+        threads::works,
+        defaults::works,
+    ]
+    .iter()
+    .flat_map(|works| works())
+    .collect()
 }
 
 type Prepare = Box<dyn Fn(&Device) -> Result<Vec<Contender>>>;
@@ -53,6 +62,8 @@ pub struct Contender {
     pub setting: String,
     /// Queues one run on the device's stream.
     pub run: Box<dyn FnMut() -> Result<()>>,
+    /// Its result, if the peers have the same inputs, so that it must agree with PyTorch's.
+    pub result: Option<Vec<f32>>,
 }
 
 impl Contender {
@@ -61,7 +72,7 @@ impl Contender {
         setting: impl Into<String>,
         mut run: impl FnMut() -> warptile_kernels::Result<()> + 'static,
     ) -> Contender {
-        Contender { who, setting: setting.into(), run: Box::new(move || Ok(run()?)) }
+        Contender { who, setting: setting.into(), run: Box::new(move || Ok(run()?)), result: None }
     }
 
     pub fn launching(

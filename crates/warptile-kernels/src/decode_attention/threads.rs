@@ -1,0 +1,195 @@
+//! The thread-level version. A block has its keys and values in registers before it waits.
+//!
+//! A sum does not care about the order of its terms, so a lane feeds the tensor cores the vectors
+//! that it loaded, and the operands never pass through shared memory.
+
+#![allow(unsafe_op_in_unsafe_fn, reason = "as in a kernel, each contract covers a whole body")]
+
+use warptile::Launch;
+use warptile::prelude::*;
+use warptile::raw::Memory;
+use warptile::thread::*;
+
+use super::{KEYS, Split};
+use crate::deal::{ADD, at, in_warp, is_in_vectors};
+use crate::numbers::{exp2, words};
+use crate::{Half, Order};
+
+const WARP_KEYS: usize = 16;
+const WARPS: usize = KEYS / WARP_KEYS;
+
+/// The heads that share keys are rows of a product, whose upper half is left empty.
+const LARGEST_GROUP: usize = 8;
+
+/// `sums + left * right`, with a row for each four lanes.
+///
+/// # Safety
+/// The whole warp must reach it.
+unsafe fn multiply<T: Half>(
+    left: &[Scalar<u32>],
+    right: &[Scalar<u32>],
+    sums: [Scalar<f32>; 2],
+) -> [Scalar<f32>; 2] {
+    let opcode = format!("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32", T::TYPE);
+    let left = [left[0], scalar(0), left[1], scalar(0)];
+    let sums = [sums[0], sums[1], scalar(0.0), scalar(0.0)];
+    let [first, second, ..] = ptx!(opcode, left, [right[0], right[1]], sums => [Scalar<f32>; 4]);
+    [first, second]
+}
+
+/// The words of every `step`th vector of a row of `size` elements, from vector `first` on.
+///
+/// # Safety
+/// The row is in bounds and aligned, nothing writes it meanwhile, and `first` is under `step`.
+unsafe fn vectors<T: Half>(
+    row: Ptr<T>,
+    size: usize,
+    (first, step): (Scalar<i32>, usize),
+) -> Vec<Scalar<u32>> {
+    let own = row.cast::<u32>().offset(first * 4);
+    (0..size / 8)
+        .step_by(step)
+        .flat_map(|vector| own.offset(vector * 4).load_vector::<4>())
+        .collect()
+}
+
+/// # Safety
+/// The tensors are those of a [`Split`] that [`launches`] takes, and the grid is as it makes it.
+#[kernel(threads = 256, occupancy = 2)]
+unsafe fn attend<T: Half>(
+    parts: &Memory<f32>,
+    logs: &Memory<f32>,
+    q: &View<T>,
+    cache: [View<T>; 2],
+    scale: Scalar<f32>,
+    (group, size, order): (usize, usize, Order),
+) {
+    order.begin();
+    let ([head, part, batch], [k, v]) = (block_id(), &cache);
+    let (quad, member, last) = (lane_id() >> 2, lane_id() & 3, k.size(2) - 1);
+    let first = part * KEYS as i32 + warp_id() * WARP_KEYS as i32;
+    // Only the newest key and value may still be on their way.
+    if last - first < WARP_KEYS as i32 {
+        order.wait();
+    }
+    let row = |all: &View<T>, key: Scalar<i32>| at(&all.raw(), &[batch, head, key.min(last)]);
+    let own_keys = [0, 1, 8, 9].map(|key| first + member * 2 + key);
+    let keys = [0, 8].map(|key| vectors(row(k, first + quad + key), size, (member, 4)));
+    let values = own_keys.map(|key| vectors(row(v, key), size, (quad, 8)));
+    order.wait();
+
+    let query = at(&q.raw(), &[batch, head, quad.min(group as i32 - 1)]);
+    let query = vectors(query, size, (member, 4));
+    let scores = keys.iter().flat_map(|key| {
+        let pairs = query.chunks(2).zip(key.chunks(2));
+        pairs.fold([scalar(0.0); 2], |sums, (query, key)| multiply::<T>(query, key, sums))
+    });
+    let scores: Vec<_> = scores
+        .zip(own_keys)
+        .map(|(score, key)| key.le(last).select(score * scale, f32::NEG_INFINITY))
+        .collect();
+    let in_quad = |own: Scalar<f32>, combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>| {
+        [1, 2].into_iter().fold(own, |value, mask| combine(value, shuffle_xor(value, mask)))
+    };
+    let top = in_quad(scores.iter().fold(scalar(f32::MIN), |top, it| top.max(*it)), Scalar::max);
+    let weights: Vec<_> = scores.iter().map(|score| exp2(*score - top)).collect();
+    let total = in_quad(weights[0] + weights[1] + (weights[2] + weights[3]), ADD);
+    let weights = words::<T>(&weights);
+
+    // For each warp and head: the sums, then the greatest score and the total weight.
+    let pitch = size + 4;
+    let slots = shared::<f32>(WARPS * group * pitch, 16);
+    let slot = slots.offset((warp_id() * group as i32 + quad) * pitch as i32);
+    for half in unroll(0..size / 64) {
+        let sums: [[Scalar<f32>; 2]; 8] = std::array::from_fn(|element| {
+            let (word, halves) = (half * 4 + element / 2, [0x5410, 0x7632][element % 2]);
+            let pair = |key: usize| ptx!("prmt.b32", values[key][word], values[key + 1][word], halves => Scalar<u32>);
+            multiply::<T>(&weights, &[pair(0), pair(2)], [scalar(0.0); 2])
+        });
+        if quad < group as i32 {
+            for four in unroll(0..4) {
+                let vector: [_; 4] = std::array::from_fn(|at| sums[four % 2 * 4 + at][four / 2]);
+                slot.offset(member * 16).offset(half * 64 + four * 4).store_vector(vector);
+            }
+            slot.offset(size).store_vector([top, total]);
+        }
+    }
+    sync_block();
+
+    let (row, column) = (thread_id() / (size / 4) as i32, thread_id() % (size / 4) as i32 * 4);
+    if row < group as i32 {
+        let of_warp = |warp: usize| slots.offset(row * pitch as i32).offset(warp * group * pitch);
+        let states: [[Scalar<f32>; 2]; WARPS] =
+            std::array::from_fn(|warp| of_warp(warp).offset(size).load_vector());
+        let top = states.iter().fold(states[0][0], |top, state| top.max(state[0]));
+        let (mut total, mut sums) = (scalar(0.0), [scalar(0.0); 4]);
+        for (warp, [its_top, its_total]) in states.into_iter().enumerate() {
+            let (weight, some) =
+                (exp2(its_top - top), of_warp(warp).offset(column).load_vector::<4>());
+            total = its_total.mul_add(weight, total);
+            sums = std::array::from_fn(|at| some[at].mul_add(weight, sums[at]));
+        }
+        let (place, factor) = ([batch, head, part, row], share(total));
+        at(parts, &place).offset(column).store_vector(sums.map(|sum| sum * factor));
+        if column == 0 {
+            at(logs, &place).store(top + ptx!("lg2.approx.f32", total => Scalar<f32>));
+        }
+    }
+}
+
+/// One over a total weight, which is at least 1 unless nothing was weighed.
+fn share(total: Scalar<f32>) -> Scalar<f32> {
+    // SAFETY: It is defined for all operands, and touches no memory.
+    unsafe { ptx!("rcp.approx.ftz.f32", total.max(1.0)) }
+}
+
+/// # Safety
+/// The tensors are those of a [`Split`] that [`launches`] takes. The grid is `[group, heads, batch]`,
+/// and there is a thread for each element of a head.
+#[kernel(threads = 128, occupancy = 4)]
+unsafe fn merge<T: Half>(out: &Memory<T>, parts: &View<f32>, logs: &View<f32>, order: Order) {
+    order.begin();
+    let ([row, head, batch], count) = (block_id(), parts.size(2));
+    let start = |all: &View<f32>| at(&all.raw(), &[batch, head, scalar(0), row]);
+    let (own, apart) = (start(parts).offset(thread_id()), parts.stride(2) as i32);
+    order.wait();
+    let (mut top, mut total, mut sum) = (scalar(f32::MIN), scalar(0.0), scalar(0.0));
+    for round in (0..count.div_ceil(32)).no_unroll() {
+        let (first, part) = (round * 32, round * 32 + lane_id());
+        let log = start(logs).read(part.min(count - 1) as i64 * logs.stride(2));
+        let values: [_; 32] =
+            std::array::from_fn(|lane| own.read((first + lane as i32).min(count - 1) * apart));
+        let log = part.lt(count).select(log, f32::NEG_INFINITY);
+        let higher = top.max(in_warp([log], Scalar::max));
+        let (weight, decay) = (exp2(log - higher), exp2(top - higher));
+        (top, total, sum) = (higher, total.mul_add(decay, in_warp([weight], ADD)), sum * decay);
+        for (lane, value) in values.into_iter().enumerate() {
+            sum = value.mul_add(shuffle(weight, lane), sum);
+        }
+    }
+    at(out, &[batch, head, row, thread_id()]).store((sum * share(total)).cast::<T>());
+}
+
+/// The two launches, if this version can do the work.
+pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> Option<[Launch; 2]> {
+    let Split { out, q, cache, parts, logs, scale } = split;
+    let [batch, heads, count, group, size] = *parts.shape() else { return None };
+    let fits = matches!(size, 64 | 128)
+        && (1..=LARGEST_GROUP).contains(&group)
+        && [batch, heads, count].iter().all(|blocks| (1..=65_535).contains(blocks))
+        && [&*q, cache[0], cache[1]].into_iter().all(is_in_vectors);
+    let [batch, heads, count] = [batch, heads, count].map(|blocks| blocks as u32);
+    // SAFETY: The sizes and the alignment fit, the grids are as asked, and the launches check `out`.
+    fits.then(|| unsafe {
+        [
+            attend(&mut *parts, &mut *logs, &*q, *cache, *scale, (group, size, order))
+                .grid([heads, count, batch]),
+            merge::<T>(out, &*parts, &*logs, order).threads(size as u32).grid([
+                group as u32,
+                heads,
+                batch,
+            ]),
+        ]
+        .map(Launch::exclusive_outputs)
+    })
+}

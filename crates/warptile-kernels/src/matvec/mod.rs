@@ -1,0 +1,133 @@
+//! The matrix-vector product, with the small steps that a decoder layer does before and after it.
+
+mod threads;
+mod tiles;
+
+use warptile::prelude::*;
+
+use crate::{Error, Order, Result};
+
+/// `weights * x`, summed in `f32`. `weights` has shape `[n, k]`, and `x` has shape `[k]`.
+///
+/// Each way to run it fuses a following step, which then costs no kernel of its own. The weights
+/// that an [`Order`] speaks of are `weights`.
+#[derive(Clone, Copy, Debug)]
+#[must_use = "it does nothing until it is run"]
+pub struct Matvec<'a, T: Float> {
+    weights: &'a Tensor<T>,
+    x: &'a Tensor<T>,
+    scales: Option<&'a Tensor<T>>,
+    epsilon: f32,
+}
+
+/// What follows the sums.
+#[derive(Clone, Copy)]
+enum Ending<'a, T: Float> {
+    Plus(Option<&'a Tensor<T>>),
+    Gated,
+    /// The first two outputs are turned, and a third is not.
+    Turned(&'a Tensor<f32>),
+}
+
+impl<'a, T: Float> Ending<'a, T> {
+    /// As a kernel takes it: the residual, the turns, and whether it is gated.
+    fn arguments(self) -> (Option<&'a Tensor<T>>, Option<&'a Tensor<f32>>, bool) {
+        match self {
+            Ending::Plus(residual) => (residual, None, false),
+            Ending::Gated => (None, None, true),
+            Ending::Turned(turns) => (None, Some(turns), false),
+        }
+    }
+}
+
+/// A view whose first axis is split in three, so that the `rows` that end together, which lie
+/// `span` apart, differ only along the middle one.
+fn grouped<T: Float>(tensor: &Tensor<T>, rows: usize, span: usize) -> Result<Tensor<T>> {
+    let (shape, strides, apart) = (tensor.shape(), tensor.strides(), span.max(1));
+    let outer = [rows * apart, apart, 1].map(|apart| apart * strides[0]);
+    let sizes = [shape[0] / (rows * apart), rows, span];
+    Ok(tensor.as_strided([&sizes, &shape[1..]].concat(), [&outer, &strides[1..]].concat())?)
+}
+
+impl<'a, T: Float> Matvec<'a, T> {
+    /// The plain product.
+    pub fn new(weights: &'a Tensor<T>, x: &'a Tensor<T>) -> Self {
+        Matvec { weights, x, scales: None, epsilon: 0.0 }
+    }
+
+    /// Takes the [`rms_norm`](crate::rms_norm) of `x` first, with `scales` as its weights.
+    pub fn normalised(self, scales: &'a Tensor<T>, epsilon: f32) -> Self {
+        Matvec { scales: Some(scales), epsilon, ..self }
+    }
+
+    /// Writes the product to `y`, plus `residual` if there is one. Both have shape `[n]`.
+    pub fn run(self, y: &mut Tensor<T>, residual: Option<&Tensor<T>>, order: Order) -> Result<()> {
+        let (n, shapes) = (self.rows()?, [y.shape(), residual.unwrap_or(y).shape()]);
+        self.require(shapes == [[n]; 2], "weights of [n, k], with [n] and [n]", &shapes)?;
+        self.queue(vec![grouped(y, 1, n)?], [1, n], Ending::Plus(residual), order)
+    }
+
+    /// Writes the [`swiglu`](crate::swiglu) of the product's halves to `y`, of shape `[n / 2]`.
+    pub fn run_gated(self, y: &mut Tensor<T>, order: Order) -> Result<()> {
+        let n = self.rows()?;
+        let fits = y.shape() == [n / 2] && n % 2 == 0;
+        self.require(fits, "weights of [2 * n, k], with [n]", &[y.shape()])?;
+        self.queue(vec![grouped(y, 1, n / 2)?], [2, n / 2], Ending::Gated, order)
+    }
+
+    /// Shares the product among one token's queries, keys and values, in that order, and applies
+    /// [`rope`](crate::rope) to the first two.
+    ///
+    /// Each output is a vector of whole heads of size `d`, and `turns` has shape `[2, d / 2]`.
+    pub fn run_heads(
+        self,
+        outputs: [&mut Tensor<T>; 3],
+        turns: &Tensor<f32>,
+        order: Order,
+    ) -> Result<()> {
+        let (n, half) = (self.rows()?, turns.len() / 2);
+        let shapes = [outputs[0].shape(), outputs[1].shape(), outputs[2].shape(), turns.shape()];
+        let fits = matches!(shapes, [&[q], &[k], &[v], [2, 1..=usize::MAX]]
+            if q + k + v == n && [q, k, v].iter().all(|length| length % (2 * half) == 0));
+        let expected = "weights of [n, k], with three vectors of heads that make n, and [2, d / 2]";
+        self.require(fits, expected, &shapes)?;
+        let outputs = outputs.iter().map(|output| grouped(output, 2, half));
+        self.queue(outputs.collect::<Result<_>>()?, [2, half], Ending::Turned(turns), order)
+    }
+
+    /// `n`, if the inputs agree.
+    fn rows(self) -> Result<usize> {
+        let shapes = [self.x.shape(), self.scales.unwrap_or(self.x).shape()];
+        let fits = matches!(*self.weights.shape(), [_, k] if shapes == [[k]; 2]);
+        self.require(fits, "weights of [n, k], with [k] and scales of [k]", &shapes)?;
+        Ok(self.weights.shape()[0])
+    }
+
+    fn require(self, fits: bool, expected: &'static str, others: &[&[usize]]) -> Result<()> {
+        let found = || [&[self.weights.shape()], others].concat();
+        fits.then_some(()).ok_or_else(|| Error::shapes("Matvec", expected, &found()))
+    }
+
+    /// The outputs are [`grouped`], and share the weights' groups in order.
+    fn queue(
+        self,
+        mut outputs: Vec<Tensor<T>>,
+        [rows, span]: [usize; 2],
+        ending: Ending<'_, T>,
+        order: Order,
+    ) -> Result<()> {
+        let (weights, device) = (grouped(self.weights, rows, span)?, self.x.device());
+        let whole = Matvec { weights: &weights, ..self };
+        if let Some(launch) = threads::launch(&mut outputs, whole, ending, order) {
+            return order.queue(launch, &["weights"], device);
+        }
+        let mut first = 0;
+        for (y, ending) in outputs.iter_mut().zip([ending, ending, Ending::Plus(None)]) {
+            let part = weights.slice(0, first..first + y.shape()[0])?;
+            first += y.shape()[0];
+            let launch = tiles::launch(y, Matvec { weights: &part, ..self }, ending, order);
+            order.queue(launch, &[], device)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,206 @@
+//! Checking a launch, and finding its grid and its key.
+
+use warptile_target::{Diagnostics, Located, Span};
+use warptile_tile_ir::Hint;
+
+use super::argument::Lists;
+use super::threads::MAX_THREAD_GRID;
+use super::{Launch, Plan, TensorArg, Tiling};
+use crate::KernelError;
+use crate::memory::{MAX_GRID, Role, TensorParam, grid_of};
+use crate::stage::At;
+
+/// The most tiles that an output may be cut into.
+pub(crate) const MAX_TILES: usize = i32::MAX as usize;
+
+#[cold]
+pub(super) fn refuse<T>(
+    error: impl Into<KernelError>,
+    at: At,
+) -> Result<T, Diagnostics<KernelError>> {
+    Err(Located::new(error.into(), Span::from(at)).into())
+}
+
+/// How many tiles cover `size`. `tile` is a power of two, so no launch pays for a division.
+#[inline]
+pub(crate) fn count_tiles(size: usize, tile: usize) -> usize {
+    debug_assert!(tile.is_power_of_two());
+    (size >> tile.trailing_zeros()) + usize::from(size & (tile - 1) != 0)
+}
+
+/// The tile's shape must have been checked.
+fn tile_counts<'a>(tensor: &'a TensorArg, tiling: &'a Tiling) -> impl Iterator<Item = usize> + 'a {
+    tensor.shape().iter().zip(&tiling.tile).map(|(size, tile)| count_tiles(*size, *tile))
+}
+
+impl Launch {
+    /// Where the launcher was called.
+    #[inline]
+    pub fn location(&self) -> &'static std::panic::Location<'static> {
+        self.args.at
+    }
+
+    /// Each tensor, in order of number, with its parameter's name and whether it is written. This is
+    /// for a [`Backend`](super::Backend).
+    #[inline]
+    #[doc(hidden)]
+    pub fn tensors(&self) -> impl Iterator<Item = (&'static str, &TensorArg, bool)> {
+        let tensors = self.args.tensors.iter();
+        tensors.map(|param| (param.name, &*param.tensor, !matches!(param.role, Role::Input)))
+    }
+
+    /// Checks the arguments, for a [`Backend`](super::Backend).
+    #[inline]
+    #[doc(hidden)]
+    pub fn plan(mut self) -> Result<Plan, Diagnostics<KernelError>> {
+        let (first_output, grid) = self.check()?;
+        Ok(Plan { launch: self, first_output, grid })
+    }
+
+    /// Completes the key too. It gives the output that sets the grid, and that grid.
+    fn check(&mut self) -> Result<(Option<usize>, [u32; 3]), Diagnostics<KernelError>> {
+        self.check_arguments()?;
+        let (first_output, grid) = self.find_grid()?;
+        self.write_key(has_many_rows(first_output, grid));
+        Ok((first_output, grid))
+    }
+
+    /// Completes the key. Its last word is the length of the host values, so it reads in one way.
+    fn write_key(&mut self, many_rows: bool) {
+        self.args.host_bytes = Some(self.args.key.len());
+        let Lists { scalars, tensors, key, threads, .. } = &mut *self.args;
+        if let Some(options) = threads {
+            options.write_key(key);
+        }
+        let host_bytes = key.len();
+        // No valid hint is 0.
+        let [occupancy, warps, cluster] = self.hints.map(|hint| match hint {
+            Some(Hint::Occupancy(n) | Hint::WorkerWarps(n) | Hint::ClusterSize(n)) => n as u8,
+            _ => 0,
+        });
+        let flags = u8::from(many_rows) | u8::from(threads.is_some()) << 1;
+        let counts = [scalars.len(), tensors.len()].map(|count| (count as u32).to_le_bytes());
+        let head = [counts[0], counts[1], [occupancy, warps, cluster, flags]];
+        key.extend_from_slice(head.as_flattened());
+        for (ty, _) in scalars.iter() {
+            key.push(*ty as u8);
+        }
+        for param in tensors.iter() {
+            param.tensor.key.iter().for_each(|word| key.extend_from_slice(word));
+            key.push(param.tiling().is_some().into());
+            if let Some(Tiling { tile, group, .. }) = param.tiling() {
+                tile.iter().for_each(|size| key.push(size.trailing_zeros() as u8));
+                key.extend_from_slice(&group.to_le_bytes());
+            }
+        }
+        key.extend_from_slice(&host_bytes.to_le_bytes());
+    }
+
+    fn check_arguments(&self) -> Result<(), Diagnostics<KernelError>> {
+        let (args, at) = (&*self.args, self.args.at);
+        if let Some(name) = self.args.capturing_closure {
+            return refuse(KernelError::Captures { name }, at);
+        }
+        for hint in self.hints.iter().flatten() {
+            hint.check().or_else(|error| refuse(error, at))?;
+        }
+        let elements = args.tensors.iter().map(|param| param.tensor.element());
+        let mut elements = elements.chain(args.scalars.iter().map(|(ty, _)| *ty));
+        if let Some(element) = elements.find(|ty| ty.bits() == 4) {
+            return refuse(KernelError::Packed { element }, at);
+        }
+        if args.threads.is_some() || !args.maps.is_empty() {
+            self.check_threads()?;
+        }
+        let is_known = |name: &&&str| args.tensors.iter().any(|param| param.name == **name);
+        match args.independent.iter().find(|name| !is_known(name)) {
+            Some(name) => refuse(KernelError::NoSuchTensor { name }, at),
+            None => Ok(()),
+        }
+    }
+
+    /// Checks the outputs, and gives the one that sets the grid, with that grid.
+    fn find_grid(&self) -> Result<(Option<usize>, [u32; 3]), Diagnostics<KernelError>> {
+        let (tensors, at) = (&self.args.tensors, self.args.at);
+        let mut first: Option<(usize, &TensorParam, &Tiling)> = None;
+        for (number, output) in tensors.iter().enumerate() {
+            if matches!(output.role, Role::Accumulator) {
+                check_exclusive(number, tensors, at, at)?;
+            }
+            let Some(tiling) = output.tiling() else { continue };
+            output.check_tile(&tiling.tile).or_else(|error| refuse(error, tiling.at))?;
+            check_exclusive(number, tensors, tiling.at, at)?;
+            let Some((_, leader, its_tiling)) = first else {
+                first = Some((number, output, tiling));
+                continue;
+            };
+            let grids =
+                || (tile_counts(&output.tensor, tiling), tile_counts(&leader.tensor, its_tiling));
+            if !grids().0.eq(grids().1) {
+                let (grid, first_grid) = (grids().0.collect(), grids().1.collect());
+                let (name, first) = (output.name, leader.name);
+                return refuse(
+                    KernelError::GridMismatch { name, grid, first, first_grid },
+                    tiling.at,
+                );
+            }
+        }
+        let (first_output, output, tiling) = match (first, self.grid) {
+            (Some(first), None) => first,
+            (None, Some(grid)) => {
+                let most = if self.args.threads.is_some() { MAX_THREAD_GRID } else { MAX_GRID };
+                return match (0..3).all(|axis| grid[axis] <= most[axis]) {
+                    true => Ok((None, grid)),
+                    false => refuse(KernelError::TooManyBlocks { grid, most }, at),
+                };
+            }
+            (Some((_, output, _)), Some(_)) => {
+                return refuse(KernelError::TwoGrids { name: output.name }, at);
+            }
+            (None, None) => return refuse(KernelError::NoOutput, at),
+        };
+        let tiles = tile_counts(&output.tensor, tiling).fold(1, usize::saturating_mul);
+        if tiles > MAX_TILES {
+            let grid = tile_counts(&output.tensor, tiling).collect();
+            return refuse(KernelError::GridTooLarge { name: output.name, grid }, tiling.at);
+        }
+        Ok((Some(first_output), grid_of(tiles as u32)))
+    }
+}
+
+/// Whether the output's tiles are spread over several rows of blocks.
+pub(super) fn has_many_rows(first_output: Option<usize>, grid: [u32; 3]) -> bool {
+    first_output.is_some() && grid[1] > 1
+}
+
+/// Refuses a tensor whose elements overlap, at `made_at`, or that shares memory with another.
+#[inline]
+pub(super) fn check_exclusive(
+    number: usize,
+    tensors: &[TensorParam],
+    made_at: At,
+    at: At,
+) -> Result<(), Diagnostics<KernelError>> {
+    let TensorParam { name, tensor, .. } = &tensors[number];
+    if !tensor.is_disjoint {
+        let (shape, strides) = (tensor.shape().to_vec(), tensor.strides().to_vec());
+        return refuse(KernelError::Overlapping { name, shape, strides }, made_at);
+    }
+    match find_alias(number, tensors) {
+        Some(other) => refuse(KernelError::Aliased { name, other: other.name }, at),
+        None => Ok(()),
+    }
+}
+
+/// Another argument that shares memory with the tensor of this number.
+#[inline]
+pub(super) fn find_alias(number: usize, tensors: &[TensorParam]) -> Option<&TensorParam> {
+    let own = &*tensors[number].tensor;
+    let overlaps = |(place, other): &(usize, &TensorParam)| {
+        let TensorArg { allocation, bytes, .. } = &*other.tensor;
+        own.bytes.start.max(bytes.start) < own.bytes.end.min(bytes.end)
+            && *allocation == own.allocation
+            && *place != number
+    };
+    tensors.iter().enumerate().find(overlaps).map(|(_, other)| other)
+}

@@ -1,0 +1,65 @@
+//! The manual holds together: its links lead somewhere, and its Rust is compiled.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
+}
+
+fn read(page: impl AsRef<Path>) -> String {
+    fs::read_to_string(root().join(page)).unwrap()
+}
+
+/// Each page of `docs/`, from the root.
+fn pages() -> impl Iterator<Item = String> {
+    let names = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().file_name());
+    names.map(|name| format!("docs/{}", name.display())).filter(|page| page.ends_with(".md"))
+}
+
+/// The text outside fenced code.
+fn prose(page: impl AsRef<Path>) -> String {
+    read(page).split("```").step_by(2).collect()
+}
+
+fn anchor(heading: &str) -> String {
+    let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+    words.replace(|letter: char| !letter.is_alphanumeric() && !"-_".contains(letter), "")
+}
+
+#[test]
+fn every_link_leads_to_a_file_and_a_heading() {
+    let mut broken = Vec::new();
+    for page in pages().chain(["README.md".to_owned()]) {
+        let text: String = prose(&page).split('`').step_by(2).collect();
+        let links = text.split("](").skip(1).filter_map(|rest| Some(rest.split_once(')')?.0));
+        for link in links.filter(|link| !link.starts_with("https://")) {
+            let (file, heading) = link.split_once('#').unwrap_or((link, ""));
+            let from = root().join(&page);
+            let to = if file.is_empty() { from } else { from.with_file_name(file) };
+            let is_it = |line: &str| line.starts_with('#') && anchor(line) == heading;
+            if !to.exists() || !heading.is_empty() && !prose(&to).lines().any(is_it) {
+                broken.push(format!("{page}: {link}"));
+            }
+        }
+    }
+    assert!(broken.is_empty(), "{broken:#?}");
+}
+
+#[test]
+fn the_readme_lists_every_page() {
+    let readme = read("README.md");
+    let missing: Vec<_> = pages().filter(|page| !readme.contains(&format!("]({page}"))).collect();
+    assert!(missing.is_empty(), "{missing:?}");
+}
+
+#[test]
+fn every_page_with_rust_is_a_doctest() {
+    let library = read("crates/warptile/src/lib.rs");
+    for page in pages().chain(["README.md".to_owned()]) {
+        let text = read(&page);
+        assert!(!text.contains("```rust,ignore"), "{page} has Rust that is not compiled");
+        let is_included = library.contains(&format!("../{page}\")]"));
+        assert!(is_included || !text.contains("```rust"), "add {page} to `mod manual`");
+    }
+}
