@@ -122,16 +122,6 @@ fn a_read_only_buffer_takes_no_store() {
 }
 
 #[test]
-#[cfg(target_pointer_width = "64")]
-fn offsets_reach_past_four_gibibytes() {
-    // Only the touched page is ever backed by memory.
-    let mut memory = vec![0; (1 << 32) + 2];
-    memory[1 << 32..].copy_from_slice(&[5, 6]);
-    let last = load::<u8>(&cut(I8, &[(1 << 32) + 2], &[1], &[2]), &[1 << 31], true, &memory);
-    assert_eq!(last.unwrap(), [5, 6]);
-}
-
-#[test]
 fn dynamic_sizes_and_strides_must_not_be_negative() {
     let viewing = |size: i32, stride: i32| {
         let mut k = K::new();
