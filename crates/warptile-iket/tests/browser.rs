@@ -34,12 +34,19 @@ fn open(browser: &str, file: &[u8], actions: &str) -> Result<Value, Failed> {
     let mut command = Command::new(browser);
     command.args([
         "--headless",
-        "--no-sandbox",
         "--disable-gpu",
+        "--no-first-run",
         "--disable-background-networking",
+        "--disable-component-update",
+        "--disable-sync",
         "--window-size=1200,800",
         "--dump-dom",
     ]);
+    // The sandbox does not start under root. Whoever runs this owns the new page.
+    #[cfg(unix)]
+    if std::os::unix::fs::MetadataExt::uid(&page.metadata()?) == 0 {
+        command.arg("--no-sandbox");
+    }
     let output =
         command.arg(format!("--user-data-dir={}", folder.path().display())).arg(&page).output()?;
     let dom = String::from_utf8_lossy(&output.stdout);
