@@ -4,6 +4,7 @@ use warptile::prelude::*;
 use warptile::{Result, tf32};
 
 use crate::differential::same;
+use crate::tensors::PADDINGS;
 use crate::tiles::apply;
 use crate::{Case, Rig, case};
 
@@ -41,20 +42,13 @@ fn tf32_is_padded_like_any_float(rig: &Rig) -> Result<()> {
         y.store(x.tiles(y.dims()).padding(padding).load(y.index::<2>()));
     }
 
-    let paddings = [
-        (Padding::Zero, 0.0),
-        (Padding::NegZero, -0.0),
-        (Padding::Nan, f32::NAN),
-        (Padding::PosInf, f32::INFINITY),
-        (Padding::NegInf, f32::NEG_INFINITY),
-    ];
     let value = |at: usize| {
         [-0.0, f32::INFINITY, -1025.0, 0.5f32.powi(126)][at % 4] * (1 + at / 4 % 2) as f32
     };
     for ([rows, columns], tile) in [([1, 1], [1, 2]), ([20, 12], [32, 16])] {
         let x = rig.tensor(&[rows, columns], |at| tf32::from_f32(value(at)))?;
         let mut y = rig.device.zeros([tile[0] * 2, tile[1]])?;
-        for (padding, fill) in paddings {
+        for (padding, fill) in PADDINGS {
             rig.run(|| padded(y.partition(tile), &x, padding))?;
             for (at, found) in y.to_vec()?.into_iter().enumerate() {
                 let (i, j) = (at / tile[1], at % tile[1]);

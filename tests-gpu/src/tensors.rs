@@ -139,21 +139,23 @@ fn an_index_that_a_cast_makes_negative_is_guarded(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+/// Each padding, and what it fills with.
+pub const PADDINGS: [(Padding, f32); 5] = [
+    (Padding::Zero, 0.0),
+    (Padding::NegZero, -0.0),
+    (Padding::Nan, f32::NAN),
+    (Padding::PosInf, f32::INFINITY),
+    (Padding::NegInf, f32::NEG_INFINITY),
+];
+
 fn each_padding_fills_the_edge(rig: &Rig) -> Result<()> {
     #[kernel]
     fn padded(out: &mut OutTile<f32>, x: &View<f32>, padding: Padding, tma: bool) {
         out.store(x.tiles([8, 8]).padding(padding).tma(tma).latency(3).load(out.index::<2>()));
     }
     let (x, mut out) = (rig.tensor(&[5, 4], |_| 1.0f32)?, rig.device.zeros([16, 8])?);
-    let paddings = [
-        (Padding::Zero, 0.0),
-        (Padding::NegZero, -0.0),
-        (Padding::Nan, f32::NAN),
-        (Padding::PosInf, f32::INFINITY),
-        (Padding::NegInf, f32::NEG_INFINITY),
-    ];
     for ((padding, fill), tma) in
-        paddings.into_iter().flat_map(|pair| [(pair, true), (pair, false)])
+        PADDINGS.into_iter().flat_map(|pair| [(pair, true), (pair, false)])
     {
         rig.run(|| padded(out.partition([8, 8]), &x, padding, tma))?;
         for (at, found) in out.to_vec()?.into_iter().enumerate() {
