@@ -192,16 +192,19 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
         }
         in_one_thread(warp, 4 * consumers, || {
             let (mut index, mut at) = (cluster_id_u32()[0], Cursor::start());
+            // Every other tile goes back along K, and so starts with what the L2 cache still holds.
+            let mut goes_back = scalar(false);
             while index < walk.length() {
                 let corner = walk.corner(index);
                 for step in (0..steps).no_unroll() {
+                    let k = goes_back.select(steps - 1 - step, step) * depth as u32;
                     let barrier = ring.claim(at, plan.stage_bytes());
                     for (operand, origin) in operands.iter().zip(corner) {
-                        operand.load(at, [origin, (step * depth as u32) as i32], barrier);
+                        operand.load(at, [origin, k as i32], barrier);
                     }
                     at = ring.next(at);
                 }
-                index += stride;
+                (index, goes_back) = (index + stride, !goes_back);
             }
         });
     } else {
