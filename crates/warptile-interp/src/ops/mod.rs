@@ -10,7 +10,6 @@ mod integer;
 mod matrix;
 mod pointer;
 mod print;
-mod product;
 mod promise;
 mod rounding;
 mod shape;
