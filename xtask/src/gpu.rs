@@ -20,8 +20,8 @@ pub struct Options {
     #[arg(long, value_name = "DIR", conflicts_with = "args")]
     bundle: Option<PathBuf>,
 
-    /// Runs the tests under compute-sanitizer, but none that faults, counts bytes, starts run-iket
-    /// or is random.
+    /// Runs the tests, and then again under compute-sanitizer, but none that faults, counts bytes,
+    /// starts run-iket or is random.
     #[arg(long, conflicts_with = "bundle")]
     sanitize: bool,
 
@@ -63,13 +63,17 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
         .join(program)
         .with_extension(std::env::consts::EXE_EXTENSION);
     let Some(folder) = &options.bundle else {
-        let mut command =
-            Command::new(if options.sanitize { Path::new("compute-sanitizer") } else { &built });
+        let skipped = if options.sanitize { UNSANITARY } else { &[] };
+        let run = |command: &mut Command| {
+            command.args(skipped.iter().flat_map(|group| ["--skip", group])).args(&options.args);
+            shell::run(command.envs(variables.clone()))
+        };
+        // This also fills the disk cache: the sanitizer crashes if it must follow many assemblers.
+        run(&mut Command::new(&built))?;
         if options.sanitize {
-            command.args(["--error-exitcode", "1"]).arg(&built);
-            command.args(UNSANITARY.iter().flat_map(|group| ["--skip", group]));
+            run(Command::new("compute-sanitizer").args(["--error-exitcode", "1"]).arg(&built))?;
         }
-        return shell::run(command.envs(variables).args(&options.args));
+        return Ok(());
     };
     let bytes = bundle(program, &built, folder).into_diagnostic();
     let bytes =
