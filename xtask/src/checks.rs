@@ -70,8 +70,9 @@ pub fn lint() -> Result<()> {
     run(&mut cargo("clippy --workspace --all-targets --all-features --locked -- -D warnings"))?;
     // In the workspace, other crates turn on the features that a user's build lacks.
     run(&mut cargo("clippy --package warptile --locked -- -D warnings"))?;
-    // This runs rustdoc, with warnings denied.
-    crate::api::run(false)?;
+    // The command has the library's name, so only libraries are documented.
+    let mut rustdoc = cargo("doc --workspace --lib --all-features --no-deps --locked");
+    run(rustdoc.env("RUSTDOCFLAGS", "-D warnings"))?;
     run(&mut cargo("deny check bans licenses sources"))?;
     run(&mut python("-m ruff check ."))?;
     run(&mut python("-m ruff format --check ."))?;

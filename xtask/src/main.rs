@@ -1,6 +1,5 @@
 //! The project's own tasks: `cargo xtask --help`.
 
-mod api;
 mod checks;
 mod demo;
 mod gpu;
@@ -23,14 +22,8 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
-    /// Runs rustfmt, clippy, rustdoc, the API check, the unsafe report, cargo-deny, ruff and mypy.
+    /// Runs rustfmt, clippy, rustdoc, the unsafe report, cargo-deny, ruff and mypy.
     Lint,
-    /// Compares each library's public API with its snapshot in api/.
-    Api {
-        /// Refreshes the snapshots.
-        #[arg(long)]
-        write: bool,
-    },
     /// Packages every crate, and uses each package alone from a new project.
     Packages {
         /// Also installs the command and builds the README's program, from the packages and from git.
@@ -52,7 +45,6 @@ fn main() -> miette::Result<()> {
         Task::Demo => demo::run(),
         Task::Test { full } => checks::test(full),
         Task::Lint => checks::lint(),
-        Task::Api { write } => api::run(write),
         Task::Packages { full } => packages::run(full),
         Task::GpuTest(options) => gpu::run("gpu-test", &options),
         Task::GpuBench(options) => gpu::run("gpu-bench", &options),

@@ -211,7 +211,7 @@ pub enum KernelError {
 
     #[error(transparent)]
     #[diagnostic(transparent)]
-    Overlap(#[from] warptile_tile_ir::OverlapError),
+    Overlap(#[from] warptile_target::OverlapError),
 
     #[error("this needs a thread-level kernel, and this one works on tiles")]
     #[diagnostic(help("make it an `unsafe fn` with `#[kernel(threads = ..)]`"))]

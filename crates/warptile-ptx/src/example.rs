@@ -12,7 +12,7 @@ impl Form {
     pub fn example(&self) -> Instruction {
         let mut count = 0;
         let operands = self.parameters().iter().map(|p| operand(p, &mut count)).collect();
-        Instruction { form: *self, guard: None.into(), operands }
+        Instruction { form: *self, guard: None, operands }
     }
 }
 

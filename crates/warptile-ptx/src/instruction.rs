@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use warptile_target::Outlined;
-
 use crate::error::quoted;
 use crate::split::cut;
 use crate::table::TABLE;
@@ -170,21 +168,21 @@ impl fmt::Display for Operand {
 #[derive(Clone, Debug)]
 pub struct Instruction {
     pub(crate) form: Form,
-    pub(crate) guard: Outlined<Option<Operand>>,
-    pub(crate) operands: Outlined<Vec<Operand>>,
+    pub(crate) guard: Option<Operand>,
+    pub(crate) operands: Vec<Operand>,
 }
 
 impl Instruction {
     /// Finds the form of `opcode` that takes these operands, on any target.
     pub fn new(opcode: &str, operands: impl Into<Vec<Operand>>) -> Result<Instruction, Error> {
         let form = Form::find(opcode)?[0];
-        Instruction { form, guard: None.into(), operands: operands.into().into() }.resolved(None)
+        Instruction { form, guard: None, operands: operands.into() }.resolved(None)
     }
 
     /// Runs the instruction only where `predicate` has the value `when`.
     pub fn guarded(self, predicate: &Register, when: bool) -> Result<Instruction, Error> {
         let guard = if when { Operand::Register } else { Operand::Negated }(predicate.clone());
-        Instruction { guard: Some(guard).into(), ..self }.resolved(None)
+        Instruction { guard: Some(guard), ..self }.resolved(None)
     }
 
     /// Refuses the instruction unless a module with this `.target` and `.version` may hold it.

@@ -3,7 +3,7 @@
 use std::mem;
 
 use warptile_ptx::Register;
-use warptile_target::{Located, Outlined, Span};
+use warptile_target::{Located, Span};
 
 use crate::{
     Action, Block, Bounds, Error, Faults, Kernel, LoopKind, Module, Op, Operand, Scalar, Statement,
@@ -40,11 +40,11 @@ impl Range {
 /// Variables belong to the kernel that made them: looking up a foreign one may panic.
 #[derive(Debug)]
 pub struct Builder {
-    done: Outlined<Vec<Kernel>>,
+    done: Vec<Kernel>,
     /// Its `body` is the current block.
     pub(crate) kernel: Kernel,
     pub(crate) span: Option<Span>,
-    pub(crate) faults: Outlined<Vec<Located<Error>>>,
+    pub(crate) faults: Vec<Located<Error>>,
 }
 
 impl Builder {
@@ -54,7 +54,7 @@ impl Builder {
     }
 
     pub(crate) fn resuming(kernel: Kernel) -> Builder {
-        Builder { done: Outlined::default(), kernel, span: None, faults: Outlined::default() }
+        Builder { done: Default::default(), kernel, span: None, faults: Default::default() }
     }
 
     /// Ends the current kernel and starts one called `name`.
@@ -225,12 +225,8 @@ impl Builder {
     pub fn finish(mut self) -> Result<Module, Faults> {
         self.next_kernel("");
         self.faults.extend(verify::kernels(&self.done));
-        Faults::check(self.faults.into_inner())?;
-        Ok(Module {
-            kernels: self.done.into_inner().into(),
-            origin: None,
-            instrumentation: Default::default(),
-        })
+        Faults::check(self.faults)?;
+        Ok(Module { kernels: self.done.into(), origin: None, instrumentation: Default::default() })
     }
 }
 

@@ -8,10 +8,6 @@ use crate::ir::walk;
 use crate::layout::Layout;
 use crate::{Action, Error, Faults, IsaVersion, Kernel, Module, Target, Type, simplify};
 
-/// The most shared memory that a block can have, in KiB, on the architectures where that is known.
-const SHARED_KIB: [(&[u32], u64); 4] =
-    [(&[75], 64), (&[80, 87], 163), (&[86, 89, 120, 121], 99), (&[90, 100, 103, 110], 227)];
-
 /// Past this, parameters need PTX ISA 8.1.
 const SMALL_PARAM_BYTES: u64 = 4096;
 
@@ -61,8 +57,7 @@ impl Module {
                 let error = Error::WrongTarget { what, needed, selected: target };
                 faults.push(Located::new(error, kernel.span.clone()));
             }
-            let limit = SHARED_KIB.iter().find(|(numbers, _)| numbers.contains(&number));
-            if let Some(limit) = limit.map(|(_, kib)| kib * 1024)
+            if let Some(limit) = target.arch().max_shared_bytes().map(u64::from)
                 && let Some((bytes, span)) = Layout::of(kernel).first_beyond(limit, true)
             {
                 faults.push(Located::new(
@@ -71,9 +66,6 @@ impl Module {
                 ));
             }
         }
-        // A helper that is called many times would repeat its line's refusal.
-        let mut seen = rustc_hash::FxHashSet::default();
-        faults.retain(|fault| seen.insert((fault.span().cloned(), fault.to_string())));
         Faults::check(faults)?;
         Ok(Allowed { kernels, version: lowest })
     }

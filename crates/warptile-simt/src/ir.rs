@@ -3,7 +3,7 @@
 use std::fmt;
 
 use warptile_ptx::{Access, Instruction, Register};
-use warptile_target::{Outlined, Span};
+use warptile_target::Span;
 
 use crate::profiling::Assembly;
 use crate::{Annotation, Instrumentation, Op, Scalar, Type, joined, named};
@@ -313,7 +313,7 @@ pub struct Kernel {
     pub(crate) bounds: Bounds,
     pub(crate) span: Option<Span>,
     pub(crate) types: Vec<Type>,
-    pub(crate) body: Outlined<Block>,
+    pub(crate) body: Block,
 }
 
 impl Kernel {

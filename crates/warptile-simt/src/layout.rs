@@ -6,8 +6,6 @@ use crate::ir::walk;
 use crate::ops::Rule;
 use crate::{Action, Kernel, Op, Scalar, Statement, Type, Var};
 
-pub(crate) const MAX_STATIC_SHARED: u64 = 48 * 1024;
-
 pub(crate) struct Array<'a> {
     pub var: Var,
     pub storage: Op,

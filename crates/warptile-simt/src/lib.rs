@@ -29,7 +29,6 @@ pub use ir::{
     Action, Block, Bounds, Kernel, LoopKind, Module, Operand, Statement, Team, Unroll, Var,
 };
 pub use ops::{Id, Op};
-pub use pdl::{EarlyAccess, Waiting};
 pub use profiling::{Annotation, Instrumentation, Intrinsic};
 pub use ptx::Ptx;
 pub use types::{Scalar, Space, Type};

@@ -1,35 +1,11 @@
 //! Whether a kernel waits for the one before it, as programmatic dependent launch requires.
 
 use warptile_ptx::{Instruction, ParameterKind, Space as PtxSpace};
-use warptile_target::Span;
+use warptile_target::{EarlyAccess, Overlap, Span};
 
 use crate::call::each_operand;
 use crate::ir::walk;
 use crate::{Action, Kernel, Op, Operand, Space, Statement, Type, Var};
-
-/// What a kernel does about `griddepcontrol.wait`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Waiting {
-    /// Whether it has a wait at all.
-    pub waits: bool,
-    /// Its accesses to global memory that a wait does not hold back.
-    pub early: Vec<EarlyAccess>,
-}
-
-/// An access that may happen while the kernel before still runs.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct EarlyAccess {
-    /// The places in [`Kernel::params`] of the pointers and maps that its address may derive from.
-    /// `None` if it may also come from elsewhere, such as from memory.
-    pub params: Option<Vec<usize>>,
-    /// Whether it is a non-coherent load, which the assembler may move above any wait. Otherwise
-    /// some path reaches it without waiting.
-    pub is_non_coherent: bool,
-    /// Where it is.
-    pub span: Option<Span>,
-}
 
 /// Stands among a variable's sources for a value that no parameter accounts for.
 const UNKNOWN: usize = usize::MAX;
@@ -37,18 +13,21 @@ const UNKNOWN: usize = usize::MAX;
 struct Search<'a> {
     kernel: &'a Kernel,
     sources: Vec<Vec<usize>>,
-    found: Waiting,
+    waits: bool,
+    early: Vec<EarlyAccess>,
     /// For each loop around the current statement, whether every `break` so far follows a wait.
     breaks: Vec<bool>,
 }
 
 impl Kernel {
-    /// Finds the accesses to global memory that a wait does not dominate.
-    pub fn waiting(&self) -> Waiting {
-        let found = Waiting { waits: false, early: Vec::new() };
-        let mut search = Search { kernel: self, sources: sources(self), found, breaks: Vec::new() };
+    /// Finds the accesses to global memory that a wait does not dominate. A non-coherent load is
+    /// always among them, since the assembler may move it above any wait.
+    pub fn overlap(&self) -> Overlap {
+        let (early, breaks) = Default::default();
+        let mut search =
+            Search { kernel: self, sources: sources(self), waits: false, early, breaks };
         search.block(&self.body, false);
-        search.found
+        Overlap::new(search.waits, search.early, self.span.clone())
     }
 }
 
@@ -133,7 +112,7 @@ impl Search<'_> {
     ) -> bool {
         let spelling = instruction.form().spelling();
         if spelling == "griddepcontrol.wait" {
-            self.found.waits = true;
+            self.waits = true;
             return waited || !instruction.to_string().starts_with('@');
         }
         let has = |word: &str| spelling.split('.').any(|part| part == word);
@@ -161,8 +140,12 @@ impl Search<'_> {
 
     fn report(&mut self, address: Var, is_non_coherent: bool, span: &Option<Span>) {
         let sources = &self.sources[address.index()];
-        let is_known = !sources.is_empty() && !sources.contains(&UNKNOWN);
-        let params = is_known.then(|| sources.clone());
-        self.found.early.push(EarlyAccess { params, is_non_coherent, span: span.clone() });
+        let op = if is_non_coherent { "non-coherent load" } else { "access" };
+        let access = |param| EarlyAccess::new(op, param, span.clone());
+        if sources.is_empty() || sources.contains(&UNKNOWN) {
+            self.early.push(access(None));
+        } else {
+            self.early.extend(sources.iter().copied().map(Some).map(access));
+        }
     }
 }

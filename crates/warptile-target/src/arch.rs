@@ -3,6 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
+/// The most shared memory that a kernel can declare with a fixed size, on any architecture.
+pub const MAX_STATIC_SHARED_BYTES: u32 = 48 * 1024;
+
 /// A GPU architecture, such as `sm_90`.
 ///
 /// Any compute capability can be named, so a GPU newer than this crate is refused by name.
@@ -58,6 +61,19 @@ impl Arch {
     /// The number in the name: 90 for `sm_90`.
     pub const fn number(self) -> u32 {
         self.0
+    }
+
+    /// The most shared memory that one block can have, static and dynamic together. It is `None`
+    /// for an architecture whose limit is not known.
+    pub const fn max_shared_bytes(self) -> Option<u32> {
+        let kib = match self.0 {
+            75 => 64,
+            80 | 87 => 163,
+            86 | 89 | 120 | 121 => 99,
+            90 | 100 | 103 | 110 => 227,
+            _ => return None,
+        };
+        Some(kib * 1024)
     }
 }
 

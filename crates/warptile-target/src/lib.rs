@@ -4,16 +4,16 @@
 mod arch;
 mod capability;
 mod located;
-mod outlined;
+mod overlap;
 mod report;
 mod span;
 mod tile_target;
 mod version;
 
-pub use arch::{Arch, ArchSet, ParseArchError};
+pub use arch::{Arch, ArchSet, MAX_STATIC_SHARED_BYTES, ParseArchError};
 pub use capability::Feature;
 pub use located::{Diagnostics, Located};
-pub use outlined::Outlined;
+pub use overlap::{EarlyAccess, Overlap, OverlapError};
 pub use report::Plain;
 pub use span::{Source, Span};
 pub use tile_target::{Refusal, TileTarget, Warning};

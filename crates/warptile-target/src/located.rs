@@ -1,32 +1,26 @@
 //! Diagnostics that point at the user's source.
 
+use std::collections::HashSet;
 use std::error::Error;
 use std::fmt::{self, Display};
-use std::sync::Arc;
 
 use miette::{Diagnostic, LabeledSpan, Severity, SourceCode};
 
-use crate::{Outlined, Span};
+use crate::Span;
 
 /// A typed cause, the place that it concerns, and notes about other places.
 ///
 /// It displays as its cause. As a [`Diagnostic`] it shows the source line, or names the place in
 /// its help when the file's text is not known.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Located<E>(Arc<Parts<E>>);
+pub struct Located<E>(Box<Parts<E>>);
 
-/// An `Arc` drops out of line, so the code that drops these is compiled only once.
-#[derive(Debug, PartialEq, Eq)]
+/// Boxed, so that a `Result` that may hold a diagnostic stays small.
+#[derive(Clone, Debug, PartialEq, Eq)]
 struct Parts<E> {
-    cause: Arc<E>,
+    cause: E,
     span: Option<Span>,
     notes: Vec<Located<Note>>,
-}
-
-impl<E> Clone for Parts<E> {
-    fn clone(&self) -> Self {
-        Parts { cause: self.cause.clone(), span: self.span.clone(), notes: self.notes.clone() }
-    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, Diagnostic)]
@@ -37,14 +31,14 @@ struct Note(String);
 impl<E> Located<E> {
     /// `cause`, at `span` if there is one.
     pub fn new(cause: E, span: impl Into<Option<Span>>) -> Self {
-        let (cause, span) = (Arc::new(cause), span.into().map(Span::with_text));
-        Self(Arc::new(Parts { cause, span, notes: Vec::new() }))
+        let span = span.into().map(Span::with_text);
+        Self(Box::new(Parts { cause, span, notes: Vec::new() }))
     }
 
     /// Adds a remark about a second place.
     #[must_use]
     pub fn with_note(mut self, span: Span, note: impl Into<String>) -> Self {
-        Arc::make_mut(&mut self.0).notes.push(Located::new(Note(note.into()), span));
+        self.0.notes.push(Located::new(Note(note.into()), span));
         self
     }
 
@@ -75,8 +69,6 @@ impl<E: Error> Error for Located<E> {
         self.cause().source()
     }
 }
-
-// These three are compiled once, and not for each type of cause.
 
 type Help<'a> = Option<Box<dyn Display + 'a>>;
 type Related<'a> = Option<Box<dyn Iterator<Item = &'a dyn Diagnostic> + 'a>>;
@@ -126,12 +118,18 @@ impl<E: Diagnostic> Diagnostic for Located<E> {
 ///
 /// It displays as the first. As a [`Diagnostic`] it shows them all.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Diagnostics<E>(Outlined<Vec<Located<E>>>);
+pub struct Diagnostics<E>(Vec<Located<E>>);
 
 impl<E> Diagnostics<E> {
-    /// Succeeds if `found` is empty.
-    pub fn check(found: Vec<Located<E>>) -> Result<(), Self> {
-        if found.is_empty() { Ok(()) } else { Err(Self(found.into())) }
+    /// Succeeds if `found` is empty. A fault that repeats an earlier one's place and message is
+    /// dropped, since a helper that is called many times would repeat its line's.
+    pub fn check(mut found: Vec<Located<E>>) -> Result<(), Self>
+    where
+        E: Display,
+    {
+        let mut seen = HashSet::new();
+        found.retain(|fault| seen.insert((fault.span().cloned(), fault.to_string())));
+        if found.is_empty() { Ok(()) } else { Err(Self(found)) }
     }
 
     /// The first fault.
@@ -147,7 +145,7 @@ impl<E> Diagnostics<E> {
 
 impl<E> From<Located<E>> for Diagnostics<E> {
     fn from(only: Located<E>) -> Self {
-        Self(vec![only].into())
+        Self(vec![only])
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use warptile_target::{Diagnostics, Outlined, Span};
+use warptile_target::{Diagnostics, Span};
 
 use crate::{
     Block, Dictionary, Global, Hints, Inst, Kernel, Location, Module, Op, Results, Scope, ScopeId,
@@ -22,17 +22,17 @@ pub struct Builder {
     /// False until `kernel` has a name.
     is_started: bool,
     /// The blocks around the current one, outermost first.
-    outer: Outlined<Vec<Block>>,
+    outer: Vec<Block>,
     span: Option<SpanId>,
 }
 
 fn empty_kernel(name: String) -> Kernel {
     Kernel {
         name,
-        hints: Outlined::default(),
-        param_attributes: Outlined::default(),
+        hints: Default::default(),
+        param_attributes: Default::default(),
         span: None,
-        body: Outlined::default(),
+        body: Default::default(),
         value_types: Vec::new(),
     }
 }
@@ -48,7 +48,7 @@ impl Builder {
     /// Starts a module with no kernel. [`next_kernel`](Self::next_kernel) starts the first.
     pub fn empty() -> Builder {
         let (module, kernel) = (Module::default(), empty_kernel(String::new()));
-        Builder { module, kernel, is_started: false, outer: Outlined::default(), span: None }
+        Builder { module, kernel, is_started: false, outer: Default::default(), span: None }
     }
 
     /// Ends the current kernel and starts one called `name`.
@@ -56,7 +56,7 @@ impl Builder {
         let mut done = mem::replace(&mut self.kernel, empty_kernel(name.into()));
         // If a block was left open, the body around it lacks its terminator and is refused.
         if let Some(body) = self.outer.drain(..).next() {
-            *done.body = body;
+            done.body = body;
         }
         done.body.ops.shrink_to_fit();
         // Code that came before any kernel's name is kept, and refused for having none.
@@ -68,12 +68,12 @@ impl Builder {
 
     /// Sets the current kernel's hints, and the place of its definition.
     pub fn describe_kernel(&mut self, hints: Hints, span: Option<SpanId>) {
-        (*self.kernel.hints, self.kernel.span) = (hints, span);
+        (self.kernel.hints, self.kernel.span) = (hints, span);
     }
 
     /// Sets the attributes of the current kernel's parameters: one dictionary for each, or none.
     pub fn describe_params(&mut self, attributes: Vec<Dictionary>) {
-        *self.kernel.param_attributes = attributes;
+        self.kernel.param_attributes = attributes;
     }
 
     /// Adds a global, which any kernel can reach with `get_global`.

@@ -23,7 +23,7 @@ impl Module {
         for kernel in module.kernels.iter_mut() {
             match self.largest_accumulator(kernel) {
                 Some(bytes) if can_widen && bytes > FOUR_WARPS_BYTES * blocks(kernel, arch) => {
-                    *kernel.hints = completed(&kernel.hints, Hint::WorkerWarps(8), arch);
+                    kernel.hints = completed(&kernel.hints, Hint::WorkerWarps(8), arch);
                 }
                 // TMA came with clusters. It goes by way of shared memory, which pays only where the
                 // tensor cores read from there.

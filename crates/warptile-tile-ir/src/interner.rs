@@ -6,14 +6,13 @@ use std::ops::Deref;
 
 use hashbrown::HashTable;
 use rustc_hash::FxBuildHasher;
-use warptile_target::Outlined;
 
 /// It derefs to the items, each at its number.
 #[derive(Clone)]
 pub(crate) struct Interner<T> {
-    items: Outlined<Vec<T>>,
+    items: Vec<T>,
     /// Each item's hash and number.
-    numbers: Outlined<HashTable<(u32, u32)>>,
+    numbers: HashTable<(u32, u32)>,
 }
 
 /// The table reads both ends of a hash.
@@ -51,7 +50,7 @@ fn add(numbers: &mut HashTable<(u32, u32)>, hash: u32, number: usize) {
 
 impl<T> Default for Interner<T> {
     fn default() -> Self {
-        Interner { items: Outlined::default(), numbers: Outlined::default() }
+        Interner { items: Default::default(), numbers: Default::default() }
     }
 }
 

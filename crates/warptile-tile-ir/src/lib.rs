@@ -32,7 +32,6 @@ use interner::Interner;
 pub use limits::{MAX_ATTRIBUTE_NESTING, MAX_RANK};
 pub use module::{Block, Global, Inst, Kernel, Module, Results, ScopeId, SpanId, TypeId, Value};
 pub use ops::{Effect, Op, OpInfo, ResultCount};
-pub use overlap::{EarlyAccess, Overlap, OverlapError};
 pub use types::*;
 pub use verify::{Fault, MAX_NESTING, VerifyError};
 pub use warptile_dtype::ScalarType;

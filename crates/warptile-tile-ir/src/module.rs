@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use warptile_target::{Outlined, Source, Span};
+use warptile_target::{Source, Span};
 
 use crate::{Dictionary, HintGroup, Hints, Interner, Location, Op, Scope, Type, Visibility};
 
@@ -109,10 +109,10 @@ impl Block {
 #[derive(Clone, Debug)]
 pub struct Kernel {
     pub(crate) name: String,
-    pub(crate) hints: Outlined<Hints>,
-    pub(crate) param_attributes: Outlined<Vec<Dictionary>>,
+    pub(crate) hints: Hints,
+    pub(crate) param_attributes: Vec<Dictionary>,
     pub(crate) span: Option<SpanId>,
-    pub(crate) body: Outlined<Block>,
+    pub(crate) body: Block,
     pub(crate) value_types: Vec<TypeId>,
 }
 
@@ -190,9 +190,9 @@ pub struct Module {
     /// For each location, the innermost one inside it whose place is known.
     pub(crate) innermost: Vec<SpanId>,
     pub(crate) scopes: Interner<Scope>,
-    pub(crate) globals: Outlined<Vec<Global>>,
+    pub(crate) globals: Vec<Global>,
     pub(crate) producer: Option<String>,
-    pub(crate) kernels: Outlined<Vec<Kernel>>,
+    pub(crate) kernels: Vec<Kernel>,
 }
 
 impl Module {

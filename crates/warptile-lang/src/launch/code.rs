@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use warptile_tile_ir::{EarlyAccess, Overlap};
+use warptile_target::Overlap;
 
 /// One specialised kernel, at either level. It is cheap to clone.
 #[derive(Clone, Debug)]
@@ -29,20 +29,9 @@ impl Code {
 
     /// What it does before it waits for the kernel ahead of it.
     pub fn overlap(&self) -> Overlap {
-        let kernel = match self {
-            Code::Tiles(module) => return module.overlap(&module.kernels()[0]),
-            Code::Threads { module, .. } => &module.kernels()[0],
-        };
-        let (waiting, mut early) = (kernel.waiting(), Vec::new());
-        for access in waiting.early {
-            let op = if access.is_non_coherent { "non-coherent load" } else { "access" };
-            let params =
-                access.params.map_or(vec![None], |all| all.into_iter().map(Some).collect());
-            early.extend(
-                params.into_iter().map(|param| EarlyAccess::new(op, param, access.span.clone())),
-            );
+        match self {
+            Code::Tiles(module) => module.overlap(&module.kernels()[0]),
+            Code::Threads { module, .. } => module.kernels()[0].overlap(),
         }
-        early.dedup();
-        Overlap::new(waiting.waits, early, kernel.span().cloned())
     }
 }

@@ -27,8 +27,8 @@
 
 #![expect(unsafe_code, reason = "it declares unsafe functions, and has no unsafe block")]
 
-use warptile_target::Diagnostics;
-use warptile_tile_ir::{Op, Overlap, Type, Value};
+use warptile_target::{Diagnostics, Overlap};
+use warptile_tile_ir::{Op, Type, Value};
 
 use super::{Launch, Param, Plan};
 use crate::KernelError;

@@ -13,7 +13,6 @@ pub use elements::Accumulator;
 pub(crate) use grid::{MAX_GRID, grid_of};
 pub(crate) use handles::TensorRef;
 pub use handles::{OutTile, Tiles, View};
-use warptile_target::Outlined;
 use warptile_tile_ir::{ElementType, Op, Predicate, TensorViewType, Type, Value, check_tile_shape};
 
 use self::access::readable;
@@ -25,7 +24,7 @@ use crate::stage::{Traced, Tracer};
 /// What the tracer knows of memory.
 #[derive(Default)]
 pub(crate) struct Memory {
-    tensors: Outlined<Vec<TensorState>>,
+    tensors: Vec<TensorState>,
     /// For each tensor, what its next access is ordered after. A load from an input leaves it as it is.
     pub tokens: Vec<Value>,
     /// This block's tile, in the grid that all outputs share.

@@ -136,14 +136,14 @@ impl Tracer {
     pub(crate) fn emit_if(
         &mut self,
         condition: Value,
-        mut blocks: [warptile_target::Outlined<warptile_tile_ir::Block>; 2],
+        mut blocks: [warptile_tile_ir::Block; 2],
         yields: [Vec<Value>; 2],
     ) -> Vec<Value> {
         let types: Vec<_> = yields[0].iter().map(|value| self.ir.type_of(*value)).collect();
         for (block, values) in blocks.iter_mut().zip(yields) {
             self.terminate(block, Op::Yield { values: values.into() });
         }
-        let [then_block, else_block] = blocks.map(|block| Box::new(block.into_inner()));
+        let [then_block, else_block] = blocks.map(Box::new);
         self.push(Op::If { condition, then_block, else_block }, &types)
     }
 

@@ -94,7 +94,7 @@ impl Tracer {
         // A body that ends in a failed assertion has no jump of its own.
         self.terminate(&mut block, Op::Continue { values: pick(&args).into() });
         substitute(&mut block, &unchanged);
-        let (carried, body) = (pick(&initial).into_boxed_slice(), Box::new(block.into_inner()));
+        let (carried, body) = (pick(&initial).into_boxed_slice(), Box::new(block));
 
         if let Shape::For(counter) = shape {
             let types: Vec<_> = carried.iter().map(|value| self.ir.type_of(*value)).collect();

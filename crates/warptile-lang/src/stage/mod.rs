@@ -23,7 +23,7 @@ pub use scope::{Flow, Gone, Scope, forever, leave_kernel, once, repeat};
 pub use source::Excerpt;
 pub use visit::{Staged, State, Var, VarRef, Visitor};
 pub(crate) use visit::{handles_of, replace_handles};
-use warptile_target::{Arch, Located, Outlined};
+use warptile_target::{Arch, Located};
 use warptile_tile_ir::{Builder, ElementType, Op, ScalarType, SpanId, Type, TypeId, Value};
 
 use self::scope::Frame;
@@ -101,13 +101,13 @@ pub(crate) struct Tracer {
     pub arch: Option<Arch>,
     /// The user's line behind what is being recorded.
     at: At,
-    sources: Outlined<Sources>,
+    sources: Sources,
     /// Every value, by index.
     entries: Vec<Entry>,
     /// The values in scope, oldest first.
     in_scope: Vec<Value>,
     /// What jumps can go to, outermost first. The first is the kernel.
-    frames: Outlined<Vec<Frame>>,
+    frames: Vec<Frame>,
     /// The open regions, and how many of them may not run exactly once.
     depth: usize,
     conditional_depth: usize,
@@ -117,7 +117,7 @@ pub(crate) struct Tracer {
     pub threads: Option<Threads>,
     /// Whether library code is running for the user's line, which then stays the current one.
     pinned: bool,
-    errors: Outlined<Vec<Located<KernelError>>>,
+    errors: Vec<Located<KernelError>>,
 }
 
 impl Tracer {
@@ -128,16 +128,16 @@ impl Tracer {
             memory,
             arch,
             at,
-            sources: Outlined::default(),
+            sources: Sources::default(),
             entries: Vec::new(),
             in_scope: Vec::new(),
-            frames: vec![Frame::kernel()].into(),
+            frames: vec![Frame::kernel()],
             depth: 0,
             conditional_depth: 0,
             fold_depth: 0,
             threads: None,
             pinned: false,
-            errors: Outlined::default(),
+            errors: Vec::new(),
         };
         tracer.go_to(at);
         tracer

@@ -40,10 +40,8 @@ impl Tracer {
                     Located::new(fault.cause().clone().into(), fault.span().cloned())
                 })),
             }
-            // One operator can record several operations with the same fault.
-            self.errors.dedup_by(|a, b| a.span() == b.span() && a.to_string() == b.to_string());
         }
-        Err(Diagnostics::check(self.errors.into_inner()).expect_err("there is at least one error"))
+        Err(Diagnostics::check(self.errors).expect_err("there is at least one error"))
     }
 
     /// Ends the thread-level kernel that was defined at `at`, and verifies it.

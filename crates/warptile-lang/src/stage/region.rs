@@ -1,6 +1,5 @@
 //! Regions: the bodies of branches, loops and folds, and the scope of their values.
 
-use warptile_target::Outlined;
 use warptile_tile_ir::{Block, MAX_NESTING, Op, Value};
 
 use super::Tracer;
@@ -24,12 +23,12 @@ impl Tracer {
         self.conditional_depth -= usize::from(region.conditional);
         let values = self.in_scope.split_off(region.outer_values);
         values.iter().for_each(|value| self.entries[value.index()].in_scope = false);
-        Closed { block: self.ir.close().into(), values }
+        Closed { block: self.ir.close(), values }
     }
 
     /// Runs a closed region's operations here instead, with its values back in scope.
     pub(super) fn inline(&mut self, region: Closed) {
-        self.ir.splice(region.block.into_inner().ops);
+        self.ir.splice(region.block.ops);
         region.values.iter().for_each(|value| self.entries[value.index()].in_scope = true);
         self.in_scope.extend(region.values);
     }
@@ -44,7 +43,7 @@ impl Tracer {
         self.ir.close();
         self.ir.open(std::mem::take(block));
         let result = inside(self);
-        *block = self.close(region).block.into_inner();
+        *block = self.close(region).block;
         result
     }
 
@@ -74,6 +73,6 @@ pub(crate) struct Region {
 
 /// A closed region.
 pub(crate) struct Closed {
-    pub block: Outlined<Block>,
+    pub block: Block,
     pub(super) values: Vec<Value>,
 }

@@ -4,7 +4,6 @@ use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
-use warptile_target::Outlined;
 use warptile_tile_ir::Value;
 
 use super::{Handle, Tracer};
@@ -154,7 +153,7 @@ impl<T: Staged, Rest: State> State for VarRef<'_, T, Rest> {
 #[derive(Clone, Default)]
 pub(super) struct Snapshot {
     /// Each one's name and host bytes. The bytes also say how many handles it has.
-    hosts: Outlined<Vec<(Option<&'static str>, Vec<u8>)>>,
+    hosts: Vec<(Option<&'static str>, Vec<u8>)>,
     pub handles: Vec<Handle>,
     /// For each handle, its place in `hosts`.
     owners: Vec<usize>,

@@ -2,7 +2,6 @@
 
 use warptile_ptx::Operand as Fixed;
 use warptile_simt::{Scalar as Number, Type};
-use warptile_target::Outlined;
 
 use super::pointer::{Ptr, Space};
 use super::step::{Action, Typed, record, scalar_of, type_of};
@@ -36,7 +35,7 @@ enum Part<'a> {
     Value(Typed, Shape),
     Updated(&'a mut Handle, Type),
     Fixed(Fixed),
-    List(Outlined<Vec<Input<'a>>>),
+    List(Vec<Input<'a>>),
 }
 
 /// An input with its values taken out. They are a step's operands, in order.
@@ -46,7 +45,7 @@ pub(super) enum Shape {
     Selected(&'static str),
     Updated,
     Fixed(Fixed),
-    List(Outlined<Vec<Shape>>),
+    List(Vec<Shape>),
 }
 
 impl Input<'_> {
@@ -196,9 +195,9 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, mut results: Vec<Type>)
                 Shape::Updated
             }
             Part::Fixed(operand) => Shape::Fixed(operand),
-            Part::List(parts) => Shape::List(
-                parts.into_inner().into_iter().map(|part| split(part, values, updated)).collect(),
-            ),
+            Part::List(parts) => {
+                Shape::List(parts.into_iter().map(|part| split(part, values, updated)).collect())
+            }
         }
     }
     let (mut values, mut updated, own) = (Vec::new(), Vec::new(), results.len());

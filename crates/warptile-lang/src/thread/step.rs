@@ -6,7 +6,6 @@
 
 use rustc_hash::FxHashMap;
 use warptile_simt::{Bounds, LoopKind, Scalar, Type, Unroll};
-use warptile_target::Outlined;
 use warptile_tile_ir::{Op, ScalarType, Value};
 
 use super::call::Shape;
@@ -22,7 +21,7 @@ pub(crate) struct Threads {
     pub(super) bounds: Bounds,
     /// The parameter of each tensor map.
     pub(super) maps: Vec<Value>,
-    pub(super) steps: Outlined<FxHashMap<Value, Step>>,
+    pub(super) steps: FxHashMap<Value, Step>,
 }
 
 pub(super) struct Step {
@@ -50,7 +49,7 @@ pub(super) enum Action {
 
 impl Threads {
     pub fn new(bounds: Bounds) -> Threads {
-        Threads { bounds, maps: Vec::new(), steps: Outlined::default() }
+        Threads { bounds, maps: Vec::new(), steps: Default::default() }
     }
 }
 

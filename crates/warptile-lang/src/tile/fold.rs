@@ -260,7 +260,7 @@ impl Tracer {
             .map(|value| self.single(*value, "the result of combining two elements"))
             .collect();
         self.fold_depth -= 1;
-        let mut body = Box::new(self.close(region).block.into_inner());
+        let mut body = Box::new(self.close(region).block);
         self.terminate(&mut body, Op::Yield { values: values? });
         let Fold { axis, mut shape, sources, identities } = fold;
         let mut folded = shape.clone();

@@ -75,7 +75,7 @@ pub(super) fn kernel(
     if instrumentation == Instrumentation::Capture {
         lowering.enter();
     }
-    body.into_inner().into_iter().for_each(|statement| lowering.statement(statement));
+    body.into_iter().for_each(|statement| lowering.statement(statement));
     lowering.ir.set_span(span);
     lowering.leave();
     Ok(lowering.ir.kernel)

@@ -29,7 +29,7 @@ pub(crate) fn kernel(kernel: &Kernel) -> Kernel {
 
 /// Why loops that ask to be vectorized cannot be.
 pub(crate) fn vectorizer_faults(kernel: &Kernel) -> Vec<Located<Error>> {
-    if kernel.has(is_vectorized) { simplified(kernel).faults.into_inner() } else { Vec::new() }
+    if kernel.has(is_vectorized) { simplified(kernel).faults } else { Vec::new() }
 }
 
 fn is_vectorized(action: &Action) -> bool {

@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use warptile_target::{Located, Span};
 
 use crate::ir::extent;
-use crate::layout::{Layout, MAX_STATIC_SHARED};
+use crate::layout::Layout;
 use crate::ops::Rule;
 use crate::{
     Action, Bounds, Error, Kernel, LoopKind, Operand, Scalar, Space, Statement, Type, Unroll, Var,
@@ -129,8 +129,9 @@ impl Verifier<'_> {
             let limit = MAX_PARAM_BYTES as usize;
             self.check(Err(Error::Limit { what: "bytes of parameters", limit }), &kernel.span);
         }
-        if let Some((bytes, span)) = Layout::of(kernel).first_beyond(MAX_STATIC_SHARED, false) {
-            self.check(Err(Error::StaticShared { bytes, limit: MAX_STATIC_SHARED }), span);
+        let limit = warptile_target::MAX_STATIC_SHARED_BYTES.into();
+        if let Some((bytes, span)) = Layout::of(kernel).first_beyond(limit, false) {
+            self.check(Err(Error::StaticShared { bytes, limit }), span);
         }
         self.faults.extend(simplify::vectorizer_faults(kernel));
     }

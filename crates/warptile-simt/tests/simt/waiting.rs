@@ -4,15 +4,11 @@ use crate::kernel;
 
 const WAIT: &str = "ptx griddepcontrol.wait;";
 
-/// The line of each early access, with the parameters that it may reach.
-fn early(body: &str) -> Vec<(u32, Option<Vec<usize>>)> {
-    let waiting = kernel(&body.replace("WAIT", WAIT)).unwrap().kernels()[0].waiting();
-    assert_eq!(waiting.waits, body.contains("WAIT") || body.contains("griddepcontrol"));
-    waiting
-        .early
-        .into_iter()
-        .map(|access| (access.span.unwrap().line() - 2, access.params))
-        .collect()
+/// The line of each early access, with the parameter that it may reach.
+fn early(body: &str) -> Vec<(u32, Option<usize>)> {
+    let overlap = kernel(&body.replace("WAIT", WAIT)).unwrap().kernels()[0].overlap();
+    assert_eq!(overlap.waits, body.contains("WAIT") || body.contains("griddepcontrol"));
+    overlap.early.into_iter().map(|it| (it.span.unwrap().line() - 2, it.param)).collect()
 }
 
 #[test]
@@ -30,7 +26,7 @@ fn accesses_that_every_path_waits_before_are_not_early() {
 
 #[test]
 fn the_others_name_their_line_and_their_parameters() {
-    let (first, both) = (Some(vec![0]), Some(vec![0, 1]));
+    let (first, both) = (vec![Some(0)], vec![Some(0), Some(1)]);
     for (body, line, params) in [
         ("store %p, 0_f32", 1, &first),
         ("if %c { / WAIT / } / store %p, 0_f32", 4, &first),
@@ -45,8 +41,12 @@ fn the_others_name_their_line_and_their_parameters() {
             &first,
         ),
         ("let %e: global<f32> = copy %p / loop { / store %e, 0_f32 / set %e = %q / }", 3, &both),
-        ("let %e: global<f32> = bitcast 64_u64 / store %e, 0_f32 / WAIT", 2, &None),
+        ("let %e: global<f32> = bitcast 64_u64 / store %e, 0_f32 / WAIT", 2, &vec![None]),
     ] {
-        assert_eq!(early(body), [(line, params.clone())], "{body}");
+        assert_eq!(
+            early(body),
+            Vec::from_iter(params.iter().map(|param| (line, *param))),
+            "{body}"
+        );
     }
 }

@@ -4,8 +4,7 @@
 //! A number is 4 little-endian bytes. A list or a text is its length and then its items, and an
 //! option is a list of none or one. A later format must go on reading this one.
 
-use warptile_target::{Source, Span};
-use warptile_tile_ir::{EarlyAccess, Overlap};
+use warptile_target::{EarlyAccess, Overlap, Source, Span};
 use warptile_toolchain::Digest;
 
 use super::{BundleError, Kernels};

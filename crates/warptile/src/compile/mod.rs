@@ -10,8 +10,8 @@ use std::sync::{Mutex, PoisonError};
 use std::{fs, thread};
 
 use warptile_lang::backend::Code;
-use warptile_target::{Arch, BytecodeVersion, CudaVersion, TileTarget};
-use warptile_tile_ir::{Module, Overlap, text};
+use warptile_target::{Arch, BytecodeVersion, CudaVersion, Overlap, TileTarget};
+use warptile_tile_ir::{Module, text};
 use warptile_toolchain::{Assembler, Digest, DiskCache, Options};
 
 use crate::Result;

@@ -10,14 +10,14 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxBuildHasher;
 use warptile_lang::backend::{Code, Conditions, Plan};
-use warptile_target::{Arch, Outlined};
+use warptile_target::Arch;
 
 use super::cuda::lock;
 use crate::Result;
 
 const BITS: u32 = 4;
 
-type Branches<K> = Outlined<[OnceLock<Arc<Entry<K>>>; 1 << BITS]>;
+type Branches<K> = [OnceLock<Arc<Entry<K>>>; 1 << BITS];
 
 pub(super) struct Cache<K> {
     /// No other cache of this process has it.

@@ -14,8 +14,7 @@ use warptile_driver::{
 use warptile_iket::Schema;
 use warptile_lang::backend::{Code, Param, Plan};
 use warptile_simt::Instrumentation;
-use warptile_target::{Arch, CudaVersion};
-use warptile_tile_ir::Overlap;
+use warptile_target::{Arch, CudaVersion, Overlap};
 use warptile_toolchain::Assembler;
 
 use super::cache::Cache;

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use warptile_interp::{Arg, Buffer, Globals, Options, Use};
 use warptile_lang::backend::{Code, Param, Plan};
-use warptile_target::{Diagnostics, Located};
-use warptile_tile_ir::{Module, Overlap};
+use warptile_target::{Diagnostics, Located, Overlap};
+use warptile_tile_ir::Module;
 
 use super::cache::Cache;
 use super::cuda::lock;

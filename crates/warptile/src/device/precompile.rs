@@ -2,8 +2,7 @@
 
 use warptile_driver::Function;
 use warptile_lang::backend::{Code, Plan};
-use warptile_target::Arch;
-use warptile_tile_ir::Overlap;
+use warptile_target::{Arch, Overlap};
 
 use super::cache::Cache;
 use super::{Device, Engine, interpreter};
