@@ -19,9 +19,14 @@ pub fn cases() -> Vec<Case> {
 fn a_launch_traces_only_for_a_new_specialisation(rig: &Rig) -> Result<()> {
     static TRACES: AtomicUsize = AtomicUsize::new(0);
 
+    /// A plain function, since a kernel that names the static is traced at every launch.
+    fn count_trace() {
+        TRACES.fetch_add(1, Ordering::Relaxed);
+    }
+
     #[kernel]
     fn affine(y: &mut OutTile<f32>, x: &View<f32>, slope: Scalar<f32>, intercept: f32) {
-        TRACES.fetch_add(1, Ordering::Relaxed);
+        count_trace();
         y.store(x.load_like(y) * slope + intercept);
     }
 
@@ -40,7 +45,8 @@ fn a_launch_traces_only_for_a_new_specialisation(rig: &Rig) -> Result<()> {
         (0..256, 1024, 128, 2.0, 1.0, 6),
         (0..512, 512, 128, 2.0, 1.0, 6),
     ];
-    for (range, length, tile, slope, intercept, kernels) in launches {
+    let checks_each_launch = cfg!(debug_assertions) || rig.device.arch().is_none();
+    for (nth, (range, length, tile, slope, intercept, kernels)) in (1..).zip(launches) {
         let mut y = rig.device.zeros([length])?;
         // The last is a repeat, which takes the shortest way to its kernel.
         for slope in [0.0, 0.0, slope] {
@@ -52,7 +58,8 @@ fn a_launch_traces_only_for_a_new_specialisation(rig: &Rig) -> Result<()> {
             y.to_vec()?.into_iter().eq(inputs.take(length).map(|x| x * slope + intercept)),
             "{range:?}"
         );
-        assert_eq!(TRACES.load(Ordering::Relaxed) - traces, kernels, "{range:?}");
+        let expected = if checks_each_launch { 3 * nth } else { kernels };
+        assert_eq!(TRACES.load(Ordering::Relaxed) - traces, expected, "{range:?}");
         assert_eq!(rig.device.cached_kernels() - cached, kernels, "{range:?}");
     }
     Ok(())

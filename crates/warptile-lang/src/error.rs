@@ -105,6 +105,27 @@ pub enum KernelError {
     ))]
     HostChanged { what: String },
 
+    #[error("{what} is shared host state, and may change under device control flow")]
+    #[diagnostic(help(
+        "host code runs once, while the kernel is specialised: in place of a cell, an atomic, a lock \
+         or a channel, use a `let mut` of `scalar(..)`, or read it before the `if` or loop"
+    ))]
+    SharedChanged { what: String },
+
+    #[error("the device takes this jump, which would skip the destructor of {what}")]
+    #[diagnostic(help(
+        "put the code that jumps in a labelled block, or a `#[device]` function, that ends while the \
+         value is alive; or do what its `Drop` does before the jump"
+    ))]
+    SkippedDrop { what: String },
+
+    #[error("`{name}` traces differently than it did for the same arguments")]
+    #[diagnostic(help(
+        "a function that it calls reads host state that has changed, and a release build would go on \
+         using the old kernel: pass that state as an argument, or mark the function `#[device]`"
+    ))]
+    Unrepeatable { name: &'static str },
+
     #[error("{what} has shape {first:?} on one path and {second:?} on another")]
     #[diagnostic(help("shapes are static: give it its final shape before the `if` or loop"))]
     ShapeChanged { what: String, first: Vec<usize>, second: Vec<usize> },

@@ -12,18 +12,35 @@ pub mod __private {
     pub use warptile_tile_ir::Comparison;
 
     pub use super::{
-        Cast, Pair, check_patterns, fail, host_only, literal, never_returns, unreached,
+        Cast, Pair, check_patterns, fail, host_only, literal, never, never_returns, unreached,
     };
     pub use crate::__verbatim as verbatim;
     pub use crate::launch::{Arguments, definition};
     pub use crate::range::{for_range, range, range_in};
-    pub use crate::stage::{Excerpt, Var, VarRef, enter, forever, leave_kernel, once, repeat};
+    pub use crate::stage::{
+        Control, Drops, Elements, Excerpt, Owner, Static, Subscript, Var, VarRef,
+        depends_on_host_state, enter, forever, leave_kernel, may_change, once, repeat, type_of,
+        watched,
+    };
     pub use crate::thread::instruction;
+
+    /// The macros that are rewritten, for rustc to compare with what their names mean to the user.
+    pub mod macros {
+        pub use std::{
+            assert, assert_eq, assert_ne, debug_assert, debug_assert_eq, debug_assert_ne, panic,
+            todo, unimplemented, unreachable,
+        };
+
+        pub use crate::ptx;
+    }
 
     /// The host's side of each construct. A tile's inherent methods win over these.
     pub mod prelude {
         pub use super::super::{
             HostCast as _, HostCondition as _, HostPair as _, TileOnRight as _,
+        };
+        pub use crate::stage::{
+            HasNoDrop as _, ImplementsDrop as _, OtherSubscript as _, ReadInPlace as _,
         };
     }
 }
@@ -71,6 +88,10 @@ pub trait HostCondition: Sized {
         if self.__holds() { then(state) } else { otherwise(state) }
     }
 
+    fn __fails(self) -> bool {
+        !self.__holds()
+    }
+
     #[track_caller]
     fn __assert(self, message: impl FnOnce() -> String) {
         if !self.__holds() {
@@ -104,6 +125,19 @@ impl<T> Tile<T> {
         branch(Tile::new(self.handle), state, [&then, &otherwise])
     }
 
+    /// Whether any element is false.
+    #[track_caller]
+    pub fn __fails(self) -> Tile<bool>
+    where
+        T: Truth,
+    {
+        let fails = !Tile::<bool>::new(self.handle);
+        match fails.dims().into_iter().product() {
+            1 => fails,
+            count => fails.reshape([count]).any(0),
+        }
+    }
+
     #[track_caller]
     pub fn __assert(self, message: impl FnOnce() -> String)
     where
@@ -132,6 +166,11 @@ pub fn fail(message: String) -> Gone {
 pub fn never_returns(_: Gone) -> ! {
     with_tracer(|tracer| tracer.abandon(KernelError::NeverReturns));
     unreachable!("outside a kernel a path is gone only by a jump, and its target takes it")
+}
+
+/// What follows a call is checked for its types, but is not run and borrows nothing.
+pub fn never() -> ! {
+    unreachable!("the macros call this only under a false condition")
 }
 
 pub fn unreached(never: std::convert::Infallible) -> ! {

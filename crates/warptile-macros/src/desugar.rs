@@ -1,6 +1,7 @@
 //! The first pass: rewrites that need no knowledge of names.
 //!
-//! Afterwards the only control flow that can be the device's is `if`, `for` and `loop`.
+//! Afterwards the only control flow that can be the device's is `if`, `for` and `loop`, and the body
+//! of every arm and closure is a block.
 
 use std::collections::HashSet;
 
@@ -12,10 +13,10 @@ use syn::visit_mut::{self, VisitMut};
 use syn::{BinOp, Block, Expr, ExprIf, Pat, Stmt, Type, parse_quote, parse_quote_spanned};
 
 use crate::syntax::{
-    Errors, Runtime, has_let, hidden, is_assignment, is_literal, macro_name, method, peel,
-    skip_static_code,
+    Errors, Runtime, attributes_of, has_let, hidden, is_assignment, is_literal, method, peel,
+    placed, skip_static_code, take_outer,
 };
-use crate::{matches, ptx, std_macros};
+use crate::{cfg, matches, ptx, shadowing, std_macros};
 
 const NUMBER_TYPES: &[&str] =
     &["i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
@@ -50,7 +51,7 @@ fn block_tail(block: &Block) -> Tail {
     match block.stmts.last() {
         Some(Stmt::Expr(expr, None)) => tail(expr),
         Some(Stmt::Expr(expr, Some(_))) if tail(expr) == Tail::Jump => Tail::Jump,
-        Some(Stmt::Macro(stmt)) if std_macros::diverges(&macro_name(&stmt.mac)) => Tail::Jump,
+        Some(Stmt::Macro(stmt)) if std_macros::diverges(&stmt.mac) => Tail::Jump,
         _ => Tail::Other,
     }
 }
@@ -58,7 +59,7 @@ fn block_tail(block: &Block) -> Tail {
 fn tail(expr: &Expr) -> Tail {
     match peel(expr) {
         Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) => Tail::Jump,
-        Expr::Macro(expr) if std_macros::diverges(&macro_name(&expr.mac)) => Tail::Jump,
+        Expr::Macro(expr) if std_macros::diverges(&expr.mac) => Tail::Jump,
         Expr::Block(expr) if expr.label.is_none() => block_tail(&expr.block),
         Expr::If(ExprIf { then_branch, else_branch: Some((_, otherwise)), .. }) => {
             let (first, second) = (block_tail(then_branch), tail(otherwise));
@@ -117,11 +118,14 @@ impl Desugar<'_> {
             }
             Expr::Match(matching) => matches::to_ifs(self.runtime, matching),
             Expr::Macro(call) => {
-                let expanded = match macro_name(&call.mac).as_str() {
+                let expanded = match shadowing::known_name(&call.mac).as_str() {
                     "ptx" => ptx::expand_in_place(self.runtime, &call.mac).map(Some),
                     _ => std_macros::expand(self.runtime, &call.mac),
                 };
-                expanded.unwrap_or_else(|error| {
+                let pruned = expanded.and_then(|mut expanded| {
+                    expanded.iter_mut().try_for_each(cfg::prune).map(|()| expanded)
+                });
+                pruned.unwrap_or_else(|error| {
                     self.errors.push(error);
                     None
                 })
@@ -223,6 +227,37 @@ impl Desugar<'_> {
     }
 }
 
+/// Makes `expr` a block, so that the last pass has a place for statements ahead of it.
+fn make_block(expr: &mut Expr) {
+    if !matches!(expr, Expr::Block(block) if block.label.is_none()) {
+        // As a statement, `if c { a } else { b } - 1` would end ahead of its operator.
+        if !matches!(expr, Expr::If(_) | Expr::Match(_) | Expr::Block(_)) {
+            let (attrs, paren_token) = (Vec::new(), syn::token::Paren(expr.span()));
+            let inner = Box::new(std::mem::replace(expr, Expr::PLACEHOLDER));
+            *expr = syn::ExprParen { attrs, paren_token, expr: inner }.into();
+        }
+        let braces = placed(quote!({}), expr.span());
+        let mut block: syn::ExprBlock = parse_quote!(#braces);
+        block.block.stmts.push(Stmt::Expr(std::mem::replace(expr, Expr::PLACEHOLDER), None));
+        *expr = block.into();
+    }
+}
+
+/// Moves the attributes of a statement that may be rewritten to a block around it.
+fn hoist_attributes(expr: &mut Expr) {
+    let is_rewritten = match expr {
+        Expr::Block(block) => block.label.is_some(),
+        Expr::Break(_) | Expr::Continue(_) | Expr::Return(_) | Expr::Macro(_) => true,
+        Expr::If(_) | Expr::Match(_) | Expr::ForLoop(_) | Expr::Loop(_) | Expr::While(_) => true,
+        _ => false,
+    };
+    if let Some(own) = attributes_of(expr).filter(|own| is_rewritten && !own.is_empty()) {
+        let attributes = take_outer(own);
+        make_block(expr);
+        attributes_of(expr).into_iter().for_each(|outer| outer.clone_from(&attributes));
+    }
+}
+
 fn has_if(expr: &Expr) -> bool {
     struct Search(bool);
     impl Visit<'_> for Search {
@@ -258,6 +293,7 @@ impl VisitMut for Desugar<'_> {
                     *stmt = Stmt::Expr(parse_quote!(#(#attrs)* { #expanded }), call.semi_token);
                 }
             }
+            Stmt::Expr(expr, _) => hoist_attributes(expr),
             _ => {}
         }
         visit_mut::visit_stmt_mut(self, stmt);
@@ -271,6 +307,14 @@ impl VisitMut for Desugar<'_> {
         self.adapt_arms(expr);
         self.adapt_operands(expr);
         visit_mut::visit_expr_mut(self, expr);
+        match expr {
+            Expr::Closure(closure) => make_block(&mut closure.body),
+            Expr::If(ExprIf { else_branch: Some((_, arm)), .. }) => make_block(arm),
+            Expr::Match(matching) => {
+                matching.arms.iter_mut().for_each(|arm| make_block(&mut arm.body))
+            }
+            _ => {}
+        }
         if let Some(call) = self.overload(expr) {
             *expr = parse_quote!(#call);
         } else if always_jumps {

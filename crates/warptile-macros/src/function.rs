@@ -7,7 +7,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Attribute, Block, Expr, ImplItem, Item, Signature, Stmt, TraitItem, parse_quote};
 
 use crate::syntax::{Errors, Runtime, hidden, is_mut_ref};
-use crate::{desugar, lower, survey};
+use crate::{desugar, lower, shadowing, survey};
 
 /// What a function's `return` ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,6 +61,7 @@ pub fn rewrite(
         return Err(syn::Error::new(span, "kernel code runs as a plain function: remove this"));
     }
     let source = source(runtime, block);
+    shadowing::mark_local_macros(block)?;
     let mut params: Vec<_> = signature.inputs.iter().cloned().collect();
     let receiver = rename_mutable_self(&mut params, block);
 

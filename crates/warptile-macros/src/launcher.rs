@@ -11,7 +11,7 @@ use syn::{
 };
 
 use crate::function::{self, Role};
-use crate::syntax::{Runtime, hidden};
+use crate::syntax::{Runtime, hidden, take_outer};
 
 const HINTS: &[&str] =
     &["occupancy", "worker_warps", "cluster_size", THREADS, "cluster", "max_registers"];
@@ -36,7 +36,7 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
     let unsafety = body.sig.unsafety;
     let (root, name) = (runtime.root(), body.sig.ident.clone());
     let visibility = std::mem::replace(&mut body.vis, syn::Visibility::Inherited);
-    let attrs = std::mem::take(&mut body.attrs);
+    let attrs = take_outer(&mut body.attrs);
 
     // Nearly every line of such a kernel is unsafe, so its contract speaks for the whole body.
     body.attrs.extend(is_thread_level.then(|| parse_quote!(#[allow(unsafe_op_in_unsafe_fn)])));

@@ -2,12 +2,13 @@
 //! where they are documented.
 //!
 //! They know nothing of types. They rewrite the syntax that Rust does not let a library overload
-//! into calls that dispatch on type, in three passes: `desugar` reduces it to a few constructs,
-//! `survey` finds what each construct mentions and where each jump goes, and `lower` turns the
-//! constructs into closures.
+//! into calls that dispatch on type. After `cfg` has removed what is configured out, there are three
+//! passes: `desugar` reduces the syntax to a few constructs, `survey` finds what each construct
+//! mentions and where each jump goes, and `lower` turns the constructs into closures.
 
 #![forbid(unsafe_code)]
 
+mod cfg;
 mod derive;
 mod desugar;
 mod function;
@@ -15,51 +16,69 @@ mod launcher;
 mod lower;
 mod matches;
 mod ptx;
+mod shadowing;
 mod std_macros;
 mod survey;
 mod syntax;
 
-use proc_macro::TokenStream;
-use syn::parse::{Nothing, Parser};
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::Item;
+use syn::parse::Nothing;
 
+use crate::cfg::Configured;
 use crate::syntax::Runtime;
 
-/// A macro cannot tell which crate it was reached through, so each comes once for each.
-macro_rules! entry_points {
-    ($($root:literal: $kernel:ident, $device:ident, $ptx:ident, $derive:ident $derive_name:ident;)*) => {$(
-        #[doc = concat!("Turns a function into a kernel, for code that depends on `", $root, "`.")]
-        #[proc_macro_attribute]
-        pub fn $kernel(hints: TokenStream, item: TokenStream) -> TokenStream {
-            let runtime = Runtime::new($root);
-            finish(syn::parse(item).and_then(|item| launcher::expand(&runtime, hints.into(), item)))
-        }
-
-        #[doc = concat!("Marks helpers of kernels, for code that depends on `", $root, "`.")]
-        #[proc_macro_attribute]
-        pub fn $device(options: TokenStream, item: TokenStream) -> TokenStream {
-            let item = <Nothing as syn::parse::Parse>::parse.parse(options).and_then(|_| syn::parse(item));
-            finish(item.and_then(|item| function::expand_helpers(&Runtime::new($root), item)))
-        }
-
-        #[doc = concat!("Calls an instruction, for code that depends on `", $root, "`.")]
-        #[proc_macro]
-        pub fn $ptx(call: TokenStream) -> TokenStream {
-            finish(ptx::expand(&Runtime::new($root), call.into()))
-        }
-
-        #[doc = concat!("Derives `Staged`, for code that depends on `", $root, "`.")]
-        #[proc_macro_derive($derive_name)]
-        pub fn $derive(item: TokenStream) -> TokenStream {
-            finish(syn::parse(item).and_then(|item| derive::expand(&Runtime::new($root), item)))
-        }
-    )*};
+/// Turns a function into a kernel.
+#[proc_macro_attribute]
+pub fn kernel(
+    hints: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    let (runtime, hints) = (Runtime::find(), TokenStream::from(hints));
+    let root = runtime.root();
+    finish(configured(quote!(#root::kernel(#hints)), item.into(), |item| match item {
+        Item::Fn(function) => launcher::expand(&runtime, hints, function),
+        other => Err(syn::Error::new_spanned(other, "`#[kernel]` goes on a function")),
+    }))
 }
 
-entry_points! {
-    "warptile_lang": kernel, device, ptx, derive_staged Staged;
-    "warptile": warptile_kernel, warptile_device, warptile_ptx, warptile_derive_staged WarptileStaged;
+/// Marks a function, an `impl` or a trait as a helper of kernels.
+#[proc_macro_attribute]
+pub fn device(
+    options: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    let runtime = Runtime::find();
+    let root = runtime.root();
+    finish(syn::parse::<Nothing>(options).and_then(|_| {
+        configured(quote!(#root::device), item.into(), |it| function::expand_helpers(&runtime, it))
+    }))
 }
 
-fn finish(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {
+/// Calls a PTX instruction from a thread-level kernel.
+#[proc_macro]
+pub fn ptx(call: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    finish(ptx::expand(&Runtime::find(), call.into()))
+}
+
+/// Lets device control flow carry a struct or an enum, and a kernel take it.
+#[proc_macro_derive(Staged)]
+pub fn derive_staged(item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    finish(syn::parse(item).and_then(|item| derive::expand(&Runtime::find(), item)))
+}
+
+fn configured(
+    attribute: TokenStream,
+    item: TokenStream,
+    expand: impl FnOnce(Item) -> syn::Result<TokenStream>,
+) -> syn::Result<TokenStream> {
+    match cfg::configure(attribute, item)? {
+        Configured::Item(item) => expand(*item),
+        Configured::Question(tokens) => Ok(tokens),
+    }
+}
+
+fn finish(expansion: syn::Result<TokenStream>) -> proc_macro::TokenStream {
     expansion.unwrap_or_else(syn::Error::into_compile_error).into()
 }

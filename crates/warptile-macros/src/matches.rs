@@ -5,7 +5,7 @@ use quote::{quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::{Expr, ExprMatch, Lit, Pat, PatIdent, RangeLimits, parse_quote};
 
-use crate::syntax::{Runtime, hidden, placed};
+use crate::syntax::{Runtime, hidden, is_capitalised, placed};
 
 /// The chain, if the patterns show that the scrutinee is an integer or a `bool`.
 pub fn to_ifs(runtime: &Runtime, matching: &ExprMatch) -> Option<Expr> {
@@ -16,8 +16,9 @@ pub fn to_ifs(runtime: &Runtime, matching: &ExprMatch) -> Option<Expr> {
     for arm in arms.iter().rev() {
         let mut pattern =
             Pattern { value: &value, bindings: TokenStream::new(), has_literal: &mut has_literal };
-        let test = pattern.test(&arm.pat).filter(|_| arm.attrs.is_empty())?;
-        let (bindings, body) = (pattern.bindings, &arm.body);
+        let test = pattern.test(&arm.pat)?;
+        let (bindings, attrs, body) = (pattern.bindings, &arm.attrs, &arm.body);
+        let body = if attrs.is_empty() { quote!(#body) } else { quote!(#(#attrs)* { #body }) };
         let guard = arm.guard.as_ref().map(|(_, guard)| quote!({ #bindings #guard }));
         let condition = match (test, guard) {
             (Some(test), Some(guard)) => Some(quote_spanned!(span=> #test && #guard)),
@@ -37,7 +38,8 @@ pub fn to_ifs(runtime: &Runtime, matching: &ExprMatch) -> Option<Expr> {
     // This copy is never run. It has rustc check that the patterns fit the type and cover it.
     let patterns = arms.iter().map(|arm| {
         let (pattern, guard) = (&arm.pat, arm.guard.as_ref().map(|_| quote!(if true)));
-        quote!(#[allow(unused_variables)] #pattern #guard => {})
+        let lints = arm.attrs.iter().filter(|attribute| attribute.path().is_ident("allow"));
+        quote!(#(#lints)* #[allow(unused_variables)] #pattern #guard => {})
     });
     let probe = Ident::new("__probe", Span::mixed_site().located_at(expr.span()));
     let arms = placed(quote!({ #(#patterns)* }), matching.brace_token.span.join());
@@ -72,11 +74,7 @@ impl Pattern<'_> {
                 equals()
             }
             Pat::Path(_) => equals(),
-            Pat::Ident(PatIdent { ident, subpat: None, .. })
-                if ident.to_string().starts_with(char::is_uppercase) =>
-            {
-                equals()
-            }
+            Pat::Ident(PatIdent { ident, subpat: None, .. }) if is_capitalised(ident) => equals(),
             Pat::Ident(PatIdent { by_ref: None, mutability, ident, subpat, .. }) => {
                 // A lower-case constant would make this pattern refutable, which rustc refuses.
                 self.bindings

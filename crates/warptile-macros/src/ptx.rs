@@ -8,13 +8,14 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprLit, Lit, LitStr, Token, Type, parse_quote};
 use warptile_ptx::{Access, Form, Parameter, ParameterKind, RegisterType, nearest_spellings};
 
+use crate::shadowing::require_ours;
 use crate::syntax::Runtime;
 
 /// The call, as code that the rest of a kernel's rewriting can see into.
 pub fn expand_in_place(runtime: &Runtime, mac: &syn::Macro) -> syn::Result<Expr> {
-    let (path, call) = (&mac.path, expand_at(runtime, mac.path.span(), mac.tokens.clone())?);
-    // The `use` keeps the macro's import from looking unused.
-    let block = quote_spanned!(path.span()=> { use #path as _; #call });
+    let (span, is_ours) = (mac.path.span(), require_ours(runtime, mac));
+    let call = expand_at(runtime, span, mac.tokens.clone())?;
+    let block = quote_spanned!(span=> { #is_ours #call });
     Ok(parse_quote!((#block)))
 }
 

@@ -1,25 +1,32 @@
 //! What the passes share: paths into the runtime, and questions about syntax.
 
+use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{BinOp, Expr, Lit, UnOp};
 
 /// The crate that generated code calls. As tokens, it is that crate's `__private` module.
-pub struct Runtime(&'static str);
+pub struct Runtime(String);
 
 impl Runtime {
-    pub fn new(root: &'static str) -> Runtime {
-        Runtime(root)
+    /// The crate that the user's package is, or depends on, under the name that it has there.
+    pub fn find() -> Runtime {
+        // `warptile-lang` comes first, for a library that has `warptile` only for its tests.
+        Runtime(match (crate_name("warptile-lang"), crate_name("warptile")) {
+            (_, Ok(FoundCrate::Itself)) | (Err(_), Err(_)) => "warptile".to_owned(),
+            (Ok(FoundCrate::Itself), _) => "warptile_lang".to_owned(),
+            (Ok(FoundCrate::Name(name)), _) | (_, Ok(FoundCrate::Name(name))) => name,
+        })
     }
 
     pub fn root(&self) -> TokenStream {
-        let root = Ident::new(self.0, Span::call_site());
+        let root = Ident::new(&self.0, Span::call_site());
         quote!(::#root)
     }
 
     /// A call that `#[track_caller]` sees at `span`.
     pub fn call(&self, name: &str, span: Span, args: TokenStream) -> TokenStream {
-        let (root, name) = (Ident::new(self.0, span), Ident::new(name, span));
+        let (root, name) = (Ident::new(&self.0, span), Ident::new(name, span));
         quote::quote_spanned!(span=> ::#root::__private::#name(#args))
     }
 }
@@ -152,9 +159,30 @@ pub fn device_range(iterator: &Expr) -> Option<&Expr> {
     }
 }
 
-/// The last segment of a macro's path.
-pub fn macro_name(mac: &syn::Macro) -> String {
-    mac.path.segments.last().map(|segment| segment.ident.to_string()).unwrap_or_default()
+/// Whether a name is spelt like a constant, a static, a unit struct or a variant, and not a variable.
+pub fn is_capitalised(name: &Ident) -> bool {
+    name.to_string().starts_with(char::is_uppercase)
+}
+
+/// The attributes of an expression, the inner ones of its block included.
+pub fn attributes_of(expr: &mut Expr) -> Option<&mut Vec<syn::Attribute>> {
+    macro_rules! of {
+        ($($variant:ident)*) => {
+            match expr {
+                $(Expr::$variant(inner) => Some(&mut inner.attrs),)*
+                _ => None,
+            }
+        };
+    }
+    of!(Array Assign Async Await Binary Block Break Call Cast Closure Const Continue Field ForLoop
+        Group If Index Infer Let Lit Loop Macro Match MethodCall Paren Path Range RawAddr Reference
+        Repeat Return Struct Try TryBlock Tuple Unary Unsafe While Yield)
+}
+
+/// Takes `attributes`, as outer ones, for a block or an item that stands around their owner.
+pub fn take_outer(attributes: &mut Vec<syn::Attribute>) -> Vec<syn::Attribute> {
+    attributes.iter_mut().for_each(|attribute| attribute.style = syn::AttrStyle::Outer);
+    std::mem::take(attributes)
 }
 
 /// Keeps a visitor out of what is not run as the function runs: items, types and constants.

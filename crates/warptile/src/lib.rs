@@ -19,18 +19,6 @@ pub use tensor::{Tensor, TensorError};
 #[cfg(feature = "tune")]
 pub use tune::{Outcome, TuneError, Tuner, Tuning};
 pub use warptile_lang::*;
-/// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
-pub use warptile_macros::WarptileStaged as Staged;
-/// Gives a helper function, an `impl` or a trait the kernel language's control flow, comparisons
-/// and casts. A helper that needs none of them needs no attribute.
-pub use warptile_macros::warptile_device as device;
-/// Turns a function into a kernel. Calling it gives a [`Launch`].
-///
-/// The attribute takes the launch's options: `#[kernel(occupancy = 2, worker_warps = 8)]`. With
-/// `threads = ..` the kernel is [thread-level](thread).
-pub use warptile_macros::warptile_kernel as kernel;
-/// Calls a PTX instruction from a thread-level kernel, as [`warptile_lang::ptx`] describes.
-pub use warptile_macros::warptile_ptx as ptx;
 pub use {
     warptile_bytecode as bytecode, warptile_driver as driver, warptile_iket as profile,
     warptile_interp as interp, warptile_simt as simt, warptile_target as target,

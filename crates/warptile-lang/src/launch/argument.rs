@@ -70,6 +70,8 @@ pub struct Lists {
     pub(super) tensors: Vec<TensorParam>,
     /// The bytes of every host value. A plan adds the rest of the key.
     pub(super) key: Vec<u8>,
+    /// The types that host values refer to. The key has only their addresses.
+    pub(super) referents: Vec<&'static str>,
     /// How much of the key is host values, once a plan has added the rest.
     pub(super) host_bytes: Option<usize>,
     /// The parameters that a dependent launch may use before its wait.
@@ -105,6 +107,7 @@ impl Drop for Arguments {
         lists.scalars.clear();
         lists.tensors.clear();
         lists.key.clear();
+        lists.referents.clear();
         lists.independent.clear();
         lists.maps.clear();
         (lists.threads, lists.capturing_closure, lists.host_bytes) = (None, None, None);
@@ -126,6 +129,7 @@ impl Lists {
             scalars,
             tensors,
             key,
+            referents: Vec::new(),
             host_bytes: None,
             independent,
             maps,
@@ -168,7 +172,8 @@ impl Arguments {
     }
 
     pub fn host<T: Staged>(&mut self, mut value: T) -> T {
-        value.visit(&mut Visitor::new(&mut self.key, &mut |_| {}));
+        let Lists { key, referents, .. } = &mut **self;
+        value.visit(&mut Visitor::new(key, &mut |_| {}).noting_referents(referents));
         value
     }
 

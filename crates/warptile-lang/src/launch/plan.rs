@@ -26,9 +26,20 @@ pub struct Key<'a> {
     pub bytes: &'a [u8],
 }
 
-/// What a specialisation relies on about the sizes of its tensors, beyond its [`Key`].
+/// What a specialisation relies on, beyond its [`Key`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Conditions(pub(super) Vec<Condition>);
+pub struct Conditions {
+    pub(super) sizes: Vec<Condition>,
+    pub(super) depends_on_host_state: bool,
+}
+
+impl Conditions {
+    /// Whether the kernel reads a static, or state behind an argument, that may change. No launch
+    /// then [meets](Plan::meets) them: each must be traced, to see which code it gives.
+    pub fn depends_on_host_state(&self) -> bool {
+        self.depends_on_host_state
+    }
+}
 
 /// One parameter of a specialised kernel.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +57,11 @@ impl Plan {
     #[inline]
     pub fn name(&self) -> &'static str {
         self.launch.args.kernel.name
+    }
+
+    /// Where the kernel is defined.
+    pub fn definition(&self) -> &'static std::panic::Location<'static> {
+        self.launch.args.kernel.at
     }
 
     /// The launch that was checked.
@@ -108,6 +124,7 @@ impl Plan {
     /// It may, if `conditions` came with another key.
     #[inline]
     pub fn meets(&self, conditions: &Conditions) -> bool {
-        conditions.0.iter().all(|condition| condition.is_met_by(&self.launch.args.tensors))
+        let tensors = &self.launch.args.tensors;
+        !conditions.depends_on_host_state && conditions.sizes.iter().all(|it| it.is_met_by(tensors))
     }
 }

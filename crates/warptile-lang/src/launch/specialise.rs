@@ -60,6 +60,8 @@ impl Plan {
             tracer.report(stop);
         }
         let tracer = stage::trace(tracer, body);
+        let depends_on_host_state =
+            tracer.depends_on_host_state || !args.referents.iter().all(|ty| stage::is_frozen(ty));
         let (code, memory) = match &args.threads {
             Some(options) => {
                 let (module, memory) =
@@ -75,6 +77,6 @@ impl Plan {
         if self.is_dependent() {
             self.check_overlap(&code.overlap())?;
         }
-        Ok((code, Conditions(memory.conditions)))
+        Ok((code, Conditions { sizes: memory.conditions, depends_on_host_state }))
     }
 }

@@ -49,6 +49,19 @@ pub(crate) struct Condition {
 }
 
 impl Condition {
+    /// Whether every launch that meets this one meets `other`.
+    fn implies(self, other: Condition) -> bool {
+        let at_most = |low, high| match (low, high) {
+            (Bound::Const(low), Bound::Const(high)) => low <= high,
+            _ => low == high,
+        };
+        match (self.holds, other.holds) {
+            (true, true) => at_most(other.low, self.low) && at_most(self.high, other.high),
+            (false, false) => at_most(self.low, other.low) && at_most(other.high, self.high),
+            _ => false,
+        }
+    }
+
     #[inline]
     pub fn is_met_by(self, tensors: &[TensorParam]) -> bool {
         let tensors = |number: usize| &tensors[number];
@@ -62,8 +75,12 @@ impl Tracer {
         let tensors = |number: usize| &self.memory.tensors[number].param;
         let condition =
             Condition { low, high, holds: low.evaluate(&tensors) <= high.evaluate(&tensors) };
-        if low != high && !self.memory.conditions.contains(&condition) {
-            self.memory.conditions.push(condition);
+        // Of the constants that one count is compared with, only the nearest is kept, so the list
+        // stays short however many indices there are.
+        let conditions = &mut self.memory.conditions;
+        if low != high && !conditions.iter().any(|known| known.implies(condition)) {
+            conditions.retain(|known| !condition.implies(*known));
+            conditions.push(condition);
         }
         condition.holds
     }

@@ -38,8 +38,8 @@ impl Tracer {
             return last.adopt(None, self);
         }
         let values = match (frame.shape, frame.jumps.len(), is_terminated(&body.block)) {
-            // Only the host chose the way out, so no loop is needed.
-            (Shape::Once, 0, _) | (Shape::Once, 1, true) => {
+            // There is one way out, at the end, so no loop is needed.
+            (Shape::Once, 1, true) => {
                 let kept = body.block.ops.len() - frame.jumps.len();
                 body.block.ops.truncate(kept);
                 self.inline(body);

@@ -3,10 +3,13 @@
 mod branch;
 mod close;
 mod current;
+mod drops;
 mod outcome;
 mod region;
 mod scope;
+mod shared;
 mod source;
+mod state;
 mod visit;
 
 use std::panic::Location;
@@ -17,15 +20,20 @@ pub use current::enter;
 pub(crate) use current::{
     at_caller, attempt, in_kernel, pinned_to, record, refused, trace, with_tracer,
 };
+pub use drops::{Drops, HasNoDrop, ImplementsDrop, Owner, watched};
 pub(crate) use region::{Closed, Region};
 pub(crate) use scope::{Counter, counted};
 pub use scope::{Flow, Gone, Scope, forever, leave_kernel, once, repeat};
+pub(crate) use shared::is_frozen;
+pub use shared::{Control, ReadInPlace, Static, depends_on_host_state, may_change, type_of};
 pub use source::Excerpt;
-pub use visit::{Staged, State, Var, VarRef, Visitor};
+pub use state::{Elements, OtherSubscript, State, Subscript, Var, VarRef};
+pub use visit::{Staged, Visitor};
 pub(crate) use visit::{handles_of, replace_handles};
 use warptile_target::{Arch, Located};
 use warptile_tile_ir::{Builder, ElementType, Op, ScalarType, SpanId, Type, TypeId, Value};
 
+use self::drops::Owned;
 use self::scope::Frame;
 use self::source::Sources;
 use crate::KernelError;
@@ -108,8 +116,11 @@ pub(crate) struct Tracer {
     in_scope: Vec<Value>,
     /// What jumps can go to, outermost first. The first is the kernel.
     frames: Vec<Frame>,
-    /// The open regions, and how many of them may not run exactly once.
-    depth: usize,
+    /// The variables in scope that need dropping, oldest first.
+    owned: Vec<Option<Owned>>,
+    /// How many operations have been recorded.
+    recorded: usize,
+    /// How many of the open regions may not run exactly once.
     conditional_depth: usize,
     /// How many of them are bodies of reductions or scans.
     pub fold_depth: usize,
@@ -117,7 +128,11 @@ pub(crate) struct Tracer {
     pub threads: Option<Threads>,
     /// Whether library code is running for the user's line, which then stays the current one.
     pinned: bool,
+    /// Whether the kernel reads host state that may be different at its next launch.
+    pub depends_on_host_state: bool,
     errors: Vec<Located<KernelError>>,
+    /// A fault that is reported only if there is no other.
+    suspected: Option<Located<KernelError>>,
 }
 
 impl Tracer {
@@ -132,12 +147,15 @@ impl Tracer {
             entries: Vec::new(),
             in_scope: Vec::new(),
             frames: vec![Frame::kernel()],
-            depth: 0,
+            owned: Vec::new(),
+            recorded: 0,
             conditional_depth: 0,
             fold_depth: 0,
             threads: None,
             pinned: false,
+            depends_on_host_state: false,
             errors: Vec::new(),
+            suspected: None,
         };
         tracer.go_to(at);
         tracer
@@ -247,6 +265,7 @@ impl Tracer {
 
     /// Appends `op`, with a result of each type.
     pub fn push(&mut self, op: Op, types: &[TypeId]) -> Vec<Value> {
+        self.recorded += 1;
         self.ir.push(op, types).iter().map(|result| self.define(result)).collect()
     }
 

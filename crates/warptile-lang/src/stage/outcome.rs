@@ -21,6 +21,7 @@ impl Tracer {
         hints: Hints,
         at: At,
     ) -> Result<(Module, Memory), Diagnostics<KernelError>> {
+        self.confirm_suspicion();
         if self.errors.is_empty() {
             self.go_to(at);
             if !is_terminated(self.ir.current()) {
@@ -50,10 +51,21 @@ impl Tracer {
         symbol: String,
         at: At,
     ) -> Result<(warptile_simt::Module, Memory), Diagnostics<KernelError>> {
+        self.confirm_suspicion();
         Diagnostics::check(std::mem::take(&mut self.errors))?;
         let (body, threads) = (self.ir.close(), self.threads.expect("the kernel is thread-level"));
         let spans = (self.sources.spans(), self.sources.span(at));
         Ok((threads.lower(symbol, &self.ir, &body, self.entries.len(), spans)?, self.memory))
+    }
+
+    fn confirm_suspicion(&mut self) {
+        let suspected = self.suspected.take().filter(|_| self.errors.is_empty());
+        self.errors.extend(suspected);
+    }
+
+    /// `error`, at the current line.
+    pub(super) fn locate(&self, error: KernelError) -> Located<KernelError> {
+        Located::new(error, self.sources.span(self.at))
     }
 
     pub fn report(&mut self, stop: Stop) {

@@ -8,10 +8,11 @@ use crate::KernelError;
 impl Tracer {
     /// Starts a region. `conditional` says that it may not run exactly once.
     pub fn open(&mut self, conditional: bool) -> Region {
-        if self.depth == MAX_NESTING {
+        // A function or a labelled block is a level only once the device has jumped in it.
+        let left = self.frames[1..].iter().filter(|it| it.runs_once() && it.was_left()).count();
+        if conditional && self.conditional_depth + left >= MAX_NESTING {
             self.abandon(KernelError::TooDeep);
         }
-        self.depth += 1;
         self.conditional_depth += usize::from(conditional);
         self.ir.open(Block::default());
         Region { conditional, outer_values: self.in_scope.len(), first_index: self.entries.len() }
@@ -19,7 +20,6 @@ impl Tracer {
 
     /// Ends a region, and takes its values out of scope.
     pub fn close(&mut self, region: Region) -> Closed {
-        self.depth -= 1;
         self.conditional_depth -= usize::from(region.conditional);
         let values = self.in_scope.split_off(region.outer_values);
         values.iter().for_each(|value| self.entries[value.index()].in_scope = false);

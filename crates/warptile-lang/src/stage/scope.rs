@@ -52,6 +52,8 @@ pub(super) struct Jump {
 
 pub(super) struct Frame {
     pub shape: Shape,
+    /// How many conditional regions are open around it.
+    conditional_depth: usize,
     pub entry: Snapshot,
     /// The values that a loop starts with, and the arguments that stand for them in its body.
     pub initial: Vec<Value>,
@@ -68,6 +70,7 @@ impl Frame {
         let (entry, [initial, args]) = Default::default();
         Frame {
             shape: Shape::Once,
+            conditional_depth: 0,
             entry,
             initial,
             args,
@@ -75,6 +78,10 @@ impl Frame {
             jumps: Vec::new(),
             returned: false,
         }
+    }
+
+    pub fn runs_once(&self) -> bool {
+        matches!(self.shape, Shape::Once)
     }
 
     pub fn was_left(&self) -> bool {
@@ -121,12 +128,15 @@ impl<V: Staged> Scope<V> {
     }
 }
 
-/// Jumps to the end of `frame` with a `result`, or to its start with none.
+/// Jumps to the end of `frame` with a `result`, or to its start with none. A jump that only the host
+/// decides is not recorded: the host just takes it.
 #[track_caller]
 fn jump_to(frame: usize, state: &mut dyn State, result: Option<&mut dyn Staged>) {
-    let route = Route { frame, again: result.is_none() };
-    let snapshot = Snapshot::of(state, result);
-    with_tracer(|tracer| tracer.jump(route, snapshot));
+    if with_tracer(|tracer| tracer.device_decides_jump(frame)) == Some(true) {
+        let route = Route { frame, again: result.is_none() };
+        let snapshot = Snapshot::of(state, result);
+        in_kernel(|tracer| tracer.jump(route, snapshot));
+    }
 }
 
 /// Gives the frame and its region, unless this is outside a kernel.
@@ -148,6 +158,7 @@ fn start_loop(shape: Shape, state: &mut dyn State) -> (usize, Region, Option<Val
 /// Gives `state` and `result` the values that they have after the innermost frame.
 #[track_caller]
 fn end_frame(region: Region, state: &mut dyn State, mut result: Option<&mut dyn Staged>) {
+    let Some(region) = in_kernel(|tracer| tracer.close_host_frame(region)) else { return };
     let last = Snapshot::of(state, result.as_mut().map(|value| &mut **value as &mut dyn Staged));
     let handles = in_kernel(|tracer| tracer.close_frame(region, &last));
     Snapshot::write(&handles, state, result);
@@ -156,7 +167,7 @@ fn end_frame(region: Region, state: &mut dyn State, mut result: Option<&mut dyn 
 /// Ends the kernel on this path.
 #[track_caller]
 pub fn leave_kernel((): ()) -> Gone {
-    with_tracer(|tracer| tracer.jump(Route { frame: 0, again: false }, Snapshot::default()));
+    jump_to(0, &mut (), Some(&mut ()));
     Gone
 }
 
@@ -234,9 +245,28 @@ impl Tracer {
         self.frames.last_mut().expect("the kernel's frame stays open")
     }
 
+    /// Whether the device has a say in whether a jump from here to `frame` is taken.
+    fn device_decides_jump(&self, frame: usize) -> bool {
+        // After a kernel's `return` nothing is merged, so an earlier one makes no difference.
+        self.conditional_depth > self.frames[frame].conditional_depth
+            || self.frames[frame.max(1)..].iter().any(Frame::was_left)
+    }
+
+    /// Ends the innermost frame if it runs once and the device never jumps in it. Otherwise it gives
+    /// `region` back.
+    fn close_host_frame(&mut self, region: Region) -> Option<Region> {
+        if self.frames.pop_if(|frame| frame.runs_once() && !frame.was_left()).is_none() {
+            return Some(region);
+        }
+        let body = self.close(region);
+        self.inline(body);
+        None
+    }
+
     fn open_frame(&mut self, shape: Shape, entry: Snapshot) -> (usize, Region) {
         let initial = entry.values(self);
-        self.frames.push(Frame { shape, entry, initial, ..Frame::kernel() });
+        let conditional_depth = self.conditional_depth;
+        self.frames.push(Frame { shape, conditional_depth, entry, initial, ..Frame::kernel() });
         (self.frames.len() - 1, self.open(!matches!(shape, Shape::Once)))
     }
 
@@ -272,6 +302,7 @@ impl Tracer {
     /// Ends the current block with a jump that hands over `snapshot`.
     pub(super) fn jump(&mut self, route: Route, snapshot: Snapshot) {
         let mut values = snapshot.values(self);
+        self.leave_owners(route.frame);
         if self.frames.len() == 1 {
             self.frame().returned = true;
             self.push(Op::Return { values: [].into() }, &[]);

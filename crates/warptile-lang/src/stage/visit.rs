@@ -6,7 +6,8 @@ use std::marker::PhantomData;
 
 use warptile_tile_ir::Value;
 
-use super::{Handle, Tracer};
+use super::shared::holds_shared_state;
+use super::{Handle, State, Tracer};
 use crate::element::for_each;
 use crate::{KernelError, Padding};
 
@@ -21,12 +22,20 @@ use crate::{KernelError, Padding};
 pub trait Staged {
     /// Shows every part of `self` to `visitor`, always in the same order.
     fn visit(&mut self, visitor: &mut Visitor<'_>);
+
+    /// Shows at least what `self[position]` can change, for each of `positions`.
+    #[doc(hidden)]
+    fn visit_elements(&mut self, _positions: &[usize], visitor: &mut Visitor<'_>) {
+        self.visit(visitor);
+    }
 }
 
 /// Collects the parts of a [`Staged`] value.
 pub struct Visitor<'a> {
     host: &'a mut Vec<u8>,
     on_handle: &'a mut dyn FnMut(&mut Handle),
+    /// The name of each type that it was shown a shared reference to, if they are wanted.
+    referents: Option<&'a mut Vec<&'static str>>,
 }
 
 /// Keeps the bytes that it is fed, so that values compare exactly and not by hash.
@@ -44,7 +53,17 @@ impl Hasher for Recorder<'_> {
 
 impl<'a> Visitor<'a> {
     pub(crate) fn new(host: &'a mut Vec<u8>, on_handle: &'a mut dyn FnMut(&mut Handle)) -> Self {
-        Visitor { host, on_handle }
+        Visitor { host, on_handle, referents: None }
+    }
+
+    pub(crate) fn noting_referents(self, referents: &'a mut Vec<&'static str>) -> Self {
+        Visitor { referents: Some(referents), ..self }
+    }
+
+    /// Its address stands for what it refers to, which is right unless that has interior mutability.
+    fn reference<T: ?Sized>(&mut self, reference: &T) {
+        self.host(&std::ptr::from_ref(reference));
+        self.referents.iter_mut().for_each(|all| all.push(std::any::type_name::<T>()));
     }
 
     /// Shows a host value. Two are the same if they feed a hasher the same bytes.
@@ -69,18 +88,30 @@ pub(crate) fn handles_of(value: &mut dyn Staged) -> Vec<Handle> {
 }
 
 pub(crate) fn replace_handles(value: &mut dyn Staged, handles: &mut dyn Iterator<Item = Handle>) {
-    value.visit(&mut Visitor::new(&mut Vec::new(), &mut |handle| {
+    replace_visited(&mut |visitor| value.visit(visitor), handles);
+}
+
+fn replace_visited(
+    visit: &mut dyn FnMut(&mut Visitor<'_>),
+    handles: &mut dyn Iterator<Item = Handle>,
+) {
+    visit(&mut Visitor::new(&mut Vec::new(), &mut |handle| {
         *handle = handles.next().unwrap_or(*handle)
     }));
 }
 
 macro_rules! staged {
-    ($([$($generics:tt)*] $ty:ty: |$this:ident, $visitor:ident| $body:expr;)*) => {$(
+    ($([$($generics:tt)*] $ty:ty: |$this:ident, $visitor:ident| $body:expr $(, |$positions:ident| $some:expr)?;)*) => {$(
         impl<$($generics)*> Staged for $ty {
             fn visit(&mut self, $visitor: &mut Visitor<'_>) {
                 let $this = self;
                 $body
             }
+
+            $(fn visit_elements(&mut self, $positions: &[usize], $visitor: &mut Visitor<'_>) {
+                let $this = self;
+                $some
+            })?
         }
     )*};
 }
@@ -101,52 +132,26 @@ hashed!((), char, i128, u128, String, Padding, std::convert::Infallible);
 tuples!((A 0) (A 0, B 1) (A 0, B 1, C 2) (A 0, B 1, C 2, D 3) (A 0, B 1, C 2, D 3, E 4) (A 0, B 1, C 2, D 3, E 4, F 5));
 staged! {
     [T: ?Sized] PhantomData<T>: |_marker, _visitor| ();
-    // Nothing behind a shared reference can change, so its address stands for it.
-    [T: ?Sized] &T: |this, visitor| visitor.host(&std::ptr::from_ref(*this));
+    [T: ?Sized] &T: |this, visitor| visitor.reference(*this);
     [T: Staged + ?Sized] &mut T: |this, visitor| {
         visitor.host(&std::ptr::from_mut(*this));
         T::visit(this, visitor);
-    };
-    [T: Staged + ?Sized] Box<T>: |this, visitor| T::visit(this, visitor);
+    }, |positions| T::visit_elements(this, positions, visitor);
+    [T: Staged + ?Sized] Box<T>: |this, visitor| T::visit(this, visitor),
+        |positions| T::visit_elements(this, positions, visitor);
     [T: Staged] [T]: |this, visitor| {
         visitor.host(&this.len());
         this.iter_mut().for_each(|item| item.visit(visitor));
+    }, |positions| for position in positions {
+        this.get_mut(*position).into_iter().for_each(|item| item.visit(visitor));
     };
-    [T: Staged, const N: usize] [T; N]: |this, visitor| <[T]>::visit(this, visitor);
-    [T: Staged] Vec<T>: |this, visitor| <[T]>::visit(this, visitor);
-    [T: Staged] VecDeque<T>: |this, visitor| <[T]>::visit(this.make_contiguous(), visitor);
+    [T: Staged, const N: usize] [T; N]: |this, visitor| <[T]>::visit(this, visitor),
+        |positions| <[T]>::visit_elements(this, positions, visitor);
+    [T: Staged] Vec<T>: |this, visitor| <[T]>::visit(this, visitor),
+        |positions| <[T]>::visit_elements(this, positions, visitor);
+    [T: Staged] VecDeque<T>: |this, visitor| <[T]>::visit(this.make_contiguous(), visitor),
+        |positions| <[T]>::visit_elements(this.make_contiguous(), positions, visitor);
     [T: Staged] Option<T>: |this, visitor| <[T]>::visit(this.as_mut_slice(), visitor);
-}
-
-/// The variables of one construct, as the macros list them.
-#[doc(hidden)]
-#[diagnostic::on_unimplemented(message = "device control flow cannot carry one of these variables")]
-pub trait State {
-    fn each(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Staged));
-}
-
-#[doc(hidden)]
-pub struct Var<T, Rest>(pub &'static str, pub T, pub Rest);
-
-#[doc(hidden)]
-pub struct VarRef<'a, T, Rest>(pub &'static str, pub &'a mut T, pub Rest);
-
-impl State for () {
-    fn each(&mut self, _: &mut dyn FnMut(&'static str, &mut dyn Staged)) {}
-}
-
-impl<T: Staged, Rest: State> State for Var<T, Rest> {
-    fn each(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Staged)) {
-        visit(self.0, &mut self.1);
-        self.2.each(visit);
-    }
-}
-
-impl<T: Staged, Rest: State> State for VarRef<'_, T, Rest> {
-    fn each(&mut self, visit: &mut dyn FnMut(&'static str, &mut dyn Staged)) {
-        visit(self.0, self.1);
-        self.2.each(visit);
-    }
 }
 
 /// A construct's variables, and then its result if there is one, at one moment.
@@ -157,21 +162,27 @@ pub(super) struct Snapshot {
     pub handles: Vec<Handle>,
     /// For each handle, its place in `hosts`.
     owners: Vec<usize>,
+    /// The first part that refers to a cell, an atomic or a lock, whose changes its bytes miss.
+    shared: Option<usize>,
 }
 
 impl Snapshot {
     pub fn of(state: &mut dyn State, result: Option<&mut dyn Staged>) -> Snapshot {
         let mut snapshot = Snapshot::default();
-        state.each(&mut |name, value| snapshot.add(Some(name), value));
+        state.each(&mut |name, visit| snapshot.add(Some(name), visit));
         if let Some(result) = result {
-            snapshot.add(None, result);
+            snapshot.add(None, &mut |visitor| result.visit(visitor));
         }
         snapshot
     }
 
-    fn add(&mut self, name: Option<&'static str>, value: &mut dyn Staged) {
-        let mut host = Vec::new();
-        value.visit(&mut Visitor::new(&mut host, &mut |handle| self.handles.push(*handle)));
+    fn add(&mut self, name: Option<&'static str>, visit: &mut dyn FnMut(&mut Visitor<'_>)) {
+        let (mut host, mut referents) = (Vec::new(), Vec::new());
+        let on_handle = &mut |handle: &mut Handle| self.handles.push(*handle);
+        visit(&mut Visitor::new(&mut host, on_handle).noting_referents(&mut referents));
+        if name.is_some() && referents.into_iter().any(holds_shared_state) {
+            self.shared.get_or_insert(self.hosts.len());
+        }
         self.owners.resize(self.handles.len(), self.hosts.len());
         self.hosts.push((name, host));
     }
@@ -179,7 +190,7 @@ impl Snapshot {
     /// Puts `handles` in the places that a snapshot of the same things would read.
     pub fn write(handles: &[Handle], state: &mut dyn State, result: Option<&mut dyn Staged>) {
         let mut handles = handles.iter().copied();
-        state.each(&mut |_, value| replace_handles(value, &mut handles));
+        state.each(&mut |_, visit| replace_visited(visit, &mut handles));
         if let Some(result) = result {
             replace_handles(result, &mut handles);
         }
@@ -195,6 +206,9 @@ impl Snapshot {
             self.hosts.iter().zip(&other.hosts).position(|(own, other)| own != other)
         {
             tracer.report(KernelError::HostChanged { what: self.describe(part) }.into());
+        }
+        if let Some(part) = self.shared {
+            tracer.refuse_shared(self.describe(part));
         }
     }
 

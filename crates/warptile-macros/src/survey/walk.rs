@@ -1,8 +1,9 @@
 //! What each kind of expression declares, mentions, writes and jumps to.
 
 use syn::visit::{self, Visit};
-use syn::{Block, Expr, Pat, Type};
+use syn::{Block, Expr, Item, Pat, Stmt, Type};
 
+use super::sharing::{Access, Statement};
 use super::{Kind, Surveyor};
 use crate::syntax::{device_range, has_let, is_assignment, peel, skip_static_code};
 
@@ -12,7 +13,6 @@ fn borrows_mutably(expr: &Expr) -> bool {
 
 impl Visit<'_> for Surveyor {
     skip_static_code!(
-        visit_item: &syn::Item,
         visit_type: &Type,
         visit_pat: &Pat,
         visit_expr_const: &syn::ExprConst,
@@ -20,12 +20,33 @@ impl Visit<'_> for Surveyor {
     );
 
     fn visit_block(&mut self, block: &Block) {
+        let (mut checked, jumps) = (std::mem::take(&mut self.checked), self.jumps.len());
         self.scoped(|pass| visit::visit_block(pass, block));
+        if self.jumps.len() > jumps {
+            checked.clear();
+        }
+        self.checked = checked;
+    }
+
+    fn visit_stmt(&mut self, stmt: &Stmt) {
+        let (variables, open) = (self.variables.len(), self.open.clone());
+        let outer = self.statement.replace(Statement { node: stmt, variables, open });
+        visit::visit_stmt(self, stmt);
+        self.statement = outer;
+    }
+
+    fn visit_item(&mut self, item: &Item) {
+        if let Item::Macro(definition @ syn::ItemMacro { ident: Some(_), .. }) = item {
+            self.define_macro(definition);
+        }
     }
 
     fn visit_local(&mut self, local: &syn::Local) {
-        local.init.iter().for_each(|init| self.visit_local_init(init));
-        self.declare(
+        if let Some(init) = &local.init {
+            self.note_access(&init.expr, Access::Pass);
+            self.visit_local_init(init);
+        }
+        self.declare_owners(
             &local.pat,
             local.init.as_ref().is_some_and(|init| borrows_mutably(&init.expr)),
         );
@@ -33,17 +54,31 @@ impl Visit<'_> for Surveyor {
 
     fn visit_arm(&mut self, arm: &syn::Arm) {
         self.scoped(|pass| {
-            pass.declare(&arm.pat, false);
+            pass.declare_owners(&arm.pat, false);
             visit::visit_arm(pass, arm);
         });
     }
 
     fn visit_macro(&mut self, mac: &syn::Macro) {
+        mac.path.get_ident().into_iter().for_each(|name| self.call_macro(name, &mut Vec::new()));
         self.mention_tokens(mac.tokens.clone());
     }
 
     fn visit_expr(&mut self, node: &Expr) {
+        self.note_accesses(node);
+        self.note_reads(node);
         match node {
+            Expr::Index(element) if let Expr::Path(list) = peel(&element.expr) => {
+                self.note_accesses(peel(&element.expr));
+                self.note_name(node, list, Some(&element.index));
+                self.visit_expr(&element.index);
+            }
+            Expr::Match(matching) => self.scoped(|pass| {
+                pass.note_access(&matching.expr, Access::Lend);
+                pass.visit_expr(&matching.expr);
+                pass.declare_temporary(&matching.expr);
+                matching.arms.iter().for_each(|arm| pass.visit_arm(arm));
+            }),
             Expr::If(branch) if has_let(&branch.cond) => {
                 self.scoped(|pass| {
                     pass.visit_expr(&branch.cond);
@@ -84,8 +119,10 @@ impl Visit<'_> for Surveyor {
                         let lends = borrows_mutably(expr)
                             || matches!(peel(expr), Expr::MethodCall(call) if call.method == "iter_mut");
                         let head = |pass: &mut Self| {
+                            pass.note_access(expr, Access::Pass);
                             pass.visit_expr(expr);
-                            pass.declare(pat, lends);
+                            pass.declare_temporary(expr);
+                            pass.declare_owners(pat, lends);
                         };
                         self.host_loop(node, for_token.span, label.as_ref(), head, body);
                     }
@@ -128,11 +165,21 @@ impl Visit<'_> for Surveyor {
 }
 
 impl Surveyor {
+    /// Notes `node`, which is `path` or its element at `index`.
+    fn note_name(&mut self, node: &Expr, path: &syn::ExprPath, index: Option<&Expr>) {
+        if let Some(variable) = path.path.get_ident().and_then(|name| self.mention(name, false)) {
+            self.note_part(node, variable, index);
+        }
+    }
+
     /// Notes what an expression that opens no construct does to names and to control.
     fn note(&mut self, node: &Expr) {
         match node {
-            Expr::Path(path) => _ = path.path.get_ident().map(|name| self.mention(name, false)),
-            Expr::Let(binding) => self.declare(&binding.pat, false),
+            Expr::Path(path) => self.note_name(node, path, None),
+            Expr::Let(binding) => {
+                self.declare_temporary(&binding.expr);
+                self.declare_owners(&binding.pat, false);
+            }
             Expr::Assign(assign) => self.write(&assign.left, false),
             Expr::Binary(binary) if is_assignment(&binary.op) => self.write(&binary.left, false),
             Expr::Reference(borrow) if borrow.mutability.is_some() => {

@@ -2,6 +2,10 @@
 //!
 //! It is a trie of hashes that only grows, so a launch finds its kernel with no lock and no count
 //! of references.
+//!
+//! A kernel that is known to read changing host state is traced at each launch, and found by its
+//! code. Any other may still read some through a plain function, so the interpreter and debug builds
+//! trace it again too, and refuse it if its code has changed.
 
 use std::any::TypeId;
 use std::hash::BuildHasher;
@@ -10,10 +14,12 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxBuildHasher;
 use warptile_lang::backend::{Code, Conditions, Plan};
-use warptile_target::Arch;
+use warptile_target::{Arch, Diagnostics, Located, Span};
+use warptile_toolchain::Digest;
 
 use super::cuda::lock;
-use crate::Result;
+use crate::compile::fingerprint_of;
+use crate::{KernelError, Result};
 
 const BITS: u32 = 4;
 
@@ -38,6 +44,8 @@ pub(super) struct Entry<K> {
     identity: TypeId,
     bytes: Box<[u8]>,
     conditions: Conditions,
+    /// The fingerprint of its code, if later launches are traced too.
+    code: Option<Digest>,
     kernel: OnceLock<K>,
     /// Held while the kernel is built, so that threads that want the same one build it once.
     building: Mutex<()>,
@@ -57,6 +65,11 @@ impl<K> Entry<K> {
     fn has_key_of(&self, plan: &Plan) -> bool {
         self.identity == plan.key().identity && *self.bytes == *plan.key().bytes
     }
+}
+
+/// Whether launches of a cached kernel are traced again. Only the interpreter has no `arch`.
+fn rechecks(arch: Option<Arch>) -> bool {
+    cfg!(debug_assertions) || arch.is_none()
 }
 
 /// The branch to take at each depth.
@@ -81,10 +94,26 @@ impl<K> Cache<K> {
         arch: Option<Arch>,
         build: &dyn Fn(Code) -> Result<K>,
     ) -> Result<&K> {
-        match self.find(plan) {
-            Some(kernel) => Ok(kernel),
+        let ticket = self.ticket(plan);
+        match ticket.and_then(|ticket| Some((ticket, self.redeem(ticket)?))) {
+            Some((ticket, kernel)) => self.recheck(ticket, plan, arch).map(|()| kernel),
             None => self.trace(plan, arch)?.build(build),
         }
+    }
+
+    /// Refuses `plan` if it no longer traces to the kernel of `ticket`. On a GPU, a release build
+    /// takes that on trust.
+    #[inline]
+    pub fn recheck(&self, ticket: Ticket, plan: &mut Plan, arch: Option<Arch>) -> Result<()> {
+        if rechecks(arch) {
+            let code = fingerprint_of(&plan.trace(arch)?.0);
+            if self.entry(ticket).is_some_and(|entry| entry.code != Some(code)) {
+                let error = KernelError::Unrepeatable { name: plan.name() };
+                let error = Located::new(error, Span::from(plan.definition()));
+                return Err(Diagnostics::from(error).into());
+            }
+        }
+        Ok(())
     }
 
     pub fn find(&self, plan: &Plan) -> Option<&K> {
@@ -110,11 +139,16 @@ impl<K> Cache<K> {
     /// `ticket` must be of this cache.
     #[inline]
     pub fn redeem(&self, ticket: Ticket) -> Option<&K> {
+        self.entry(ticket)?.kernel.get()
+    }
+
+    #[inline]
+    fn entry(&self, ticket: Ticket) -> Option<&Entry<K>> {
         let (mut branches, mut next) = (&self.root, path(ticket.hash));
         for _ in 0..ticket.depth {
             branches = &branches[next()].get()?.below;
         }
-        branches[next()].get()?.kernel.get()
+        Some(branches[next()].get()?)
     }
 
     /// The half of a miss that must be on the launching thread.
@@ -123,10 +157,13 @@ impl<K> Cache<K> {
         let span = tracing::info_span!("specialise", kernel = plan.name());
         let (code, conditions) =
             span.in_scope(|| tracing::debug_span!("trace").in_scope(|| plan.trace(arch)))?;
+        let is_traced_again = rechecks(arch) || conditions.depends_on_host_state();
+        let fingerprint = is_traced_again.then(|| fingerprint_of(&code));
         let fresh = || Entry {
             identity: plan.key().identity,
             bytes: plan.key().bytes.into(),
             conditions: conditions.clone(),
+            code: fingerprint,
             kernel: OnceLock::new(),
             building: Mutex::new(()),
             below: Default::default(),
@@ -134,7 +171,8 @@ impl<K> Cache<K> {
         let (mut branches, mut next) = (&self.root, path(FxBuildHasher.hash_one(plan.key())));
         loop {
             let entry = branches[next()].get_or_init(|| Arc::new(fresh()));
-            if entry.has_key_of(plan) && entry.conditions == conditions {
+            if entry.has_key_of(plan) && entry.conditions == conditions && entry.code == fingerprint
+            {
                 return Ok(Miss { entry, built: &self.built, code, span });
             }
             branches = &entry.below;

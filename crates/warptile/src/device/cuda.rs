@@ -108,8 +108,12 @@ impl Cuda {
         let kernels = self.gpu.kernels(recorder.is_some());
         let slot = Slot::of(&launch, kernels.id);
         let recalled = slot.recall(&launch, kernels.id);
-        match recalled.and_then(|(found, ticket)| Some((found, kernels.redeem(ticket)?))) {
-            Some((found, kernel)) => self.queue(device, &found.plan(launch), kernel, recorder),
+        match recalled.and_then(|(found, ticket)| Some((found, ticket, kernels.redeem(ticket)?))) {
+            Some((found, ticket, kernel)) => {
+                let mut plan = found.plan(launch);
+                kernels.recheck(ticket, &mut plan, Some(self.gpu.arch))?;
+                self.queue(device, &plan, kernel, recorder)
+            }
             None => self.run_unfamiliar(device, launch, slot, recorder),
         }
     }
@@ -130,10 +134,7 @@ impl Cuda {
         let (kernels, build) =
             (gpu.kernels(recorder.is_some()), |code| gpu.load(code, recorder.is_some()));
         let ticket = kernels.ticket(&plan);
-        let kernel = match ticket.and_then(|ticket| kernels.redeem(ticket)) {
-            Some(kernel) => kernel,
-            None => kernels.get(&mut plan, Some(gpu.arch), &build)?,
-        };
+        let kernel = kernels.get(&mut plan, Some(gpu.arch), &build)?;
         if !kernel.fits.load(Ordering::Relaxed) {
             let args = plan.params().map(|param| match param {
                 Param::Scalar(bits) => Arg::bits(bits),

@@ -51,6 +51,8 @@ fn main() -> ExitCode {
                 test(&unsafe { machine::Machine::new() })
                     .map_err(|error| format!("{error:?}").into())
             })
+            // A debug build traces every launch again.
+            .with_ignored_flag(cfg!(debug_assertions) && name.starts_with("a_cached_launch"))
         })
     });
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };

@@ -4,15 +4,18 @@
 //! That result is an `Err` when the path has jumped away or failed, and whatever is around it then
 //! ends as well.
 
+mod checks;
+
 use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
 use syn::visit_mut::{self, VisitMut};
 use syn::{Expr, Lifetime, RangeLimits, ReturnType, Stmt};
 
+use self::checks::control_name;
 use crate::desugar::lifter;
 use crate::std_macros;
-use crate::survey::{Carried, Kind, Survey};
+use crate::survey::{Carried, Construct, Kind, Survey};
 use crate::syntax::{Runtime, chosen_index_type, hidden, method, peel, placed, skip_static_code};
 
 pub fn run(runtime: &Runtime, survey: &Survey, output: &ReturnType, body: &mut Expr) {
@@ -43,6 +46,16 @@ fn region_label() -> Lifetime {
 
 fn scope_name(construct: usize) -> Ident {
     hidden(&format!("scope{construct}"))
+}
+
+/// The variable that says which elements of its carried variable `number` a construct can change.
+fn elements_name(construct: usize, number: usize) -> Ident {
+    hidden(&format!("elements{construct}_{number}"))
+}
+
+/// A variable's name as the user wrote it.
+fn written_name(variable: &Carried) -> String {
+    if variable.name == hidden("self") { "self".to_owned() } else { variable.name.to_string() }
 }
 
 /// The range of a device loop, with its adapters, as the runtime's type.
@@ -102,13 +115,16 @@ impl Lower<'_> {
         &self,
         construct: usize,
         node: &str,
-        each: impl Fn(&str, &Carried) -> TokenStream,
+        each: impl Fn(TokenStream, &Carried) -> TokenStream,
     ) -> TokenStream {
         let (runtime, node) = (self.runtime, Ident::new(node, Span::call_site()));
-        self.survey.constructs[construct].carried.iter().rfold(quote!(()), |rest, variable| {
-            let name = variable.name.to_string();
-            let fields =
-                each(if variable.name == hidden("self") { "self" } else { &name }, variable);
+        let carried = self.survey.constructs[construct].carried.iter().enumerate();
+        carried.rfold(quote!(()), |rest, (number, variable)| {
+            let part = match variable.elements {
+                Some(_) => elements_name(construct, number).into_token_stream(),
+                None => written_name(variable).into_token_stream(),
+            };
+            let fields = each(part, variable);
             quote!(#runtime::#node(#fields, #rest))
         })
     }
@@ -118,7 +134,9 @@ impl Lower<'_> {
         let returned =
             self.list(construct, "Var", |text, Carried { name, .. }| quote!(#text, #name));
         let (label, flow) = (region_label(), hidden("flow"));
+        let macros = &self.survey.constructs[construct].macros;
         quote!(|#params #taken| {
+            #(#[allow(unused_macros)] #macros)*
             let #flow = #label: { ::core::result::Result::Ok(#body) };
             (#flow, #returned)
         })
@@ -131,20 +149,30 @@ impl Lower<'_> {
         span: Span,
         call: impl FnOnce(TokenStream) -> TokenStream,
     ) -> TokenStream {
-        let call = call(self.list(construct, "Var", |text, Carried { name, reborrow }| {
+        let call = call(self.list(construct, "Var", |text, Carried { name, reborrow, .. }| {
             if *reborrow { quote!(#text, &mut *#name) } else { quote!(#text, #name) }
         }));
         let places =
             self.list(
                 construct,
                 "Var",
-                |_, Carried { name, reborrow }| {
+                |_, Carried { name, reborrow, .. }| {
                     if *reborrow { quote!(_, _) } else { quote!(_, #name) }
                 },
             );
         let [flow, value, gone] = ["flow", "value", "gone"].map(hidden);
         let stop = self.stop(&gone, span);
+        let (runtime, control) = (self.runtime, control_name(construct));
+        let Construct { carried, notes_control, .. } = &self.survey.constructs[construct];
+        let control = notes_control.then(|| quote!(let #control = #runtime::Control::now();));
+        let elements = carried.iter().enumerate().filter_map(|(number, variable)| {
+            let positions = variable.elements.as_ref()?.iter().map(|it| it.position(runtime));
+            let (name, text) = (elements_name(construct, number), written_name(variable));
+            Some(quote!(let #name = #runtime::Elements(#text, [#(#positions),*]);))
+        });
         quote!({
+            #control
+            #(#elements)*
             let #flow;
             (#flow, #places) = #call;
             match #flow {
@@ -166,7 +194,9 @@ impl Lower<'_> {
         let (construct, span) = (self.staged(body, Kind::Function), body.span());
         self.with_ending(if returns_unit { Ending::Return } else { Ending::NoValue }, |pass| {
             pass.inside(construct, |pass| pass.visit_expr_mut(body));
-            *body = Expr::Verbatim(pass.once(construct, span, &*body));
+            if construct.is_some() {
+                *body = Expr::Verbatim(pass.once(construct, span, &*body));
+            }
         });
     }
 
@@ -176,7 +206,7 @@ impl Lower<'_> {
             pass.visit_block_mut(&mut branch.then_branch);
             branch.else_branch.iter_mut().for_each(|(_, arm)| pass.visit_expr_mut(arm));
         });
-        let syn::ExprIf { attrs, if_token, cond, then_branch, else_branch } = branch;
+        let syn::ExprIf { if_token, cond, then_branch, else_branch, .. } = branch;
         let then = self.closure(construct, quote!(), then_branch);
         let otherwise = else_branch.as_ref().map_or(quote!(()), |(_, arm)| arm.to_token_stream());
         let otherwise = self.closure(construct, quote!(), otherwise);
@@ -184,7 +214,7 @@ impl Lower<'_> {
         let call = self.drive(construct, if_token.span, |state| {
             method(&condition, "__branch", if_token.span, quote!(#state, #then, #otherwise))
         });
-        quote!(#(#attrs)* {
+        quote!({
             let #condition = #cond;
             let #lifter = #condition.__lifter();
             #call
@@ -195,7 +225,7 @@ impl Lower<'_> {
         let (runtime, scope) = (self.runtime, scope_name(construct));
         let breaks = self.survey.constructs[construct].breaks();
         match node {
-            Expr::ForLoop(syn::ExprForLoop { attrs, for_token, pat, expr, body, .. }) => {
+            Expr::ForLoop(syn::ExprForLoop { for_token, pat, expr, body, .. }) => {
                 self.visit_expr_mut(expr);
                 self.inside(Some(construct), |pass| pass.visit_block_mut(body));
                 let (range, iterator, counter) =
@@ -212,9 +242,9 @@ impl Lower<'_> {
                         quote!(#range, #breaks, #state, #body),
                     )
                 });
-                Some(quote!(#(#attrs)* { let #range = #iterator; #call }))
+                Some(quote!({ let #range = #iterator; #call }))
             }
-            Expr::Loop(syn::ExprLoop { attrs, loop_token, body, .. }) => {
+            Expr::Loop(syn::ExprLoop { loop_token, body, .. }) => {
                 self.inside(Some(construct), |pass| pass.visit_block_mut(body));
                 let body = self.closure(construct, quote!(#scope,), body);
                 let is_left = self.survey.constructs[construct].is_broken_out_of;
@@ -222,11 +252,7 @@ impl Lower<'_> {
                     let function = if is_left { "repeat" } else { "forever" };
                     runtime.call(function, loop_token.span, quote!(#state, #body))
                 });
-                Some(if is_left {
-                    quote!(#(#attrs)* #call)
-                } else {
-                    quote!(#(#attrs)* { match #call {} })
-                })
+                Some(if is_left { call } else { quote!({ match #call {} }) })
             }
             _ => None,
         }
@@ -235,16 +261,58 @@ impl Lower<'_> {
     fn host_loop(&mut self, node: &mut Expr) -> TokenStream {
         let [whole, each] = [Kind::HostLoop, Kind::HostPass].map(|kind| self.staged(node, kind));
         let span = node.span();
+        let (owners, is_left_behind) = match &*node {
+            Expr::ForLoop(it) => (self.owners_in(&it.pat), self.survey.is_left_behind(&it.expr)),
+            Expr::While(it) => (self.owners_in_condition(&it.cond), false),
+            _ => Default::default(),
+        };
         if let Expr::ForLoop(syn::ExprForLoop { expr: head, body, .. })
         | Expr::While(syn::ExprWhile { cond: head, body, .. }) = node
         {
             self.inside(whole, |pass| {
                 pass.visit_expr_mut(head);
+                if is_left_behind {
+                    let iterator = quote_spanned!(head.span()=> IntoIterator::into_iter(#head));
+                    **head = Expr::Verbatim(pass.watched(quote!(::core::iter::#iterator)));
+                }
                 pass.inside(each, |pass| pass.visit_block_mut(body));
                 body.stmts = vec![Stmt::Expr(Expr::Verbatim(pass.once(each, span, &*body)), None)];
+                pass.adopt(&owners, body);
             });
         }
         self.once(whole, span, node)
+    }
+
+    /// Lowers a `match`, an `if let` or a `let` in a condition, which are all the host's.
+    fn host_patterns(&mut self, node: &mut Expr) {
+        let (owners, scrutinee) = match &*node {
+            Expr::Match(it) => {
+                (it.arms.iter().map(|arm| self.owners_in(&arm.pat)).collect(), Some(&it.expr))
+            }
+            Expr::If(it) => (vec![self.owners_in_condition(&it.cond)], None),
+            Expr::Let(it) => (Vec::new(), Some(&it.expr)),
+            _ => Default::default(),
+        };
+        let is_left_behind = scrutinee.is_some_and(|value| self.survey.is_left_behind(value));
+        visit_mut::visit_expr_mut(self, node);
+        if let Expr::Match(syn::ExprMatch { expr, .. }) | Expr::Let(syn::ExprLet { expr, .. }) =
+            node
+            && is_left_behind
+        {
+            let watched = self.watched(&expr);
+            **expr = Expr::Verbatim(quote!(#watched.value));
+        }
+        let blocks = match node {
+            Expr::Match(it) => {
+                Vec::from_iter(it.arms.iter_mut().filter_map(|arm| match &mut *arm.body {
+                    Expr::Block(body) => Some(&mut body.block),
+                    _ => None,
+                }))
+            }
+            Expr::If(it) => vec![&mut it.then_branch],
+            _ => Vec::new(),
+        };
+        owners.iter().zip(blocks).for_each(|(owners, block)| self.adopt(owners, block));
     }
 
     fn jump(&mut self, target: usize, node: &Expr) -> TokenStream {
@@ -256,8 +324,11 @@ impl Lower<'_> {
         };
         let (value, result) =
             (value.map_or(quote!(()), ToTokens::to_token_stream), hidden("result"));
-        let state =
-            self.list(target, "VarRef", |text, Carried { name, .. }| quote!(#text, &mut #name));
+        let state = self.list(
+            target,
+            "VarRef",
+            |text, Carried { name, .. }| quote_spanned!(span=> #text, &mut #name),
+        );
         let again = kind == Kind::DeviceLoop && matches!(node, Expr::Continue(_));
         let scope = scope_name(target);
         let gone = match kind {
@@ -274,6 +345,10 @@ impl Lower<'_> {
 
 impl VisitMut for Lower<'_> {
     skip_static_code!(mut);
+
+    fn visit_block_mut(&mut self, block: &mut syn::Block) {
+        self.checked_block(block);
+    }
 
     fn visit_stmt_mut(&mut self, stmt: &mut Stmt) {
         if let Stmt::Macro(call) = stmt
@@ -298,6 +373,10 @@ impl VisitMut for Lower<'_> {
             }
             (_, Some(construct)) => self.device_loop(construct, node),
             (Expr::ForLoop(_) | Expr::While(_), None) => Some(self.host_loop(node)),
+            (Expr::Match(_) | Expr::If(_) | Expr::Let(_), None) => {
+                self.host_patterns(node);
+                None
+            }
             (Expr::Closure(closure), None) => {
                 self.function(&mut closure.body, false);
                 None
@@ -306,7 +385,9 @@ impl VisitMut for Lower<'_> {
                 .map(|failure| self.stop(failure, call.mac.path.span())),
             _ => {
                 visit_mut::visit_expr_mut(self, node);
-                target.map(|target| self.jump(target, node))
+                target
+                    .map(|target| self.jump(target, node))
+                    .or_else(|| std_macros::close_list(node))
             }
         };
         if let Some(tokens) = lowered {
