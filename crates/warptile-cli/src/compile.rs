@@ -120,16 +120,15 @@ fn nvrtc_for(module: &warptile_simt::Module) -> Result<Nvrtc> {
 }
 
 fn from_ptx(name: &str, text: &str, target: Target, emit: Emit) -> Result<Vec<u8>> {
+    // Unlike the module's own check, this one reports syntax errors and the others in one run.
     warptile_ptx::check(name, text)?;
-    // Printing drops the comments, in which ptxas would refuse an accent.
-    let printed = warptile_ptx::Module::parse(name, text)?.to_string();
-    let version = printed.lines().find_map(|line| line.strip_prefix(".version ")?.parse().ok());
+    let module = warptile_ptx::Module::parse(name, text)?;
+    let printed = module.to_string();
+    // For `--target sm_90` tileiras writes `.target sm_90a`, which ptxas compiles for nothing else.
+    let is_plain = Target::portable(module.target().arch()) == Some(target);
+    let target = if is_plain { module.target() } else { target };
     match emit {
-        Emit::Cubin => assemble(
-            &printed,
-            version.unwrap_or(IsaVersion::OLDEST).max(target.first_version()),
-            target,
-        ),
+        Emit::Cubin => assemble(&printed, module.version().max(target.first_version()), target),
         _ => Ok(printed.into()),
     }
 }

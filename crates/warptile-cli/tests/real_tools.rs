@@ -14,6 +14,11 @@ const KERNEL: &str = concat!(
     "/../warptile-bytecode/tests/corpus/shape_shuffle.v13_2.tilebc"
 );
 
+const CORPUS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../warptile-bytecode/tests/corpus");
+
+/// Tile kernels whose PTX must come back in. A GEMM has hidden parameters for its tensor maps.
+const ROUND_TRIPS: [(&str, &str); 2] = [("blend", "sm_80"), ("gemm_leaky", "sm_100")];
+
 const THREADS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../warptile-simt/tests/simt/cases");
 
 fn compiles(assembler: &Assembler) {
@@ -32,6 +37,23 @@ fn compiles(assembler: &Assembler) {
     assert!(String::from_utf8(compile("ptx")).unwrap().contains(".entry shape_shuffle("));
     let mut ptxas = Command::new(assembler.tool("ptxas").unwrap());
     assert!(run(ptxas.args(["ptx", "--gpu-name", "sm_80"]), "again").starts_with(b"\x7fELF"));
+
+    for (kernel, target) in ROUND_TRIPS {
+        let warptile = |arguments: &[&str]| {
+            let mut command = Command::new(env!("CARGO_BIN_EXE_warptile"));
+            command.args(arguments).env("CUTILE_TILEIRAS_PATH", assembler.path());
+            command
+        };
+        let file = format!("{CORPUS}/{kernel}.v13_2.tilebc");
+        run(&mut warptile(&["compile", &file, "--target", target, "--emit", "ptx"]), "own.ptx");
+        for action in ["check", "fmt"] {
+            let output =
+                warptile(&["ptx", action, "own.ptx"]).current_dir(&folder).output().unwrap();
+            assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        }
+        let cubin = run(&mut warptile(&["compile", "own.ptx", "--target", target]), "own.cubin");
+        assert!(cubin.starts_with(b"\x7fELF"));
+    }
 
     for case in ["loops", "directives", "statements"] {
         let compile = |file: &str, emit, written| {

@@ -13,6 +13,11 @@ pub enum Error {
     #[error("expected {expected}, found {found}")]
     Syntax { expected: &'static str, found: String },
 
+    /// Lines end with a carriage return alone, so a `//` comment runs on over the code after it.
+    #[error("this comment hides the lines after it, which end with a carriage return (CR) alone")]
+    #[diagnostic(help("save the file with LF or CRLF line ends, as ptxas needs"))]
+    LineEnds,
+
     /// The text is larger or deeper than any real module.
     #[error("more than {limit} {what}")]
     #[diagnostic(help("split or flatten the module"))]
@@ -76,9 +81,7 @@ pub enum Error {
 }
 
 /// The search runs only when the help is shown.
-#[cfg_attr(not(feature = "nearest"), expect(unused_variables))]
 fn suggest(opcode: &str) -> String {
-    #[cfg(feature = "nearest")]
     if let nearest @ [_, ..] = crate::nearest_spellings(opcode).as_slice() {
         return format!("did you mean {}?", choice(nearest.iter().map(|s| format!("`{s}`"))));
     }

@@ -11,8 +11,9 @@ impl Form {
     /// no parameters.
     pub fn example(&self) -> Instruction {
         let mut count = 0;
-        let operands = self.parameters().iter().map(|p| operand(p, &mut count)).collect();
-        Instruction { form: *self, guard: None, operands }
+        let parameters = self.parameters();
+        let operands = parameters.iter().map(|p| operand(p, &mut count)).collect();
+        Instruction { form: *self, parameters: parameters.into(), guard: None, operands }
     }
 }
 

@@ -1,13 +1,14 @@
 //! Forms: finding those of a spelling, and listing them all.
 
 use std::fmt;
+use std::hash::{Hash, Hasher};
 
 use rustc_hash::FxHashSet;
 
 use crate::error::quoted;
 use crate::parameter::joined;
 use crate::table::{Gate, Row, Rule, TABLE, Template, Word, WordSet, Words, modifiers};
-use crate::{Error, IsaVersion, Parameter, Section, Target, TargetSet};
+use crate::{Effects, Error, IsaVersion, Opcode, Parameter, Section, Target, TargetSet};
 
 /// One row of the table with one choice of modifiers. It displays as its syntax line.
 ///
@@ -16,6 +17,29 @@ use crate::{Error, IsaVersion, Parameter, Section, Target, TargetSet};
 pub struct Form {
     pub(crate) row: &'static Row,
     pub(crate) words: Words,
+}
+
+/// The identity of a row of the table: one shape of operands, with all its choices of modifiers.
+///
+/// Rows are numbered in the table's order, so the numbers change when the table does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct RowId(usize);
+
+impl RowId {
+    /// Every row.
+    pub fn all() -> impl Iterator<Item = RowId> {
+        (0..TABLE.rows.len()).map(RowId)
+    }
+
+    /// A small number for indexing side tables.
+    pub fn index(self) -> usize {
+        self.0
+    }
+
+    /// The forms of the row.
+    pub fn forms(self) -> impl Iterator<Item = Form> {
+        Form::of_row(&TABLE.rows[self.0])
+    }
 }
 
 impl Form {
@@ -97,6 +121,25 @@ impl Form {
     pub(crate) fn broken_rule(&self) -> Option<&'static Rule> {
         (self.row.rules.iter())
             .find(|rule| matches!(rule, Rule::Never(condition, _) if condition.holds(&self.words)))
+    }
+
+    /// The row of the table that it belongs to.
+    pub fn row(&self) -> RowId {
+        RowId(self.row.index)
+    }
+
+    /// The instruction that it is a form of.
+    pub fn opcode(&self) -> Opcode {
+        TABLE.words[usize::from(self.words[0])].opcode.expect("a form starts with a name")
+    }
+
+    /// What it does besides computing its results.
+    pub fn effects(&self) -> Effects {
+        let stated = self.row.rules.iter().filter_map(|rule| match rule {
+            Rule::Effects(condition, effects) if condition.holds(&self.words) => Some(*effects),
+            _ => None,
+        });
+        stated.collect()
     }
 
     /// The name that its modifiers follow, such as `ld` or `cp.async.bulk.tensor`.
@@ -239,6 +282,20 @@ pub fn spellings(mnemonic: Option<&str>, target: Option<Target>) -> impl Iterato
         .filter(move |form| seen.insert(form.words))
         .map(|form| form.spelling())
         .filter(move |spelling| mnemonic.is_none_or(|start| extends(spelling, start)))
+}
+
+impl PartialEq for Form {
+    fn eq(&self, other: &Form) -> bool {
+        (self.row(), self.words) == (other.row(), other.words)
+    }
+}
+
+impl Eq for Form {}
+
+impl Hash for Form {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.row(), self.words).hash(state);
+    }
 }
 
 impl fmt::Display for Form {

@@ -1,6 +1,9 @@
 //! Renders an instruction as a CUDA C++ `asm` statement.
 
-use crate::{Access, Instruction, Register, RegisterType};
+use std::fmt::{self, Write};
+
+use crate::operand::Names;
+use crate::{Access, Effects, Instruction, RegisterType, Special, Typed};
 
 impl RegisterType {
     /// The C++ type of the variable that carries a register of this type into an `asm` statement.
@@ -22,7 +25,25 @@ impl RegisterType {
     }
 }
 
-impl Instruction {
+/// Names each register by its place among the operands of the `asm` statement.
+struct Bindings<'a, R>(&'a [(&'a R, Access)]);
+
+impl<R: Typed> Names<R, String> for Bindings<'_, R> {
+    fn register(&self, register: &R, out: &mut dyn Write) -> fmt::Result {
+        let index = self.0.iter().position(|(bound, _)| *bound == register).ok_or(fmt::Error)?;
+        write!(out, "{}{index}", if register.ty().bits() <= 8 { "bridge$" } else { "%" })
+    }
+
+    fn symbol(&self, symbol: &String, out: &mut dyn Write) -> fmt::Result {
+        out.write_str(&symbol.replace('%', "%%"))
+    }
+
+    fn special(&self, special: Special, out: &mut dyn Write) -> fmt::Result {
+        write!(out, "%{special}")
+    }
+}
+
+impl<R: Typed> Instruction<R> {
     /// The instruction as one CUDA C++ `asm volatile` statement.
     ///
     /// `variable` gives the C++ expression for each register, of the type
@@ -43,7 +64,7 @@ impl Instruction {
     /// );
     /// # Ok::<(), warptile_ptx::Error>(())
     /// ```
-    pub fn inline_asm(&self, mut variable: impl FnMut(&Register) -> String) -> String {
+    pub fn inline_asm(&self, mut variable: impl FnMut(&R) -> String) -> String {
         let bindings = self.bindings();
         let (mut before, mut after) = (String::new(), String::new());
         let (mut outputs, mut inputs) = (Vec::new(), Vec::new());
@@ -53,9 +74,9 @@ impl Instruction {
                 Access::Write => (&mut outputs, "="),
                 Access::Update => (&mut outputs, "+"),
             };
-            list.push(format!("\"{sign}{}\"({})", register.ty.carrier().0, variable(register)));
+            list.push(format!("\"{sign}{}\"({})", register.ty().carrier().0, variable(register)));
             let (bridge, carrier) = (format!("bridge${index}"), format!("%{index}"));
-            let (enter, leave) = match register.ty.bits() {
+            let (enter, leave) = match register.ty().bits() {
                 1 => (
                     format!("setp.ne.b32 {bridge}, {carrier}, 0; "),
                     format!(" selp.b32 {carrier}, 1, 0, {bridge};"),
@@ -66,29 +87,25 @@ impl Instruction {
                 ),
                 _ => continue,
             };
-            before += &format!(".reg {} {bridge}; ", register.ty);
+            before += &format!(".reg {} {bridge}; ", register.ty());
             before += if *access == Access::Write { "" } else { &enter };
             after += if *access == Access::Read { "" } else { &leave };
         }
-        let mut code = self.text(&mut |name, ty| match bindings
-            .iter()
-            .position(|(register, _)| ty.is_some() && register.name == name)
-        {
-            Some(index) if bindings[index].0.ty.bits() <= 8 => format!("bridge${index}"),
-            Some(index) => format!("%{index}"),
-            None => name.replace('%', "%%"),
-        });
+        let mut code = String::new();
+        _ = self.write(&Bindings(&bindings), &mut code);
         if !before.is_empty() {
             code = format!("{{ {before}{code}{after} }}");
         }
-        let clobbers = if self.is_pure() { "" } else { " : \"memory\"" };
+        // Volatile statements keep their order among themselves, which is all that these two need.
+        let spares_memory = (Effects::COLLECTIVE | Effects::CARRY).contains(self.form.effects());
+        let clobbers = if spares_memory { "" } else { " : \"memory\"" };
         let list = |items: Vec<String>| format!(" : {}", items.join(", ")).trim_end().to_owned();
         format!("asm volatile(\"{code}\"{}{}{clobbers});", list(outputs), list(inputs))
     }
 
     /// Each register once, the outputs first.
-    fn bindings(&self) -> Vec<(&Register, Access)> {
-        let mut bindings: Vec<(&Register, Access)> = Vec::new();
+    fn bindings(&self) -> Vec<(&R, Access)> {
+        let mut bindings: Vec<(&R, Access)> = Vec::new();
         for (register, mut access) in self.registers() {
             // Where the guard is false, a destination keeps the value that it had.
             if self.guard.is_some() && access == Access::Write {
@@ -104,13 +121,5 @@ impl Instruction {
             bindings.into_iter().partition(|(_, access)| *access != Access::Read);
         outputs.extend(inputs);
         outputs
-    }
-
-    /// Whether it neither touches memory nor orders other accesses.
-    fn is_pure(&self) -> bool {
-        let (family, _) = self.form.origin();
-        let has_address = self.operands.iter().any(|o| matches!(o, crate::Operand::Bracket(_)));
-        let computes = ["integer", "float", "compare", "logic", "move", "convert", "mma", "video"];
-        computes.contains(&family) && !has_address
     }
 }

@@ -1,160 +1,30 @@
-//! Builds instructions from typed operands.
+//! Instructions whose operands have been checked against the table.
 
-use std::fmt;
+use std::fmt::{self, Display, Write};
+use std::sync::Arc;
 
+use rustc_hash::FxHashMap;
+
+use crate::check::{self, At, Header, Statement};
 use crate::error::quoted;
-use crate::split::cut;
-use crate::table::TABLE;
-use crate::{Access, Error, Form, IsaVersion, RegisterType, Target, check, syntax};
+use crate::operand::{Names, OwnNames};
+use crate::{
+    Access, Effects, Error, Form, IsaVersion, Operand, Parameter, Register, Special, Target, Typed,
+    syntax,
+};
 
-/// A register with its declared type.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Register {
-    /// Its name in PTX, such as `%r1`.
-    pub name: String,
-    /// The type that it is declared with.
-    pub ty: RegisterType,
-}
-
-impl Register {
-    /// The register `name`, declared as `ty`.
-    pub fn new(name: impl Into<String>, ty: RegisterType) -> Register {
-        Register { name: name.into(), ty }
-    }
-}
-
-/// An operand of an [`Instruction`]. Registers and numbers convert into it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub enum Operand {
-    /// `%r1`
-    Register(Register),
-    /// `!%p1`, or `-%r1` for `vmad`.
-    Negated(Register),
-    /// Part of a register, for a video instruction: `%r1.b0` has the selector `b0`.
-    Selected(Register, String),
-    /// An integer constant.
-    Integer(i64),
-    /// A constant that is written exactly, as `0f3F800000`.
-    F32(f32),
-    /// A constant that is written exactly, as `0d3FF0000000000000`.
-    F64(f64),
-    /// `_`
-    Sink,
-    /// A special register such as `%tid.x`, or a variable, label or function, whose declaration
-    /// is taken on trust.
-    Symbol(String),
-    /// A register or a symbol plus a number of bytes.
-    Offset(Box<Operand>, i64),
-    /// `{a, b}`
-    Vector(Vec<Operand>),
-    /// `d|p`
-    Pair(Box<[Operand; 2]>),
-    /// `[a]` or `[map, {x, y}]`
-    Bracket(Vec<Operand>),
-    /// The results or the arguments of a call: `(a, b)`.
-    List(Vec<Operand>),
-}
-
-macro_rules! operand_from {
-    ($($from:ty => $variant:ident,)*) => {$(
-        impl From<$from> for Operand {
-            fn from(value: $from) -> Operand {
-                Operand::$variant(value.to_owned().into())
-            }
-        }
-    )*};
-}
-
-operand_from! {
-    &Register => Register, i32 => Integer, u32 => Integer, i64 => Integer, f32 => F32, f64 => F64,
-}
-
-impl From<Register> for Operand {
-    fn from(register: Register) -> Operand {
-        Operand::Register(register)
-    }
-}
-
-/// Gives the text of a leaf: a register, or with `None` a symbol.
-pub(crate) type Naming<'a> = dyn FnMut(&str, Option<RegisterType>) -> String + 'a;
-
-impl Operand {
-    /// The address `[base+offset]`.
-    pub fn address(base: impl Into<Operand>, offset: i64) -> Operand {
-        let base = base.into();
-        Operand::Bracket(vec![if offset == 0 {
-            base
-        } else {
-            Operand::Offset(base.into(), offset)
-        }])
-    }
-
-    /// The vector `{a, b}`.
-    pub fn vector(elements: impl IntoIterator<Item = impl Into<Operand>>) -> Operand {
-        Operand::Vector(elements.into_iter().map(Into::into).collect())
-    }
-
-    /// The paired destinations `first|second`.
-    pub fn pair(first: impl Into<Operand>, second: impl Into<Operand>) -> Operand {
-        Operand::Pair(Box::new([first.into(), second.into()]))
-    }
-
-    pub(crate) fn text(&self, name: &mut Naming<'_>) -> String {
-        let mut join = |parts: &[Operand], separator| {
-            parts.iter().map(|part| part.text(name)).collect::<Vec<_>>().join(separator)
-        };
-        match self {
-            Operand::Vector(parts) => format!("{{{}}}", join(parts, ", ")),
-            Operand::Pair(parts) => join(&**parts, "|"),
-            Operand::Bracket(parts) => format!("[{}]", join(parts, ", ")),
-            Operand::List(parts) => format!("({})", join(parts, ", ")),
-            Operand::Register(register) => name(&register.name, Some(register.ty)),
-            Operand::Negated(register) => {
-                let sign = if register.ty == RegisterType::Pred { '!' } else { '-' };
-                format!("{sign}{}", name(&register.name, Some(register.ty)))
-            }
-            Operand::Selected(register, selector) => {
-                format!("{}.{selector}", name(&register.name, Some(register.ty)))
-            }
-            Operand::Integer(value) => value.to_string(),
-            Operand::F32(value) => format!("0f{:08X}", value.to_bits()),
-            Operand::F64(value) => format!("0d{:016X}", value.to_bits()),
-            Operand::Sink => "_".to_owned(),
-            Operand::Symbol(symbol) => name(symbol, None),
-            Operand::Offset(base, offset) => format!("{}+{offset}", base.text(name)),
-        }
-    }
-
-    /// Calls `visit` on each part that has no parts of its own.
-    pub(crate) fn leaves<'a>(&'a self, visit: &mut dyn FnMut(&'a Operand)) {
-        match self {
-            Operand::Vector(parts) | Operand::Bracket(parts) | Operand::List(parts) => {
-                parts.iter().for_each(|part| part.leaves(visit));
-            }
-            Operand::Pair(parts) => parts.iter().for_each(|part| part.leaves(visit)),
-            Operand::Offset(base, _) => base.leaves(visit),
-            leaf => visit(leaf),
-        }
-    }
-
-    pub(crate) fn register(&self) -> Option<&Register> {
-        match self {
-            Operand::Register(register)
-            | Operand::Negated(register)
-            | Operand::Selected(register, _) => Some(register),
-            _ => None,
-        }
-    }
-}
-
-impl fmt::Display for Operand {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text(&mut |name, _| name.to_owned()))
-    }
+/// The predicate that decides whether an instruction runs: `@%p1` or `@!%p1`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Guard<R = Register> {
+    /// The predicate register.
+    pub predicate: R,
+    /// The value that it must have.
+    pub when: bool,
 }
 
 /// An instruction whose operands fit one of its spelling's forms. It displays as a line of PTX.
+///
+/// `R` and `S` name its registers and symbols, as they do in an [`Operand`].
 ///
 /// ```
 /// use warptile_ptx::{Instruction, Operand, Register, RegisterType};
@@ -166,125 +36,220 @@ impl fmt::Display for Operand {
 /// # Ok::<(), warptile_ptx::Error>(())
 /// ```
 #[derive(Clone, Debug)]
-pub struct Instruction {
+pub struct Instruction<R = Register, S = String> {
     pub(crate) form: Form,
-    pub(crate) guard: Option<Operand>,
-    pub(crate) operands: Vec<Operand>,
+    /// The form's parameters, which the instructions of one form share.
+    pub(crate) parameters: Arc<[Parameter]>,
+    pub(crate) guard: Option<Guard<R>>,
+    pub(crate) operands: Vec<Operand<R, S>>,
 }
 
 impl Instruction {
     /// Finds the form of `opcode` that takes these operands, on any target.
     pub fn new(opcode: &str, operands: impl Into<Vec<Operand>>) -> Result<Instruction, Error> {
-        let form = Form::find(opcode)?[0];
-        Instruction { form, guard: None, operands: operands.into() }.resolved(None)
+        let operands = operands.into();
+        let (mut types, mut outcome) = (FxHashMap::default(), Ok(()));
+        for operand in &operands {
+            operand.walk(&mut |part| match part.register() {
+                Some(Register { name, ty }) if *types.entry(name).or_insert(ty) != ty => {
+                    outcome = Err(Error::Duplicate { name: quoted(name) });
+                }
+                _ => {}
+            });
+        }
+        types.keys().try_for_each(|name| require_identifier(name)).and(outcome)?;
+        Instruction::with_registers(opcode, operands)
     }
 
     /// Runs the instruction only where `predicate` has the value `when`.
     pub fn guarded(self, predicate: &Register, when: bool) -> Result<Instruction, Error> {
-        let guard = if when { Operand::Register } else { Operand::Negated }(predicate.clone());
-        Instruction { guard: Some(guard), ..self }.resolved(None)
+        require_identifier(&predicate.name)?;
+        self.with_guard(Guard { predicate: predicate.clone(), when })
+    }
+}
+
+impl<R: Typed + Display> Instruction<R> {
+    /// As [`Instruction::new`], for the registers of a compiler's own IR.
+    pub fn with_registers(opcode: &str, mut operands: Vec<Operand<R>>) -> Result<Self, Error> {
+        let mut outcome = Ok(());
+        for operand in &mut operands {
+            operand.walk_mut(&mut |part| match part {
+                Operand::Symbol(name) if let Some(special) = Special::named(name) => {
+                    *part = Operand::Special(special);
+                }
+                Operand::Symbol(name) | Operand::Element(name, _) | Operand::Selected(_, name) => {
+                    outcome = outcome.clone().and(require_identifier(name));
+                }
+                _ => {}
+            });
+        }
+        outcome?;
+        let (form, parameters) = check_alone(opcode, None, &operands, Header::default())?;
+        Ok(Instruction { form, parameters, guard: None, operands })
+    }
+
+    /// As [`Instruction::guarded`], for the registers of a compiler's own IR.
+    pub fn with_guard(self, guard: Guard<R>) -> Result<Self, Error> {
+        check::guard_type(&guard.predicate, || guard.predicate.to_string())?;
+        Ok(Instruction { guard: Some(guard), ..self })
     }
 
     /// Refuses the instruction unless a module with this `.target` and `.version` may hold it.
     pub fn require(&self, target: Target, version: IsaVersion) -> Result<(), Error> {
-        self.clone().resolved(Some((target, version))).map(drop)
+        let header = Header { target: Some(target), version: Some(version) };
+        check_alone(&self.form.spelling(), self.guard.as_ref(), &self.operands, header).map(drop)
     }
 
-    /// Its form.
-    pub fn form(&self) -> Form {
-        self.form
-    }
-
-    /// Its operands.
-    pub fn operands(&self) -> &[Operand] {
-        &self.operands
-    }
-
-    /// Gives each register the name that `new` has for it, if it has one.
-    pub fn rename_registers(&mut self, new: &dyn Fn(&Register) -> Option<String>) {
-        let mut next: Vec<&mut Operand> =
-            self.guard.iter_mut().chain(self.operands.iter_mut()).collect();
-        while let Some(operand) = next.pop() {
-            match operand {
-                Operand::Register(register)
-                | Operand::Negated(register)
-                | Operand::Selected(register, _) => {
-                    new(register).into_iter().for_each(|name| register.name = name);
-                }
-                Operand::Offset(base, _) => next.push(base),
-                Operand::Pair(parts) => next.extend(parts.iter_mut()),
-                Operand::Vector(parts) | Operand::Bracket(parts) | Operand::List(parts) => {
-                    next.extend(parts)
-                }
-                _ => {}
+    /// The first version in which `target` has the instruction and its special registers.
+    pub fn first_version(&self, target: Target) -> Result<IsaVersion, Error> {
+        let (mut version, mut has_specials) = (self.form.version_on(target), true);
+        self.walk(&mut |operand| {
+            if let Operand::Special(Special { register, .. }) = operand {
+                has_specials &= register.targets.has(target);
+                version = version.map(|version| version.max(register.version));
             }
+        });
+        if let Some(version) = version.filter(|_| has_specials) {
+            return Ok(version);
         }
-    }
-
-    /// Its registers in the order written, each with whether the instruction writes it.
-    pub fn registers(&self) -> Vec<(&Register, Access)> {
-        let parameters = self.form.parameters();
-        let mut found = Vec::new();
-        found.extend(self.guard.iter().filter_map(|g| Some((g.register()?, Access::Read))));
-        for (index, operand) in self.operands.iter().enumerate() {
-            let access = match operand {
-                Operand::List(_) if index == 0 => Access::Write,
-                _ => parameters.get(index).map_or(Access::Read, |p| p.access),
-            };
-            operand.leaves(&mut |leaf| found.extend(leaf.register().map(|r| (r, access))));
-        }
-        found
-    }
-
-    /// The checker judges the printed line, so that it and the builder cannot disagree.
-    fn resolved(self, selected: Option<(Target, IsaVersion)>) -> Result<Instruction, Error> {
-        let mut leaves = Vec::new();
-        self.guard
-            .iter()
-            .chain(&self.operands)
-            .for_each(|o| o.leaves(&mut |leaf| leaves.push(leaf)));
-        let (mut registers, mut symbols) = (Vec::new(), Vec::new());
-        for leaf in leaves {
-            match leaf {
-                Operand::Symbol(symbol) => {
-                    let (name, lane) = cut(symbol, ".").unwrap_or((symbol, "x"));
-                    require_identifier(name).and(require_identifier(lane))?;
-                    symbols.extend(TABLE.special(name).is_none().then_some(name));
-                }
-                Operand::Selected(_, selector) => require_identifier(selector)?,
-                _ => {}
-            }
-            if let Some(register) = leaf.register() {
-                require_identifier(&register.name)?;
-                registers.push((register.name.as_str(), register.ty));
-            }
-        }
-        let line = self.to_string();
-        let parsed = syntax::parse_instruction(&line).map_err(|fault| *fault.error)?;
-        let form = check::lone(&parsed, &registers, &symbols, selected)?;
-        Ok(Instruction { form, ..self })
-    }
-
-    pub(crate) fn text(&self, name: &mut Naming<'_>) -> String {
-        let guard = self.guard.as_ref().map(|guard| format!("@{} ", guard.text(name)));
-        let mut line = guard.unwrap_or_default() + &self.form.spelling();
-        for (index, operand) in self.operands.iter().enumerate() {
-            line += if index == 0 { " " } else { ", " };
-            line += &operand.text(name);
-        }
-        line + ";"
+        // Another form of the same spelling may take these operands on this target.
+        self.require(target, IsaVersion::NEWEST)?;
+        let serves = |version: &IsaVersion| self.require(target, *version).is_ok();
+        Ok(IsaVersion::all().find(serves).unwrap_or(IsaVersion::NEWEST))
     }
 }
 
-fn require_identifier(name: &str) -> Result<(), Error> {
+/// Checks an instruction that is in no module, and so takes its symbols on trust.
+fn check_alone<R: Typed + Display>(
+    opcode: &str,
+    guard: Option<&Guard<R>>,
+    operands: &[Operand<R>],
+    header: Header,
+) -> Result<(Form, Arc<[Parameter]>), Error> {
+    let quote = &|at: At| at.operand(operands).map(Operand::to_string).unwrap_or_default();
+    let statement =
+        Statement { opcode, guard, operands, header, symbols: &[], id: |_| None, quote };
+    statement.check().map_err(|mut faults| faults.swap_remove(0).1)
+}
+
+pub(crate) fn require_identifier(name: &str) -> Result<(), Error> {
     match syntax::is_identifier(name) {
         true => Ok(()),
         false => Err(Error::Syntax { expected: "a name", found: format!("{:?}", quoted(name)) }),
     }
 }
 
-impl fmt::Display for Instruction {
+impl<R: Typed, S> Instruction<R, S> {
+    /// Its form, which has its opcode and its modifiers.
+    pub fn form(&self) -> Form {
+        self.form
+    }
+
+    /// Its guard.
+    pub fn guard(&self) -> Option<&Guard<R>> {
+        self.guard.as_ref()
+    }
+
+    /// Its operands.
+    pub fn operands(&self) -> &[Operand<R, S>] {
+        &self.operands
+    }
+
+    /// What its form asks of each operand. A `call` has one parameter for all its operands.
+    pub fn parameters(&self) -> &[Parameter] {
+        &self.parameters
+    }
+
+    /// The operand that the table calls `name`, such as `policy`, if this form has it.
+    pub fn operand(&self, name: &str) -> Option<&Operand<R, S>> {
+        self.operands.get(self.parameters.iter().position(|parameter| parameter.name == name)?)
+    }
+
+    /// What it does besides computing its results. Reading a clock counts.
+    pub fn effects(&self) -> Effects {
+        let mut effects = self.form.effects();
+        self.walk(&mut |operand| match operand {
+            Operand::Special(special) if special.register.is_varying => effects |= Effects::STATE,
+            _ => {}
+        });
+        effects
+    }
+
+    /// Calls `visit` on each operand, and on every operand inside it.
+    pub fn walk<'a>(&'a self, visit: &mut impl FnMut(&'a Operand<R, S>)) {
+        self.operands.iter().for_each(|operand| operand.walk(visit));
+    }
+
+    /// What the instruction does with the registers of the operand at `index`.
+    fn access(&self, index: usize) -> Access {
+        match &self.operands[index] {
+            Operand::List(_) if index == 0 => Access::Write,
+            _ => self.parameters.get(index).map_or(Access::Read, |parameter| parameter.access),
+        }
+    }
+
+    /// Its registers in the order written, each with whether the instruction writes it.
+    pub fn registers(&self) -> Vec<(&R, Access)> {
+        let mut found = Vec::new();
+        self.for_each_register(|register, access| found.push((register, access)));
+        found
+    }
+
+    /// Calls `visit` on what [`registers`](Self::registers) would give.
+    pub fn for_each_register<'a>(&'a self, mut visit: impl FnMut(&'a R, Access)) {
+        self.guard.iter().for_each(|guard| visit(&guard.predicate, Access::Read));
+        for (index, operand) in self.operands.iter().enumerate() {
+            let access = self.access(index);
+            operand.walk(&mut |part| part.register().into_iter().for_each(|r| visit(r, access)));
+        }
+    }
+
+    /// Lets `replace` change each register to another of the same type.
+    pub fn replace_registers(&mut self, mut replace: impl FnMut(&mut R, Access)) {
+        self.guard.iter_mut().for_each(|guard| replace(&mut guard.predicate, Access::Read));
+        for index in 0..self.operands.len() {
+            let access = self.access(index);
+            self.operands[index].walk_mut(&mut |part| {
+                part.register_mut().into_iter().for_each(|register| replace(register, access));
+            });
+        }
+    }
+
+    /// The same instruction with other names, for registers and symbols of the same types.
+    pub fn map<R2, S2>(
+        &self,
+        mut register: impl FnMut(&R) -> R2,
+        mut symbol: impl FnMut(&S) -> S2,
+    ) -> Instruction<R2, S2> {
+        let guard = (self.guard.as_ref())
+            .map(|guard| Guard { predicate: register(&guard.predicate), when: guard.when });
+        let operands = self.operands.iter().map(|o| o.map(&mut register, &mut symbol)).collect();
+        Instruction { form: self.form, parameters: self.parameters.clone(), guard, operands }
+    }
+
+    /// The same instruction, run by every thread that reaches it.
+    pub fn unguarded(self) -> Self {
+        Instruction { guard: None, ..self }
+    }
+
+    pub(crate) fn write(&self, names: &dyn Names<R, S>, out: &mut dyn Write) -> fmt::Result {
+        if let Some(Guard { predicate, when }) = &self.guard {
+            out.write_str(if *when { "@" } else { "@!" })?;
+            names.register(predicate, out)?;
+            out.write_char(' ')?;
+        }
+        out.write_str(self.form.name())?;
+        self.form.modifiers().try_for_each(|modifier| out.write_str(modifier))?;
+        for (index, operand) in self.operands.iter().enumerate() {
+            out.write_str(if index == 0 { " " } else { ", " })?;
+            operand.write(names, out)?;
+        }
+        out.write_char(';')
+    }
+}
+
+impl<R: Typed + Display, S: Display> Display for Instruction<R, S> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.text(&mut |name, _| name.to_owned()))
+        self.write(&OwnNames, f)
     }
 }

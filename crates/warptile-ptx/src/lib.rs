@@ -1,39 +1,44 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
-// A lone instruction goes through part of the parser and checker. The rest is then never compiled.
-#![cfg_attr(not(feature = "modules"), allow(dead_code, unused_imports))]
 
-#[cfg(feature = "instructions")]
+mod builder;
 mod check;
+mod effects;
 mod error;
-#[cfg(feature = "modules")]
 mod example;
 mod form;
-#[cfg(feature = "inline-asm")]
 mod inline_asm;
-#[cfg(feature = "instructions")]
 mod instruction;
-#[cfg(feature = "modules")]
+mod modifier;
 mod module;
-#[cfg(feature = "nearest")]
 mod nearest;
+mod opcode;
+mod operand;
 mod parameter;
-mod split;
-#[cfg(feature = "instructions")]
+mod print;
+mod resolve;
 mod syntax;
 mod table;
 mod target;
 mod types;
 mod version;
 
+pub use builder::{Builder, Signature};
+pub use effects::Effects;
 pub use error::Error;
-pub use form::{Form, spellings};
-#[cfg(feature = "instructions")]
-pub use instruction::{Instruction, Operand, Register};
-#[cfg(feature = "modules")]
-pub use module::{Module, check};
-#[cfg(feature = "nearest")]
+pub use form::{Form, RowId, spellings};
+pub use instruction::{Guard, Instruction};
+pub use modifier::{
+    Comparison, DataType, Layout, Modifier, Operation, Rounding, Scope, Semantics, StateSpace,
+};
+pub use module::{
+    Attribute, Directive, Function, FunctionDirective, FunctionKind, Initializer, InlinedAt,
+    Linkage, Loc, Module, Pointee, RegisterId, ResolvedInstruction, ResolvedOperand, Role,
+    Statement, StatementKind, Symbol, SymbolId, SymbolKind, Variable, VariableType, check,
+};
 pub use nearest::nearest_spellings;
+pub use opcode::Opcode;
+pub use operand::{Operand, Register, Special, Typed};
 pub use parameter::{Access, Parameter, ParameterKind};
 pub use table::{Section, SpecialRegister};
 pub use target::{Target, TargetSet};

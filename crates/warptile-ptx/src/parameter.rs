@@ -3,7 +3,6 @@
 use std::fmt;
 
 use crate::error::choice;
-use crate::split::cut;
 use crate::types::{Class, Type};
 use crate::{RegisterType, Space};
 
@@ -52,6 +51,7 @@ bitflags::bitflags! {
         const UNUSED = 1 << 27;
         const FAR = 1 << 28;
         const BARE = 1 << 29;
+        const BRACED = 1 << 30;
     }
 }
 
@@ -66,8 +66,8 @@ pub(crate) struct Range {
 impl Range {
     /// Reads `4`, `0..15`, `0..` or `24..256/8`.
     pub fn read(text: &str) -> Option<Range> {
-        let (span, step) = cut(text, "/").unwrap_or((text, "1"));
-        let (first, last) = cut(span, "..").unwrap_or((span, span));
+        let (span, step) = text.split_once('/').unwrap_or((text, "1"));
+        let (first, last) = span.split_once("..").unwrap_or((span, span));
         let last = if last.is_empty() { i64::MAX } else { last.parse().ok()? };
         Some(Range { first: first.parse().ok()?, last, step: step.parse().ok()? })
     }

@@ -7,7 +7,6 @@ use std::str::FromStr;
 use warptile_target::Arch;
 
 use crate::error::choice;
-use crate::split::parts;
 use crate::{Error, IsaVersion};
 
 /// Each target's number, its suffix, and the first version that knows it.
@@ -119,7 +118,7 @@ impl TargetSet {
 
     /// Reads the table's notation, which `isa/README.md` describes: `sm_90a,sm_100f+`.
     pub(crate) fn from_notation(text: &str) -> Option<Self> {
-        parts(text, ",").try_fold(Self::NONE, |set, item| {
+        text.split(',').try_fold(Self::NONE, |set, item| {
             let first: Target = item.trim_end_matches('+').parse().ok()?;
             let suffixed = |t: Target| t.number() >= first.number() && !t.suffix().is_empty();
             let members = Self::such_that(|t| match (first.suffix(), item.ends_with('+')) {

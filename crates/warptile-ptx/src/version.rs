@@ -6,7 +6,6 @@ use std::str::FromStr;
 use warptile_target::CudaVersion;
 
 use crate::Error;
-use crate::split::cut;
 
 /// The last minor version of each major version, from 1 on.
 const LAST_MINOR: [u8; 9] = [5, 3, 2, 3, 1, 5, 8, 8, 5];
@@ -58,7 +57,7 @@ impl FromStr for IsaVersion {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        cut(text, ".")
+        text.split_once('.')
             .and_then(|(major, minor)| Some(Self::of(major.parse().ok()?, minor.parse().ok()?)))
             .filter(|version| Self::all().any(|known| known == *version))
             .ok_or_else(|| Error::UnknownVersion { text: text.to_owned() })

@@ -18,10 +18,11 @@ type Test = fn(&Path, &str);
 fn main() -> ExitCode {
     let required = std::env::var_os("WARPTILE_REQUIRE_TOOLS").is_some_and(|value| value == "1");
     let ptxas = Assembler::installed(RECOMMENDED).and_then(|assembler| assembler.tool("ptxas"));
-    let tests: [(&str, Test); 3] = [
+    let tests: [(&str, Test); 4] = [
         ("modules", printing_keeps_the_machine_code),
         ("refusals", ptxas_refuses_each_line),
-        ("surprises", ptxas_agrees_with_each_mark),
+        ("surprises", |ptxas, lines| ptxas_agrees(ptxas, data::marked(lines))),
+        ("verdicts", |ptxas, lines| ptxas_agrees(ptxas, data::marked_modules(lines))),
     ];
     let mut trials = Vec::new();
     for (folder, test) in tests {
@@ -44,7 +45,8 @@ fn main() -> ExitCode {
 fn assemble(ptxas: &Path, text: &str) -> Result<Vec<u8>, String> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("m.ptx"), text).unwrap();
-    let target = text.split(".target ").nth(1).unwrap().split([',', '\n']).next().unwrap();
+    let mut words = text.split([' ', ',', '\n', '\r']);
+    let target = words.find(|word| word.starts_with("sm_")).unwrap_or("sm_80");
     let mut command = Command::new(ptxas);
     command.args(["-arch", target, "m.ptx", "-o", "m.cubin"]).current_dir(folder.path());
     let output = command.output().unwrap();
@@ -64,11 +66,12 @@ fn loaded_sections(cubin: &[u8]) -> Vec<(String, Vec<u8>)> {
 }
 
 fn printing_keeps_the_machine_code(ptxas: &Path, text: &str) {
-    let printed = Module::parse("m.ptx", text).unwrap().to_string();
-    let [before, after] =
-        [text, &printed].map(|ptx| loaded_sections(&assemble(ptxas, ptx).unwrap()));
+    let module = Module::parse("m.ptx", text).unwrap();
+    let [before, as_written, from_data] = [text, &module.to_string(), &format!("{module:#}")]
+        .map(|ptx| loaded_sections(&assemble(ptxas, ptx).unwrap()));
     assert!(before.iter().any(|(name, code)| name.starts_with(".text.") && !code.is_empty()));
-    assert!(before == after);
+    assert!(before == as_written);
+    assert!(before == from_data, "the resolved module has lost something");
 }
 
 fn ptxas_refuses_each_line(ptxas: &Path, lines: &str) {
@@ -78,8 +81,8 @@ fn ptxas_refuses_each_line(ptxas: &Path, lines: &str) {
     }
 }
 
-fn ptxas_agrees_with_each_mark(ptxas: &Path, lines: &str) {
-    for (module, is_valid) in data::marked(lines) {
+fn ptxas_agrees(ptxas: &Path, marked: impl Iterator<Item = (String, bool)>) {
+    for (module, is_valid) in marked {
         let log = assemble(ptxas, &module).err();
         assert_eq!(log.is_none(), is_valid, "{module}{log:?}");
     }

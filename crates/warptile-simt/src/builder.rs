@@ -2,12 +2,11 @@
 
 use std::mem;
 
-use warptile_ptx::Register;
 use warptile_target::{Located, Span};
 
 use crate::{
-    Action, Block, Bounds, Error, Faults, Kernel, LoopKind, Module, Op, Operand, Scalar, Statement,
-    Type, Unroll, Var, verify,
+    Action, Block, Bounds, Error, Faults, Kernel, LoopKind, Module, Op, Operand, Register, Scalar,
+    Statement, Type, Unroll, Var, verify,
 };
 
 /// The head of a `for`.
@@ -80,7 +79,7 @@ impl Builder {
 
     /// `var` as an operand of an instruction.
     pub fn register(&self, var: Var) -> Register {
-        Register::new(var.to_string(), self.type_of(var).carrier().register())
+        Register { var, ty: self.type_of(var).carrier().register() }
     }
 
     pub(crate) fn fault(&mut self, error: impl Into<Error>) {

@@ -1,8 +1,8 @@
 //! Calling an instruction like a function: the table says where results and brackets go.
 
-use warptile_ptx::{Access, Form, Instruction, Operand, Parameter, ParameterKind};
+use warptile_ptx::{Access, Form, Parameter, ParameterKind};
 
-use crate::{Action, Builder, Error, Var};
+use crate::{Action, Builder, Error, Instruction, PtxOperand as Operand, Var};
 
 impl Builder {
     /// The form of `opcode` that writes `results` from `inputs`.
@@ -32,7 +32,7 @@ impl Builder {
                 })
                 .collect();
             if let (Some(operands), None, None) = (operands, results.next(), inputs.next()) {
-                match Instruction::new(opcode, operands) {
+                match Instruction::with_registers(opcode, operands) {
                     Ok(instruction) => return Ok(instruction),
                     Err(error) => refusal = refusal.or(Some(error)),
                 }
@@ -89,7 +89,7 @@ pub(crate) fn each_operand(instruction: &Instruction, visit: &mut dyn FnMut(&Par
     fn inside(parameter: &Parameter, operand: &Operand, visit: &mut dyn FnMut(&Parameter, Var)) {
         let parts = match operand {
             Operand::Register(one) | Operand::Negated(one) | Operand::Selected(one, _) => {
-                return Var::of(one).into_iter().for_each(|var| visit(parameter, var));
+                return visit(parameter, one.var);
             }
             Operand::Vector(parts) | Operand::Bracket(parts) => &parts[..],
             Operand::Pair(parts) => &parts[..],
@@ -105,20 +105,7 @@ pub(crate) fn each_operand(instruction: &Instruction, visit: &mut dyn FnMut(&Par
             }
         }
     }
-    for (parameter, operand) in instruction.form().parameters().iter().zip(instruction.operands()) {
+    for (parameter, operand) in instruction.parameters().iter().zip(instruction.operands()) {
         inside(parameter, operand, visit);
     }
-}
-
-/// Whether any symbol among `operands` passes `test`.
-pub(crate) fn has_symbol(operands: &[Operand], test: &dyn Fn(&str) -> bool) -> bool {
-    operands.iter().any(|operand| match operand {
-        Operand::Symbol(name) => test(name),
-        Operand::Vector(parts) | Operand::Bracket(parts) | Operand::List(parts) => {
-            has_symbol(parts, test)
-        }
-        Operand::Pair(parts) => has_symbol(&**parts, test),
-        Operand::Offset(base, _) => has_symbol(std::slice::from_ref(base), test),
-        _ => false,
-    })
 }

@@ -1,12 +1,12 @@
 //! What a target allows, and the lowest PTX version that serves.
 
-use warptile_ptx::Instruction;
 use warptile_target::Located;
 
-use crate::call::has_symbol;
 use crate::ir::walk;
 use crate::layout::Layout;
-use crate::{Action, Error, Faults, IsaVersion, Kernel, Module, Target, Type, simplify};
+use crate::{
+    Action, Error, Faults, Instruction, IsaVersion, Kernel, Module, Target, Type, simplify,
+};
 
 /// Past this, parameters need PTX ISA 8.1.
 const SMALL_PARAM_BYTES: u64 = 4096;
@@ -77,19 +77,10 @@ fn first_version(
     target: Target,
     least: IsaVersion,
 ) -> Result<IsaVersion, Error> {
-    // Special registers have gates of their own, which only the slower check knows.
-    if !has_symbol(instruction.operands(), &|_| true)
-        && let Some(version) = instruction.form().version_on(target)
-    {
-        return Ok(version.max(least));
-    }
-    match instruction.require(target, IsaVersion::NEWEST) {
+    match instruction.first_version(target) {
         Err(warptile_ptx::Error::WrongTarget { what, needed, selected }) => {
-            return Err(Error::WrongTarget { what, needed: needed.to_string(), selected });
+            Err(Error::WrongTarget { what, needed: needed.to_string(), selected })
         }
-        outcome => outcome?,
+        outcome => Ok(outcome?.max(least)),
     }
-    let serves =
-        |version: &IsaVersion| *version >= least && instruction.require(target, *version).is_ok();
-    Ok(IsaVersion::all().find(serves).unwrap_or(IsaVersion::NEWEST))
 }

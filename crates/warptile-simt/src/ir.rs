@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use warptile_ptx::{Access, Instruction, Register};
+use warptile_ptx::{Access, RegisterType, Typed};
 use warptile_target::Span;
 
 use crate::profiling::Assembly;
@@ -17,13 +17,6 @@ impl Var {
     pub fn index(self) -> usize {
         self.0 as usize
     }
-
-    /// The variable that an instruction's register stands for.
-    pub fn of(register: &Register) -> Option<Var> {
-        let digits = register.name.strip_prefix("%v")?;
-        let is_plain = digits == "0" || !digits.starts_with('0');
-        digits.parse().ok().filter(|_| is_plain).map(Var)
-    }
 }
 
 impl fmt::Display for Var {
@@ -31,6 +24,32 @@ impl fmt::Display for Var {
         write!(f, "%v{}", self.0)
     }
 }
+
+/// A variable as a register of an [`Instruction`]. [`Builder::register`](crate::Builder::register) makes one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Register {
+    /// The variable.
+    pub var: Var,
+    pub(crate) ty: RegisterType,
+}
+
+impl Typed for Register {
+    fn ty(&self) -> RegisterType {
+        self.ty
+    }
+}
+
+impl fmt::Display for Register {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.var.fmt(f)
+    }
+}
+
+/// A PTX instruction whose registers are variables.
+pub type Instruction = warptile_ptx::Instruction<Register>;
+
+/// An operand of an [`Instruction`].
+pub type PtxOperand = warptile_ptx::Operand<Register>;
 
 /// A variable or a constant. A `bool`, `i32`, `u32`, `i64`, `u64`, `f32` or `f64` converts into it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -259,7 +278,7 @@ impl Action {
 
 fn vars_of(instruction: &Instruction, except: Access) -> Vec<Var> {
     let registers = instruction.registers().into_iter().filter(|(_, access)| *access != except);
-    registers.filter_map(|(register, _)| Var::of(register)).collect()
+    registers.map(|(register, _)| register.var).collect()
 }
 
 /// Calls `visit` on every statement at any depth, each before those inside it.

@@ -3,7 +3,6 @@
 
 mod builder;
 mod call;
-#[cfg(feature = "cuda")]
 mod cuda;
 mod error;
 mod fold;
@@ -22,11 +21,11 @@ mod verify;
 use std::fmt::{Display, Write};
 
 pub use builder::{Builder, Outer, Range};
-#[cfg(feature = "cuda")]
 pub use cuda::Lines;
 pub use error::Error;
 pub use ir::{
-    Action, Block, Bounds, Kernel, LoopKind, Module, Operand, Statement, Team, Unroll, Var,
+    Action, Block, Bounds, Instruction, Kernel, LoopKind, Module, Operand, PtxOperand, Register,
+    Statement, Team, Unroll, Var,
 };
 pub use ops::{Id, Op};
 pub use profiling::{Annotation, Instrumentation, Intrinsic};
@@ -62,7 +61,6 @@ macro_rules! named {
                 match self { $(Self::$variant => $text,)* }
             }
 
-            #[cfg(feature = "parse")]
             pub(crate) fn named(name: &str) -> Option<Self> {
                 Self::ALL.iter().copied().find(|known| known.name() == name)
             }
@@ -87,7 +85,6 @@ macro_rules! named {
     };
     (@getters $name:ident $pattern:tt $($column:ident: $type:ty),+) => {
         #[allow(unused_variables)]
-        #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
         impl $name {$(
             pub(crate) fn $column(self) -> $type {
                 let $pattern = self.row();

@@ -91,7 +91,6 @@ macro_rules! ops {
                 match self { $(Op::$variant => $name,)* Op::Id(id) => id.name() }
             }
 
-            #[cfg(feature = "parse")]
             pub(crate) fn named(name: &str) -> Option<Op> {
                 match name { $($name => Some(Op::$variant),)* _ => Id::named(name).map(Op::Id) }
             }

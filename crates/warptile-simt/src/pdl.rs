@@ -1,11 +1,11 @@
 //! Whether a kernel waits for the one before it, as programmatic dependent launch requires.
 
-use warptile_ptx::{Instruction, ParameterKind, Space as PtxSpace};
+use warptile_ptx::{ParameterKind, Space as PtxSpace};
 use warptile_target::{EarlyAccess, Overlap, Span};
 
 use crate::call::each_operand;
 use crate::ir::walk;
-use crate::{Action, Kernel, Op, Operand, Space, Statement, Type, Var};
+use crate::{Action, Instruction, Kernel, Op, Operand, Space, Statement, Type, Var};
 
 /// Stands among a variable's sources for a value that no parameter accounts for.
 const UNKNOWN: usize = usize::MAX;
@@ -113,7 +113,7 @@ impl Search<'_> {
         let spelling = instruction.form().spelling();
         if spelling == "griddepcontrol.wait" {
             self.waits = true;
-            return waited || !instruction.to_string().starts_with('@');
+            return waited || instruction.guard().is_none();
         }
         let has = |word: &str| spelling.split('.').any(|part| part == word);
         let is_non_coherent = ["nc", "ldu", "tex", "tld4"].into_iter().any(has);

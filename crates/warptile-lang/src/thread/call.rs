@@ -1,6 +1,6 @@
 //! Calling any instruction, and printing.
 
-use warptile_ptx::Operand as Fixed;
+use warptile_simt::PtxOperand as Fixed;
 use warptile_simt::{Scalar as Number, Type};
 
 use super::pointer::{Ptr, Space};

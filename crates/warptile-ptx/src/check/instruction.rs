@@ -1,194 +1,165 @@
 //! Finds the form that an instruction has, or says what keeps it from having one.
 
-use std::collections::hash_map::Entry;
-use std::rc::Rc;
+use std::sync::Arc;
 
-use super::Checker;
-use super::scope::{Role, Symbol};
+use super::candidates::{Candidate, candidates};
+use super::{At, Header, invalid};
 use crate::error::{choice, quoted};
 use crate::parameter::Shape;
-use crate::syntax::{Fault, Instruction, Operand, OperandKind};
-use crate::table::TABLE;
-use crate::{Error, Form, Parameter, RegisterType, Space, Target};
+use crate::{
+    Error, Form, Guard, Operand, Parameter, RegisterType, Role, Space, Symbol, SymbolId,
+    SymbolKind, Typed,
+};
 
-/// Real modules have a few hundred opcodes. Remembering many more costs more than it saves.
-const MOST_REMEMBERED: usize = 3000;
+pub(crate) type Faults = Vec<(At, Error)>;
 
-/// A form of an opcode, with what checking needs worked out once.
-pub(super) struct Candidate {
-    form: Form,
-    parameters: Rc<[Parameter]>,
-    is_surely_admitted: bool,
+/// An instruction's form and its parameters, or every fault.
+pub(crate) type Verdict = Result<(Form, Arc<[Parameter]>), Faults>;
+
+/// An instruction that is not yet known to have a form, in its surroundings.
+pub(crate) struct Statement<'a, R, S> {
+    pub opcode: &'a str,
+    pub guard: Option<&'a Guard<R>>,
+    pub operands: &'a [Operand<R, S>],
+    pub header: Header,
+    pub symbols: &'a [Symbol],
+    /// Finds a symbol among `symbols`. One that is not there is taken on trust.
+    pub id: fn(&S) -> Option<SymbolId>,
+    /// Gives the text of a part, for a message.
+    pub quote: &'a dyn Fn(At) -> String,
 }
 
-impl<'a> Checker<'a> {
-    /// Gives the instruction's form, or reports why it has none.
-    pub(super) fn instruction(&mut self, instruction: &'a Instruction<'a>) -> Option<Form> {
-        if let Some(guard) = instruction.guard {
-            self.guard(guard, &instruction.operands);
-        }
-        let opcode: &str = &instruction.opcode;
-        let mut known = std::mem::take(&mut self.candidates);
-        let (has_room, passing) = (known.len() < MOST_REMEMBERED, &mut None);
-        let candidates = match known.entry(opcode) {
-            Entry::Occupied(entry) => entry.into_mut(),
-            Entry::Vacant(entry) if has_room => entry.insert(self.candidates_of(opcode)),
-            Entry::Vacant(_) => passing.insert(self.candidates_of(opcode)),
-        };
-        let form = match candidates {
-            Ok(candidates) => self.choose(instruction, candidates),
-            Err(error) => {
-                self.report(instruction.text, error.clone());
-                instruction.operands.iter().for_each(|operand| _ = self.names(operand));
-                None
-            }
-        };
-        self.candidates = known;
-        form
+pub(crate) fn guard_type(guard: &impl Typed, name: impl Fn() -> String) -> Result<(), Error> {
+    if (guard.ty(), guard.lanes()) == (RegisterType::Pred, 1) {
+        return Ok(());
     }
+    let problem = format!("the guard `{}` is not a predicate", quoted(&name()));
+    Err(invalid(problem, "use a `.reg .pred`, which `setp` can set"))
+}
 
-    fn candidates_of(&mut self, opcode: &str) -> Result<Vec<Candidate>, Error> {
-        let prepare = |form: Form| {
-            let key = (std::ptr::from_ref(form.row), TABLE.shaping(&form.words));
-            let shared = self.parameters.entry(key).or_insert_with(|| form.parameters().into());
-            let parameters = Rc::clone(shared);
-            Candidate {
-                form,
-                parameters,
-                is_surely_admitted: !form.may_be_barred(self.target, self.version),
-            }
-        };
-        Ok(Form::find(opcode)?.into_iter().map(prepare).collect())
-    }
-
-    fn admit_form(&self, opcode: &str, candidate: &Candidate) -> Result<(), Error> {
-        match candidate.is_surely_admitted {
-            true => Ok(()),
-            false => self.admit(opcode, candidate.form.gate(self.target.unwrap_or(Target::OLDEST))),
+impl<'a, R: Typed, S> Statement<'a, R, S> {
+    /// A refusal may have no fault if an operand names something undeclared, which has its own error.
+    pub fn check(&self) -> Verdict {
+        let mut faults = Faults::new();
+        self.check_guard(&mut faults);
+        self.check_special_registers(&mut faults);
+        let candidates = candidates(self.opcode).map_err(|error| {
+            faults.push((At::Opcode, error));
+            std::mem::take(&mut faults)
+        })?;
+        match self.choose(&candidates, &mut faults) {
+            Some(chosen) if faults.is_empty() => Ok((chosen.form, chosen.parameters.clone())),
+            _ => Err(faults),
         }
     }
 
-    fn guard(&mut self, guard: &'a str, operands: &[Operand<'a>]) {
-        for operand in operands {
-            if let OperandKind::Bracket(parts) = &operand.kind
-                && let OperandKind::Name { name, .. } | OperandKind::Offset(name) = parts[0].kind
-                && let Some(Symbol::Variable { space: Space::Param, role: Role::Declared, .. }) =
-                    self.scopes.find(name)
-            {
-                let problem = format!("an access to the call's `{}` has a guard", quoted(name));
-                self.invalid(guard, problem, "guard only the `call`");
-            }
-        }
-        let name = guard.rsplit(['!', ' ', '\t', '\n', '/']).next().unwrap_or(guard);
-        match self.scopes.find(name) {
-            Some(Symbol::Register { ty: RegisterType::Pred, .. } | Symbol::Unknown) => {}
-            None => self.report(name, Error::Undeclared { name: quoted(name) }),
-            Some(_) => {
-                let problem = format!("the guard `{}` is not a predicate", quoted(name));
-                self.invalid(name, problem, "use a `.reg .pred`, which `setp` can set");
-            }
+    pub(super) fn kind(&self, symbol: &S) -> &'a SymbolKind {
+        (self.id)(symbol).map_or(&SymbolKind::Undeclared, |id| &self.symbols[id.index()].kind)
+    }
+
+    fn check_guard(&self, faults: &mut Faults) {
+        let Some(guard) = self.guard else { return };
+        let typed = guard_type(&guard.predicate, || (self.quote)(At::Guard));
+        faults.extend(typed.err().map(|error| (At::Guard, error)));
+        let addresses = self.operands.iter().filter(|o| matches!(o, Operand::Bracket(_)));
+        for address in addresses {
+            address.walk(&mut |part| {
+                if let Some(id) = part.symbol().and_then(self.id)
+                    && let Symbol { name, kind: SymbolKind::Variable(variable), .. } =
+                        &self.symbols[id.index()]
+                    && (variable.space, variable.role) == (Some(Space::Param), Role::Declared)
+                {
+                    let problem = format!("an access to the call's `{}` has a guard", quoted(name));
+                    faults.push((At::Guard, invalid(problem, "guard only the `call`")));
+                }
+            });
         }
     }
 
-    fn choose(
-        &mut self,
-        instruction: &'a Instruction<'a>,
-        candidates: &[Candidate],
-    ) -> Option<Form> {
-        let (opcode, operands) = (&*instruction.opcode, &instruction.operands);
-        if let [Parameter { shape: Shape::Call, .. }] = &*candidates[0].parameters {
-            self.call(instruction);
-            return Some(candidates[0].form);
+    fn check_special_registers(&self, faults: &mut Faults) {
+        for (index, operand) in self.operands.iter().enumerate() {
+            operand.walk(&mut |part| {
+                if let Operand::Special(special) = part {
+                    let admitted =
+                        self.header.admit(&special.register.name, special.register.gate());
+                    faults.extend(admitted.err().map(|error| (At::Operand(index, None), error)));
+                }
+            });
         }
-        let counted = || candidates.iter().filter(|c| c.parameters.len() == operands.len());
+    }
+
+    /// Whether the operand names something that has been reported as undeclared.
+    pub(super) fn is_undeclared(&self, operand: &Operand<R, S>) -> bool {
+        let id = operand.symbol().and_then(self.id);
+        id.is_some_and(|id| matches!(self.symbols[id.index()].kind, SymbolKind::Undeclared))
+            || operand.parts().iter().any(|part| self.is_undeclared(part))
+    }
+
+    fn choose<'c>(&self, all: &'c [Candidate], faults: &mut Faults) -> Option<&'c Candidate> {
+        if let [Parameter { shape: Shape::Call, .. }] = &*all[0].parameters {
+            self.check_call(faults);
+            return Some(&all[0]);
+        }
+        let counted = || all.iter().filter(|c| c.parameters.len() == self.operands.len());
         let mut refusal = None;
         for candidate in counted() {
-            if candidate.parameters.iter().zip(operands).all(|(p, o)| self.fits(p, o).is_ok()) {
-                match self.admit_form(opcode, candidate) {
-                    Ok(()) => return Some(candidate.form),
+            let mut pairs = candidate.parameters.iter().zip(self.operands);
+            if pairs.all(|(parameter, operand)| self.fits(parameter, operand).is_ok()) {
+                match candidate.admit(self.opcode, self.header) {
+                    Ok(()) => return Some(candidate),
                     Err(error) => refusal = refusal.or(Some(error)),
                 }
             }
         }
-        if let Some(error) = refusal {
-            self.report(instruction.text, error);
-            return None;
-        }
-        let is_known: Vec<bool> = operands.iter().map(|operand| self.names(operand)).collect();
-        let misfits = |candidate: &Candidate| -> Vec<Fault<'a>> {
-            let pairs = candidate.parameters.iter().zip(operands).zip(&is_known);
-            let judged = pairs.filter(|(_, known)| **known).map(|((p, o), _)| self.fits(p, o));
-            let faults = judged.filter_map(Result::err).map(|(parameter, operand)| {
-                let error = Error::Operand {
-                    opcode: opcode.to_owned(),
-                    operand: parameter.name,
-                    expected: parameter.describe(),
-                    found: self.describe(operand),
-                    usage: format!("`{}`", candidate.form),
-                };
-                Fault::new(operand.text, error)
-            });
-            faults.collect()
-        };
+        let judged = counted().map(|candidate| (self.misfits(candidate), candidate));
         // Among forms that are as far off, the one with braces in the same places was meant.
-        let misplaced_braces = |candidate: &Candidate| {
-            let differs = |(p, o): &(&Parameter, &Operand)| {
-                matches!(p.shape, Shape::Vector(..)) != matches!(o.kind, OperandKind::Vector(_))
-            };
-            candidate.parameters.iter().zip(operands).filter(differs).count()
-        };
-        let judged = counted().map(|candidate| (misfits(candidate), candidate));
-        match judged.min_by_key(|(faults, c)| (faults.len(), misplaced_braces(c))) {
-            Some((mut faults, candidate)) => {
-                faults.extend(
-                    self.admit_form(opcode, candidate)
-                        .err()
-                        .map(|e| Fault::new(instruction.text, e)),
-                );
-                self.faults.append(&mut faults);
+        let nearest = judged.min_by_key(|(misfits, c)| (misfits.len(), self.misplaced_braces(c)));
+        match (refusal, nearest) {
+            (Some(error), _) => faults.push((At::Opcode, error)),
+            (None, Some((misfits, candidate))) => {
+                faults.extend(misfits);
+                let admitted = candidate.admit(self.opcode, self.header);
+                faults.extend(admitted.err().map(|error| (At::Opcode, error)));
             }
-            None => {
-                let lengths = candidates.iter().map(|c| c.parameters.len());
-                let counts = (0..=lengths.clone().max().unwrap_or(0))
-                    .filter(|count| lengths.clone().any(|length| length == *count));
-                let error = Error::OperandCount {
-                    opcode: opcode.to_owned(),
-                    expected: choice(counts),
-                    found: operands.len(),
-                    usage: choice(candidates.iter().take(4).map(|c| format!("`{}`", c.form))),
-                };
-                self.report(instruction.text, error);
-            }
+            (None, None) => faults.push((At::Opcode, self.wrong_count(all))),
         }
         None
     }
 
-    /// Reports the names in `operand` that are not declared, or are special registers that the
-    /// target lacks. True if there are none.
-    pub(super) fn names(&mut self, operand: &'a Operand<'a>) -> bool {
-        let before = self.faults.len();
-        match &operand.kind {
-            OperandKind::Name { name, .. } | OperandKind::Offset(name) => self.name(name),
-            OperandKind::Element(name, index) => {
-                self.name(name);
-                self.names(index);
-            }
-            OperandKind::Constant(_) | OperandKind::Sink => {}
-            OperandKind::Vector(parts)
-            | OperandKind::List(parts)
-            | OperandKind::Pair(parts)
-            | OperandKind::Bracket(parts) => parts.iter().for_each(|part| _ = self.names(part)),
-        }
-        self.faults.len() == before
+    fn misfits(&self, candidate: &Candidate) -> Faults {
+        let pairs = candidate.parameters.iter().zip(self.operands).enumerate();
+        let known = pairs.filter(|(_, (_, operand))| !self.is_undeclared(operand));
+        let faults = known.filter_map(|(index, (parameter, operand))| {
+            let (parameter, part) = self.fits(parameter, operand).err()?;
+            let at = At::Operand(index, part);
+            let error = Error::Operand {
+                opcode: self.opcode.to_owned(),
+                operand: parameter.name,
+                expected: parameter.describe(),
+                found: self.describe(at),
+                usage: format!("`{}`", candidate.form),
+            };
+            Some((at, error))
+        });
+        faults.collect()
     }
 
-    fn name(&mut self, text: &'a str) {
-        let name = text.split('.').next().unwrap_or(text);
-        let error = match (self.scopes.find(name), TABLE.special(name)) {
-            (Some(_), _) => None,
-            (None, Some(special)) => self.admit(name, special.gate()).err(),
-            (None, None) => Some(Error::Undeclared { name: quoted(name) }),
+    fn misplaced_braces(&self, candidate: &Candidate) -> usize {
+        let differs = |(parameter, operand): &(&Parameter, &Operand<R, S>)| {
+            matches!(parameter.shape, Shape::Vector(..)) != matches!(operand, Operand::Vector(_))
         };
-        self.faults.extend(error.map(|error| Fault::new(text, error)));
+        candidate.parameters.iter().zip(self.operands).filter(differs).count()
+    }
+
+    fn wrong_count(&self, candidates: &[Candidate]) -> Error {
+        let mut counts: Vec<usize> = candidates.iter().map(|c| c.parameters.len()).collect();
+        counts.sort_unstable();
+        counts.dedup();
+        Error::OperandCount {
+            opcode: self.opcode.to_owned(),
+            expected: choice(counts),
+            found: self.operands.len(),
+            usage: choice(candidates.iter().take(4).map(|c| format!("`{}`", c.form))),
+        }
     }
 }

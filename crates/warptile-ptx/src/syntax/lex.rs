@@ -1,7 +1,7 @@
 //! Cuts PTX text into tokens.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     /// An identifier with any dotted parts: `%r1`, `%tid.x`, `ld.shared::cta.u32`.
     Word,
     /// One dotted part on its own: `.reg`.
@@ -16,7 +16,7 @@ pub(super) enum Kind {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Token<'a> {
+pub(crate) struct Token<'a> {
     pub kind: Kind,
     pub text: &'a str,
     pub start: usize,
@@ -30,7 +30,7 @@ impl Token<'_> {
 }
 
 #[derive(Clone)]
-pub(super) struct Lexer<'a> {
+pub(crate) struct Lexer<'a> {
     text: &'a str,
     at: usize,
 }
@@ -71,7 +71,7 @@ impl<'a> Lexer<'a> {
     pub fn token(&mut self) -> Token<'a> {
         let mut starts_line = self.at == 0;
         while matches!(self.byte(0), b' ' | b'\t'..=b'\r') {
-            starts_line |= self.byte(0) == b'\n';
+            starts_line |= matches!(self.byte(0), b'\n' | b'\r');
             self.at += 1;
         }
         let start = self.at;
@@ -101,6 +101,10 @@ impl<'a> Lexer<'a> {
                 self.skip_while(|byte| byte != b'\n');
                 Kind::Comment
             }
+            (b'#', _) if self.is_line_marker() => {
+                self.skip_while(|byte| byte != b'\n');
+                Kind::Comment
+            }
             (b'/', b'*') => match self.text[self.at + 2..].find("*/") {
                 Some(length) => self.take(length + 4, Kind::Comment),
                 None => self.take(self.text.len() - self.at, Kind::Stray),
@@ -120,6 +124,15 @@ impl<'a> Lexer<'a> {
                 None => Kind::End,
             },
         }
+    }
+
+    /// Whether a preprocessor's `#line 5 "a.cu"` or `# 5 "a.cu"` starts here. ptxas passes over them.
+    fn is_line_marker(&self) -> bool {
+        let rest = &self.text[self.at + 1..];
+        let rest = rest.strip_prefix("line").unwrap_or(rest).trim_start_matches([' ', '\t']);
+        let after_number = rest.trim_start_matches(|letter: char| letter.is_ascii_digit());
+        after_number.len() < rest.len()
+            && after_number.trim_start_matches([' ', '\t']).starts_with('"')
     }
 
     fn take(&mut self, length: usize, kind: Kind) -> Kind {

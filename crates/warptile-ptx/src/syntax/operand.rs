@@ -10,13 +10,11 @@ impl<'a> Parser<'a> {
     pub(super) fn instruction(&mut self) -> Parsed<'a, Instruction<'a>> {
         let mut guard = None;
         if self.eat("@") {
-            let start = self.token.start;
-            self.eat("!");
-            self.take(Kind::Word, "a predicate")?;
-            guard = Some(self.since(start));
+            let when = !self.eat("!");
+            guard = Some((self.take(Kind::Word, "a predicate")?, when));
         }
-        let start = self.token.start;
-        let mut opcode = Cow::Borrowed(self.take(Kind::Word, "an instruction")?);
+        let start = self.take(Kind::Word, "an instruction")?;
+        let mut opcode = Cow::Borrowed(start);
         while self.token.kind == Kind::Dotted {
             opcode.to_mut().push_str(self.advance());
         }
@@ -25,9 +23,8 @@ impl<'a> Parser<'a> {
             _ if opcode.starts_with("call") => self.operands(Self::call_operand)?,
             _ => self.operands(Self::pair)?,
         };
-        let text = self.since(start);
         self.expect(";", "`,` or `;`")?;
-        Ok(Instruction { guard, opcode, text, operands })
+        Ok(Instruction { guard, start, opcode, operands })
     }
 
     fn operands(
@@ -50,6 +47,7 @@ impl<'a> Parser<'a> {
         Ok(Operand { text: self.since(start), kind })
     }
 
+    // These three are inlined so that the operand is built in place, and not copied at each return.
     #[inline(always)]
     fn pair(&mut self) -> Parsed<'a, Operand<'a>> {
         let start = self.token.start;
@@ -74,11 +72,10 @@ impl<'a> Parser<'a> {
             "{" => OperandKind::Vector(self.enclosed("}", "`,` or `}`")?),
             "[" => {
                 let parts = self.enclosed("]", "`+`, `,` or `]`")?;
-                self.eat(".unified");
-                OperandKind::Bracket(parts)
+                OperandKind::Bracket { parts, is_unified: self.eat(".unified") }
             }
             "!" | "-" if is_name(self.peek().kind, self.peek().text) => {
-                let sign = self.advance().bytes().next();
+                let sign = self.advance().chars().next();
                 OperandKind::Name { name: self.advance(), sign }
             }
             _ => OperandKind::Constant(self.constant()?),
@@ -90,8 +87,7 @@ impl<'a> Parser<'a> {
     fn reference(&mut self) -> Parsed<'a, OperandKind<'a>> {
         let name = self.advance();
         if self.eat("+") {
-            self.constant()?;
-            return Ok(OperandKind::Offset(name));
+            return Ok(OperandKind::Offset(name, self.integer_constant()?));
         }
         if self.eat("[") {
             let index = Box::new(self.nested(Self::operand)?);

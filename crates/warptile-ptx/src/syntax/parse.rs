@@ -1,9 +1,9 @@
 //! Parses statements, and goes on after an error.
 
 use super::lex::{Kind, Lexer, Token};
-use super::{Directive, Fault, FunctionKind, Instruction, Operand, Statement};
-use crate::Error;
+use super::{Fault, Function, Operand, Statement, StatementKind};
 use crate::error::quoted;
+use crate::{Error, FunctionKind};
 
 const MAX_BYTES: usize = 1 << 30;
 const MAX_DEPTH: usize = 200;
@@ -15,41 +15,44 @@ pub(super) struct Parser<'a> {
     lexer: Lexer<'a>,
     pub token: Token<'a>,
     /// Where the token before `token` ended.
-    end: usize,
-    depth: usize,
+    pub end: usize,
+    pub depth: usize,
     /// The operands of the lists that are still open, so that each gets just the memory it needs.
     pub open: Vec<Operand<'a>>,
     /// Comments passed since the last statement.
-    comments: Vec<Statement<'a>>,
+    pub comments: Vec<Statement<'a>>,
     faults: Vec<Fault<'a>>,
+    notes: Vec<Fault<'a>>,
 }
 
-/// The statements that could be read, and the faults in the rest.
-pub(crate) fn parse(text: &str) -> (Vec<Statement<'_>>, Vec<Fault<'_>>) {
+/// Hands each top-level statement that can be read to `receive`.
+///
+/// Gives the syntax errors, and the other faults that the parser came across.
+pub(crate) fn parse<'a>(
+    text: &'a str,
+    receive: &mut dyn FnMut(Statement<'a>),
+) -> (Vec<Fault<'a>>, Vec<Fault<'a>>) {
     if text.len() > MAX_BYTES {
         let error = Error::Limit { what: "bytes in one module", limit: MAX_BYTES };
-        return (Vec::new(), vec![Fault::new(text, error)]);
+        return (vec![Fault::new(&text[..0], error)], Vec::new());
     }
     let mut parser = Parser::new(text);
     if parser.token.text == "\u{feff}" {
         parser.faults.push(parser.unexpected("`.version`"));
         parser.advance();
     }
-    let statements = parser.statements(Parser::module_statement, false);
-    (statements, parser.faults)
+    parser.statements(Parser::module_statement, receive);
+    (parser.faults, parser.notes)
 }
 
-pub(crate) fn parse_instruction(text: &str) -> Result<Instruction<'_>, Fault<'_>> {
-    Parser::new(text).instruction()
-}
-
-type ReadStatement<'a> = fn(&mut Parser<'a>) -> Parsed<'a, Statement<'a>>;
+type ReadStatement<'a> = fn(&mut Parser<'a>) -> Parsed<'a, StatementKind<'a>>;
 
 impl<'a> Parser<'a> {
     fn new(text: &'a str) -> Self {
         let token = Token { kind: Kind::End, text: &text[..0], start: 0, starts_line: true };
-        let (lexer, open, comments, faults) = (Lexer::new(text), vec![], vec![], vec![]);
-        let mut parser = Parser { text, lexer, token, end: 0, depth: 0, open, comments, faults };
+        let (lexer, (open, comments, faults, notes)) = (Lexer::new(text), Default::default());
+        let mut parser =
+            Parser { text, lexer, token, end: 0, depth: 0, open, comments, faults, notes };
         parser.advance();
         parser
     }
@@ -69,7 +72,8 @@ impl<'a> Parser<'a> {
     fn pass_comments(&mut self) {
         while self.token.kind == Kind::Comment {
             let Token { text, starts_line, .. } = self.token;
-            self.comments.push(Statement::Comment { text, trailing: !starts_line });
+            let kind = StatementKind::Comment { trailing: !starts_line };
+            self.comments.push(Statement { text, kind });
             self.token = self.lexer.token();
             self.token.starts_line |= starts_line;
         }
@@ -91,7 +95,6 @@ impl<'a> Parser<'a> {
         &self.text[start..self.end.max(start)]
     }
 
-    #[inline]
     pub fn eat(&mut self, text: &str) -> bool {
         let found = self.token.text == text;
         if found {
@@ -100,7 +103,6 @@ impl<'a> Parser<'a> {
         found
     }
 
-    #[inline]
     pub fn expect(&mut self, text: &str, expected: &'static str) -> Parsed<'a, ()> {
         if self.eat(text) { Ok(()) } else { Err(self.unexpected(expected)) }
     }
@@ -138,6 +140,11 @@ impl<'a> Parser<'a> {
         )
     }
 
+    /// Records a fault that does not keep the statement from being read and printed.
+    pub fn note(&mut self, fault: Fault<'a>) {
+        self.notes.push(fault);
+    }
+
     pub fn nested<T>(&mut self, read: impl FnOnce(&mut Self) -> Parsed<'a, T>) -> Parsed<'a, T> {
         if self.depth == MAX_DEPTH {
             let error = Error::Limit { what: "levels of nesting", limit: MAX_DEPTH };
@@ -163,16 +170,15 @@ impl<'a> Parser<'a> {
         }
     }
 
-    fn statements(&mut self, read: ReadStatement<'a>, in_braces: bool) -> Vec<Statement<'a>> {
-        let mut statements = Vec::new();
+    fn statements(&mut self, read: ReadStatement<'a>, mut receive: impl FnMut(Statement<'a>)) {
         loop {
-            statements.append(&mut self.comments);
-            if self.token.kind == Kind::End || in_braces && self.token.text == "}" {
-                return statements;
+            self.comments.drain(..).for_each(&mut receive);
+            if self.token.kind == Kind::End || self.depth > 0 && self.token.text == "}" {
+                return;
             }
             let start = self.token.start;
             match read(self) {
-                Ok(statement) => statements.push(statement),
+                Ok(kind) => receive(Statement { text: self.since(start), kind }),
                 Err(fault) => self.recover(fault, start),
             }
         }
@@ -211,157 +217,57 @@ impl<'a> Parser<'a> {
 
     pub fn braces(&mut self, read: ReadStatement<'a>) -> Parsed<'a, Vec<Statement<'a>>> {
         self.expect("{", "`{`")?;
-        let statements = self.nested(|parser| Ok(parser.statements(read, true)))?;
+        let mut statements = Vec::new();
+        self.nested(|parser| {
+            parser.statements(read, |statement| statements.push(statement));
+            Ok(())
+        })?;
         if let Err(fault) = self.expect("}", "`}`") {
             self.recover(fault, 0);
         }
         Ok(statements)
     }
 
-    fn module_statement(&mut self) -> Parsed<'a, Statement<'a>> {
+    fn module_statement(&mut self) -> Parsed<'a, StatementKind<'a>> {
         match self.token.text {
-            ".version" | ".target" | ".address_size" | ".file" | ".pragma" | ".alias"
-            | ".language" => self.directive(None).map(Statement::Directive),
-            ".section" => {
-                self.advance();
-                let name = self.section_name()?;
-                Ok(Statement::Section { name, body: self.braces(Self::section_statement)? })
-            }
+            ".version" | ".target" | ".address_size" => self.header(),
+            ".file" | ".pragma" => self.directive().map(StatementKind::Directive),
+            ".alias" => self.name_list(None),
+            ".section" => self.section(),
             ".nv_intermediate_source_section" | ".metadata_section" => self.verbatim(),
             text if super::declaration::begins_module_statement(text) => self.definition(),
             _ => Err(self.unexpected("a directive, a variable or a function")),
         }
     }
 
-    pub fn body_statement(&mut self) -> Parsed<'a, Statement<'a>> {
+    pub fn body_statement(&mut self) -> Parsed<'a, StatementKind<'a>> {
         match (self.token.kind, self.token.text) {
             (Kind::Word, word)
                 if !word.bytes().any(|byte| byte == b'.') && self.peek().text == ":" =>
             {
                 self.labelled()
             }
-            (Kind::Word, _) | (_, "@") => self.instruction().map(Statement::Instruction),
-            (_, "{") => self.braces(Self::body_statement).map(Statement::Block),
+            (Kind::Word, _) | (_, "@") => self.instruction().map(StatementKind::Instruction),
+            (_, "{") => self.braces(Self::body_statement).map(StatementKind::Block),
             (_, ".loc" | ".pragma" | ".file" | ".loc_intermediate") => {
-                self.directive(None).map(Statement::Directive)
+                self.directive().map(StatementKind::Directive)
             }
             (Kind::Dotted, _) => self.definition(),
             _ => Err(self.unexpected("an instruction or a declaration")),
         }
     }
 
-    fn labelled(&mut self) -> Parsed<'a, Statement<'a>> {
+    fn labelled(&mut self) -> Parsed<'a, StatementKind<'a>> {
         let start = self.token.start;
-        let label = self.advance();
+        let name = self.advance();
         self.advance();
         match self.token.text {
-            ".branchtargets" | ".calltargets" => {
-                self.directive(Some(label)).map(Statement::Directive)
-            }
+            ".branchtargets" | ".calltargets" => self.name_list(Some(name)),
             ".callprototype" => {
-                let mut prototype = self.function(start, FunctionKind::Prototype)?;
-                prototype.name = label;
-                Ok(Statement::Function(prototype))
+                let prototype = self.function(start, FunctionKind::Prototype)?;
+                Ok(StatementKind::Function(Box::new(Function { name, ..prototype })))
             }
-            _ => Ok(Statement::Label(label)),
+            _ => Ok(StatementKind::Label(name)),
         }
-    }
-
-    fn section_statement(&mut self) -> Parsed<'a, Statement<'a>> {
-        if matches!(self.token.text, ".b8" | ".b16" | ".b32" | ".b64") {
-            return self.directive(None).map(Statement::Directive);
-        }
-        let label = self.take(Kind::Word, "a label, `.b8`, `.b16`, `.b32` or `.b64`")?;
-        self.expect(":", "`:`").map(|()| Statement::Label(label))
-    }
-
-    fn section_name(&mut self) -> Parsed<'a, &'a str> {
-        let start = self.token.start;
-        self.take(Kind::Word, "").or_else(|_| self.take(Kind::Dotted, "a section's name"))?;
-        while self.token.kind == Kind::Dotted && self.token.start == self.end {
-            self.advance();
-        }
-        Ok(self.since(start))
-    }
-
-    fn verbatim(&mut self) -> Parsed<'a, Statement<'a>> {
-        let (start, mut depth) = (self.token.start, 0);
-        while self.token.text != "}" || depth > 1 {
-            if self.token.kind == Kind::End {
-                return Err(self.unexpected("`}`"));
-            }
-            let passed = self.advance();
-            depth += i32::from(passed == "{") - i32::from(passed == "}");
-        }
-        self.comments.clear();
-        self.advance();
-        Ok(Statement::Verbatim(self.since(start)))
-    }
-
-    pub fn directive(&mut self, label: Option<&'a str>) -> Parsed<'a, Directive<'a>> {
-        let name = self.advance();
-        let (start, mut words) = (self.token.start, Vec::new());
-        match name {
-            ".version" | ".address_size" => words.push(self.take(Kind::Number, "a number")?),
-            ".target" => words = self.list(Self::name)?,
-            ".alias" | ".calltargets" | ".branchtargets" => {
-                words = self.list(Self::listed_name)?.into_iter().flatten().collect();
-                self.expect(";", "`,` or `;`")?;
-            }
-            ".pragma" => {
-                self.list(|parser| parser.take(Kind::String, "a string"))?;
-                self.expect(";", "`,` or `;`")?;
-            }
-            ".file" => {
-                self.integer()?;
-                self.take(Kind::String, "a file's name in quotes")?;
-                // LLVM may write the folder and the file apart.
-                self.take(Kind::String, "").ok();
-                if self.eat(",") {
-                    self.list(Self::integer)?;
-                }
-            }
-            ".loc" => self.location()?,
-            ".b8" | ".b16" | ".b32" | ".b64" => drop(self.list(Self::datum)?),
-            ".language" | ".loc_intermediate" => {
-                while !self.token.starts_line && !matches!(self.token.kind, Kind::End | Kind::Stray)
-                {
-                    self.advance();
-                }
-            }
-            ".noreturn" | ".explicitcluster" | ".blocksareclusters" => {}
-            _ => drop(self.list(Self::integer)?),
-        }
-        Ok(Directive { label, name, rest: self.since(start), words })
-    }
-
-    /// A name, or `None` for a run of labels such as `L<4>`.
-    fn listed_name(&mut self) -> Parsed<'a, Option<&'a str>> {
-        let name = self.name()?;
-        Ok(self.count()?.is_none().then_some(name))
-    }
-
-    fn location(&mut self) -> Parsed<'a, ()> {
-        let place = |parser: &mut Self| (0..3).try_for_each(|_| parser.integer().map(drop));
-        place(self)?;
-        if self.eat(",") {
-            self.expect("function_name", "`function_name`")?;
-            self.datum()?;
-            self.expect(",", "`,`")?;
-            self.expect("inlined_at", "`inlined_at`")?;
-            place(self)?;
-        }
-        Ok(())
-    }
-
-    /// A number, or a sum or difference of labels, sections and numbers.
-    fn datum(&mut self) -> Parsed<'a, ()> {
-        while matches!(self.token.kind, Kind::Word | Kind::Dotted) {
-            self.section_name()?;
-            if !self.eat("+") && !self.eat("-") {
-                return Ok(());
-            }
-        }
-        self.constant().map(drop)
     }
 }

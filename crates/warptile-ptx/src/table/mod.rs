@@ -8,11 +8,11 @@ use std::sync::LazyLock;
 
 use rustc_hash::FxHashMap;
 
-pub(crate) use rule::{Gate, Rule};
+pub(crate) use rule::{Gate, Rule, modifier_number};
 pub(crate) use template::Template;
 
 use crate::types::Type;
-use crate::{IsaVersion, RegisterType, Space, TargetSet};
+use crate::{IsaVersion, Opcode, RegisterType, Space, TargetSet};
 
 macro_rules! families {
     ($($name:literal)*) => {
@@ -59,6 +59,7 @@ pub(crate) struct WordInfo {
     pub meaning: Meaning,
     /// Whether any operand's type, length or presence depends on this modifier.
     pub shapes_operands: bool,
+    pub opcode: Option<Opcode>,
     /// Its rows, if it is an instruction's name.
     pub rows: Vec<usize>,
 }
@@ -101,6 +102,7 @@ impl Meaning {
 
 /// One operand shape of an instruction, with every choice of modifiers.
 pub(crate) struct Row {
+    pub index: usize,
     pub section: usize,
     /// The file and the line that it is written on.
     pub origin: (&'static str, usize),
@@ -129,7 +131,7 @@ pub struct Section {
 }
 
 /// A read-only register that the ISA declares, such as `%tid`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct SpecialRegister {
     /// Its name, with the `%`.
@@ -138,6 +140,8 @@ pub struct SpecialRegister {
     pub ty: RegisterType,
     /// Whether it has the lanes `.x`, `.y`, `.z` and `.w`.
     pub is_vector: bool,
+    /// Whether two reads by one thread may differ, as those of a clock do.
+    pub is_varying: bool,
     /// The targets that have it.
     pub targets: TargetSet,
     /// The first version that has it, and no earlier than [`IsaVersion::OLDEST`].
@@ -180,6 +184,7 @@ impl Table {
             text: text.to_owned(),
             meaning,
             shapes_operands,
+            opcode: None,
             rows: Vec::new(),
         });
         self.ids.insert(text.to_owned(), word);
@@ -187,9 +192,12 @@ impl Table {
     }
 
     /// Also interns the name's dotted beginnings, so that [`Self::split`] knows when to stop.
-    fn intern_name(&mut self, name: &str) -> Word {
+    fn intern_opcode(&mut self, opcode: Opcode) -> Word {
+        let name = opcode.name();
         name.match_indices('.').for_each(|(end, _)| _ = self.intern(&name[..end]));
-        self.intern(name)
+        let word = self.intern(name);
+        self.words[usize::from(word)].opcode = Some(opcode);
+        word
     }
 
     pub fn is_name(&self, word: Word) -> bool {

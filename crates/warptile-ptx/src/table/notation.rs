@@ -4,8 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::rule::Condition;
 use super::{Gate, Row, Rule, Section, SpecialRegister, Table, Template, WordSet, modifiers};
-use crate::split::{cut, parts};
-use crate::{RegisterType, TargetSet};
+use crate::{Effects, Opcode, RegisterType, TargetSet};
 
 /// The files are part of this crate, and any test would find a line that does not read.
 pub(super) fn read(files: &[(&'static str, &'static str)]) -> Table {
@@ -14,7 +13,7 @@ pub(super) fn read(files: &[(&'static str, &'static str)]) -> Table {
     for (file, text) in files {
         for (index, line) in text.lines().chain([""]).enumerate() {
             if reader.line(line, (file, index + 1)).is_none() {
-                panic!("isa/{file}.isa:{} is not in the table's notation", index + 1);
+                panic!("isa/{file}.isa:{} breaks a rule of isa/README.md", index + 1);
             }
         }
     }
@@ -35,7 +34,7 @@ impl Reader {
     fn line(&mut self, line: &'static str, origin: (&'static str, usize)) -> Option<()> {
         let (keyword, rest) = first_word(line);
         match keyword {
-            "" => self.end_paragraph(),
+            "" => self.end_paragraph()?,
             "#" => {}
             "section" => {
                 let (number, title) = first_word(rest);
@@ -45,27 +44,34 @@ impl Reader {
                 sections.extend(known.is_none().then_some(Section { number, title }));
             }
             "repeats" => {
-                let words: Vec<_> = parts(rest, "|").map(|word| self.table.intern(word)).collect();
+                let words: Vec<_> = rest.split('|').map(|word| self.table.intern(word)).collect();
                 self.table.repeatable = WordSet::of(&words);
             }
             "let" => {
-                let (name, value) = cut(rest, " = ")?;
+                let (name, value) = rest.split_once(" = ")?;
                 self.abbreviations.insert(name.strip_prefix('$')?, self.spell_out(value)?);
             }
             "never" => {
-                let (condition, reason) = cut(rest, " because ").unwrap_or((rest, ""));
+                let (condition, reason) = rest.split_once(" because ").unwrap_or((rest, ""));
                 let condition = Condition::read(&self.spell_out(condition)?, &mut self.table)?;
                 self.rules.push(Rule::Never(condition, reason));
             }
             "needs" => {
-                let (gate, condition) = cut(rest, " if ").unwrap_or((rest, ""));
-                let (gate, on) = cut(gate, " on ").unwrap_or((gate, "sm_75+"));
+                let (gate, condition) = rest.split_once(" if ").unwrap_or((rest, ""));
+                let (gate, on) = gate.split_once(" on ").unwrap_or((gate, "sm_75+"));
                 let condition = Condition::read(&self.spell_out(condition)?, &mut self.table)?;
                 let on = TargetSet::from_notation(on)?;
                 self.rules.push(Rule::Needs(condition, read_gate(gate)?, on));
             }
+            "effects" => {
+                let (words, condition) = rest.split_once(" if ").unwrap_or((rest, ""));
+                let condition = Condition::read(&self.spell_out(condition)?, &mut self.table)?;
+                let flags = words.split(' ').filter(|word| *word != "none");
+                let effects = flags.map(|word| Effects::from_name(&word.to_uppercase()));
+                self.rules.push(Rule::Effects(condition, effects.collect::<Option<_>>()?));
+            }
             _ => {
-                let (line, gate) = cut(line, " @ ").unwrap_or((line, ""));
+                let (line, gate) = line.split_once(" @ ").unwrap_or((line, ""));
                 self.entry(&self.spell_out(line)?, read_gate(gate)?, origin)?;
             }
         }
@@ -80,12 +86,14 @@ impl Reader {
                 self.table.directives.extend(expand(second).into_iter().map(|name| (name, gate)));
             }
             "register" => {
-                let (is_vector, ty) = (rest.starts_with(".v4"), rest.rsplit('.').next()?);
-                let ty = RegisterType::named(ty)?;
+                let (ty, remark) = first_word(rest);
+                let (is_vector, is_varying) = (ty.starts_with(".v4"), remark == "varying");
+                let ty = RegisterType::named(ty.rsplit('.').next()?)?;
                 let Gate { targets, version } = gate;
                 for name in expand(second) {
                     let place = self.table.place_of_special(&name).err()?;
-                    let special = SpecialRegister { name, ty, is_vector, targets, version };
+                    let special =
+                        SpecialRegister { name, ty, is_vector, is_varying, targets, version };
                     self.table.specials.insert(place, special);
                 }
             }
@@ -103,9 +111,8 @@ impl Reader {
         origin: (&'static str, usize),
     ) -> Option<()> {
         let table = &mut self.table;
-        let names: Vec<_> =
-            expand(names).iter().map(|name| vec![table.intern_name(name)]).collect();
-        let mut slots = vec![names];
+        let name = |name: &String| Some(vec![table.intern_opcode(Opcode::named(name)?)]);
+        let mut slots = vec![expand(names).iter().map(name).collect::<Option<Vec<_>>>()?];
         for group in groups(pattern) {
             let runs = expand(group);
             let words = |run: &String| modifiers(run).map(|word| table.intern(word)).collect();
@@ -118,6 +125,7 @@ impl Reader {
             }
             let operands = Template::read_list(&operands, table)?;
             table.rows.push(Row {
+                index: table.rows.len(),
                 section: self.section,
                 origin,
                 slots: slots.clone(),
@@ -129,13 +137,21 @@ impl Reader {
         Some(())
     }
 
-    fn end_paragraph(&mut self) {
+    /// Fails if the paragraph has rows and does not state their effects.
+    fn end_paragraph(&mut self) -> Option<()> {
+        let is_stated = |rule: &Rule| matches!(rule, Rule::Effects(when, _) if when.is_empty());
+        if self.first_row < self.table.rows.len() && !self.rules.iter().any(is_stated) {
+            return None;
+        }
         for row in &mut self.table.rows[self.first_row..] {
             let mut operands = Vec::new();
             row.operands.iter().for_each(|operand| operand.names(&mut operands));
             let narrow = |condition: &Condition| condition.within(&row.vocabulary, &operands);
             row.rules.extend(self.rules.iter().filter_map(|rule| match rule {
                 Rule::Never(condition, reason) => Some(Rule::Never(narrow(condition)?, reason)),
+                Rule::Effects(condition, effects) => {
+                    Some(Rule::Effects(narrow(condition)?, *effects))
+                }
                 Rule::Needs(condition, gate, on) => {
                     Some(Rule::Needs(narrow(condition)?, *gate, *on))
                 }
@@ -143,11 +159,12 @@ impl Reader {
         }
         self.rules.clear();
         self.first_row = self.table.rows.len();
+        Some(())
     }
 
     /// Replaces each `$name` with its text.
     fn spell_out(&self, text: &str) -> Option<String> {
-        let mut parts = parts(text, "$");
+        let mut parts = text.split('$');
         let mut whole = parts.next()?.to_owned();
         for part in parts {
             let end = part.find(|c: char| !c.is_alphanumeric() && c != '_').unwrap_or(part.len());
@@ -160,7 +177,7 @@ impl Reader {
 
 fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim();
-    cut(text, " ").map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
+    text.split_once(' ').map_or((text, ""), |(word, rest)| (word, rest.trim_start()))
 }
 
 fn read_gate(text: &str) -> Option<Gate> {
@@ -215,10 +232,10 @@ fn expand(pattern: &str) -> Vec<String> {
 
 /// Every operand list that a row stands for: `<a>` is optional, and `<a or b>` is a choice.
 fn operand_shapes(text: &str) -> Option<Vec<String>> {
-    let Some((before, rest)) = cut(text, "<") else { return Some(vec![text.to_owned()]) };
-    let (inner, after) = cut(rest, ">")?;
+    let Some((before, rest)) = text.split_once('<') else { return Some(vec![text.to_owned()]) };
+    let (inner, after) = rest.split_once('>')?;
     let choices =
-        if cut(inner, " or ").is_some() { parts(inner, " or ").collect() } else { vec!["", inner] };
+        if inner.contains(" or ") { inner.split(" or ").collect() } else { vec!["", inner] };
     let tails = operand_shapes(after)?;
     let joined = |choice| tails.iter().map(move |tail| format!("{before}{choice}{tail}"));
     Some(choices.into_iter().flat_map(joined).collect())

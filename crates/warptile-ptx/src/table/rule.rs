@@ -1,8 +1,7 @@
 //! What narrows a row: conditions on its modifiers, formulas of them, and gates.
 
 use super::{TABLE, Table, Word, WordSet, Words};
-use crate::split::{cut, parts};
-use crate::{Error, IsaVersion, Target, TargetSet};
+use crate::{Effects, Error, IsaVersion, Target, TargetSet};
 
 /// The targets and the version that something needs.
 #[derive(Clone, Copy)]
@@ -33,6 +32,8 @@ pub(crate) enum Rule {
     Never(Condition, &'static str),
     /// Forms that meet the condition need the gate. Its version binds only on the given targets.
     Needs(Condition, Gate, TargetSet),
+    /// Forms that meet the condition have the effects.
+    Effects(Condition, Effects),
 }
 
 /// Holds when all of its clauses do.
@@ -54,18 +55,22 @@ enum Clause {
 impl Condition {
     pub(super) fn read(text: &str, table: &mut Table) -> Option<Condition> {
         let clauses = text.split_whitespace().map(|clause| {
-            if let Some((formula, limit)) = cut(clause, ">") {
+            if let Some((formula, limit)) = clause.split_once('>') {
                 return Some(Clause::Exceeds(Formula::read(formula)?, limit.parse().ok()?));
             }
             let list = clause.trim_start_matches('!');
-            let (position, list) = match cut(list, "=") {
+            let (position, list) = match list.split_once('=') {
                 Some((ty, list)) => (Some(type_position(ty)?), list),
                 None => (None, list),
             };
-            let words = parts(list, "|").map(|word| table.intern(word)).collect();
+            let words = list.split('|').map(|word| table.intern(word)).collect();
             Some(Clause::Any { words, position, wanted: !clause.starts_with('!') })
         });
         clauses.collect::<Option<_>>().map(Condition)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     /// The words that it asks about.
@@ -185,10 +190,7 @@ impl Formula {
             let value = match *term {
                 Term::Number(number) => Some(number),
                 Term::TypeBits(at) => TABLE.types(form).nth(at).map(|(_, ty)| ty.bits.into()),
-                Term::Modifier(pattern, index) => {
-                    let texts = form[1..].iter().take_while(|word| **word != 0);
-                    texts.map(|word| TABLE.text(*word)).find_map(|t| number_in(t, pattern, index))
-                }
+                Term::Modifier(pattern, index) => modifier_number(form, pattern, index),
             };
             match (operator, value.unwrap_or(1)) {
                 ('+', value) => total + value,
@@ -198,6 +200,12 @@ impl Formula {
             }
         })
     }
+}
+
+/// The number at `index` in the modifier that matches `pattern`, where `#` stands for a number.
+pub(crate) fn modifier_number(form: &Words, pattern: &str, index: usize) -> Option<u32> {
+    let modifiers = form[1..].iter().take_while(|word| **word != 0);
+    modifiers.map(|word| TABLE.text(*word)).find_map(|text| number_in(text, pattern, index))
 }
 
 fn number_in(mut text: &str, pattern: &str, index: usize) -> Option<u32> {

@@ -4,7 +4,6 @@ use super::rule::{Condition, Formula, type_position};
 use super::{Meaning, TABLE, Table, Word, Words};
 use crate::Space;
 use crate::parameter::{Access, Parameter, Range, Shape, Traits, Value};
-use crate::split::{cut, parts};
 use crate::types::Type;
 
 pub(crate) struct Template {
@@ -68,15 +67,15 @@ impl Template {
             let parts = Self::read_list(inner.strip_suffix(']')?, table)?;
             return Some(group(parts, Outline::Bracket));
         }
-        if let Some((left, right)) = cut(text, "|") {
+        if let Some((left, right)) = text.split_once('|') {
             let parts = vec![Self::read(left, table)?, Self::read(right, table)?];
             return Some(group(parts, Outline::Pair));
         }
         let (text, length) = match text.strip_prefix('{') {
-            Some(inner) => cut(inner.strip_suffix('}')?, "; ").map(|(a, b)| (a, Some(b)))?,
+            Some(inner) => inner.strip_suffix('}')?.split_once("; ").map(|(a, b)| (a, Some(b)))?,
             None => (text, None),
         };
-        let mut words = parts(text, " ");
+        let mut words = text.split(' ');
         let head = words.next()?;
         let access = match head.as_bytes().first()? {
             b'=' => Access::Write,
@@ -84,7 +83,7 @@ impl Template {
             _ => Access::Read,
         };
         let head = head.trim_start_matches(['=', '+']);
-        let (name, kind) = cut(head, ":").unwrap_or((head, "T1"));
+        let (name, kind) = head.split_once(':').unwrap_or((head, "T1"));
         let (mut traits, mut ranges) = (Traits::empty(), Vec::new());
         for word in words {
             match Traits::from_name(&word.to_uppercase()) {

@@ -14,7 +14,7 @@ const PIECES: &str = "{ } ( ) [ ] < > ; , : :: . .. | ! @ - + = % _ \" /* */ // 
 fn survives(text: &str) {
     let verdict = check("test.ptx", text);
     for error in verdict.as_ref().err().into_iter().flat_map(|errors| errors.all()).take(3) {
-        assert!(error.span().unwrap().line() as usize <= text.split('\n').count());
+        assert!(error.span().unwrap().line() as usize <= text.split(['\n', '\r']).count());
         drop(error.help().map(|help| help.to_string()));
     }
     if let Ok(module) = Module::parse("test.ptx", text) {
@@ -22,6 +22,9 @@ fn survives(text: &str) {
         let again = Module::parse("printed.ptx", &printed).unwrap();
         assert_eq!(again.check().is_ok(), verdict.is_ok());
         assert_eq!(again.to_string(), printed);
+        if verdict.is_ok() {
+            check("data.ptx", &format!("{module:#}")).unwrap();
+        }
     }
 }
 

@@ -23,6 +23,18 @@ pub fn marked(lines: &str) -> impl Iterator<Item = (String, bool)> {
     })
 }
 
+/// Each module of `lines`, with whether it is valid: its line starts with `+` or `-`.
+///
+/// `\n` and `\r` stand for line ends. A module with no `.version` of its own gets a header for sm_90a.
+pub fn marked_modules(lines: &str) -> impl Iterator<Item = (String, bool)> {
+    lines.lines().map(|line| {
+        let (text, header) = (&line[2..], ".version 9.4\n.target sm_90a\n.address_size 64\n");
+        let whole =
+            if text.contains(".version") { text.to_owned() } else { format!("{header}{text}\n") };
+        (whole.replace("\\n", "\n").replace("\\r", "\r"), line.starts_with('+'))
+    })
+}
+
 /// The name without its extension, and the text, of each file in a folder.
 pub fn files(folder: &str) -> Vec<(String, String)> {
     let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/data").join(folder);

@@ -6,6 +6,7 @@ mod coverage;
 mod damage;
 mod data;
 mod modules;
+mod resolved;
 mod sections;
 mod table;
 

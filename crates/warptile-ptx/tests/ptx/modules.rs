@@ -2,7 +2,7 @@
 
 use warptile_ptx::{Form, Module};
 
-use crate::data::{files, kernel};
+use crate::data::{files, kernel, marked_modules};
 use crate::errors;
 
 fn printed(text: &str) -> String {
@@ -67,6 +67,35 @@ fn declarations_headers_and_calls_are_checked() {
         let found = errors(&text);
         assert!(found.len() == 1 && found[0].contains(expected), "{text}: {found:?}");
     }
+}
+
+#[test]
+fn whole_modules_get_the_verdict_of_ptxas_and_keep_it_when_printed() {
+    for (text, is_valid) in files("verdicts").iter().flat_map(|(_, lines)| marked_modules(lines)) {
+        assert_eq!(errors(&text).is_empty(), is_valid, "{text}: {:?}", errors(&text));
+        if is_valid {
+            let module = Module::parse("test.ptx", &text).unwrap();
+            for printed in [module.to_string(), format!("{module:#}")] {
+                assert_eq!(errors(&printed), [""; 0], "{printed}");
+            }
+        }
+    }
+}
+
+#[test]
+fn a_comment_that_swallows_lines_ending_in_cr_is_named_as_the_cause() {
+    let expected =
+        "this comment hides the lines after it, which end with a carriage return (CR) alone";
+    let text = include_str!("../data/modules/saxpy_softmax_sm_80.ptx").replace('\n', "\r");
+    assert_eq!(errors(&text), [format!("1:1 {expected}")]);
+    assert!(Module::parse("test.ptx", &text).is_err());
+    // ptxas would drop the second kernel without a word.
+    let late = kernel("ret;").replace('\n', "\r") + "// next\r.entry lost() { ret; }\r";
+    assert_eq!(errors(&late), [format!("8:1 {expected}")]);
+    let mixed = kernel("// one\r.reg .b32 r;\nnot.b32 r, 0;");
+    assert_eq!(errors(&mixed), [format!("6:1 {expected}"), "7:9 `r` is not declared".to_owned()]);
+    // Without comments, such a file means what it would with any other line ends.
+    assert_eq!(errors(&kernel("bra out;").replace('\n', "\r")), ["6:5 `out` is not declared"]);
 }
 
 #[test]

@@ -1,8 +1,11 @@
 //! The table as a whole, and looking things up in it.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use warptile_ptx::{Form, Instruction, IsaVersion, Target, nearest_spellings, spellings};
+use warptile_ptx::{
+    DataType, Effects, Form, Instruction, IsaVersion, Opcode, Operation, ParameterKind, RowId,
+    Scope, Semantics, StateSpace, Target, nearest_spellings, spellings,
+};
 use warptile_target::{Arch, CudaVersion};
 
 fn form(opcode: &str) -> Form {
@@ -42,6 +45,62 @@ fn modifiers_may_move_but_types_and_spaces_keep_their_order() {
     assert_eq!(form("cvt.f32.s32.rn").spelling(), "cvt.rn.f32.s32");
     for wrong in ["cvt.rn.s32.f32", "cp.async.ca.global.shared", "mul.u32.wide", "", ".", "add."] {
         assert!(Form::find(wrong).is_err(), "{wrong}");
+    }
+}
+
+#[test]
+fn every_opcode_has_a_form_and_every_form_knows_its_row() {
+    let mut opcodes = HashSet::new();
+    for row in RowId::all() {
+        for form in row.forms() {
+            assert_eq!((form.row(), form.opcode().name()), (row, form.name()));
+            opcodes.insert(form.opcode());
+        }
+    }
+    assert_eq!(opcodes, HashSet::from_iter(Opcode::ALL.iter().copied()));
+}
+
+#[test]
+fn modifiers_are_read_by_kind() {
+    let atom = form("atom.u64.shared::cluster.max.cluster.acq_rel");
+    assert_eq!((atom.get(), atom.get()), (Some(Semantics::AcqRel), Some(Scope::Cluster)));
+    assert_eq!((atom.get(), atom.get()), (Some(StateSpace::SharedCluster), Some(Operation::Max)));
+    assert_eq!(atom.get().map(DataType::bits), Some(64));
+    let product = form("wgmma.mma_async.sync.aligned.m64n24k32.f32.e4m3.e5m2");
+    assert_eq!(product.matrix_shape(), Some([64, 24, 32]));
+    assert!(product.each::<DataType>().eq([DataType::F32, DataType::E4m3, DataType::E5m2]));
+    let load = form("ld.global.nc.v4.f32");
+    assert_eq!((load.number(".v#"), load.has(".nc"), load.has(".n")), (Some(4), true, false));
+}
+
+#[test]
+fn effects_follow_the_modifiers() {
+    use Effects as E;
+    for (opcode, effects) in [
+        ("fma.rn.f32", E::empty()),
+        ("mul.lo.u32", E::empty()),
+        ("add.cc.u32", E::CARRY),
+        ("ld.global.f32", E::READS),
+        ("ld.global.nc.f32", E::READS | E::NON_COHERENT),
+        ("st.release.gpu.f32", E::WRITES | E::ORDERS),
+        ("shfl.sync.up.b32", E::COLLECTIVE),
+        ("griddepcontrol.wait", E::ORDERS | E::GRID_WAIT),
+        ("griddepcontrol.launch_dependents", E::ORDERS),
+        ("prefetch.tensormap", E::CACHE_HINT),
+        ("exit", E::BRANCHES | E::EXITS),
+    ] {
+        assert_eq!(form(opcode).effects(), effects, "{opcode}");
+    }
+}
+
+#[test]
+fn no_form_with_an_address_or_without_a_result_is_free_of_effects() {
+    let kinds = Form::all().filter(|form| !matches!(form.opcode(), Opcode::Ld | Opcode::St));
+    for form in kinds.filter(|form| form.effects().is_empty()) {
+        let parameters = form.parameters();
+        let has_address = parameters.iter().any(|p| matches!(p.kind(), ParameterKind::Bracket(_)));
+        assert!(!has_address || form.name().starts_with("createpolicy"), "{form}");
+        assert_ne!(parameters[0].access(), warptile_ptx::Access::Read, "{form}");
     }
 }
 

@@ -1,12 +1,12 @@
 //! Instructions as inline assembly.
 
-use warptile_ptx::{Access, Instruction};
+use warptile_ptx::Access;
 
 use super::Writer;
 use super::expression::{from_carrier, name, to_carrier};
 use crate::ir::walk;
 use crate::profiling::Assembly;
-use crate::{Kernel, Scalar, Var, joined, quoted};
+use crate::{Instruction, Kernel, Scalar, joined, quoted};
 
 /// Instructions that write their registers some time after they return.
 const ASYNCHRONOUS: [&str; 2] = ["wgmma.mma_async", "tcgen05.ld"];
@@ -30,7 +30,7 @@ impl Writer<'_> {
         let registers = instruction.registers();
         let (mut before, mut after) = (String::new(), String::new());
         let assembly = instruction.inline_asm(|register| {
-            let var = Var::of(register).expect("the verifier wants variables");
+            let var = register.var;
             let ty = self.kernel.type_of(var);
             if ty.scalar().is_some_and(|scalar| scalar.bits() >= 16) {
                 return name(var);
@@ -41,7 +41,7 @@ impl Writer<'_> {
                 return if ty.scalar().is_some() { format!("({carrier}){value}") } else { value };
             }
             let bridge = name(var) + "_bits";
-            let is_read = instruction.to_string().starts_with('@')
+            let is_read = instruction.guard().is_some()
                 || registers
                     .iter()
                     .any(|(other, access)| *other == register && *access != Access::Write);

@@ -148,9 +148,7 @@ fn rename(block: &mut Block, new: &dyn Fn(Var) -> Var) {
                 (one(var), None, one(end))
             }
             Action::Ptx(instruction) => {
-                instruction.rename_registers(&|register| {
-                    Var::of(register).map(|var| new(var).to_string())
-                });
+                instruction.replace_registers(|register, _| register.var = new(register.var));
                 continue;
             }
             Action::Loop { .. }

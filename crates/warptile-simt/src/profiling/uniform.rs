@@ -3,10 +3,10 @@
 //! Variables, blocks and annotations are the nodes of a graph, along which divergence spreads. Where
 //! it cannot tell, it says that they may diverge, so it refuses nothing.
 
-use warptile_ptx::{Instruction, Operand as PtxOperand};
-
 use super::{Intrinsic, flood};
-use crate::{Action, Id, Kernel, LoopKind, Op, Operand, Statement, Team, Var};
+use crate::{
+    Action, Id, Instruction, Kernel, LoopKind, Op, Operand, PtxOperand, Statement, Team, Var,
+};
 
 /// The node of whatever differs between lanes, and that of the kernel's body. Variables come next.
 const LANE: usize = 0;
@@ -35,7 +35,7 @@ fn broadcast_from(instruction: &Instruction) -> Option<Option<Var>> {
     match instruction.operands() {
         [_, _, lane, PtxOperand::Integer(31), PtxOperand::Integer(0xffff_ffff | -1)] if is_it => {
             match lane {
-                PtxOperand::Register(lane) => Some(Var::of(lane)),
+                PtxOperand::Register(lane) => Some(Some(lane.var)),
                 PtxOperand::Integer(_) => Some(None),
                 _ => None,
             }

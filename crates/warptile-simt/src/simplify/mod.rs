@@ -7,13 +7,13 @@ mod narrow;
 mod teams;
 mod vectorize;
 
-use warptile_ptx::Operand as PtxOperand;
 use warptile_target::Located;
 
 use self::vectorize::Alignments;
 use crate::types::Class;
 use crate::{
-    Action, Block, Builder, Error, Kernel, LoopKind, Op, Operand, Range, Scalar, Statement,
+    Action, Block, Builder, Error, Kernel, LoopKind, Op, Operand, PtxOperand, Range, Scalar,
+    Statement,
 };
 
 struct Simplifier {

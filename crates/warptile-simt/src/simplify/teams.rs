@@ -1,10 +1,8 @@
 //! Thread numbers, and loops that are spread over threads.
 
-use warptile_ptx::Operand as PtxOperand;
-
 use super::Simplifier;
 use crate::ops::Origin;
-use crate::{Action, Id, LoopKind, Op, Operand, Range, Scalar, Statement, Team, Var};
+use crate::{Action, Id, LoopKind, Op, Operand, PtxOperand, Range, Scalar, Statement, Team, Var};
 
 const THREADS: [(Id, Id); 3] =
     [(Id::ThreadX, Id::ThreadsX), (Id::ThreadY, Id::ThreadsY), (Id::ThreadZ, Id::ThreadsZ)];

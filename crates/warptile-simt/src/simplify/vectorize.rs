@@ -4,13 +4,14 @@
 //! in order, so variables that they carry keep their meaning.
 
 use rustc_hash::FxHashMap;
-use warptile_ptx::Operand as PtxOperand;
 use warptile_target::Span;
 
 use super::Simplifier;
 use crate::ir::{extent, walk};
 use crate::ops::Rule;
-use crate::{Action, Error, Kernel, LoopKind, Op, Operand, Space, Statement, Type, Var};
+use crate::{
+    Action, Error, Kernel, LoopKind, Op, Operand, PtxOperand, Space, Statement, Type, Var,
+};
 
 const VECTOR_BYTES: u64 = 16;
 

@@ -1,8 +1,6 @@
 //! The text form: a statement a line, as `docs/simt-ir.md` describes.
 
-#[cfg(feature = "parse")]
 mod lex;
-#[cfg(feature = "parse")]
 mod parse;
 mod print;
 

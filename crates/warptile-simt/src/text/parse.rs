@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
-use warptile_ptx::{Instruction, Operand as PtxOperand};
+use warptile_ptx::Guard;
 use warptile_target::{Located, Source, Span};
 
 use super::lex::{Line, Parsed};
 use super::{BOUNDS, VERSION};
 use crate::ir::extent;
 use crate::{
-    Action, Annotation, Block, Bounds, Builder, Error, Faults, Intrinsic, LoopKind, MAX_NESTING,
-    Module, Op, Operand, Outer, Range, Team, Type, Unroll, Var,
+    Action, Annotation, Block, Bounds, Builder, Error, Faults, Instruction, Intrinsic, LoopKind,
+    MAX_NESTING, Module, Op, Operand, Outer, PtxOperand, Range, Team, Type, Unroll, Var,
 };
 
 const ROUND: [&str; 2] = ["(", ")"];
@@ -346,10 +346,13 @@ impl<'a> Parser<'a> {
             line.list(|line| self.ptx_operand(line, 0))?
         };
         line.expect(";")?;
-        let instruction = Instruction::new(opcode, operands).and_then(|instruction| match guard {
-            Some((when, var)) => instruction.guarded(&self.ir().register(var), when),
-            None => Ok(instruction),
-        });
+        let instruction =
+            Instruction::with_registers(opcode, operands).and_then(|instruction| match guard {
+                Some((when, var)) => {
+                    instruction.with_guard(Guard { predicate: self.ir().register(var), when })
+                }
+                None => Ok(instruction),
+            });
         instruction.map_err(|error| {
             *line = start;
             error.into()

@@ -1,12 +1,12 @@
 //! The types that each statement takes. Its variables are known to be in scope.
 
-use warptile_ptx::{Instruction, ParameterKind, RegisterType, SpecialRegister};
+use warptile_ptx::{ParameterKind, RegisterType};
 
 use super::in_range;
-use crate::call::{each_operand, has_symbol};
+use crate::call::each_operand;
 use crate::ops::{Family, Rule};
 use crate::types::Class;
-use crate::{Action, Error, Kernel, Op, Operand, Scalar, Space, Type, Var, joined};
+use crate::{Action, Error, Instruction, Kernel, Op, Operand, Scalar, Space, Type, joined};
 
 const BOOL: Type = Type::Scalar(Scalar::Bool);
 
@@ -187,16 +187,15 @@ fn operation(op: Op, result: Type, types: &[Type], operands: &[Operand]) -> Resu
 /// The table has judged the registers. This adds what only their variables' types can tell.
 fn instruction(kernel: &Kernel, instruction: &Instruction) -> Result<(), Error> {
     let opcode = || instruction.form().spelling();
-    let is_foreign = |symbol: &str| {
-        !SpecialRegister::all().any(|special| symbol.split('.').next() == Some(&special.name))
-    };
-    if has_symbol(instruction.operands(), &is_foreign) {
+    let mut has_symbol = false;
+    instruction.walk(&mut |operand| has_symbol |= operand.symbol().is_some());
+    if has_symbol {
         return Err(Error::Symbol { opcode: opcode() });
     }
     for (register, _) in instruction.registers() {
-        let var = Var::of(register);
-        if var.is_none_or(|var| kernel.type_of(var).carrier().register() != register.ty) {
-            return Err(Error::Undeclared { name: format!("{} {}", register.ty, register.name) });
+        // The register was made for a variable of another kernel.
+        if kernel.type_of(register.var).carrier().register() != register.ty {
+            return Err(Error::Undeclared { name: format!("{} {register}", register.ty) });
         }
     }
     let mut outcome = Ok(());

@@ -1,7 +1,6 @@
 //! The operations that only threads have.
 
-use warptile_ptx::Operand as Ptx;
-use warptile_simt::{Action, Op as Simt, Operand, Type, Var};
+use warptile_simt::{Action, Op as Simt, Operand, PtxOperand as Ptx, Type, Var};
 use warptile_tile_ir::{Inst, Op, Value};
 
 use super::{Lowered, Lowering};
