@@ -4,18 +4,10 @@ use warptile_target::Located;
 
 use crate::ir::walk;
 use crate::layout::Layout;
-use crate::{
-    Action, Error, Faults, Instruction, IsaVersion, Kernel, Module, Target, Type, simplify,
-};
+use crate::{Action, Error, Faults, Instruction, IsaVersion, Kernel, Module, Pass, Target, Type};
 
 /// Past this, parameters need PTX ISA 8.1.
 const SMALL_PARAM_BYTES: u64 = 4096;
-
-/// Simplified kernels that a target allows.
-pub(crate) struct Allowed {
-    pub kernels: Vec<Kernel>,
-    pub version: IsaVersion,
-}
 
 fn version(text: &str) -> IsaVersion {
     text.parse().expect("it is a version")
@@ -24,12 +16,15 @@ fn version(text: &str) -> IsaVersion {
 impl Module {
     /// Refuses, each at its line, whatever `target` cannot do. Gives the lowest version that serves.
     pub fn check(&self, target: Target) -> Result<IsaVersion, Faults> {
-        Ok(self.allowed_on(target)?.version)
+        Ok(self.lowered(target)?.1)
     }
 
-    pub(crate) fn allowed_on(&self, target: Target) -> Result<Allowed, Faults> {
-        let kernels: Vec<Kernel> =
-            self.lowered(target)?.iter().map(|kernel| simplify::kernel(kernel)).collect();
+    /// The lowered kernels, if `target` allows them, and the lowest version that serves.
+    ///
+    /// This comes before optimisation, so that a refusal does not depend on what is found to be dead.
+    pub(crate) fn lowered(&self, target: Target) -> Result<(Vec<Kernel>, IsaVersion), Faults> {
+        let mut kernels = self.kernels.to_vec();
+        self.run(Pass::LOWERING, &mut kernels, target)?;
         let (mut lowest, mut faults) = (target.first_version(), Vec::<Located<Error>>::new());
         if self.instrumentation == crate::Instrumentation::RunIket {
             lowest = lowest.max(version("8.0"));
@@ -67,7 +62,7 @@ impl Module {
             }
         }
         Faults::check(faults)?;
-        Ok(Allowed { kernels, version: lowest })
+        Ok((kernels, lowest))
     }
 }
 

@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use warptile_ptx::{Access, RegisterType, Typed};
+use warptile_ptx::{Access, Effects, RegisterType, Typed};
 use warptile_target::Span;
 
-use crate::profiling::Assembly;
-use crate::{Annotation, Instrumentation, Op, Scalar, Type, joined, named};
+use crate::ops::Rule;
+use crate::{Annotation, Instrumentation, Op, Scalar, Type, named};
 
 /// A variable of one kernel. It displays as its PTX register: `%v3`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -52,7 +52,7 @@ pub type Instruction = warptile_ptx::Instruction<Register>;
 pub type PtxOperand = warptile_ptx::Operand<Register>;
 
 /// A variable or a constant. A `bool`, `i32`, `u32`, `i64`, `u64`, `f32` or `f64` converts into it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Operand {
     /// The value that the variable has now.
     Var(Var),
@@ -93,8 +93,8 @@ macro_rules! constants {
 constants!(bool => Bool, i32 => I32, u32 => U32, i64 => I64, u64 => U64, f32 => F32, f64 => F64);
 
 named! {
-    /// The threads that a loop's passes are spread over. With `n` of them, number `k` runs the
-    /// passes `k`, `k + n`, and so on.
+    /// The threads that a loop's iterations are spread over. With `n` of them, number `k` runs the
+    /// iterations `k`, `k + n`, and so on.
     Team (is_axis: bool) {
         Warp "warp" (false,),
         Warpgroup "warpgroup" (false,),
@@ -110,7 +110,7 @@ named! {
     }
 }
 
-/// How a `for` runs its passes.
+/// How a `for` runs its iterations.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum LoopKind {
@@ -121,7 +121,7 @@ pub enum LoopKind {
     Unrolled,
     /// Spread over threads. Along one axis of the launch, the variable must be an `i32`.
     Parallel(Team),
-    /// With its contiguous accesses joined into vector ones. The extent is constant, and no pass
+    /// With its contiguous accesses joined into vector ones. The extent is constant, and no iteration
     /// may read or write what another writes.
     Vectorized,
 }
@@ -164,7 +164,8 @@ pub enum Action {
     /// Gives `var` a new value.
     Set { var: Var, value: Operand },
     /// Declares `vars` as the elements from `pointer` on. Several are read as one vector: a power
-    /// of two, of 16 bytes at most, at an address aligned to their size.
+    /// of two, of 16 bytes at most, at an address aligned to their size. One variable of a vector
+    /// type may stand for them all, here and in a store.
     Load { vars: Vec<Var>, pointer: Var },
     /// Writes `values` from `pointer` on, as one vector.
     Store { pointer: Var, values: Vec<Operand> },
@@ -180,7 +181,7 @@ pub enum Action {
     Scope(Block),
     /// Leaves the innermost loop.
     Break,
-    /// Starts the innermost loop's next pass.
+    /// Starts the innermost loop's next iteration.
     Continue,
     /// Ends the thread.
     Return,
@@ -190,8 +191,6 @@ pub enum Action {
     Print { text: String, values: Vec<Operand> },
     /// Tells a profiler of an event.
     Annotate(Annotation),
-    #[doc(hidden)]
-    Assembly(Assembly),
 }
 
 impl Action {
@@ -230,32 +229,51 @@ impl Action {
 
     /// What it reads, apart from in its blocks.
     pub fn reads(&self) -> Vec<Operand> {
+        let mut operands = Vec::new();
+        self.for_each_read(|operand| operands.push(operand));
+        operands
+    }
+
+    pub(crate) fn for_each_read(&self, mut visit: impl FnMut(Operand)) {
         match self {
-            Action::Let { operands, .. } | Action::Print { values: operands, .. } => {
-                operands.clone()
+            Action::Let { operands, .. }
+            | Action::Print { values: operands, .. }
+            | Action::Annotate(Annotation { operands, .. }) => {
+                operands.iter().copied().for_each(visit)
             }
             Action::Set { value: one, .. }
             | Action::If { condition: one, .. }
-            | Action::Assert { condition: one, .. } => vec![*one],
-            Action::Load { pointer, .. } => vec![(*pointer).into()],
-            Action::Store { pointer, values } => [&[(*pointer).into()], &values[..]].concat(),
-            Action::For { start, end, .. } => vec![*start, *end],
-            Action::Annotate(annotation) => annotation.operands.clone(),
-            Action::Assembly(assembly) => assembly.vars.iter().map(|var| (*var).into()).collect(),
-            Action::Ptx(instruction) => {
-                vars_of(instruction, Access::Write).into_iter().map(Operand::Var).collect()
+            | Action::Assert { condition: one, .. } => visit(*one),
+            Action::Load { pointer, .. } => visit((*pointer).into()),
+            Action::Store { pointer, values } => {
+                [(*pointer).into()].iter().chain(values).copied().for_each(visit);
             }
-            _ => Vec::new(),
+            Action::For { start, end, .. } => [*start, *end].into_iter().for_each(visit),
+            Action::Ptx(instruction) => instruction.for_each_register(|register, access| {
+                if access != Access::Write {
+                    visit(register.var.into());
+                }
+            }),
+            _ => {}
         }
     }
 
     /// The variables that it gives a new value, apart from in its blocks.
     pub fn assigns(&self) -> Vec<Var> {
+        let mut vars = Vec::new();
+        self.for_each_assigned(|var| vars.push(var));
+        vars
+    }
+
+    pub(crate) fn for_each_assigned(&self, mut visit: impl FnMut(Var)) {
         match self {
-            Action::Set { var, .. } => vec![*var],
-            Action::Assembly(assembly) => assembly.vars.clone(),
-            Action::Ptx(instruction) => vars_of(instruction, Access::Read),
-            _ => Vec::new(),
+            Action::Set { var, .. } => visit(*var),
+            Action::Ptx(instruction) => instruction.for_each_register(|register, access| {
+                if access != Access::Read {
+                    visit(register.var);
+                }
+            }),
+            _ => {}
         }
     }
 
@@ -264,32 +282,110 @@ impl Action {
         [self.declared(), &self.assigns()].concat()
     }
 
-    /// Whether it is an instruction whose name starts with one of `names`.
-    pub(crate) fn is_among(&self, names: &[&str]) -> bool {
-        matches!(self, Action::Ptx(instruction)
-            if names.iter().any(|name| instruction.form().name().starts_with(name)))
+    /// Calls `visit` on each place that holds a variable or a constant, apart from in its blocks.
+    pub(crate) fn for_each_slot(&mut self, mut visit: impl FnMut(Slot<'_>)) {
+        use std::slice::from_mut as one;
+        let (written, pointer, operands): (&mut [Var], Option<&mut Var>, &mut [Operand]) =
+            match self {
+                Action::Declare(vars) => (vars, None, &mut []),
+                Action::Let { var, operands, .. } => (one(var), None, operands),
+                Action::Set { var, value } => (one(var), None, one(value)),
+                Action::Load { vars, pointer } => (vars, Some(pointer), &mut []),
+                Action::Store { pointer, values } => (&mut [], Some(pointer), values),
+                Action::If { condition, .. } | Action::Assert { condition, .. } => {
+                    (&mut [], None, one(condition))
+                }
+                Action::Print { values, .. } => (&mut [], None, values),
+                Action::Annotate(Annotation { result, operands, .. }) => {
+                    (result.as_mut_slice(), None, operands)
+                }
+                Action::For { var, start, end, .. } => {
+                    visit(Slot::Operand(start));
+                    (one(var), None, one(end))
+                }
+                Action::Ptx(instruction) => {
+                    return instruction.replace_registers(|Register { var, .. }, access| {
+                        visit(if access == Access::Read {
+                            Slot::Read(var)
+                        } else {
+                            Slot::Written(var)
+                        });
+                    });
+                }
+                Action::Loop { .. }
+                | Action::Scope(_)
+                | Action::Break
+                | Action::Continue
+                | Action::Return => return,
+            };
+        let slots = operands.iter_mut().map(Slot::Operand).chain(pointer.map(Slot::Read));
+        slots.chain(written.iter_mut().map(Slot::Written)).for_each(visit);
     }
 
-    /// Whether it is an instruction that ends the thread.
-    pub(crate) fn is_exit(&self) -> bool {
-        matches!(self, Action::Ptx(instruction) if ["exit", "ret"].contains(&instruction.form().name()))
+    /// Replaces each variable that it names, apart from in its blocks.
+    pub(crate) fn rename(&mut self, new: impl Fn(Var) -> Var) {
+        self.for_each_slot(|slot| match slot {
+            Slot::Operand(Operand::Var(var)) | Slot::Read(var) | Slot::Written(var) => {
+                *var = new(*var)
+            }
+            Slot::Operand(Operand::Const(..)) => {}
+        });
+    }
+
+    /// Whether it is an instruction with any of `effects`.
+    pub(crate) fn has_effects(&self, effects: Effects) -> bool {
+        matches!(self, Action::Ptx(instruction) if instruction.form().effects().intersects(effects))
+    }
+
+    /// Whether the statement after it can never run.
+    pub(crate) fn is_jump(&self) -> bool {
+        matches!(self, Action::Break | Action::Continue | Action::Return)
+    }
+
+    /// Whether it declares an array.
+    pub(crate) fn is_array(&self) -> bool {
+        matches!(self, Action::Let { op, .. } if matches!(op.rule(), Rule::Array(_)))
+    }
+
+    /// Whether it is a math function, which takes many instructions.
+    pub(crate) fn is_math(&self, kernel: &Kernel) -> bool {
+        match self {
+            Action::Let { op: Op::Rem, var, .. } => {
+                kernel.type_of(*var).element().is_some_and(|ty| !ty.is_integer())
+            }
+            Action::Let { op, .. } => op.max_ulps().is_some(),
+            _ => false,
+        }
     }
 }
 
-fn vars_of(instruction: &Instruction, except: Access) -> Vec<Var> {
-    let registers = instruction.registers().into_iter().filter(|(_, access)| *access != except);
-    registers.map(|(register, _)| register.var).collect()
+/// A place in a statement that holds a variable or a constant.
+pub(crate) enum Slot<'a> {
+    /// It is read, and a constant may stand there.
+    Operand(&'a mut Operand),
+    /// It is read, and must be a variable.
+    Read(&'a mut Var),
+    /// It is declared or assigned, and an instruction may read it too.
+    Written(&'a mut Var),
+}
+
+/// Replaces each variable that `block` names, at any depth.
+pub(crate) fn rename(block: &mut Block, new: &impl Fn(Var) -> Var) {
+    for Statement { action, .. } in block {
+        action.rename(new);
+        action.blocks_mut().for_each(|inner| rename(inner, new));
+    }
 }
 
 /// Calls `visit` on every statement at any depth, each before those inside it.
-pub(crate) fn walk<'a>(block: &'a [Statement], visit: &mut dyn FnMut(&'a Statement)) {
+pub(crate) fn walk<'a>(block: &'a [Statement], visit: &mut impl FnMut(&'a Statement)) {
     for statement in block {
         visit(statement);
         statement.action.blocks().for_each(|inner| walk(inner, visit));
     }
 }
 
-/// How many passes a loop with constant bounds makes.
+/// How many iterations a loop with constant bounds makes.
 pub(crate) fn extent(start: Operand, end: Operand) -> Option<u64> {
     Some((end.integer()? - start.integer()?).max(0) as u64)
 }
@@ -311,15 +407,16 @@ pub struct Bounds {
 }
 
 impl Bounds {
-    /// Each field as text, in the order above.
-    pub(crate) fn texts(self) -> [Option<String>; 5] {
-        let one = |value: u32| value.to_string();
+    /// The numbers of each field in the order above, with none for a field that is not set.
+    pub(crate) fn values(self) -> [Vec<u64>; 5] {
+        let one = |value: Option<u32>| value.into_iter().map(u64::from).collect();
+        let shape = |shape: Option<[u32; 3]>| shape.into_iter().flatten().map(u64::from).collect();
         [
-            self.threads.map(joined),
-            self.max_threads.map(one),
-            self.min_blocks.map(one),
-            self.max_registers.map(one),
-            self.cluster.map(joined),
+            shape(self.threads),
+            one(self.max_threads),
+            one(self.min_blocks),
+            one(self.max_registers),
+            shape(self.cluster),
         ]
     }
 }
@@ -373,17 +470,29 @@ impl Kernel {
     }
 
     /// Whether any statement, at any depth, passes `test`.
-    pub(crate) fn has(&self, test: fn(&Action) -> bool) -> bool {
+    pub(crate) fn has(&self, test: impl Fn(&Action) -> bool) -> bool {
         let mut found = false;
-        walk(&self.body, &mut |statement| found |= test(&statement.action));
+        walk(&self.body, &mut |statement| found = found || test(&statement.action));
         found
+    }
+
+    /// Gives each variable the number that `new` has for it. Those that have none must be unused.
+    pub(crate) fn renumber(&mut self, new: &[Option<Var>]) {
+        let mut types = vec![Scalar::Bool.into(); new.iter().flatten().count()];
+        for (var, ty) in new.iter().zip(&self.types) {
+            var.iter().for_each(|var| types[var.index()] = *ty);
+        }
+        let number = |old: Var| new[old.index()].expect("the variable is in use");
+        self.params.iter_mut().for_each(|param| *param = number(*param));
+        rename(&mut self.body, &number);
+        self.types = types;
     }
 
     /// For each variable, whether anything but its declaration gives it a value.
     pub(crate) fn assigned(&self) -> Vec<bool> {
         let mut assigned = vec![false; self.types.len()];
         walk(&self.body, &mut |statement| {
-            statement.action.assigns().iter().for_each(|var| assigned[var.index()] = true);
+            statement.action.for_each_assigned(|var| assigned[var.index()] = true);
         });
         assigned
     }

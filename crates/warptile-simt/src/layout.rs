@@ -3,8 +3,10 @@
 use warptile_target::Span;
 
 use crate::ir::walk;
-use crate::ops::Rule;
 use crate::{Action, Kernel, Op, Scalar, Statement, Type, Var};
+
+/// The size and the alignment of a tensor map among the parameters.
+pub(crate) const TENSOR_MAP_BYTES: u64 = 128;
 
 pub(crate) struct Array<'a> {
     pub var: Var,
@@ -28,25 +30,19 @@ pub(crate) struct Layout<'a>(pub Vec<Array<'a>>);
 
 impl<'a> Layout<'a> {
     pub fn of(kernel: &'a Kernel) -> Layout<'a> {
-        // By variable, since a vectorized loop repeats its declarations.
-        let mut declarations = vec![None; kernel.types.len()];
-        walk(&kernel.body, &mut |statement| {
-            if let Action::Let { var, op, .. } = statement.action
-                && let Rule::Array(_) = op.rule()
-            {
-                declarations[var.index()].get_or_insert(statement);
-            }
-        });
         let mut arrays = Vec::new();
-        for Statement { action, span } in declarations.into_iter().flatten() {
+        walk(&kernel.body, &mut |Statement { action, span }| {
             if let Action::Let { var, op: storage, ref operands } = *action
+                && action.is_array()
                 && let Type::Pointer(_, element) = kernel.type_of(var)
             {
                 let constant = |at: usize| operands[at].integer().unwrap_or(0) as u64;
                 let (length, align) = (constant(0), constant(1).max(element.bytes().into()));
                 arrays.push(Array { var, storage, element, length, align, offset: 0, span });
             }
-        }
+        });
+        // Passes move the declarations, and must not move the arrays.
+        arrays.sort_by_key(|array| array.var);
         for storage in [Op::Shared, Op::DynamicShared] {
             let mut end = 0u64;
             for array in arrays.iter_mut().filter(|array| array.storage == storage) {
@@ -97,7 +93,7 @@ impl Kernel {
     pub(crate) fn param_bytes(&self) -> u64 {
         self.params.iter().fold(0, |end: u64, param| {
             let bytes = match self.type_of(*param) {
-                Type::TensorMap => 128,
+                Type::TensorMap => TENSOR_MAP_BYTES,
                 ty => ty.carrier().bytes().into(),
             };
             end.next_multiple_of(bytes) + bytes

@@ -7,13 +7,15 @@ mod cuda;
 mod error;
 mod fold;
 mod gate;
+mod graph;
 mod ir;
 mod layout;
 mod ops;
+mod passes;
 mod pdl;
 mod profiling;
-mod ptx;
-mod simplify;
+mod select;
+mod strings;
 mod text;
 mod types;
 mod verify;
@@ -28,8 +30,9 @@ pub use ir::{
     Statement, Team, Unroll, Var,
 };
 pub use ops::{Id, Op};
+pub use passes::Pass;
 pub use profiling::{Annotation, Instrumentation, Intrinsic};
-pub use ptx::Ptx;
+pub use select::Ptx;
 pub use types::{Scalar, Space, Type};
 pub use verify::{MAX_NESTING, MAX_STATEMENTS};
 pub use warptile_iket as iket;
@@ -61,7 +64,8 @@ macro_rules! named {
                 match self { $(Self::$variant => $text,)* }
             }
 
-            pub(crate) fn named(name: &str) -> Option<Self> {
+            /// The one with this name.
+            pub fn named(name: &str) -> Option<Self> {
                 Self::ALL.iter().copied().find(|known| known.name() == name)
             }
         }
@@ -95,18 +99,6 @@ macro_rules! named {
 }
 use named;
 
-/// `text` between quotes, as PTX and C++ read it. Octal escapes cannot run into what follows.
-fn quoted(text: &str) -> String {
-    let mut out = String::from('"');
-    for byte in text.bytes() {
-        match byte {
-            b' '..=b'~' if !b"\"\\?".contains(&byte) => out.push(byte.into()),
-            _ => _ = write!(out, "\\{byte:03o}"),
-        }
-    }
-    out + "\""
-}
-
 fn joined(items: impl IntoIterator<Item = impl Display>) -> String {
     let (mut out, mut separator) = (String::new(), "");
     for item in items {
@@ -124,6 +116,11 @@ impl Numbering {
     fn number(&mut self, text: &str) -> usize {
         let next = self.0.len();
         self.0.get(text).copied().unwrap_or_else(|| *self.0.entry(text.to_owned()).or_insert(next))
+    }
+
+    /// The number of a text that has one.
+    fn get(&self, text: &str) -> usize {
+        self.0[text]
     }
 
     fn ordered(&self) -> impl Iterator<Item = &str> {

@@ -52,7 +52,7 @@ named! {
 /// How the types of an operation's operands and result relate.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Rule {
-    /// So many operands of the result's type, which is one of a family.
+    /// So many operands of the result's type, which is one of a family or a vector of that.
     Same(usize, Family),
     Compare,
     Select,
@@ -60,6 +60,8 @@ pub(crate) enum Rule {
     Bitcast,
     Offset,
     Aligned,
+    Pack,
+    Extract,
     Array(crate::Space),
     Id(Id),
 }
@@ -71,13 +73,17 @@ pub(crate) enum Family {
     Signed,
     Floats,
     Integers,
+    /// Integers of 32 or 64 bits.
+    Words,
     Bits,
 }
 
 macro_rules! ops {
     ($($(#[$doc:meta])* $variant:ident $name:literal $rule:expr,)*) => {
         /// An operation of a `let`. Integers wrap. A multiply and an add of floats may be fused.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        ///
+        /// Arithmetic, math functions and conversions of vectors work lane by lane.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Op {
             $($(#[$doc])* #[doc = ""] #[doc = concat!("Written `", $name, "`.")] $variant,)*
@@ -116,8 +122,10 @@ ops! {
     Mul "mul" Same(2, Numbers),
     /// Integers round toward zero. Their division by zero, or overflow, is undefined.
     Div "div" Same(2, Numbers),
-    /// Undefined where the division is.
-    Rem "rem" Same(2, Integers),
+    /// For integers it is undefined where the division is. For floats it is exact, as Rust's `%` is.
+    Rem "rem" Same(2, Numbers),
+    /// The high half of the product.
+    MulHigh "mul_high" Same(2, Words),
     /// A number beats a NaN.
     Min "min" Same(2, Numbers),
     /// A number beats a NaN.
@@ -131,6 +139,22 @@ ops! {
     Shr "shr" Same(2, Integers),
     /// `a * b + c`, rounded once.
     MulAdd "mul_add" Same(3, Floats),
+    /// `1 / sqrt(x)`.
+    Rsqrt "rsqrt" Same(1, Floats),
+    Exp "exp" Same(1, Floats),
+    Exp2 "exp2" Same(1, Floats),
+    Ln "ln" Same(1, Floats),
+    Log2 "log2" Same(1, Floats),
+    Sin "sin" Same(1, Floats),
+    Cos "cos" Same(1, Floats),
+    Tan "tan" Same(1, Floats),
+    Sinh "sinh" Same(1, Floats),
+    Cosh "cosh" Same(1, Floats),
+    Tanh "tanh" Same(1, Floats),
+    /// The first operand to the power of the second.
+    Pow "pow" Same(2, Floats),
+    /// The angle of a point, from its `y` and then its `x`.
+    Atan2 "atan2" Same(2, Floats),
     Eq "eq" Compare,
     /// The one comparison that a NaN satisfies.
     Ne "ne" Compare,
@@ -143,8 +167,12 @@ ops! {
     /// A number as another type, or a pointer to or from the generic space. Floats round to nearest.
     /// Going to an integer they drop their fraction, and are undefined out of range.
     Convert "convert" Convert,
-    /// The same bits as another type of the same width.
+    /// The same bits as another type of the same width. A vector's first lane has the low bits.
     Bitcast "bitcast" Bitcast,
+    /// A vector, from an operand for each lane.
+    Pack "pack" Pack,
+    /// One lane of a vector, by its constant number.
+    Extract "extract" Extract,
     /// A pointer, moved by a number of elements.
     Offset "offset" Offset,
     /// An integer or an address that is promised to be a multiple of a constant power of two.
@@ -156,4 +184,17 @@ ops! {
     Shared "shared" Array(Space::Shared),
     /// The same in dynamic shared memory, after the arrays that come before it.
     DynamicShared "dynamic_shared" Array(Space::Shared),
+}
+
+impl Op {
+    /// For a math function, how many ulps its `f32` or `f64` result may be from the correctly rounded
+    /// one. An `f16` or a `bf16` result is within one.
+    pub fn max_ulps(self) -> Option<u32> {
+        match self {
+            Op::Rsqrt | Op::Exp2 | Op::Ln | Op::Log2 | Op::Sin | Op::Cos => Some(2),
+            Op::Sinh | Op::Cosh | Op::Tanh | Op::Tan | Op::Pow | Op::Atan2 => Some(3),
+            Op::Exp => Some(4),
+            _ => None,
+        }
+    }
 }

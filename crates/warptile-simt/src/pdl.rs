@@ -1,6 +1,6 @@
 //! Whether a kernel waits for the one before it, as programmatic dependent launch requires.
 
-use warptile_ptx::{ParameterKind, Space as PtxSpace};
+use warptile_ptx::{Effects, ParameterKind, Space as PtxSpace};
 use warptile_target::{EarlyAccess, Overlap, Span};
 
 use crate::call::each_operand;
@@ -110,16 +110,15 @@ impl Search<'_> {
         waited: bool,
         span: &Option<Span>,
     ) -> bool {
-        let spelling = instruction.form().spelling();
-        if spelling == "griddepcontrol.wait" {
+        let effects = instruction.effects();
+        if effects.contains(Effects::GRID_WAIT) {
             self.waits = true;
             return waited || instruction.guard().is_none();
         }
-        let has = |word: &str| spelling.split('.').any(|part| part == word);
-        let is_non_coherent = ["nc", "ldu", "tex", "tld4"].into_iter().any(has);
-        let is_hint = has("prefetch") || has("prefetchu");
-        if (!waited || is_non_coherent) && !is_hint {
-            let is_image = ["tex", "tld4", "suld", "sust", "sured"].into_iter().any(has);
+        let is_non_coherent = effects.contains(Effects::NON_COHERENT);
+        let is_access = effects.intersects(Effects::READS | Effects::WRITES | Effects::ORDERS);
+        if is_access && (!waited || is_non_coherent) {
+            let is_image = effects.contains(Effects::IMAGE);
             let mut handles = Vec::new();
             each_operand(instruction, &mut |parameter, var| {
                 let is_global = matches!(

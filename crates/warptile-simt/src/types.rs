@@ -77,7 +77,7 @@ impl Scalar {
         value as u64 & self.layout().map_or(u64::MAX, ScalarType::mask)
     }
 
-    /// The name that PTX computes with it under.
+    /// The type name of PTX's arithmetic on it.
     pub(crate) fn typed(self) -> &'static str {
         if self.is_signed() { self.register().name() } else { self.name() }
     }
@@ -132,6 +132,10 @@ named! {
 pub enum Type {
     /// A number.
     Scalar(Scalar),
+    /// Lanes of one number type: a power of two of them, of 32, 64 or 128 bits in all.
+    ///
+    /// A vector of 32 bits, such as `f16x2`, is packed in one register, which an instruction can name.
+    Vector(Scalar, u8),
     /// An address, aligned to what it points at.
     Pointer(Space, Scalar),
     /// The generic address of a tensor map. As a parameter, the host passes the map's 128 bytes.
@@ -139,10 +143,15 @@ pub enum Type {
 }
 
 impl Type {
-    /// The number that it is, or that holds its address.
+    /// The number that it is, or that holds its address or all its lanes.
     pub fn carrier(self) -> Scalar {
         match self {
             Type::Scalar(scalar) => scalar,
+            Type::Vector(element, lanes) => match element.bits() * u32::from(lanes) {
+                32 => Scalar::U32,
+                64 => Scalar::U64,
+                _ => Scalar::B128,
+            },
             Type::Pointer(Space::Shared, _) => Scalar::U32,
             Type::Pointer(..) | Type::TensorMap => Scalar::U64,
         }
@@ -151,6 +160,16 @@ impl Type {
     /// The number that it is.
     pub fn scalar(self) -> Option<Scalar> {
         if let Type::Scalar(scalar) = self { Some(scalar) } else { None }
+    }
+
+    /// The number that it is, or that each of its lanes is.
+    pub fn element(self) -> Option<Scalar> {
+        if let Type::Scalar(one) | Type::Vector(one, _) = self { Some(one) } else { None }
+    }
+
+    /// How many lanes it has, if it is a vector.
+    pub fn lanes(self) -> Option<usize> {
+        if let Type::Vector(_, lanes) = self { Some(lanes.into()) } else { None }
     }
 
     /// Where it points, and at what.
@@ -169,6 +188,7 @@ impl fmt::Display for Type {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Type::Scalar(scalar) => scalar.fmt(f),
+            Type::Vector(element, lanes) => write!(f, "{element}x{lanes}"),
             Type::Pointer(space, element) => write!(f, "{space}<{element}>"),
             Type::TensorMap => f.write_str("tensor_map"),
         }

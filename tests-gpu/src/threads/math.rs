@@ -1,6 +1,7 @@
-//! The functions that are written in the kernel language, and the small floats, against the host's.
+//! The math functions, and the small floats, against the host's.
 
 use warptile::prelude::*;
+use warptile::simt::Op;
 use warptile::{Result, f8e4m3fn, f8e5m2, tf32};
 
 use super::{ANY, CLUSTERS, Route, both_ways};
@@ -65,13 +66,19 @@ fn close<T: Float>(
 }
 
 fn functions<T: Float>() -> Vec<[Case; 2]> {
+    let ulps = |op: Op| u64::from(op.max_ulps().unwrap());
     macro_rules! unary {
-        ($($name:ident)*) => { vec![$(close::<T>(stringify!($name), 4, |a, _| a.$name(), |a, _| a.$name())),*] };
+        ($($name:ident $op:ident),*) => {
+            vec![$(close::<T>(stringify!($name), ulps(Op::$op), |a, _| a.$name(), |a, _| a.$name())),*]
+        };
     }
-    let mut cases = unary!(exp exp2 ln log2 sin cos tan sinh cosh tanh);
-    cases.push(close::<T>("rsqrt", 4, |a, _| a.sqrt().recip(), |a, _| a.rsqrt()));
-    cases.push(close::<T>("powf", 4, f64::powf, Scalar::powf));
-    cases.push(close::<T>("atan2", 4, f64::atan2, Scalar::atan2));
+    let mut cases = unary!(
+        exp Exp, exp2 Exp2, ln Ln, log2 Log2, sin Sin, cos Cos, tan Tan, sinh Sinh, cosh Cosh, tanh Tanh
+    );
+    cases.push(close::<T>("rsqrt", ulps(Op::Rsqrt), |a, _| a.sqrt().recip(), |a, _| a.rsqrt()));
+    cases.push(close::<T>("powf", ulps(Op::Pow), f64::powf, Scalar::powf));
+    cases.push(close::<T>("atan2", ulps(Op::Atan2), f64::atan2, Scalar::atan2));
+    cases.push(close::<T>("remainder", 0, |a, b| a % b, |a, b| a % b));
     cases
 }
 

@@ -7,7 +7,7 @@ use warptile_tile_ir::{Comparison, Op, Overflow};
 use super::{Binary, Index, Operand, Tile, scalar};
 use crate::element::{Num, for_each};
 use crate::stage::{Handle, record};
-use crate::thread::math::{self, is_thread_level};
+use crate::thread::math::{Function, apply, is_thread_level};
 use crate::{Bits, Element, Int, Number, Signed};
 
 impl<T: Element> Tile<T> {
@@ -40,14 +40,14 @@ fn compare(comparison: Comparison, num: Num, operands: [Handle; 2]) -> Handle {
 
 // In brackets: the function that a thread-level kernel computes for floats.
 macro_rules! operators {
-    ($($kind:ident: $($name:ident $method:ident $assign:ident $assign_method:ident $binary:ident $(($written:path))?),*;)*) => {$($(
+    ($($kind:ident: $($name:ident $method:ident $assign:ident $assign_method:ident $binary:ident $(($function:ident))?),*;)*) => {$($(
         impl<T: $kind, R: Operand<T>> ops::$name<R> for Tile<T> {
             type Output = Tile<T>;
 
             #[track_caller]
             fn $method(self, rhs: R) -> Tile<T> {
                 $(if const { T::TYPE.is_float() } && is_thread_level() {
-                    return $written(self, rhs.into_tile());
+                    return apply(Function::$function, [self, rhs.into_tile()]);
                 })?
                 self.binary(Binary::$binary, rhs)
             }
@@ -65,7 +65,7 @@ macro_rules! operators {
 operators! {
     Number: Add add AddAssign add_assign Add, Sub sub SubAssign sub_assign Sub,
         Mul mul MulAssign mul_assign Mul, Div div DivAssign div_assign Div,
-        Rem rem RemAssign rem_assign Rem (math::rem);
+        Rem rem RemAssign rem_assign Rem (Rem);
     Bits: BitAnd bitand BitAndAssign bitand_assign And, BitOr bitor BitOrAssign bitor_assign Or,
         BitXor bitxor BitXorAssign bitxor_assign Xor;
 }

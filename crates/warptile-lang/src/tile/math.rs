@@ -4,7 +4,7 @@ use warptile_tile_ir::{Op, Rounding, Value};
 
 use super::{Binary, Operand, Tile};
 use crate::element::Num;
-use crate::thread::math::{self as written, is_thread_level};
+use crate::thread::math::{Function, apply, is_thread_level};
 use crate::{Element, Float, Int, Number, Signed};
 
 impl<T: Element> Tile<T> {
@@ -27,13 +27,13 @@ impl<T: Signed> Tile<T> {
 
 // Where PTX has no such instruction, `or` names the function that a thread-level kernel computes.
 macro_rules! unary {
-    ($($kind:ident { $($(#[$doc:meta])* $method:ident $op:expr $(, or $written:ident)?;)* })*) => {$(
+    ($($kind:ident { $($(#[$doc:meta])* $method:ident $op:expr $(, or $function:ident)?;)* })*) => {$(
         impl<T: $kind> Tile<T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self) -> Self {
                 $(if is_thread_level() {
-                    return written::$written(self);
+                    return apply(Function::$function, [self]);
                 })?
                 self.unary($op)
             }
@@ -50,38 +50,38 @@ unary! {
         /// The square root, correctly rounded.
         sqrt |source| Op::Sqrt { flush_to_zero: false, rounding: Rounding::NearestEven, source };
         /// One over the square root.
-        rsqrt |source| Op::Rsqrt { flush_to_zero: false, source }, or rsqrt;
+        rsqrt |source| Op::Rsqrt { flush_to_zero: false, source }, or Rsqrt;
         /// e to this power.
-        exp |source| Op::Exp { rounding: Rounding::Full, source }, or exp;
+        exp |source| Op::Exp { rounding: Rounding::Full, source }, or Exp;
         /// 2 to this power.
-        exp2 |source| Op::Exp2 { flush_to_zero: false, source }, or exp2;
+        exp2 |source| Op::Exp2 { flush_to_zero: false, source }, or Exp2;
         /// The natural logarithm.
-        ln |source| Op::Log { source }, or ln;
+        ln |source| Op::Log { source }, or Ln;
         /// The logarithm to base 2.
-        log2 |source| Op::Log2 { source }, or log2;
+        log2 |source| Op::Log2 { source }, or Log2;
         /// The sine.
-        sin |source| Op::Sin { source }, or sin;
+        sin |source| Op::Sin { source }, or Sin;
         /// The cosine.
-        cos |source| Op::Cos { source }, or cos;
+        cos |source| Op::Cos { source }, or Cos;
         /// The tangent.
-        tan |source| Op::Tan { source }, or tan;
+        tan |source| Op::Tan { source }, or Tan;
         /// The hyperbolic sine.
-        sinh |source| Op::Sinh { source }, or sinh;
+        sinh |source| Op::Sinh { source }, or Sinh;
         /// The hyperbolic cosine.
-        cosh |source| Op::Cosh { source }, or cosh;
+        cosh |source| Op::Cosh { source }, or Cosh;
         /// The hyperbolic tangent.
-        tanh |source| Op::Tanh { rounding: Rounding::Full, source }, or tanh;
+        tanh |source| Op::Tanh { rounding: Rounding::Full, source }, or Tanh;
     }
 }
 
 macro_rules! binary {
-    ($($kind:ident { $($(#[$doc:meta])* $method:ident $binary:ident $(, or $written:ident)?;)* })*) => {$(
+    ($($kind:ident { $($(#[$doc:meta])* $method:ident $binary:ident $(, or $function:ident)?;)* })*) => {$(
         impl<T: $kind> Tile<T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self, rhs: impl Operand<T>) -> Self {
                 $(if is_thread_level() {
-                    return written::$written(self, rhs.into_tile());
+                    return apply(Function::$function, [self, rhs.into_tile()]);
                 })?
                 self.binary(Binary::$binary, rhs)
             }
@@ -108,9 +108,9 @@ binary! {
     }
     Float {
         /// `self` to the power of `rhs`.
-        powf Pow, or powf;
+        powf Pow, or Pow;
         /// The angle whose tangent is `self / rhs`.
-        atan2 Atan2, or atan2;
+        atan2 Atan2, or Atan2;
     }
 }
 

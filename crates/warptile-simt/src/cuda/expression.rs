@@ -6,7 +6,7 @@ use crate::{Op, Operand, Scalar, Space, Type, Var};
 
 pub(super) fn type_name(ty: Type) -> String {
     match ty {
-        Type::Scalar(scalar) => scalar.to_string(),
+        Type::Scalar(_) | Type::Vector(..) => ty.carrier().to_string(),
         Type::Pointer(_, element) => format!("{element}*"),
         Type::TensorMap => "const TensorMap*".to_owned(),
     }
@@ -41,7 +41,7 @@ pub(super) fn to_carrier(ty: Type, value: &str) -> String {
             format!("{}(__cvta_generic_to_{space}({value}))", ty.carrier())
         }
         Type::Pointer(..) | Type::TensorMap => format!("u64({value})"),
-        Type::Scalar(_) => value.to_owned(),
+        Type::Scalar(_) | Type::Vector(..) => value.to_owned(),
     }
 }
 
@@ -87,6 +87,10 @@ impl Writer<'_> {
             Op::Not => format!("{}{a}", if number == Scalar::Bool { '!' } else { '~' }),
             Op::Min | Op::Max if number.is_integer() => function(op.name()),
             Op::Abs | Op::Min | Op::Max => function(&format!("f{}", op.name())),
+            Op::MulHigh => {
+                let sign = if number.is_signed() { "" } else { "u" };
+                function(&format!("__{sign}mul{}hi", if number.bits() == 64 { "64" } else { "" }))
+            }
             Op::MulAdd => function("fma"),
             Op::Select => format!("{a} ? {} : {}", values[1], values[2]),
             Op::Convert | Op::Bitcast if from.pointer().and(ty.pointer()).is_some() => {
@@ -108,7 +112,7 @@ impl Writer<'_> {
             _ => match op.rule() {
                 Rule::Id(id) => match id.origin() {
                     Origin::Register(_, name) => name.to_owned(),
-                    _ => unreachable!("simplifying leaves no other id"),
+                    _ => unreachable!("lowering leaves no other id"),
                 },
                 _ => function(op.name()),
             },

@@ -1,24 +1,17 @@
 //! Instructions as inline assembly.
 
-use warptile_ptx::Access;
+use warptile_ptx::{Access, Effects};
 
 use super::Writer;
 use super::expression::{from_carrier, name, to_carrier};
 use crate::ir::walk;
-use crate::profiling::Assembly;
-use crate::{Instruction, Kernel, Scalar, joined, quoted};
+use crate::{Instruction, Kernel, Scalar, joined};
 
-/// Instructions that write their registers some time after they return.
-const ASYNCHRONOUS: [&str; 2] = ["wgmma.mma_async", "tcgen05.ld"];
-
-/// Instructions that the compiler must not move a use of those registers across.
-const FENCES: [&str; 3] = ["wgmma.fence", "wgmma.wait_group", "tcgen05.wait"];
-
-/// For each variable, whether such an instruction writes it.
+/// For each variable, whether an instruction writes it some time after the instruction returns.
 pub(super) fn asynchronous(kernel: &Kernel) -> Vec<bool> {
     let mut is_late = vec![false; kernel.types.len()];
     walk(&kernel.body, &mut |statement| {
-        if statement.action.is_among(&ASYNCHRONOUS) {
+        if statement.action.has_effects(Effects::LATE_RESULT) {
             statement.action.assigns().iter().for_each(|var| is_late[var.index()] = true);
         }
     });
@@ -52,17 +45,16 @@ impl Writer<'_> {
             after += &format!(" {} = {};", name(var), from_carrier(ty, &bridge));
             bridge
         });
-        let opcode = instruction.form().name();
-        let is_fence = FENCES.iter().any(|fence| opcode.starts_with(fence));
-        let comes_first = opcode == FENCES[0];
-        if comes_first {
+        // The compiler must not move a use of the registers in flight across a fence or a wait.
+        let effects = instruction.effects();
+        if effects.contains(Effects::REGISTER_FENCE) {
             self.pin();
         }
         match before.is_empty() {
             true => self.line(&assembly),
             false => self.line(&format!("{{ {before}{assembly}{after} }}")),
         }
-        if is_fence && !comes_first {
+        if effects.contains(Effects::REGISTER_WAIT) {
             self.pin();
         }
     }
@@ -72,7 +64,7 @@ impl Writer<'_> {
         for few in self.in_flight.clone().chunks(8) {
             let constraints = few.iter().map(|var| {
                 let letter =
-                    if self.kernel.type_of(*var) == crate::Scalar::F32.into() { 'f' } else { 'r' };
+                    if self.kernel.type_of(*var) == Scalar::F32.into() { 'f' } else { 'r' };
                 format!("\"+{letter}\"({})", name(*var))
             });
             self.plain_line(&format!(
@@ -81,16 +73,4 @@ impl Writer<'_> {
             ));
         }
     }
-}
-
-pub(super) fn assembly(Assembly { code, vars }: &Assembly, kernel: &Kernel) -> String {
-    // NVRTC undoes the escape only in a statement that has operands.
-    let percent = if vars.is_empty() { "%" } else { "%%" };
-    let code = code.replace('%', percent).replace('$', "%");
-    let operands = joined(vars.iter().map(|var| {
-        let letter = if kernel.type_of(*var) == Scalar::U64.into() { 'l' } else { 'r' };
-        format!("\"+{letter}\"({})", name(*var))
-    }));
-    let code = quoted(&code.split_whitespace().collect::<Vec<_>>().join(" "));
-    format!("asm volatile({code} : {operands} : : \"memory\");")
 }

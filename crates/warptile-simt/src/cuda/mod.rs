@@ -10,9 +10,10 @@ use warptile_target::Span;
 use self::expression::{name, type_name};
 use crate::ir::extent;
 use crate::layout::Layout;
+use crate::strings::{printf_format, quoted, without_nul};
 use crate::{
-    Action, Faults, Kernel, LoopKind, Module, Op, Scalar, Statement, Target, Type, Unroll, Var,
-    joined, quoted,
+    Action, Faults, Instrumentation, Kernel, LoopKind, Module, Op, Scalar, Statement, Target, Type,
+    Unroll, Var, joined,
 };
 
 /// How CUDA C++ shows where its statements came from.
@@ -50,7 +51,7 @@ impl Module {
     /// Each kernel is `extern "C"`, with the parameters that it has in PTX. Small floats are held as
     /// their bits. NVRTC needs `--device-int128` if a kernel has a `b128`.
     pub fn cuda(&self, target: Target, lines: Lines) -> Result<String, Faults> {
-        let kernels = self.allowed_on(target)?.kernels;
+        let kernels = self.lowered(target)?.0;
         let mut out = format!("// Compile for {target}.\n\n");
         let is_used = |scalar: &&Scalar| {
             let has = |ty: &Type| ty.pointer().map_or(ty.carrier(), |(_, of)| of) == **scalar;
@@ -61,7 +62,9 @@ impl Module {
             _ = writeln!(out, "using {scalar} = {};", scalar.cuda());
         }
         out += PRELUDE;
-        out += &self.metadata(warptile_iket::Schema::cuda);
+        if self.instrumentation == Instrumentation::RunIket {
+            out += &self.events().cuda();
+        }
         let is_call =
             |action: &Action| matches!(action, Action::Assert { .. } | Action::Print { .. });
         out += if kernels.iter().any(|kernel| kernel.has(is_call)) { CALLS } else { "" };
@@ -282,15 +285,14 @@ impl<'a> Writer<'a> {
                 self.plain_line("{");
                 return self.block(body, "}");
             }
-            Action::Assembly(assembly) => instruction::assembly(assembly, self.kernel),
-            Action::Annotate(_) => unreachable!("annotations are stripped or lowered first"),
+            Action::Annotate(_) => unreachable!("annotations are stripped or instrumented first"),
             Action::Break => "break;".to_owned(),
             Action::Continue => "continue;".to_owned(),
             Action::Return => "return;".to_owned(),
             Action::Assert { condition, message } => {
                 let (file, line) = self.span.map_or(("", 0), |span| (span.file(), span.line()));
                 let [message, file, kernel] =
-                    [&message.replace('\0', "\\0"), file, &self.kernel.name].map(quoted);
+                    [message, file, &self.kernel.name].map(|text| quoted(&without_nul(text)));
                 format!(
                     "if (!{}) __assertfail({message}, {file}, {line}, {kernel}, 1);",
                     name(*condition)
@@ -300,7 +302,9 @@ impl<'a> Writer<'a> {
                 format!(
                     "printf({});",
                     joined(
-                        [quoted(text)].into_iter().chain(values.iter().map(|value| name(*value)))
+                        [quoted(&printf_format(self.kernel, text, values))]
+                            .into_iter()
+                            .chain(values.iter().map(|value| name(*value)))
                     )
                 )
             }

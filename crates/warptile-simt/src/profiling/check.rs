@@ -9,7 +9,7 @@ use super::{Annotation, Intrinsic, each_annotation, is_annotated};
 use crate::{Error, Kernel, Scalar, Statement};
 
 /// A module's events.
-pub(super) struct Events<'a> {
+pub(crate) struct Events<'a> {
     pub schema: Schema,
     /// Each name's place in the schema, and its first site.
     places: FxHashMap<&'a str, (usize, &'a Statement)>,

@@ -1,23 +1,15 @@
-//! Annotations for in-kernel profiling: checked always, and then stripped or lowered.
+//! Annotations for in-kernel profiling: what they are, and their checks. Passes strip or lower them.
 
 mod check;
-mod lower;
-mod strip;
 mod tokens;
-mod uniform;
-
-use std::borrow::Cow;
 
 use warptile_iket::{Kind, Schema};
-use warptile_target::Located;
 
-use self::check::Events;
-pub(crate) use self::check::faults;
-pub use self::lower::Assembly;
+pub(crate) use self::check::{Events, faults};
+pub(crate) use self::tokens::Tokens;
 use crate::ir::walk;
-use crate::{
-    Action, Builder, Faults, Kernel, Module, Operand, Scalar, Statement, Target, Var, named,
-};
+use crate::passes::CAPTURE_PARAMS;
+use crate::{Action, Builder, Kernel, Module, Operand, Scalar, Statement, Var, named};
 
 named! {
     /// What an [`Annotation`] does. Its operands are given below, and a payload may be left out.
@@ -52,7 +44,7 @@ pub struct Annotation {
 }
 
 impl Annotation {
-    fn payload(&self) -> Option<Operand> {
+    pub(crate) fn payload(&self) -> Option<Operand> {
         self.operands.get(self.intrinsic.required()).copied()
     }
 }
@@ -74,7 +66,7 @@ pub enum Instrumentation {
 impl Instrumentation {
     /// How many parameters it adds to a kernel that has annotations.
     pub fn added_params(self) -> usize {
-        if self == Instrumentation::Capture { lower::CAPTURE_PARAMS.len() } else { 0 }
+        if self == Instrumentation::Capture { CAPTURE_PARAMS.len() } else { 0 }
     }
 }
 
@@ -95,7 +87,10 @@ impl Builder {
     }
 }
 
-fn each_annotation<'a>(kernel: &'a Kernel, visit: &mut dyn FnMut(&'a Annotation, &'a Statement)) {
+pub(crate) fn each_annotation<'a>(
+    kernel: &'a Kernel,
+    visit: &mut dyn FnMut(&'a Annotation, &'a Statement),
+) {
     walk(&kernel.body, &mut |statement| {
         if let Action::Annotate(annotation) = &statement.action {
             visit(annotation, statement);
@@ -103,19 +98,8 @@ fn each_annotation<'a>(kernel: &'a Kernel, visit: &mut dyn FnMut(&'a Annotation,
     });
 }
 
-fn is_annotated(kernel: &Kernel) -> bool {
+pub(crate) fn is_annotated(kernel: &Kernel) -> bool {
     kernel.has(|action| matches!(action, Action::Annotate(_)))
-}
-
-/// The nodes that links lead to from `next`, through those that are open.
-fn flood(links: &[Vec<usize>], mut next: Vec<usize>, is_open: &dyn Fn(usize) -> bool) -> Vec<bool> {
-    let mut reached = vec![false; links.len()];
-    while let Some(node) = next.pop() {
-        if is_open(node) && !std::mem::replace(&mut reached[node], true) {
-            next.extend(&links[node]);
-        }
-    }
-    reached
 }
 
 impl Module {
@@ -160,30 +144,5 @@ impl Module {
             cubin.vanished(&kernel.name, &written)
         });
         Ok(lost.collect())
-    }
-
-    /// The kernels with no annotation left.
-    pub(crate) fn lowered(&self, target: Target) -> Result<Vec<Cow<'_, Kernel>>, Faults> {
-        if self.instrumentation == Instrumentation::Stripped {
-            return Ok(self.kernels.iter().map(strip::kernel).collect());
-        }
-        let events = Events::of(&self.kernels, &mut Vec::new());
-        let lower = |(kernel, tokens)| match is_annotated(kernel) {
-            true => {
-                lower::kernel(kernel, &events, tokens, self.instrumentation, target).map(Cow::Owned)
-            }
-            false => Ok(strip::kernel(kernel)),
-        };
-        let all = self.kernels.iter().zip(&events.tokens).map(lower);
-        Ok(all.collect::<Result<_, Located<_>>>()?)
-    }
-
-    /// NVIDIA's metadata as `write` gives it, if the output needs any.
-    pub(crate) fn metadata(&self, write: fn(&Schema) -> String) -> String {
-        if self.instrumentation == Instrumentation::RunIket {
-            write(&self.events())
-        } else {
-            String::new()
-        }
     }
 }

@@ -2,12 +2,13 @@
 
 use warptile_target::Located;
 
-use super::{Annotation, Intrinsic, flood};
+use super::{Annotation, Intrinsic};
+use crate::graph::Graph;
 use crate::ir::walk;
 use crate::{Action, Error, Kernel, Op, Operand, Var};
 
 /// For each variable that a range end reads, the events whose tokens it may hold.
-pub(super) struct Tokens(Vec<Vec<usize>>);
+pub(crate) struct Tokens(Vec<Vec<usize>>);
 
 /// The variable that a statement copies into, and what it may copy.
 fn copied<'a>(kernel: &Kernel, action: &'a Action) -> Option<(Var, &'a [Operand])> {
@@ -39,13 +40,13 @@ impl Tokens {
         faults: &mut Vec<Located<Error>>,
     ) -> Tokens {
         let vars = kernel.types.len();
-        let (mut forward, mut backward) = (vec![Vec::new(); vars], vec![Vec::new(); vars]);
+        let (mut forward, mut backward) = (Graph::new(vars), Graph::new(vars));
         let (mut starts, mut is_ended) = (Vec::<Vec<usize>>::new(), vec![false; vars]);
         walk(&kernel.body, &mut |statement| {
             if let Some((to, from)) = copied(kernel, &statement.action) {
                 for from in from.iter().filter_map(|from| from.var()) {
-                    forward[from.index()].push(to.index());
-                    backward[to.index()].push(from.index());
+                    forward.link(from.index(), to.index());
+                    backward.link(to.index(), from.index());
                 }
             } else if let Action::Annotate(annotation) = &statement.action {
                 if let Some((event, token)) = event(annotation).zip(annotation.result) {
@@ -57,9 +58,9 @@ impl Tokens {
                 }
             }
         });
-        let is_holder = flood(&forward, starts.concat(), &|_| true);
+        let is_holder = forward.reached(starts.concat());
         let tokens = (0..vars).filter(|var| is_holder[*var] || is_ended[*var]).collect();
-        let is_source = flood(&backward, tokens, &|_| true);
+        let is_source = backward.reached(tokens);
         let mut is_param = vec![false; vars];
         kernel.params.iter().for_each(|param| is_param[param.index()] = true);
         let is_token = |operand: &Operand| match *operand {
@@ -101,7 +102,7 @@ impl Tokens {
             while let Some(var) = next.pop() {
                 if latest[var].replace(event) != Some(event) {
                     ends[var].extend(is_ended[var].then_some(event));
-                    next.extend(&forward[var]);
+                    next.extend(forward.next(var));
                 }
             }
         }

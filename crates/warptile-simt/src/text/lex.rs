@@ -144,7 +144,12 @@ impl<'a> Line<'a> {
         match self.take("", Space::named) {
             Ok(space) => Ok(Type::Pointer(space, self.between(["<", ">"], Self::scalar)?)),
             Err(_) if self.eat("tensor_map") => Ok(Type::TensorMap),
-            Err(_) => self.scalar().map(Type::Scalar),
+            Err(_) => self.take("a type", |word| {
+                let vector = |(element, lanes): (&str, &str)| {
+                    Some(Type::Vector(Scalar::named(element)?, lanes.parse().ok()?))
+                };
+                Scalar::named(word).map(Type::Scalar).or_else(|| vector(word.rsplit_once('x')?))
+            }),
         }
     }
 

@@ -89,7 +89,7 @@ impl<'a> Parser<'a> {
         if !std::mem::replace(&mut self.has_header, true) {
             line.expect("simt")?;
             match line.number()? {
-                VERSION => {}
+                1..=VERSION => {}
                 found => return Err(Error::Version { found }),
             }
         } else if self.in_kernel && line.eat("}") {

@@ -7,8 +7,8 @@ use warptile_target::Span;
 use super::{BOUNDS, VERSION};
 use crate::ir::{extent, walk};
 use crate::{
-    Action, Annotation, Kernel, LoopKind, Module, Numbering, Operand, Scalar, Statement, Unroll,
-    Var, joined,
+    Action, Annotation, Kernel, LoopKind, Module, Numbering, Op, Operand, Scalar, Statement,
+    Unroll, Var, joined,
 };
 
 impl Display for Operand {
@@ -36,15 +36,26 @@ impl Display for Module {
             origin: self.origin.as_deref(),
             has_locations: !f.alternate(),
             depth: 0,
-            numbers: Vec::new(),
         };
         self.kernels.iter().for_each(|kernel| printer.kernel(kernel));
-        writeln!(f, "simt {VERSION}")?;
+        writeln!(
+            f,
+            "simt {}",
+            if self.kernels.iter().any(is_beyond_version_1) { VERSION } else { 1 }
+        )?;
         for (number, file) in printer.files.ordered().enumerate() {
             writeln!(f, "file {number} {}", string(file))?;
         }
         f.write_str(&printer.out)
     }
+}
+
+fn is_beyond_version_1(kernel: &Kernel) -> bool {
+    kernel.has(|action| {
+        action.is_math(kernel)
+            || matches!(action, Action::Let { op: Op::MulHigh, .. })
+            || action.declared().iter().any(|var| kernel.type_of(*var).lanes().is_some())
+    })
 }
 
 fn string(text: &str) -> String {
@@ -74,8 +85,6 @@ struct Printer<'a> {
     origin: Option<&'a str>,
     has_locations: bool,
     depth: usize,
-    /// Variables are printed with numbers that go by order of declaration.
-    numbers: Vec<usize>,
 }
 
 fn typed(kernel: &Kernel, vars: &[Var]) -> String {
@@ -99,31 +108,20 @@ impl Printer<'_> {
         self.out.push('\n');
     }
 
-    /// Renumbers the variables in `text`, which holds no string.
-    fn renumbered(&self, text: &str) -> String {
-        let mut pieces = text.split("%v");
-        let mut out = pieces.next().unwrap_or_default().to_owned();
-        for piece in pieces {
-            let rest = piece.trim_start_matches(|letter: char| letter.is_ascii_digit());
-            let number =
-                piece[..piece.len() - rest.len()].parse().map_or(0, |old: usize| self.numbers[old]);
-            _ = write!(out, "%v{number}{rest}");
-        }
-        out
-    }
-
     fn kernel(&mut self, kernel: &Kernel) {
-        let mut declared = kernel.params.clone();
+        // Variables are printed with numbers that go by order of declaration.
+        let (mut declared, mut numbers) = (kernel.params.clone(), vec![None; kernel.types.len()]);
         walk(&kernel.body, &mut |statement| declared.extend(statement.action.declared()));
-        self.numbers = vec![0; kernel.types.len()];
-        declared.iter().enumerate().for_each(|(number, var)| self.numbers[var.index()] = number);
+        (0..).zip(declared).for_each(|(number, var)| numbers[var.index()] = Some(Var(number)));
+        let kernel = &mut kernel.clone();
+        kernel.renumber(&numbers);
         let mut head = format!("\nkernel {}({})", kernel.name, typed(kernel, &kernel.params));
-        for (name, value) in BOUNDS.iter().zip(kernel.bounds.texts()) {
-            if let Some(value) = value {
-                _ = write!(head, " {name}({value})");
+        for (name, values) in BOUNDS.iter().zip(kernel.bounds.values()) {
+            if !values.is_empty() {
+                _ = write!(head, " {name}({})", joined(values));
             }
         }
-        self.line(&(self.renumbered(&head) + " {"), kernel.span.as_ref());
+        self.line(&(head + " {"), kernel.span.as_ref());
         self.block(kernel, &kernel.body);
         self.line("}", None);
     }
@@ -139,7 +137,7 @@ impl Printer<'_> {
                 }
                 _ => String::new(),
             };
-            self.line(&(self.renumbered(&head(kernel, action)) + &text), span.as_ref());
+            self.line(&(head(kernel, action) + &text), span.as_ref());
             let mut blocks = action.blocks();
             let Some(first) = blocks.next() else { continue };
             self.block(kernel, first);
@@ -181,7 +179,6 @@ fn head(kernel: &Kernel, action: &Action) -> String {
             let result = result.map(|_| format!("let {declared} = ")).unwrap_or_default();
             format!("{result}{intrinsic} {}", joined(operands)).trim_end().to_owned()
         }
-        Action::Assembly(_) => unreachable!("no module holds one"),
         Action::Break => "break".to_owned(),
         Action::Continue => "continue".to_owned(),
         Action::Return => "return".to_owned(),

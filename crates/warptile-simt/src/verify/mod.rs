@@ -7,10 +7,9 @@ use warptile_target::{Located, Span};
 
 use crate::ir::extent;
 use crate::layout::Layout;
-use crate::ops::Rule;
 use crate::{
     Action, Bounds, Error, Kernel, LoopKind, Operand, Scalar, Space, Statement, Type, Unroll, Var,
-    simplify,
+    passes,
 };
 
 /// How deep blocks may nest.
@@ -18,6 +17,9 @@ pub const MAX_NESTING: usize = 256;
 
 /// The most statements that a kernel may have once its loops are unrolled.
 pub const MAX_STATEMENTS: usize = 1 << 22;
+
+/// About how many statements a math function expands to.
+const MATH_STATEMENTS: u64 = 128;
 
 /// What the driver takes.
 const MAX_PARAM_BYTES: u64 = 32_764;
@@ -111,7 +113,9 @@ impl Verifier<'_> {
                 let ty = kernel.type_of(*param);
                 let passable = !matches!(
                     ty,
-                    Type::Pointer(Space::Shared | Space::Local, _) | Type::Scalar(Scalar::B128)
+                    Type::Pointer(Space::Shared | Space::Local, _)
+                        | Type::Scalar(Scalar::B128)
+                        | Type::Vector(..)
                 );
                 let expected = "numbers, tensor maps, and global or generic pointers";
                 typing::require(passable, "kernel", expected, &[ty])
@@ -133,7 +137,7 @@ impl Verifier<'_> {
         if let Some((bytes, span)) = Layout::of(kernel).first_beyond(limit, false) {
             self.check(Err(Error::StaticShared { bytes, limit }), span);
         }
-        self.faults.extend(simplify::vectorizer_faults(kernel));
+        self.faults.extend(passes::vectorizer_faults(kernel));
     }
 
     fn declare(&mut self, var: Var, standing: Standing) -> Result<(), Error> {
@@ -143,6 +147,17 @@ impl Verifier<'_> {
             None => return Err(Error::Undeclared { name: var.to_string() }),
         }
         let ty = self.kernel.type_of(var);
+        if let Type::Vector(element, lanes) = ty {
+            let fits = lanes > 1
+                && element != Scalar::Bool
+                && matches!(element.bits() * u32::from(lanes), 32 | 64 | 128);
+            typing::require(
+                fits,
+                "let",
+                "a vector of numbers with 32, 64 or 128 bits in all",
+                &[ty],
+            )?;
+        }
         let has_bytes = !matches!(ty, Type::Pointer(_, Scalar::Bool));
         typing::require(has_bytes, "let", "a pointer to whole bytes, such as u8", &[ty])
     }
@@ -172,17 +187,19 @@ impl Verifier<'_> {
 
     fn statement(&mut self, Statement { action, span }: &Statement) -> u64 {
         let mut outcome = self.operands(action);
-        let is_fixed = match action {
-            Action::Let { op, .. } => matches!(op.rule(), Rule::Array(_)),
-            _ => matches!(action, Action::For { .. }),
-        };
+        let is_fixed = action.is_array() || matches!(action, Action::For { .. });
         for var in action.declared() {
             let standing = if is_fixed { Standing::Fixed } else { Standing::Assignable };
             outcome = outcome.and(self.declare(*var, standing));
         }
         let outcome = outcome.and_then(|()| typing::action(self.kernel, action));
         let outcome = outcome.and_then(|()| self.control(action));
+        let is_math = outcome.is_ok() && action.is_math(self.kernel);
         self.check(outcome, span);
+        if is_math {
+            return MATH_STATEMENTS
+                * self.kernel.type_of(action.declared()[0]).lanes().unwrap_or(1) as u64;
+        }
         if self.depth > MAX_NESTING && action.blocks().next().is_some() {
             self.check(Err(Error::Limit { what: "nested blocks", limit: MAX_NESTING }), span);
             return 1;
@@ -255,7 +272,7 @@ fn check_count(unroll: Unroll) -> Result<(), Error> {
     in_range(unroll != Unroll::By(0), "an unroll count", "1 or more", 0)
 }
 
-/// How often a loop's body is written out, with the one that runs the last few passes.
+/// How often a loop's body is written out, with the one that runs the last few iterations.
 fn copies(unroll: Unroll) -> u64 {
     if let Unroll::By(count @ 2..) = unroll { u64::from(count) + 1 } else { 1 }
 }

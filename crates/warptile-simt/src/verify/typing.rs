@@ -77,9 +77,12 @@ pub(super) fn action(kernel: &Kernel, action: &Action) -> Result<(), Error> {
 
 fn access(what: &'static str, pointer: Type, elements: &[Type]) -> Result<(), Error> {
     let element = pointer.pointer().map(|(_, element)| element);
-    let agree = element.is_some() && elements.iter().all(|ty| ty.scalar() == element);
+    let (lanes, agree) = match elements {
+        [Type::Vector(own, lanes)] => (usize::from(*lanes), Some(*own) == element),
+        _ => (1, element.is_some() && elements.iter().all(|ty| ty.scalar() == element)),
+    };
     require(agree, what, "a pointer and its elements", &[&[pointer], elements].concat())?;
-    let (count, element) = (elements.len(), element.unwrap_or(Scalar::U8));
+    let (count, element) = (elements.len() * lanes, element.unwrap_or(Scalar::U8));
     match count.is_power_of_two() && count * element.bytes() as usize <= 16 {
         true => Ok(()),
         false => Err(Error::Vector { count, element }),
@@ -94,10 +97,11 @@ impl Family {
             Family::Numbers => &[Signed, Unsigned, Float],
             Family::Signed => &[Signed, Float],
             Family::Floats => &[Float],
-            Family::Integers => &[Signed, Unsigned],
+            Family::Words if ty.element().is_none_or(|ty| ty.bits() < 32) => return false,
+            Family::Integers | Family::Words => &[Signed, Unsigned],
             Family::Bits => &[Signed, Unsigned, Bool],
         };
-        ty.scalar().is_some_and(|scalar| classes.contains(&scalar.class()))
+        ty.element().is_some_and(|scalar| classes.contains(&scalar.class()))
     }
 
     fn describe(self) -> &'static str {
@@ -107,6 +111,7 @@ impl Family {
             Family::Signed => "a signed integer or a float of the result's type",
             Family::Floats => "floats of the result's type",
             Family::Integers => "integers of the result's type",
+            Family::Words => "32-bit or 64-bit integers of the result's type",
             Family::Bits => "integers or bools of the result's type",
         }
     }
@@ -133,12 +138,14 @@ fn operation(op: Op, result: Type, types: &[Type], operands: &[Operand]) -> Resu
                 ([Type::Pointer(from, _)], Type::Pointer(to, _)) => {
                     (*from == Space::Generic) != (to == Space::Generic)
                 }
+                ([Type::Vector(_, from)], Type::Vector(_, to)) => *from == to,
                 _ => matches!(types, [from] if is_number(*from) && is_number(result)),
             },
-            "a number for a number, or a pointer to or from the generic space",
+            "a number for a number, a vector for one of its length, or a pointer to or from the generic space",
         ),
         Rule::Bitcast => (
             matches!(types, [from] if from.carrier().bits() == result.carrier().bits()
+                && (from.element().and(result.element()).is_some() || from.lanes().or(result.lanes()).is_none())
                 && from.pointer().zip(result.pointer()).is_none_or(|(a, b)| a.0 == b.0)),
             "an operand of the result's width and memory space",
         ),
@@ -152,6 +159,16 @@ fn operation(op: Op, result: Type, types: &[Type], operands: &[Operand]) -> Resu
                 && (is_integer(result) || result.pointer().is_some())
                 && constant(1).is_some_and(is_alignment),
             "an integer or a pointer, and a constant power of two",
+        ),
+        Rule::Pack => (
+            result.lanes() == Some(types.len())
+                && types.iter().all(|ty| ty.scalar() == result.element()),
+            "a number for each lane of the result",
+        ),
+        Rule::Extract => (
+            matches!(types, [Type::Vector(element, lanes), _]
+                if result == (*element).into() && constant(1).is_some_and(|at| (0..(*lanes).into()).contains(&at))),
+            "a vector and the constant number of a lane, for its element",
         ),
         Rule::Array(space) => {
             if let (Some(length), Some(align)) = (constant(0), constant(1)) {
@@ -214,6 +231,9 @@ fn mismatch(kind: ParameterKind<'_>, found: Type) -> Option<String> {
     use RegisterType::{F16, F32, F64};
     use warptile_ptx::Space as Wanted;
     match kind {
+        _ if found.lanes().is_some() && found.carrier().bits() > 32 => {
+            Some("a number or a vector of 32 bits".to_owned())
+        }
         ParameterKind::Scalar(float @ (F16 | F32 | F64))
         | ParameterKind::Vector(float @ (F16 | F32 | F64), _) => {
             (found.carrier().register() != float).then(|| format!("an {}", float.name()))

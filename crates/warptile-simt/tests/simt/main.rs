@@ -1,9 +1,14 @@
-//! The IR alone. Adding a file to `cases/` pins its three outputs.
+//! The IR alone. Adding a file to `cases/` pins its three outputs, and each pass has a file in `passes/`.
 
 mod annotations;
 mod damage;
+mod evaluate;
+mod math;
 mod outputs;
+mod passes;
+mod random;
 mod refusals;
+mod vectors;
 mod waiting;
 
 use warptile_simt::Module;

@@ -35,6 +35,13 @@ fn text_of_the_first_format_still_opens() {
     let [stored, current] = [include_str!("format-1.simt"), include_str!("cases/statements.simt")]
         .map(|text| Module::parse("k.simt", text).unwrap().to_string());
     assert_eq!(stored, current);
+    assert!(current.starts_with("simt 1\n"), "older releases can still read it");
+}
+
+#[test]
+fn text_of_the_second_format_opens_and_prints_as_it_is() {
+    let stored = include_str!("format-2.simt");
+    assert_eq!(Module::parse("k.simt", stored).unwrap().to_string(), stored);
 }
 
 #[test]
@@ -94,8 +101,24 @@ fn directives_name_the_source_of_each_statement() {
 }
 
 #[test]
-fn a_kernel_with_wgmma_traps_and_does_not_call() {
-    let module = kernel("assert %c \"no\" / ptx setmaxnreg.dec.sync.aligned.u32 24;").unwrap();
-    let ptx = module.ptx(target("sm_90a")).unwrap();
-    assert!(ptx.text().contains("trap;") && !ptx.text().contains("call"));
+fn an_assert_traps_and_does_not_call_in_a_kernel_with_wgmma_or_setmaxnreg() {
+    let wgmma = "let %d: f32, %a: u64 / ptx wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 \
+                 {%d, %d, %d, %d}, %a, %a, 1, 1, 1, 0, 0;";
+    for (body, calls) in
+        [(wgmma, false), ("ptx setmaxnreg.dec.sync.aligned.u32 24;", false), ("", true)]
+    {
+        let ptx =
+            kernel(&format!("assert %c \"no\" / {body}")).unwrap().ptx(target("sm_90a")).unwrap();
+        assert_eq!(
+            (ptx.text().contains("call"), ptx.text().contains("trap;")),
+            (calls, !calls),
+            "{body}"
+        );
+    }
+}
+
+#[test]
+fn a_kernel_cannot_have_the_name_of_a_function_that_it_calls() {
+    let module = Module::parse("k.simt", "simt 1\nkernel vprintf() {\nprint \"x\"\n}").unwrap();
+    assert_eq!(module.ptx(target("sm_80")).unwrap_err().first().span().unwrap().line(), 2);
 }

@@ -82,7 +82,7 @@ fn faulty_kernels() {
 fn faulty_modules() {
     let texts = [
         "",
-        "simt 2",
+        "simt 3",
         "simt 1 / kernel k() {",
         "simt 1 / kernel 9() { / }",
         "simt 1 / kernel k() { / } / kernel k() { / }",
