@@ -18,7 +18,8 @@ fi
 
 wheels=("$here"/*.whl)
 if ((${#wheels[@]})); then
-  python3 -m pip install --quiet --no-index --no-deps --no-compile --target "$work/site" "${wheels[@]}"
+  # Python would import a pip.py from the working folder.
+  (cd "$work" && python3 -m pip install --quiet --no-index --no-deps --no-compile --target site "${wheels[@]}")
   export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH}
 fi
 

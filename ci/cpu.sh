@@ -22,7 +22,9 @@ fi
 
 if [[ ! -d $linters ]]; then
   rm -rf "$linters.partial"
-  python3 -m pip install --quiet --no-user --target "$linters.partial" "ruff==$ruff" "mypy==$mypy"
+  mkdir -p "$linters.partial"
+  # Python would import a pip.py from the working folder.
+  (cd "$linters.partial" && python3 -m pip install --quiet --no-user --target . "ruff==$ruff" "mypy==$mypy")
   mv "$linters.partial" "$linters"
 fi
 

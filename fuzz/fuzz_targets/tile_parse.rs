@@ -2,9 +2,7 @@
 
 #![no_main]
 
-#[expect(dead_code, reason = "each target uses one of the laws")]
-#[path = "../../crates/warptile-bytecode/tests/codec/laws.rs"]
-mod laws;
+use warptile_samples::laws;
 
 libfuzzer_sys::fuzz_target!(|input: &str| {
     laws::text(input);

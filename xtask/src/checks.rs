@@ -57,7 +57,9 @@ fn pip_install(packages: &[&str], folder: &Path) -> Result<()> {
         // It is moved into place whole, so an interrupted install is not taken for a finished one.
         let partial = folder.with_added_extension("partial");
         let mut pip = python("-m pip install --quiet --no-user --no-deps --upgrade --target");
-        run(pip.arg(&partial).args(packages))?;
+        // Python would import a `pip.py` from the working folder, so that is an empty one.
+        let empty = tempfile::tempdir().into_diagnostic()?;
+        run(pip.current_dir(&empty).arg(&partial).args(packages))?;
         std::fs::rename(partial, folder).into_diagnostic()?;
     }
     Ok(())

@@ -23,6 +23,8 @@ pub fn target_dir() -> Result<PathBuf> {
 pub fn crates() -> Result<Vec<String>> {
     let folders = std::fs::read_dir(root().join("crates")).into_diagnostic()?.flatten();
     let mut names: Vec<_> = folders.map(|it| it.file_name().display().to_string()).collect();
+    let manifest = |name: &String| read(&root().join("crates").join(name).join("Cargo.toml"));
+    names.retain(|name| manifest(name).is_ok_and(|text| !text.contains("\npublish = false")));
     names.sort();
     Ok(names)
 }

@@ -1,11 +1,8 @@
 //! The exact bytes of what differs between versions. Expected bytes are in hexadecimal.
 
-#[path = "../../warptile-tile-ir/tests/samples/mod.rs"]
-mod samples;
-
-use samples::{K, cut};
 use warptile_bytecode::BytecodeVersion::{self, V13_1, V13_2, V13_3, V13_4, V13_5};
 use warptile_bytecode::{EncodeError, encode};
+use warptile_samples::{K, cut};
 use warptile_tile_ir::*;
 
 fn hex(module: &Module, version: BytecodeVersion) -> String {
@@ -183,7 +180,7 @@ fn tf32_takes_three_bytes_and_the_newest_type_two_for_its_tag() {
 fn the_gate_refuses_whatever_the_encoder_does() {
     use warptile_target::{Arch, CudaVersion, TileTarget};
     let newest = TileTarget::new(Arch::SM_107, CudaVersion::V13_5).unwrap();
-    for sample in samples::valid() {
+    for sample in warptile_samples::valid() {
         let module = sample.module().unwrap();
         for &version in &BytecodeVersion::ALL[1..] {
             let passes = module.check(newest.with_bytecode(version).unwrap()).is_ok();
@@ -195,13 +192,13 @@ fn the_gate_refuses_whatever_the_encoder_does() {
 #[test]
 fn the_deepest_nesting_is_written() {
     // An `if` with no results on value 0, and its two regions.
-    let file = hex(&samples::nested(MAX_NESTING).unwrap(), V13_4);
+    let file = hex(&warptile_samples::nested(MAX_NESTING).unwrap(), V13_4);
     assert_eq!(file.matches("32 00 00 02 01 00 ").count(), MAX_NESTING);
 }
 
 #[test]
 fn options_that_a_version_lacks_are_refused_at_their_line() {
-    let valid = samples::valid();
+    let valid = warptile_samples::valid();
     for (name, what, needed, selected) in [
         ("exp rounding f32 [approx]", "cuda_tile.exp with `rounding`", V13_3, V13_2),
         ("ftof nearest_away f32 [tf32]", "cuda_tile.ftof with `nearest_away`", V13_4, V13_3),

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use miette::{Context, IntoDiagnostic, Result, bail, miette};
 use object::{Object, ObjectSection};
-use warptile_iket::{Environment, Release};
+use warptile_profile::{Environment, Release};
 use warptile_simt::{Instrumentation, IsaVersion, Lines, Target};
 use warptile_target::{Arch, BytecodeVersion};
 use warptile_tile_ir::text;

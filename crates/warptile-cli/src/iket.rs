@@ -5,7 +5,8 @@ use std::path::{Path, PathBuf};
 
 use miette::{Context, IntoDiagnostic, Result};
 use serde_json::{Value, json};
-use warptile_iket::{Cubin, Declaration, Kind, Site, Trace};
+use warptile_iket::{Cubin, Declaration, Kind, Site};
+use warptile_profile::Trace;
 
 use crate::{output, profile};
 

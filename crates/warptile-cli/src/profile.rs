@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use miette::{IntoDiagnostic, Result};
 use signal_hook::consts::{SIGINT, SIGTERM};
-use warptile_iket::{Profiler, Summary, Trace};
+use warptile_profile::{Profiler, Summary, Trace};
 
 use crate::output;
 

@@ -220,6 +220,7 @@ macro_rules! symbols {
 
             cuStreamBeginCapture_v2(stream: CUstream, mode: CUstreamCaptureMode);
             cuStreamEndCapture(stream: CUstream, graph: *mut CUgraph);
+            cuThreadExchangeStreamCaptureMode(mode: *mut CUstreamCaptureMode);
             cuStreamIsCapturing(stream: CUstream, status: *mut CUstreamCaptureStatus);
             cuGraphInstantiateWithFlags(to: *mut CUgraphExec, graph: CUgraph, flags: c_ulonglong);
             cuGraphLaunch(graph: CUgraphExec, stream: CUstream);

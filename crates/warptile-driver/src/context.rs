@@ -93,6 +93,16 @@ impl Context {
         self.enter(|_| Ok(calls()))
     }
 
+    /// Lets the calling thread, from now on, wait for the GPU while another thread captures a graph
+    /// in the global mode, as PyTorch does. By default such a wait fails, and spoils the capture.
+    ///
+    /// Call it on a thread of your own that waits in the background.
+    pub fn relax_capture_mode(&self) -> Result<(), Error> {
+        let mut mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+        // SAFETY: the pointer is to a local, which is read and written before the call returns.
+        self.enter(|api| unsafe { api.cuThreadExchangeStreamCaptureMode(&mut mode) })
+    }
+
     /// The bytes of the GPU's memory that no process holds.
     pub fn free_memory(&self) -> Result<u64, Error> {
         let (mut free, mut total) = (0, 0);

@@ -52,7 +52,6 @@ impl Stream {
     }
 
     /// Queues a copy of `from` to `offset` of `to`. The copy owns `from` until it is done.
-    #[inline]
     pub fn write_async(&self, to: &Buffer, offset: usize, from: Pinned) -> Pending<Pinned> {
         // SAFETY: the bytes stay where they are, and `after` keeps them until the copy is done.
         let queued = unsafe { self.queue_write(to, offset, &from) };
@@ -60,7 +59,6 @@ impl Stream {
     }
 
     /// Queues filling `into` from `offset` of `from`. The copy owns `into` until it is done.
-    #[inline]
     pub fn read_async(&self, from: &Buffer, offset: usize, mut into: Pinned) -> Pending<Pinned> {
         // SAFETY: the bytes stay where they are, and `after` keeps them until the copy is done.
         let queued = unsafe { self.queue_read(from, offset, &mut into) };

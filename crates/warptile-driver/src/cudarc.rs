@@ -1,9 +1,14 @@
 //! Sharing streams and memory with cudarc, with no copy.
+//!
+//! cudarc orders a slice's uses with events, but only while the slice's `CudaContext` counts a
+//! stream of its own making. It counts neither the default stream nor a borrowed one, so wherever
+//! we rely on those events with such a stream, we hold a counted one beside it.
 
 use std::mem::{self, ManuallyDrop};
 use std::ops::Range;
-use std::sync::Arc;
+use std::ptr;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex};
 
 use cudarc::driver::{
     CudaContext, CudaSlice, CudaStream, CudaView, CudaViewMut, DevicePtr, DevicePtrMut, DeviceRepr,
@@ -11,7 +16,7 @@ use cudarc::driver::{
 };
 
 use crate::buffer::Origin;
-use crate::{Access, Buffer, Context, Driver, Error, Status, Stream};
+use crate::{Access, Buffer, Context, Driver, Error, Status, Stream, lock};
 
 impl From<DriverError> for Error {
     fn from(error: DriverError) -> Error {
@@ -37,8 +42,7 @@ impl Stream {
     pub fn to_cudarc(&self) -> Result<Arc<CudaStream>, Error> {
         self.enter("lending the stream", |_, _| Ok(()))?;
         // cudarc leaves its context current, and this puts back the thread's own.
-        let context =
-            self.context().with_current(|| CudaContext::new(self.context().ordinal()))??;
+        let context = self.context().with_current(|| shared_context(self))??;
         if self.context().as_raw() != context.cu_ctx().cast() {
             return Err(Error::WrongContext { what: "stream" });
         }
@@ -49,12 +53,35 @@ impl Stream {
     }
 }
 
+/// The one `CudaContext` of all the streams that we lend on `stream`'s GPU. It always orders uses.
+fn shared_context(stream: &Stream) -> Result<Arc<CudaContext>, DriverError> {
+    static SHARED: Mutex<Vec<Arc<CudaStream>>> = Mutex::new(Vec::new());
+    let (mut counted, ordinal) = (lock(&SHARED), stream.context().ordinal());
+    if let Some(known) = counted.iter().find(|known| known.context().ordinal() == ordinal) {
+        return Ok(known.context().clone());
+    }
+    let context = CudaContext::new(ordinal)?;
+    // `new_stream` would wait for the whole GPU, and the default stream is refused during a capture.
+    // SAFETY: the stream outlives the wrapper, which a fork does not keep.
+    counted.push(unsafe { context.wrap_borrowed_stream(stream.as_raw().cast()) }.fork()?);
+    Ok(context)
+}
+
+/// Keeps cudarc ordering the uses of `stream`'s slices while the result lives. Our context must be
+/// current, both now and when the result is dropped.
+fn keep_ordering(stream: &CudaStream) -> Result<Option<Arc<CudaStream>>, DriverError> {
+    stream.cu_stream().is_null().then(|| stream.fork()).transpose()
+}
+
 impl Buffer {
     /// Takes over cudarc's memory. Its queued work comes before any of ours.
     pub fn from_cudarc<T>(slice: CudaSlice<T>) -> Result<Buffer, Error> {
         let (stream, len) = (Stream::from_cudarc(slice.stream())?, slice.num_bytes());
         // Leaking makes the slice's stream follow its other uses. cudarc frees as this crate does.
-        let address = stream.enter("taking over memory", |_, _| Ok(slice.leak()))?;
+        let address = stream.enter("taking over memory", |_, _| {
+            let _ordering = keep_ordering(slice.stream())?;
+            Ok(slice.leak())
+        })?;
         let origin = if address == 0 { Origin::Elsewhere } else { Origin::Own };
         Ok(Buffer::wrap(&stream, address, len, Access::Write, origin))
     }
@@ -98,10 +125,13 @@ impl Buffer {
             return Err(Error::Unsupported { what: "lending borrowed memory", reason });
         }
         ours.prepare(self, Access::Read)?;
-        // SAFETY: the loan holds the buffer, never frees the slice, and gives out only views of it.
-        // Any bytes are a `T`.
-        let slice = ours.context().with_current(|| unsafe { adopt(stream, address, len) })?;
-        Ok(Lent { slice: ManuallyDrop::new(slice), stream: ours, buffer: self.clone() })
+        ours.context().with_current(|| {
+            let ordering = keep_ordering(stream)?;
+            // SAFETY: the loan holds the buffer, never frees the slice, and gives out only views of
+            // it. Any bytes are a `T`.
+            let slice = ManuallyDrop::new(unsafe { adopt(stream, address, len) });
+            Ok(Lent { slice, ordering, stream: ours.clone(), buffer: self.clone() })
+        })?
     }
 
     /// Borrows cudarc's memory for reading while `work` runs. A clone or a graph that is left over
@@ -112,6 +142,7 @@ impl Buffer {
     ) -> Result<R, Error> {
         let (ours, len) = (Stream::from_cudarc(view.stream())?, view.num_bytes());
         ours.context().with_current(|| {
+            let _ordering = keep_ordering(view.stream())?;
             let (address, _record) = view.device_ptr(view.stream());
             // SAFETY: cudarc has ordered its stream after the view's writes, and `_record` orders its
             // later uses after that stream.
@@ -127,6 +158,7 @@ impl Buffer {
         let (stream, len) = (view.stream().clone(), view.num_bytes());
         let ours = Stream::from_cudarc(&stream)?;
         ours.context().with_current(|| {
+            let _ordering = keep_ordering(&stream)?;
             let (address, _record) = view.device_ptr_mut(&stream);
             // SAFETY: cudarc has ordered its stream after the view's uses, and `_record` orders its
             // later ones after that stream. Any bytes are a `T`.
@@ -163,6 +195,8 @@ unsafe fn adopt<T>(stream: &Arc<CudaStream>, address: u64, len: usize) -> CudaSl
 #[derive(Debug)]
 pub struct Lent<T> {
     slice: ManuallyDrop<CudaSlice<T>>,
+    /// What [`keep_ordering`] gave.
+    ordering: Option<Arc<CudaStream>>,
     stream: Stream,
     buffer: Buffer,
 }
@@ -192,9 +226,16 @@ impl<T> Drop for Lent<T> {
         // SAFETY: the field is not used again. Leaking makes the slice's stream follow its other uses.
         let slice = unsafe { ManuallyDrop::take(&mut self.slice) };
         let slice = ManuallyDrop::new(slice);
-        let leaked = self.stream.context().with_current(|| ManuallyDrop::into_inner(slice).leak());
+        let leaked = self.stream.context().with_current(|| {
+            let _ordering = self.ordering.take();
+            ManuallyDrop::into_inner(slice).leak()
+        });
         let access = if self.buffer.is_writable() { Access::Write } else { Access::Read };
-        if leaked.and_then(|_| self.stream.prepare(&self.buffer, access)).is_err() {
+        // cudarc records no event for work on the default streams of a `CudaContext` that counts none.
+        // SAFETY: the legacy stream, which follows the per-thread ones, is never destroyed or captured.
+        let default = unsafe { Stream::from_raw(self.stream.context(), ptr::null_mut(), ()) };
+        let followed = leaked.and(default).and_then(|default| self.stream.follow(&default));
+        if followed.and_then(|()| self.stream.prepare(&self.buffer, access)).is_err() {
             // cudarc's work may still be using it.
             mem::forget(self.buffer.clone());
         }

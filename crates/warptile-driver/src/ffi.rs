@@ -8,8 +8,7 @@ use libloading::Library;
 use crate::abi::*;
 use crate::{Error, Status};
 
-/// Where `library` has the symbol `name`, or null. One lookup serves every signature.
-#[inline(never)]
+/// Where `library` has the symbol `name`, or null.
 fn address(library: &Library, name: &str) -> *const () {
     // SAFETY: any symbol's address is a valid raw pointer, and nothing is read through it here.
     unsafe { library.get(name) }.map_or(std::ptr::null(), |found| *found)

@@ -63,7 +63,6 @@ impl Capture {
 
     /// The stream that records launches, fills and copies between buffers, and does not run them.
     /// It refuses all else with [`Error::Capturing`].
-    #[inline]
     pub fn stream(&self) -> &Stream {
         &self.0
     }

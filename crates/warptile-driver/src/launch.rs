@@ -176,10 +176,7 @@ impl Stream {
                 call(api, config, function.0.raw, params.as_ptr().cast_mut().cast())
             })
         };
-        self.submit_directly(buffers, function, call).unwrap_or_else(|| {
-            std::hint::cold_path();
-            self.submit(buffers.iter().copied(), Some(function), call)
-        })
+        self.submit(buffers.iter().copied(), Some(function), call)
     }
 }
 

@@ -87,7 +87,6 @@ impl Module {
     }
 
     /// The context that it is loaded into.
-    #[inline]
     pub fn context(&self) -> &Context {
         &self.0.context
     }

@@ -8,7 +8,7 @@ use std::sync::{PoisonError, RwLockReadGuard, RwLockWriteGuard};
 
 use crate::abi::CUstream;
 use crate::ffi::Api;
-use crate::{Buffer, Error, Function, Status, Stream, lock};
+use crate::{Buffer, Error, Function, Stream, lock};
 
 /// Beyond this many readers the writer follows the oldest, so that a buffer keeps few streams alive.
 const MAX_READERS: usize = 32;
@@ -150,32 +150,6 @@ impl Stream {
                 queued
             },
         )
-    }
-
-    /// The usual launch: on a stream that is ours alone, as its buffers are. The driver takes the
-    /// context from the stream, and making it current would add 2.5% to the cost.
-    ///
-    /// It gives `None`, with nothing queued, for any other launch or if the driver wants the context.
-    #[inline(always)]
-    pub(crate) fn submit_directly(
-        &self,
-        buffers: &[(&Buffer, Access)],
-        kernel: &Function,
-        call: impl FnOnce(&Api, CUstream) -> Result<(), Error>,
-    ) -> Option<Result<(), Error>> {
-        let context = self.context();
-        let _shared = context.order().read().unwrap_or_else(PoisonError::into_inner);
-        let is_own = |(buffer, _): &(&Buffer, _)| buffer.0.sole_user.load(Relaxed) == self.0.id;
-        let is_special = self.0.recording.is_some() || self.0.is_shared.load(Relaxed);
-        if is_special || !buffers.iter().all(is_own) {
-            return None;
-        }
-        let queued = call(context.api(), self.0.raw);
-        if let Err(Error::Call { status: Status::INVALID_CONTEXT, .. }) = queued {
-            return None;
-        }
-        context.suspects().note(self.0.tag, &[kernel.label()], &queued);
-        Some(queued.map_err(|error| context.suspects().explain(error)))
     }
 
     /// Queues `what`, which a graph cannot hold, after the other streams' uses of `buffers`.

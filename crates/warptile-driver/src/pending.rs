@@ -11,7 +11,7 @@ use std::task::{self, Poll, Waker};
 use std::{fmt, mem, thread};
 
 use crate::abi::{CU_EVENT_BLOCKING_SYNC, CU_EVENT_DISABLE_TIMING};
-use crate::{Error, Event, Stream, lock};
+use crate::{Context, Error, Event, Stream, lock};
 
 /// Work that is already queued, and a value that it gives back when it is done.
 ///
@@ -95,7 +95,6 @@ pub(crate) struct Watcher(Mutex<Option<Sender<(Event, Finish)>>>);
 
 impl Stream {
     /// A future of all the work queued so far.
-    #[inline]
     pub fn completion(&self) -> Pending {
         self.after(Ok(()), ())
     }
@@ -133,7 +132,6 @@ impl Stream {
     }
 
     /// Hands `finish` to the thread, or gives it back if there is no event or no thread to be had.
-    #[inline]
     fn watch(&self, finish: Finish) -> Result<(), Finish> {
         let flags = CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING;
         // Recording under the lock gives the thread its events in the stream's order.
@@ -145,7 +143,8 @@ impl Stream {
         if sender.is_none() {
             let (first, jobs) = channel();
             let named = thread::Builder::new().name("warptile-stream".to_owned());
-            *sender = named.spawn(|| finish_in_turn(jobs)).ok().map(|_| first);
+            let context = self.context().clone();
+            *sender = named.spawn(|| finish_in_turn(context, jobs)).ok().map(|_| first);
         }
         match &*sender {
             Some(sender) => sender.send((event, finish)).map_err(|unsent| unsent.0.1),
@@ -154,8 +153,10 @@ impl Stream {
     }
 }
 
-#[inline]
-fn finish_in_turn(jobs: Receiver<(Event, Finish)>) {
+fn finish_in_turn(context: Context, jobs: Receiver<(Event, Finish)>) {
+    // This fails only if the context is lost, which each wait then reports.
+    let _ = context.relax_capture_mode();
+    drop(context);
     for (event, finish) in jobs {
         let waited = event.synchronize();
         drop(event);

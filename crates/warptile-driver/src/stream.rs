@@ -14,6 +14,8 @@ use crate::{Context, Error, Event, Owner};
 /// `CU_STREAM_LEGACY`, which a null handle stands for, and `CU_STREAM_PER_THREAD`.
 const LEGACY: usize = 1;
 const PER_THREAD: usize = 2;
+/// The -1 by which a consumer of DLPack asks for no synchronisation.
+const NO_STREAM: usize = usize::MAX;
 
 /// A queue of work that runs in order, and independently of CUDA's legacy default stream.
 ///
@@ -71,6 +73,10 @@ impl Stream {
             PER_THREAD => {
                 let reason = "it is another queue on each thread; use a stream of its own".into();
                 return Err(Error::Unsupported { what: "the per-thread default stream", reason });
+            }
+            NO_STREAM => {
+                let reason = "it names no stream; use a stream of your own".into();
+                return Err(Error::Unsupported { what: "the stream handle -1", reason });
             }
             _ => raw,
         };

@@ -7,6 +7,12 @@ use crate::{Buffer, Error};
 
 const MAX_RANK: usize = 5;
 
+/// On Blackwell, the driver may set this bit of a map whose tensor spans fewer bytes than
+/// [`SMALL_TENSOR_BYTES`], and copies then fault now and then. NVIDIA's release notes for driver 595
+/// say to clear it. Drivers of CUDA 13.0 to 13.3 are known to do so, and a mended one leaves it clear.
+const LARGE_TENSOR_BIT: usize = 85;
+const SMALL_TENSOR_BYTES: u64 = 128 << 10;
+
 /// The type of a tensor map's elements. Any other type is copied as an integer of its size.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -113,7 +119,8 @@ pub struct MapLayout<'a> {
     pub tile: &'a [u32],
     /// The step between the elements that are copied, along each axis. `None` is all 1.
     pub steps: Option<&'a [u32]>,
-    /// How a tile lies in shared memory.
+    /// How a tile lies in shared memory. A row that is shorter than the swizzle still takes the
+    /// swizzle's full width there.
     pub swizzle: Swizzle,
     /// How the tensor lies in global memory.
     pub interleave: Interleave,
@@ -160,8 +167,8 @@ impl<'a> MapLayout<'a> {
             "its address {address:#x} must be a multiple of {alignment}"
         );
         require!(
-            sizes.iter().all(|size| (1..=1 << 32).contains(size)),
-            "its sizes {sizes:?} must each be from 1 to 2^32"
+            sizes.iter().all(|size| (1..=1 << 31).contains(size)),
+            "its sizes {sizes:?} must each be from 1 to 2^31"
         );
         require!(
             strides.iter().all(|stride| stride.is_multiple_of(alignment) && *stride < 1 << 40),
@@ -248,6 +255,11 @@ impl TensorMap {
                 layout.nan_fill.into(),
             )
         })?;
+        let is_blackwell =
+            matches!(context.device().compute_capability, (10, 0..=3) | (11 | 12, _));
+        if is_blackwell && bytes < SMALL_TENSOR_BYTES {
+            raw.opaque[LARGE_TENSOR_BIT / 8] &= !(1 << (LARGE_TENSOR_BIT % 8));
+        }
         Ok(TensorMap { raw, buffer: buffer.clone() })
     }
 

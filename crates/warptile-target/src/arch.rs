@@ -63,6 +63,19 @@ impl Arch {
         self.0
     }
 
+    /// The architectures whose cubins a GPU of this one runs, newest first.
+    ///
+    /// A cubin runs on later minor versions of its architecture, but not on Tegra's (sm_87 and
+    /// sm_88). From sm_90 on, kernels are compiled for targets such as `sm_90a`, which are exact.
+    pub fn runs_cubins_of(self) -> impl Iterator<Item = Arch> {
+        let earlier: &[Arch] = match self {
+            Arch::SM_86 => &[Arch::SM_80],
+            Arch::SM_89 => &[Arch::SM_86, Arch::SM_80],
+            _ => &[],
+        };
+        std::iter::once(self).chain(earlier.iter().copied())
+    }
+
     /// The most shared memory that one block can have, static and dynamic together. It is `None`
     /// for an architecture whose limit is not known.
     pub const fn max_shared_bytes(self) -> Option<u32> {

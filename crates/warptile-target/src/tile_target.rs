@@ -122,6 +122,19 @@ pub enum Refusal {
     ))]
     BytecodeTooOld { what: String, needed: BytecodeVersion, target: TileTarget },
 
+    /// The selected assembler has a fault that makes it abort on this. `working` compiles it.
+    #[error("{what} aborts tileiras {assembler} for {arch}")]
+    #[diagnostic(help(
+        "{remedy}, or select tileiras {working}, which `warptile toolchain install {working}` gets"
+    ))]
+    AssemblerFault {
+        what: String,
+        remedy: &'static str,
+        assembler: CudaVersion,
+        arch: Arch,
+        working: CudaVersion,
+    },
+
     /// No assembler accepts this on the selected architecture.
     #[error("{what} requires {needed}; selected {target}")]
     #[diagnostic(help("compile for {needed}, or write the kernel without it"))]

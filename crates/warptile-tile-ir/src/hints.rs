@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use warptile_target::Arch;
 
-use crate::{Attribute, Dictionary, Literal, ScalarType};
+use crate::{Attribute, Block, Dictionary, Literal, Module, Op, ScalarType};
 
 /// Advice to the assembler. It changes speed and never results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -108,3 +108,30 @@ impl HintGroup {
 
 /// The hints of a kernel, a load or a store.
 pub type Hints = Box<[HintGroup]>;
+
+impl Module {
+    /// The same module, whose hints for `from` are for `to` instead.
+    pub fn with_hints_moved(&self, from: Arch, to: Arch) -> Module {
+        fn each_in(block: &mut Block, visit: &impl Fn(&mut Hints)) {
+            for inst in &mut block.ops {
+                match &mut inst.op {
+                    Op::LoadPtrTko { hints, .. }
+                    | Op::StorePtrTko { hints, .. }
+                    | Op::LoadViewTko { hints, .. }
+                    | Op::StoreViewTko { hints, .. } => hints.iter_mut().for_each(visit),
+                    op => op.for_each_region_mut(&mut |region| each_in(region, visit)),
+                }
+            }
+        }
+        let (mut module, from) = (self.clone(), from.to_string());
+        let retarget = |hints: &mut Hints| {
+            let groups = hints.iter_mut().filter(|group| *group.target == from);
+            groups.for_each(|group| group.target = to.to_string().into());
+        };
+        for kernel in &mut module.kernels {
+            retarget(&mut kernel.hints);
+            each_in(&mut kernel.body, &retarget);
+        }
+        module
+    }
+}

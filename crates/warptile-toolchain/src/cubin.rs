@@ -1,20 +1,16 @@
 //! Telling a whole cubin from a cut one, which would make the driver read past its end.
 
-/// Whether `file` is an ELF file whose tables, which come last, lie within it.
+use object::LittleEndian as LE;
+use object::elf::{ELFCLASS64, ELFMAG, FileHeader64};
+use object::read::elf::FileHeader;
+
+/// Whether `file` is an ELF file. The tables of a 64-bit one, which come last, must lie within it.
 pub(crate) fn is_whole(file: &[u8]) -> bool {
-    const ELF: &[u8] = b"\x7fELF";
-    const LITTLE_64: &[u8] = b"\x7fELF\x02";
-    let number = |at: usize, bytes: usize| {
-        Some(file.get(at..at + bytes)?.iter().rfold(0, |all, byte| all << 8 | u64::from(*byte)))
+    let has_tables = |header: &FileHeader64<LE>| {
+        header.program_headers(LE, file).is_ok() && header.section_headers(LE, file).is_ok()
     };
-    // The header has each table's offset at `start`, and its row size and count at `rows`.
-    let fits = |(start, rows): (usize, usize)| {
-        let end = || number(start, 8)?.checked_add(number(rows, 2)? * number(rows + 2, 2)?);
-        end().is_some_and(|end| end <= file.len() as u64)
-    };
-    if file.starts_with(LITTLE_64) {
-        [(32, 54), (40, 58)].into_iter().all(fits)
-    } else {
-        file.starts_with(ELF)
+    match file.strip_prefix(&ELFMAG) {
+        Some([ELFCLASS64, ..]) => FileHeader64::parse(file).is_ok_and(has_tables),
+        rest => rest.is_some(),
     }
 }

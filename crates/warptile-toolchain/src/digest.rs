@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use sha2::{Digest as _, Sha256};
+
 /// The SHA-256 of a list of byte strings. It is the same in every release.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Digest(pub [u8; 32]);
@@ -9,12 +11,12 @@ pub struct Digest(pub [u8; 32]);
 impl Digest {
     /// Hashes each part after its length, as 8 little-endian bytes, so that no two lists look alike.
     pub fn of(parts: &[&[u8]]) -> Digest {
-        let mut hash = hmac_sha256::Hash::new();
+        let mut hash = Sha256::new();
         for part in parts {
             hash.update((part.len() as u64).to_le_bytes());
             hash.update(part);
         }
-        Digest(hash.finalize())
+        Digest(hash.finalize().into())
     }
 }
 

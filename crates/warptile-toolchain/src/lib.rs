@@ -18,7 +18,6 @@ mod ptxas;
 mod releases;
 mod reproducer;
 mod search;
-mod temporary;
 mod tool;
 
 pub use assemble::Options;

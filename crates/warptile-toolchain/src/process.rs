@@ -1,20 +1,21 @@
 //! Running one of NVIDIA's tools, apart from the user's environment and under a time limit.
 
-use std::fs::File;
 use std::io::{self, Read, Seek};
 use std::path::Path;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+use process_wrap::std::{ChildWrapper, CommandWrap};
+use tempfile::TempDir;
+
 use crate::Error;
-use crate::temporary::Temporary;
 
 /// No more than this of what a tool prints is kept.
 const OUTPUT_LIMIT: u64 = 1 << 20;
 const POLL: Duration = Duration::from_millis(2);
 
 /// A private folder for a tool's input, output and temporary files. Dropping it removes them.
-pub(crate) struct Scratch(Temporary);
+pub(crate) struct Scratch(TempDir);
 
 pub(crate) struct Ended {
     /// `None` if the tool was stopped at the time limit.
@@ -23,12 +24,19 @@ pub(crate) struct Ended {
     pub(crate) output: String,
 }
 
+/// A new temporary folder that only this user can enter.
+pub(crate) fn private_folder(prefix: &str) -> io::Result<TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix(prefix).tempdir()
+}
+
 impl Scratch {
     pub(crate) fn new() -> Result<Scratch, Error> {
-        let parent = std::env::temp_dir();
-        Temporary::new(&parent, "warptile-")
+        private_folder("warptile-")
             .map(Scratch)
-            .map_err(Error::io("make a folder in", &parent))
+            .map_err(Error::io("make a folder in", &std::env::temp_dir()))
     }
 
     pub(crate) fn path(&self) -> &Path {
@@ -38,8 +46,7 @@ impl Scratch {
     /// Runs `program`, which is an absolute path, in this folder.
     pub(crate) fn run(&self, program: &Path, args: &[&str], limit: Duration) -> io::Result<Ended> {
         // Unlike a pipe, a file never fills up, and a grandchild that holds it open delays nothing.
-        let logs = Temporary::new(self.path(), "log-")?;
-        let mut log = File::create_new(logs.path().join("log"))?;
+        let mut log = tempfile::tempfile_in(self.path())?;
         let mut command = Command::new(program);
         command.args(args).current_dir(self.path());
         command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log.try_clone()?);
@@ -48,11 +55,16 @@ impl Scratch {
         #[cfg(windows)]
         command.envs(std::env::var_os("SystemRoot").map(|root| ("SystemRoot", root)));
 
-        let mut group = group::spawn(command)?;
-        let status = wait(&mut group, limit);
+        let mut group = CommandWrap::from(command);
+        #[cfg(unix)]
+        group.wrap(process_wrap::std::ProcessGroup::leader());
+        #[cfg(windows)]
+        group.wrap(process_wrap::std::JobObject);
+        let mut group = group.spawn()?;
+        let status = wait(&mut *group, limit);
         if !matches!(status, Ok(Some(status)) if status.success()) {
             // A tool that hung or failed may leave children running. This fails if it left none.
-            let _ = group::kill(&mut group);
+            let _ = group.kill();
         }
 
         let mut output = Vec::new();
@@ -62,7 +74,7 @@ impl Scratch {
     }
 }
 
-fn wait(child: &mut group::Leader, limit: Duration) -> io::Result<Option<ExitStatus>> {
+fn wait(child: &mut dyn ChildWrapper, limit: Duration) -> io::Result<Option<ExitStatus>> {
     let start = Instant::now();
     loop {
         let status = child.try_wait()?;
@@ -70,46 +82,5 @@ fn wait(child: &mut group::Leader, limit: Duration) -> io::Result<Option<ExitSta
             return Ok(status);
         }
         std::thread::sleep(POLL);
-    }
-}
-
-/// A process and all that it starts.
-#[cfg(unix)]
-mod group {
-    use std::io;
-    use std::os::unix::process::CommandExt;
-    use std::process::Command;
-
-    pub type Leader = std::process::Child;
-
-    pub fn spawn(mut command: Command) -> io::Result<Leader> {
-        command.process_group(0).spawn()
-    }
-
-    #[expect(unsafe_code)]
-    pub fn kill(leader: &mut Leader) -> io::Result<()> {
-        // SAFETY: The call takes two numbers, and touches no memory of this process.
-        match unsafe { libc::killpg(leader.id().cast_signed(), libc::SIGKILL) } {
-            0 => leader.wait().map(drop),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
-}
-
-#[cfg(windows)]
-mod group {
-    use std::io;
-    use std::process::Command;
-
-    use process_wrap::std::{ChildWrapper, CommandWrap, JobObject};
-
-    pub type Leader = Box<dyn ChildWrapper>;
-
-    pub fn spawn(command: Command) -> io::Result<Leader> {
-        CommandWrap::from(command).wrap(JobObject).spawn()
-    }
-
-    pub fn kill(leader: &mut Leader) -> io::Result<()> {
-        leader.kill()
     }
 }

@@ -1,10 +1,9 @@
 //! Keeping what it takes to make a tool crash or hang again.
 
-use std::collections::BinaryHeap;
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use crate::temporary::Temporary;
+use crate::process::private_folder;
 use crate::{Digest, cache_dir};
 
 /// How many are kept. The oldest go first.
@@ -36,7 +35,7 @@ pub(crate) fn save(
         Ok(folder)
     };
     let elsewhere = |_: io::Error| {
-        let folder = Temporary::new(&std::env::temp_dir(), "warptile-reproducer-")?;
+        let folder = private_folder("warptile-reproducer-")?;
         write(folder.path()).map(|()| folder.keep())
     };
     in_cache().or_else(elsewhere).ok()
@@ -45,7 +44,7 @@ pub(crate) fn save(
 fn prune(all: &Path, newest: &Path) -> io::Result<()> {
     let dated = |entry: fs::DirEntry| Some((entry.metadata().ok()?.modified().ok()?, entry.path()));
     let others = fs::read_dir(all)?.flatten().filter_map(dated);
-    let mut others: BinaryHeap<_> = others.filter(|(_, folder)| folder != newest).collect();
-    let newest_first = std::iter::from_fn(|| others.pop());
-    newest_first.skip(KEPT - 1).try_for_each(|(_, folder)| fs::remove_dir_all(folder))
+    let mut others: Vec<_> = others.filter(|(_, folder)| folder != newest).collect();
+    others.sort();
+    others.into_iter().rev().skip(KEPT - 1).try_for_each(|(_, folder)| fs::remove_dir_all(folder))
 }

@@ -20,10 +20,16 @@ pub use tensor::{Tensor, TensorError};
 pub use tune::{Outcome, TuneError, Tuner, Tuning};
 pub use warptile_lang::*;
 pub use {
-    warptile_bytecode as bytecode, warptile_driver as driver, warptile_iket as profile,
-    warptile_interp as interp, warptile_simt as simt, warptile_target as target,
-    warptile_tile_ir as ir, warptile_toolchain as toolchain,
+    warptile_bytecode as bytecode, warptile_driver as driver, warptile_interp as interp,
+    warptile_simt as simt, warptile_target as target, warptile_tile_ir as ir,
+    warptile_toolchain as toolchain,
 };
+
+/// In-kernel profiling: the IKET ABI, and with the feature `profile` the profiler and its reports.
+pub mod profile {
+    pub use warptile_iket::*;
+    pub use warptile_profile::*;
+}
 
 /// What most kernels and their callers use.
 pub mod prelude {

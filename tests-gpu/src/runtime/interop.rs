@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use cudarc::driver::{CudaContext, CudaStream, DevicePtr};
+use cudarc::driver::{CudaContext, CudaStream, DevicePtr, result, sys};
 use warptile::driver::{Error as DriverError, Stream};
 use warptile::prelude::*;
 use warptile::{DlPack, Error, Result};
 
-use super::{ANY_GPU, accumulate, passes, slow_increment, stream};
+use super::{ANY_GPU, accumulate, block_on, passes, slow_increment, stream};
 use crate::{Case, Isolation, Rig, case};
 
 pub fn cases() -> Vec<Case> {
@@ -16,6 +16,9 @@ pub fn cases() -> Vec<Case> {
         case!(a_lent_tensor_is_ordered_both_ways),
         case!(cudarcs_memory_is_borrowed_only_for_a_while),
         case!(streams_are_shared_both_ways),
+        case!(streams_that_we_lend_order_a_lent_tensor),
+        case!(a_launch_runs_while_another_context_is_current),
+        case!(a_future_does_not_spoil_a_global_capture),
         case!(a_view_goes_through_dlpack_and_back),
     ];
     // cudarc waits for the whole GPU when it makes a stream, which would spoil any capture.
@@ -92,6 +95,56 @@ fn streams_are_shared_both_ways(rig: &Rig) -> Result<()> {
         slow_increment(x.partition([4]), passes(rig, 10)).launch(&device)?;
         assert_eq!(theirs.clone_dtoh(&x.into_cudarc(&theirs)?).unwrap(), [1; 4]);
     }
+    Ok(())
+}
+
+fn streams_that_we_lend_order_a_lent_tensor(rig: &Rig) -> Result<()> {
+    let lend = || -> Result<_> { Ok(Stream::new(stream(rig).context())?.to_cudarc()?) };
+    for lender in [lend()?, CudaContext::new(0).unwrap().default_stream()] {
+        let (reader, mut x) = (lend()?, rig.device.zeros([4])?);
+        slow_increment(x.partition([4]), passes(rig, 100)).launch(&rig.device)?;
+        assert_eq!(reader.clone_dtoh(&x.lend_to_cudarc(&lender)?.view()?).unwrap(), [1; 4]);
+    }
+    Ok(())
+}
+
+fn a_launch_runs_while_another_context_is_current(rig: &Rig) -> Result<()> {
+    let mut x = rig.device.zeros([4])?;
+    stream(rig).context().with_current(|| {
+        let other = another_context();
+        // The first launch loads the kernel, and the later ones take the short path.
+        (0..3).try_for_each(|_| slow_increment(x.partition([4]), 1).launch(&rig.device))?;
+        assert_eq!((x.to_vec()?, result::ctx::get_current().unwrap()), (vec![3; 4], Some(other)));
+        // SAFETY: Nothing was made in it.
+        unsafe { sys::cuCtxDestroy_v2(other) }.result().unwrap();
+        Ok(())
+    })?
+}
+
+/// Makes a context of GPU 0 that is not its primary one, and makes that current.
+fn another_context() -> sys::CUcontext {
+    let mut context = std::ptr::null_mut();
+    // SAFETY: The pointer is to a local, and no parameters are given.
+    unsafe { sys::cuCtxCreate_v4(&mut context, std::ptr::null_mut(), 0, 0) }.result().unwrap();
+    context
+}
+
+fn a_future_does_not_spoil_a_global_capture(rig: &Rig) -> Result<()> {
+    let (theirs, mut x) = (cudarc_stream(), rig.device.zeros([4])?);
+    slow_increment(x.partition([4]), 1).launch(&rig.device)?;
+    // The waiting thread starts its second wait only when the first kernel has ended.
+    let mut start =
+        || slow_increment(x.partition([4]), passes(rig, 1000)).launch_async(&rig.device);
+    let futures = [start(), start()];
+    theirs.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+    let waited = futures.map(block_on);
+    // SAFETY: The stream is capturing, and its graph is destroyed once.
+    unsafe {
+        let graph = result::stream::end_capture(theirs.cu_stream()).expect("the capture is valid");
+        result::graph::destroy(graph).unwrap();
+    }
+    waited.into_iter().collect::<Result<()>>()?;
+    assert_eq!(x.to_vec()?, [3; 4]);
     Ok(())
 }
 

@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 use miette::{IntoDiagnostic, Result, WrapErr, ensure};
 
 use self::scan::{Kind, scan};
-use crate::shell::root;
+use crate::shell::{crates, root};
 
 const PAGE: &str = "docs/unsafe.md";
 const INTRODUCTION: &str = "\
@@ -27,7 +27,6 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "warptile-driver",
     "warptile-kernels",
     "warptile-lang",
-    "warptile-matmul",
     "warptile-toolchain",
 ];
 
@@ -69,8 +68,8 @@ fn judge(page: &str, faults: &[String]) -> Result<()> {
 fn report() -> Result<(String, Vec<String>)> {
     let mut summary = "\n| crate | functions | blocks | impls |\n|---|--:|--:|--:|\n".to_owned();
     let (mut details, mut faults) = (String::new(), Vec::new());
-    for folder in entries(&root().join("crates"))?.into_iter().filter(|path| path.is_dir()) {
-        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    for name in crates()? {
+        let folder = root().join("crates").join(&name);
         let (mut counts, mut forbids, mut section) = ([0; 3], false, String::new());
         let build_script = Some(folder.join("build.rs")).filter(|path| path.exists());
         let (mut files, mut tables) = (Vec::new(), BTreeSet::new());

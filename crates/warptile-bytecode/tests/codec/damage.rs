@@ -156,7 +156,7 @@ fn a_flood_of_faults_is_cut_short() {
 fn regions_nest_to_the_limit_and_no_further() {
     let (open, close) = ([50, 0, 0, 2, 1, 0, 2], [109, 0, 0, 1, 0, 1, 109, 0, 0]);
     let nest = |depth| file(&[&open.repeat(depth), &[68, 3], &close.repeat(depth), RETURN]);
-    assert!(crate::laws::bytecode(&nest(256).bytes()));
+    assert!(warptile_samples::laws::bytecode(&nest(256).bytes()));
     nest(257).exceeds("nesting of regions");
     nest(100_000).exceeds("nesting of regions");
 }

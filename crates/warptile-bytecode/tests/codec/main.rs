@@ -1,7 +1,6 @@
 //! The decoder and the parser on sound, damaged and hostile input. No tool is needed.
 
 mod damage;
-mod laws;
 mod properties;
 mod scale;
 

@@ -2,9 +2,10 @@ use proptest::prelude::*;
 use proptest::sample::Index;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use warptile_bytecode::{decode, encode};
+use warptile_samples::laws;
 use warptile_tile_ir::text;
 
-use crate::{corpus, laws};
+use crate::corpus;
 
 /// Runs `law` on seeded edits of `samples`. It must accept some and refuse some.
 fn edited<T: Copy + std::fmt::Debug>(

@@ -3,11 +3,10 @@
 use std::collections::BTreeSet;
 
 use warptile_bytecode::{BytecodeVersion, encode};
+use warptile_samples::{K, Sample};
 use warptile_target::{Arch, CudaVersion, TileTarget};
 use warptile_tile_ir::{Module, Op, OpInfo};
 use warptile_toolchain::{Assembler, Error, Options};
-
-use crate::samples::{self, K, Sample};
 
 /// Kernels in one run of the assembler, which is slow to start.
 const BATCH: usize = 32;
@@ -18,7 +17,7 @@ fn target(assembler: &Assembler, version: BytecodeVersion) -> TileTarget {
 }
 
 fn assemble(assembler: &Assembler, target: TileTarget, batch: &[Sample]) -> Result<Vec<u8>, Error> {
-    let bytes = encode(&samples::together(batch), target.bytecode()).unwrap();
+    let bytes = encode(&warptile_samples::together(batch), target.bytecode()).unwrap();
     assembler.assemble(&bytes, target.arch(), &Options::default())
 }
 
@@ -45,7 +44,7 @@ pub fn every_op(assembler: &Assembler, version: BytecodeVersion) {
 /// What needs SM107 compiles for it. Nothing here runs it.
 pub fn sm_107(assembler: &Assembler) {
     let target = assembler.target(Arch::SM_107).unwrap();
-    let mut chosen = samples::valid();
+    let mut chosen = warptile_samples::valid();
     chosen.retain(|sample| {
         let is_chosen = crate::is_full() || sample.family.starts_with("mmaf_scaled");
         is_chosen
@@ -63,7 +62,7 @@ fn every_op_on(
     is_whole: bool,
 ) -> BTreeSet<&'static str> {
     let (mut chosen, mut covered, mut families) =
-        (samples::valid(), BTreeSet::new(), BTreeSet::new());
+        (warptile_samples::valid(), BTreeSet::new(), BTreeSet::new());
     let is_own_version = target.bytecode().release() == target.assembler();
     chosen.retain(|sample| {
         let (module, before) = (sample.module().unwrap(), covered.len());

@@ -1,13 +1,13 @@
 //! The gate refuses exactly what each assembler refuses.
 
 use warptile_bytecode::{BytecodeVersion, encode};
+use warptile_samples::aborts::{scaled_product, scanned_product};
+use warptile_samples::raw::{multicast, rmw, scaled};
+use warptile_samples::structures::{hints, return_in_loop};
+use warptile_samples::{K, Sample};
 use warptile_target::{Arch, ArchSet, CudaVersion, Feature};
 use warptile_tile_ir::*;
 use warptile_toolchain::{Assembler, Options};
-
-use crate::samples::raw::{multicast, rmw, scaled};
-use crate::samples::structures::{hints, return_in_loop};
-use crate::samples::{self, K, Sample};
 
 fn hinted(arch: Option<Arch>, hint: Hint) -> Module {
     K::module(|k| k.builder().describe_kernel(hints(arch, &[hint]), None)).unwrap()
@@ -16,7 +16,9 @@ fn hinted(arch: Option<Arch>, hint: Hint) -> Module {
 /// A kernel that uses `feature`.
 fn using(feature: Feature, arch: Arch) -> Sample {
     let named = |name: &str| {
-        let mut all = samples::candidates::all().into_iter().chain(samples::structures::all());
+        let mut all = warptile_samples::candidates::all()
+            .into_iter()
+            .chain(warptile_samples::structures::all());
         all.find(|sample| sample.name() == name).unwrap()
     };
     let hinted = |arch, hint| {
@@ -79,6 +81,16 @@ fn is_at_an_edge(feature: Feature, arch: Arch) -> bool {
     all.windows(2).any(|pair| pair.contains(&arch) && row(pair[0]).ne(row(pair[1])))
 }
 
+/// The gate refuses the kernels that are known to abort an assembler, and not their neighbours.
+pub fn aborts(assembler: &Assembler) {
+    let scaled = |sizes| (Arch::SM_103, K::module(|k| scaled_product(k, sizes)));
+    let scan = |sizes, axis| (Arch::SM_80, K::module(|k| scanned_product(k, sizes, "f16", axis)));
+    let modules =
+        [scaled([128, 32, 256]), scaled([128, 32, 64]), scan([32, 32], 0), scan([32, 32], 1)];
+    let disputes = modules.map(|(arch, module)| dispute(assembler, arch, &module.unwrap()));
+    assert_eq!(disputes, [const { None }; 4]);
+}
+
 pub fn table(assembler: &Assembler) {
     let mut disputes = Vec::new();
     for arch in ArchSet::all().archs() {
@@ -95,7 +107,7 @@ pub fn table(assembler: &Assembler) {
         }
         // One run is enough for all that should pass.
         if !accepted.is_empty() {
-            disputes.extend(dispute(assembler, arch, &samples::together(&accepted)));
+            disputes.extend(dispute(assembler, arch, &warptile_samples::together(&accepted)));
         }
     }
     assert!(disputes.is_empty(), "{}", disputes.join("\n"));

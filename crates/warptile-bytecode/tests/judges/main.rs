@@ -6,8 +6,6 @@
 mod acceptance;
 mod capabilities;
 mod readback;
-#[path = "../../../warptile-tile-ir/tests/samples/mod.rs"]
-mod samples;
 
 use std::process::ExitCode;
 
@@ -75,6 +73,7 @@ fn trials(release: CudaVersion) -> Vec<Trial> {
         }
     }
     trials.add("agrees_with_the_capability_table", capabilities::table);
+    trials.add("aborts_where_the_gate_says", capabilities::aborts);
     trials
         .add("agrees_with_the_gate_on_hints_for_other_architectures", capabilities::foreign_hints);
     trials.list

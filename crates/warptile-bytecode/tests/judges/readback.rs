@@ -5,12 +5,12 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use warptile_bytecode::{BytecodeVersion, encode};
+use warptile_samples::K;
+use warptile_samples::candidates::choosing;
 use warptile_tile_ir::{Field, Inst, Literal, Module, Op, Predicate, ScalarType};
 use warptile_toolchain::Assembler;
 
 use crate::acceptance::AWKWARD_FILE;
-use crate::samples::candidates::choosing;
-use crate::samples::{self, K};
 
 type Test = fn(&Reader);
 
@@ -41,8 +41,8 @@ impl Reader {
     }
 
     /// Each of `batch` that the tool refuses, found by halving.
-    fn refused(&self, batch: &[samples::Sample]) -> Vec<String> {
-        match (self.try_read(&samples::together(batch), &[]), batch) {
+    fn refused(&self, batch: &[warptile_samples::Sample]) -> Vec<String> {
+        match (self.try_read(&warptile_samples::together(batch), &[]), batch) {
             (Ok(_), _) => Vec::new(),
             (Err(error), [only]) => {
                 vec![format!("{}: {}", only.name(), error.lines().next().unwrap_or(""))]
@@ -88,9 +88,9 @@ fn option_words(inst: &Inst) -> BTreeSet<&'static str> {
 }
 
 fn ops_and_their_options(reader: &Reader) {
-    let mut valid = samples::valid();
+    let mut valid = warptile_samples::valid();
     valid.retain(|sample| reader.can_say(&sample.module().unwrap()));
-    let module = samples::together(&valid);
+    let module = warptile_samples::together(&valid);
     // Terminators with no operands may go unprinted.
     let is_shown = |name: &str| !["yield", "continue", "return"].contains(&name);
     let mut ours = Vec::new();
@@ -122,7 +122,7 @@ fn ops_and_their_options(reader: &Reader) {
 }
 
 fn types_and_attributes(reader: &Reader) {
-    let valid = samples::valid();
+    let valid = warptile_samples::valid();
     for (name, expected) in [
         (
             "padding zero [i8]",
@@ -179,7 +179,7 @@ fn types_and_attributes(reader: &Reader) {
 }
 
 fn constants_and_identities(reader: &Reader) {
-    for &ty in &samples::candidates::TYPES[..11] {
+    for &ty in &warptile_samples::candidates::TYPES[..11] {
         let ([a, b], [shown_a, shown_b]) = match ty.float_format() {
             Some(format) => {
                 ([-1.5, 0.25].map(|value| format.encode(value)), ["-1.500000e+00", "2.500000e-01"])

@@ -3,12 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
-use std::sync::LazyLock;
 
 use tempfile::TempDir;
-
-#[path = "../../../warptile-driver/tests/driver/mock/build.rs"]
-mod mock_driver;
 
 pub struct Machine(TempDir);
 
@@ -23,11 +19,10 @@ pub struct Run {
 impl Machine {
     /// A machine with the mock driver's two GPUs, sm_90 and sm_86, and no assembler.
     pub fn new() -> Machine {
-        static DRIVER: LazyLock<Vec<u8>> = LazyLock::new(|| mock_driver::library(&[]));
         let mut folder = tempfile::Builder::new();
         let machine =
             Machine(folder.prefix("à moi ").tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap());
-        fs::write(machine.path("libcuda.so.1"), &*DRIVER).unwrap();
+        fs::write(machine.path("libcuda.so.1"), warptile_mock_driver::library()).unwrap();
         machine
     }
 

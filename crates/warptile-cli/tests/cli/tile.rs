@@ -35,6 +35,25 @@ fn says(run: Run, code: i32, parts: &[&str]) {
 }
 
 #[test]
+fn nvidias_own_text_is_refused_by_name() {
+    let machine = Machine::new();
+    for text in [
+        "// a comment\r\ncuda_tile.module @m {\r\n  entry @k() {\r\n    return\r\n  }\r\n}\r\n",
+        "module {\n  cuda_tile.module @m {\n  }\n}\n",
+        "#loc = loc(\"a.py\":1:0)\ncuda_tile.module @m {\n  entry @k() {\n  }\n}\n",
+        "\"cuda_tile.module\"() ({\n}) : () -> ()\n",
+        "entry @k(%arg0: tile<i32>) {\n  return\n}\n",
+    ] {
+        fs::write(machine.path("k.mlir"), text).unwrap();
+        let run = machine.run(machine.command("tile print").arg(machine.path("k.mlir")));
+        assert!(
+            run.stderr.contains("NVIDIA's MLIR text") && run.stderr.contains("bytecode"),
+            "{run:?}"
+        );
+    }
+}
+
+#[test]
 fn text_comes_back_from_bytecode() {
     let machine = machine();
     run(&machine, "tile encode é.tile -o out").expect(0, &[]);

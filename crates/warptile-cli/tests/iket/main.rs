@@ -12,7 +12,8 @@ use std::{env, fs};
 use kernel::Kernel;
 use libtest_mimic::{Arguments, Trial};
 use serde_json::{Value, json};
-use warptile_iket::{Cubin, Release};
+use warptile_iket::Cubin;
+use warptile_profile::Release;
 use warptile_toolchain::{Nvrtc, Ptxas, RECOMMENDED};
 
 const WHEELS: &str = "WARPTILE_IKET_WHEELS";

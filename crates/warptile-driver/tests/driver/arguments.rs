@@ -4,9 +4,9 @@ use warptile_driver::{
     Access, Arg, AsyncKernelLaunch, Buffer, Error, Function, Graph, LaunchConfig, MapElement,
     MapLayout, Module, Stream, Swizzle, TensorMap, launch_kernel_pdl,
 };
+use warptile_mock_driver::{Mock, kernel, module, named};
 
 use crate::launching::{SHAPE, launch};
-use crate::mock::{Mock, kernel, module, named};
 
 const RUN: &str = "run [1, 2, 3, 4, 5, 6, 0] []";
 
@@ -218,6 +218,20 @@ fn a_tensor_map_is_encoded_passed_by_value_and_keeps_its_buffer() {
 }
 
 #[test]
+fn on_blackwell_the_map_of_a_small_tensor_has_bit_85_cleared() {
+    for (capability, rows, is_set) in
+        [((10, 0), 512, false), ((12, 1), 512, false), ((10, 0), 513, true), ((9, 0), 512, true)]
+    {
+        let mock = Mock::new();
+        mock.set_compute_capability(capability.0, capability.1);
+        let (buffer, sizes) = (Buffer::new(&mock.stream(0), 1 << 20).unwrap(), [16, rows]);
+        let layout = MapLayout::new(MapElement::U8, &sizes, &[256], &[16, 1]);
+        let map = TensorMap::new(&buffer, 0, &layout).unwrap();
+        assert_eq!(map.as_bytes()[10] & 1 << 5 != 0, is_set, "{capability:?}, {rows} rows");
+    }
+}
+
+#[test]
 fn a_tensor_map_that_breaks_a_rule_is_refused() {
     let mock = Mock::new();
     let buffer = Buffer::new(&mock.stream(0), 1024).unwrap();
@@ -234,8 +248,9 @@ fn a_tensor_map_that_breaks_a_rule_is_refused() {
         (0, plain(&[16, 16], &[4, 64], &[4, 4]), "rank 2 takes 1 strides"),
         (8, good, "must be a multiple of 16"),
         (16, good, "1024 bytes at offset 16 do not fit"),
-        (0, plain(&[1 << 32; 2], &[(1 << 40) - 16], &[4, 4]), "do not fit"),
-        (0, plain(&[0, 1], &[64], &[4, 1]), "from 1 to 2^32"),
+        (0, plain(&[1 << 31; 2], &[(1 << 40) - 16], &[4, 4]), "do not fit"),
+        (0, plain(&[4, (1 << 31) + 1], &[0], &[4, 1]), "from 1 to 2^31"),
+        (0, plain(&[0, 1], &[64], &[4, 1]), "from 1 to 2^31"),
         (0, plain(&[4, 4], &[24], &[4, 1]), "multiples of 16 bytes"),
         (0, plain(&[4, 4], &[16], &[4, 257]), "from 1 to 256"),
         (0, plain(&[4, 4], &[16], &[2, 1]), "row of 2 U32"),

@@ -9,9 +9,9 @@ use std::task::{Context, Poll, Wake, Waker};
 use warptile_driver::{
     Arg, AsyncKernelLaunch, Buffer, Error, Event, Graph, Module, Pending, Pinned, Status,
 };
+use warptile_mock_driver::{Mock, kernel, named};
 
 use crate::launching::{SHAPE, launch};
-use crate::mock::{Mock, kernel, named};
 use crate::ordering::{first, holding};
 
 struct Notify(Sender<()>);

@@ -4,8 +4,7 @@ use std::time::Duration;
 
 use miette::Diagnostic;
 use warptile_driver::{Arg, Error, Event, Function, LaunchConfig, Module, Status, Stream};
-
-use crate::mock::{Mock, kernel, module};
+use warptile_mock_driver::{Mock, kernel, module};
 
 thread_local!(static ALLOCATIONS: Cell<usize> = const { Cell::new(0) });
 

@@ -1,8 +1,8 @@
 use miette::Diagnostic;
 use warptile_driver::{Buffer, Context, Driver, Error, Event, Function, Module, Status, Stream};
+use warptile_mock_driver::{Mock, kernel};
 
 use crate::launching::launch;
-use crate::mock::{Mock, kernel};
 
 const RUN: &str = "run [1, 2, 3, 4, 5, 6, 0] []";
 
@@ -55,7 +55,7 @@ fn each_call_puts_back_the_context_that_was_current() {
         mock.swap_current(theirs);
         let stream = mock.stream(0);
         Buffer::zeroed(&stream, 1).unwrap().write(0, &[1]).unwrap();
-        crate::mock::module(stream.context()).function("absent").unwrap_err();
+        warptile_mock_driver::module(stream.context()).function("absent").unwrap_err();
         drop(stream);
         assert_eq!(mock.swap_current(0), theirs);
     }

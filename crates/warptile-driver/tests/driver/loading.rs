@@ -1,7 +1,6 @@
 use miette::Diagnostic;
 use warptile_driver::{Buffer, Context, Driver, Error, Event, Status};
-
-use crate::mock::Mock;
+use warptile_mock_driver::Mock;
 
 fn help(error: &Error) -> String {
     error.help().unwrap().to_string()

@@ -1,6 +1,5 @@
 use warptile_driver::{Buffer, Error, Status};
-
-use crate::mock::Mock;
+use warptile_mock_driver::Mock;
 
 #[test]
 fn bytes_start_as_zero_and_come_back_as_written() {

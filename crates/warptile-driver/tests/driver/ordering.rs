@@ -7,9 +7,9 @@ use std::sync::Arc;
 use warptile_driver::{
     Access, Arg, Buffer, Capture, Error, Event, Function, Graph, Pinned, Stream,
 };
+use warptile_mock_driver::{Mock, kernel, module, named};
 
 use crate::launching::launch;
-use crate::mock::{Mock, kernel, module, named};
 
 /// `total += from + 1`, on their first bytes.
 pub fn sum(

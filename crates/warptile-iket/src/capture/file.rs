@@ -6,12 +6,15 @@ use super::{CELL_BYTES, Shape, TIME_BITS};
 use crate::abi::number;
 use crate::{PayloadType, Schema};
 
-pub(crate) const MAGIC: &[u8] = b"warptile capture";
-pub(crate) const VERSION: u32 = 1;
+/// The bytes that a capture file starts with.
+pub const MAGIC: &[u8] = b"warptile capture";
+/// The version of the format, which follows [`MAGIC`].
+pub const VERSION: u32 = 1;
 
-/// The kinds of chunk.
-pub(crate) const LAUNCH: u32 = 1;
-pub(crate) const NOTE: u32 = 2;
+/// The kind of a chunk that holds a launch.
+pub const LAUNCH: u32 = 1;
+/// The kind of a chunk that holds a note.
+pub const NOTE: u32 = 2;
 
 /// What was launched, and where.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -16,17 +16,17 @@
 mod file;
 mod recorder;
 
-#[cfg(feature = "profile")]
-pub(crate) use file::{LAUNCH, MAGIC, NOTE, VERSION};
-pub use file::{Origin, Writer};
+pub use file::{LAUNCH, MAGIC, NOTE, Origin, VERSION, Writer};
 pub use recorder::Recorder;
 
 use crate::abi::number;
 
 pub(crate) const CELL_BYTES: usize = 16;
 pub(crate) const HEAD_ROWS: u32 = 3;
-pub(crate) const TIME_BITS: u32 = 48;
-pub(crate) const ENDS: u32 = 1 << 15;
+/// How many low bits of a record's first word are its time. The rest are its tag.
+pub const TIME_BITS: u32 = 48;
+/// The bit of a record's tag that marks the end of a range. The rest are its event's ID.
+pub const ENDS: u32 = 1 << 15;
 
 /// How much one launch may record. Events past that are counted and dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

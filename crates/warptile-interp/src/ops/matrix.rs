@@ -1,6 +1,7 @@
 //! Matrix products.
 
-use warptile_matmul::{WrongLengths, add_product_f32, add_product_f64};
+use ndarray::linalg::general_mat_mul;
+use ndarray::{ArrayView2, ArrayViewMut2, LinalgScalar};
 use warptile_tile_ir::{Op, ScalarType, Value};
 
 use crate::code::Step;
@@ -9,12 +10,14 @@ use crate::number::{Float, Int, double_bits, from_singles};
 use crate::tile::{Tile, Words};
 use crate::{Origin, undefined};
 
-type AddProduct<T> = fn([usize; 3], &[T], &[T], &mut [T]) -> Result<(), WrongLengths>;
-
 /// Adds `a` times `b` to `sums`, for each matrix of the batch.
-fn in_batches<T>(add: AddProduct<T>, [m, k, n]: [usize; 3], a: &[T], b: &[T], sums: &mut [T]) {
+fn add_products<T: LinalgScalar>([m, k, n]: [usize; 3], a: &[T], b: &[T], sums: &mut [T]) {
+    const WHOLE: &str = "the verifier required shapes that agree";
     for ((a, b), sums) in a.chunks(m * k).zip(b.chunks(k * n)).zip(sums.chunks_mut(m * n)) {
-        add([m, k, n], a, b, sums).expect("the verifier required shapes that agree");
+        let a = ArrayView2::from_shape((m, k), a).expect(WHOLE);
+        let b = ArrayView2::from_shape((k, n), b).expect(WHOLE);
+        let mut sums = ArrayViewMut2::from_shape((m, n), sums).expect(WHOLE);
+        general_mat_mul(T::one(), &a, &b, T::one(), &mut sums);
     }
 }
 
@@ -68,7 +71,7 @@ impl Machine<'_> {
                 };
                 let (a, b) = (values(&tiles[0], lhs_signedness), values(&tiles[1], rhs_signedness));
                 let mut sums = doubles(&tiles[2], &|bits| (bits as i32).into());
-                in_batches(add_product_f64, sizes, &a, &b, &mut sums);
+                add_products(sizes, &a, &b, &mut sums);
                 // A sum that is too large saturates, as on tensor cores.
                 Words::from_fn(sums.len(), &|at| (sums[at] as i32).cast_unsigned().into())
             }
@@ -76,7 +79,7 @@ impl Machine<'_> {
                 let values = |tile: &Tile| Float::new(ty).widen(&tile.words);
                 let (a, b) = (values(&tiles[0]), values(&tiles[1]));
                 let mut sums = Float::new(sum_type).widen(&tiles[2].words);
-                in_batches(add_product_f32, sizes, &a, &b, &mut sums);
+                add_products(sizes, &a, &b, &mut sums);
                 let sums = from_singles(&sums);
                 if sum_type == ScalarType::F32 { sums } else { Float::new(sum_type).nearest(&sums) }
             }
@@ -91,7 +94,7 @@ impl Machine<'_> {
                 let values = |tile| doubles(tile, &|bits| float.value(bits));
                 let (a, b) = (values(&tiles[0]), values(&tiles[1]));
                 let mut sums = doubles(&tiles[2], &|bits| sum.value(bits));
-                in_batches(add_product_f64, sizes, &a, &b, &mut sums);
+                add_products(sizes, &a, &b, &mut sums);
                 Words::from_fn(sums.len(), &|at| {
                     sum.round(sums[at], warptile_dtype::Round::NearestEven)
                 })

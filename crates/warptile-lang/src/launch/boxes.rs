@@ -16,8 +16,8 @@ use crate::{Element, KernelError};
 /// A tensor cut into boxes, for a kernel's [`TensorMap`].
 ///
 /// Its last axis is contiguous, and its address and other strides are multiples of 16 bytes. It has
-/// up to 5 axes. A box has up to 256 elements along each, and rows of a multiple of 16 bytes. So
-/// has a tensor that is stored to.
+/// up to 5 axes, of up to 2^31 elements each. A box has up to 256 elements along each, and rows of a
+/// multiple of 16 bytes. So has a tensor that is stored to.
 #[must_use = "pass the boxes to a kernel"]
 pub struct Boxes<T> {
     tensor: Arc<TensorArg>,
@@ -53,7 +53,7 @@ impl<T: Element> Boxes<T> {
         self.layout.check("", &self.tensor).is_ok()
     }
 
-    /// Permutes each box in shared memory.
+    /// Permutes each box in shared memory. A box's row must be exactly as long as the swizzle.
     pub fn swizzle(mut self, swizzle: Swizzle) -> Self {
         self.layout.swizzle = swizzle;
         self
@@ -88,6 +88,7 @@ impl BoxLayout {
         let rules = [
             ((1..=5).contains(&rank), "its rank is not from 1 to 5"),
             (!tensor.shape().contains(&0), "it is empty"),
+            (tensor.shape().iter().all(|size| *size <= 1 << 31), "an axis is longer than 2^31"),
             (
                 strides.next().flatten().is_none_or(|stride| stride == 1),
                 "its last axis is not contiguous",
@@ -110,6 +111,11 @@ impl BoxLayout {
             (
                 self.swizzle == Swizzle::None || row <= self.swizzle.bytes(),
                 "a box's row is longer than its swizzle",
+            ),
+            (
+                row >= self.swizzle.bytes(),
+                "a box's row is shorter than its swizzle, so it would overrun `bytes()` of shared \
+                 memory; choose the swizzle of the row's length",
             ),
         ];
         let broken = rules.into_iter().find(|(holds, _)| !holds);

@@ -16,7 +16,7 @@ use crate::{Element, Index, Indices, Scalar, Tile};
 
 /// How the 16-byte pieces of a box's rows are permuted in shared memory, against bank conflicts.
 ///
-/// A row is at most as long as the swizzle says, and the pattern repeats every 8 rows.
+/// A row is exactly as long as the swizzle says, and the pattern repeats every 8 rows.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Swizzle {
@@ -80,7 +80,7 @@ impl<T: Element> TensorMap<T> {
         self.shape.iter().product()
     }
 
-    /// The bytes of a box, which is what a load adds to its barrier, past the edge or not.
+    /// The bytes that a box takes in shared memory, and that a load adds to its barrier, past the edge or not.
     pub fn bytes(&self) -> usize {
         self.elements() * T::TYPE.bytes()
     }
@@ -150,7 +150,7 @@ impl<T: Element> TensorMap<T> {
     /// Its [`bytes`](Self::bytes) then count toward `barrier`.
     ///
     /// # Safety
-    /// `to` must have room for a box, and be aligned to 128 bytes and to 8 swizzled rows. Nothing may
+    /// `to` must have room for those bytes, and be aligned to 128 bytes and to 8 swizzled rows. Nothing may
     /// touch it until the barrier's phase completes, and that phase must expect the bytes.
     #[track_caller]
     pub unsafe fn load(&self, to: Ptr<T, Shared>, corner: impl Indices, barrier: Mbarrier) {

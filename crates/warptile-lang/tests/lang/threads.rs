@@ -134,6 +134,9 @@ refused! {
 
     a_box_wider_than_its_swizzle: with_map(matrix().boxes([8, 64]).swizzle(Swizzle::Bytes128)),
         "`_map` cannot have a tensor map: a box's row is longer than its swizzle" at "boxes([8, 64])";
+    a_box_narrower_than_its_swizzle: with_map(matrix().boxes([8, 4]).swizzle(Swizzle::Bytes128)),
+        "`_map` cannot have a tensor map: a box's row is shorter than its swizzle, so it would overrun \
+         `bytes()` of shared memory; choose the swizzle of the row's length" at "boxes([8, 4])";
 
     rows_that_are_not_aligned: with_map(TensorSpec::new([9, 9]).boxes([8, 8])),
         "`_map` cannot have a tensor map: a stride is not a multiple of 16 bytes" at "boxes([8, 8])";

@@ -1,5 +1,6 @@
 //! Whether a target accepts a module, and what it would ignore.
 
+mod aborts;
 mod hints;
 
 use std::fmt::Display;
@@ -118,6 +119,7 @@ impl<'a> Gate<'a> {
             self.since(V13_5, "a parameter's attribute");
         }
         self.block(kernel, kernel.body(), Inside::default());
+        self.aborts(kernel);
         // Pointers and views lead to a tile, whose line says more than theirs, so they come last.
         kernel.body().walk(&mut |inst| {
             self.span = inst.span;

@@ -4,8 +4,8 @@ use super::{FORMAT_VERSION, SIGNATURE};
 use crate::VerifyError;
 
 /// A mistake and its byte offset.
-pub(super) type Slip = Box<(usize, ParseError)>;
-pub(super) type Result<T, E = Slip> = std::result::Result<T, E>;
+pub(super) type SpannedError = Box<(usize, ParseError)>;
+pub(super) type Result<T, E = SpannedError> = std::result::Result<T, E>;
 
 /// A mistake in the text of a module.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
@@ -18,6 +18,15 @@ pub enum ParseError {
         "the text starts with `{SIGNATURE} {FORMAT_VERSION}`; `warptile tile print` makes it from bytecode"
     ))]
     Signature,
+
+    /// The MLIR syntax that NVIDIA's tools print.
+    #[error("this is NVIDIA's MLIR text form of Tile IR, which warptile does not read")]
+    #[diagnostic(help(
+        "give the bytecode instead: the file that `tileirdisasm` was given, or what \
+         `cuda-tile-translate --mlir-to-cudatilebc --no-implicit-module` makes of this text. \
+         warptile's own text starts with `{SIGNATURE} {FORMAT_VERSION}`"
+    ))]
+    Mlir,
 
     /// Text from another release of warptile.
     #[error("the text is in format {0}, and this warptile reads format {FORMAT_VERSION}")]

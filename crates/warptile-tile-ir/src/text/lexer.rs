@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::str::FromStr;
 
-use super::error::{Result, Slip};
+use super::error::{Result, SpannedError};
 use super::{ParseError, is_word};
 
 /// The place of the next token. Blanks and comments before it are already skipped.
@@ -33,7 +33,7 @@ impl<'a> Lexer<'a> {
         self.offset
     }
 
-    fn rest(&self) -> &'a str {
+    pub fn rest(&self) -> &'a str {
         &self.text[self.offset..]
     }
 
@@ -75,12 +75,12 @@ impl<'a> Lexer<'a> {
 
     /// `mistake`, at the next token.
     #[cold]
-    pub fn error(&self, mistake: ParseError) -> Slip {
+    pub fn error(&self, mistake: ParseError) -> SpannedError {
         Box::new((self.offset, mistake))
     }
 
     #[cold]
-    pub fn expected(&self, expected: impl Into<String>) -> Slip {
+    pub fn expected(&self, expected: impl Into<String>) -> SpannedError {
         let found = match (self.peek_word(), self.rest().chars().next()) {
             (_, None) => "the end of the file".to_owned(),
             ("", Some(symbol)) => format!("`{}`", symbol.escape_debug()),

@@ -1,8 +1,7 @@
+use warptile_samples::K;
+use warptile_samples::structures::{hints, return_in_loop};
 use warptile_target::{Arch, BytecodeVersion, CudaVersion, TileTarget};
 use warptile_tile_ir::{Hint, Module, Op};
-
-use crate::samples::structures::{hints, return_in_loop};
-use crate::samples::{self, K};
 
 fn target(arch: Arch, minor: u32) -> TileTarget {
     TileTarget::new(arch, CudaVersion::new(13, minor)).unwrap()
@@ -93,7 +92,7 @@ fn hints_that_the_oldest_assembler_cannot_read_are_refused() {
 #[test]
 fn every_refusal_comes_in_one_run_with_operations_first() {
     let module = located(|k| {
-        samples::raw::scaled(k, "f4E2M1FN", "f8E5M3FNU", 16);
+        warptile_samples::raw::scaled(k, "f4E2M1FN", "f8E5M3FNU", 16);
         k.at("k.rs", 3, 5);
         let (tile, indices) = (k.input("8xf32"), k.zeros(1));
         k.value(Op::Insert { source: tile, destination: tile, indices }, "8xf32");
@@ -136,7 +135,7 @@ fn what_the_assembler_drops_is_a_warning() {
 
 #[test]
 fn what_one_release_fails_on_is_refused_for_that_release() {
-    let valid = samples::valid();
+    let valid = warptile_samples::valid();
     for (name, what, minor) in [
         ("a scan of two sources []", "cuda_tile.if in a reduction or a scan", 3),
         (
@@ -155,4 +154,28 @@ fn what_one_release_fails_on_is_refused_for_that_release() {
         assert_eq!(refusals(&module, target(Arch::SM_90, minor))[0], expected);
         assert_eq!(module.check(target(Arch::SM_90, next)), Ok(()));
     }
+}
+
+#[test]
+fn what_is_known_to_abort_an_assembler_is_refused_for_just_that_one() {
+    use warptile_samples::aborts::{scaled_product, scanned_product};
+
+    let aborted = |module: Module, arch| {
+        let aborts =
+            |minor: &u32| refusals(&module, target(arch, *minor)).concat().contains("aborts");
+        Vec::from_iter((3..=5).filter(aborts))
+    };
+    let scaled = |sizes, arch| aborted(located(|k| scaled_product(k, sizes)), arch);
+    assert_eq!(scaled([128, 32, 256], Arch::SM_103), [3, 4]);
+    assert_eq!(scaled([256, 32, 256], Arch::SM_100), [3, 4]);
+    assert_eq!(scaled([128, 32, 256], Arch::SM_120), []);
+    assert_eq!(scaled([128, 64, 256], Arch::SM_100), []);
+    assert_eq!(scaled([128, 32, 128], Arch::SM_100), []);
+    let scan =
+        |sizes, ty, axis, arch| aborted(located(|k| scanned_product(k, sizes, ty, axis)), arch);
+    assert_eq!(scan([32, 32], "f16", 0, Arch::SM_100), [5]);
+    assert_eq!(scan([64, 16], "bf16", 0, Arch::SM_90), [5]);
+    assert_eq!(scan([64, 16], "f16", 0, Arch::SM_100), []);
+    assert_eq!(scan([32, 32], "f16", 1, Arch::SM_90), []);
+    assert_eq!(scan([32, 32], "f32", 0, Arch::SM_90), []);
 }

@@ -2,6 +2,4 @@
 
 mod docs;
 mod gate;
-#[path = "../samples/mod.rs"]
-mod samples;
 mod verifier;

@@ -1,7 +1,6 @@
+use warptile_samples::{K, candidates, faulty, nested, structures};
 use warptile_target::{Arch, CudaVersion, TileTarget};
 use warptile_tile_ir::{Block, Builder, Fault, MAX_NESTING, Op};
-
-use crate::samples::{K, candidates, faulty, nested, structures};
 
 #[test]
 fn each_op_takes_the_types_and_options_that_the_assembler_does() {

@@ -7,10 +7,12 @@ use crate::machine::{Machine, help, names};
 
 const VERSION: CudaVersion = CudaVersion::V13_3;
 
-/// A pip that logs its arguments, unpacks an assembler of `release`, and then runs `then`.
+/// A pip that logs its arguments and requirements, unpacks an assembler of `release`, and then runs `then`.
 fn pip(machine: &Machine, release: &str, then: &str) {
     machine.assembler("wheels/nvidia/cu13", release, "");
     let unpack = r#"echo "$@" >>"$MACHINE/calls"
+        while [ "$1" != --requirement ]; do shift; done
+        cat "$2" >"$MACHINE/requirements"
         while [ "$1" != --target ]; do shift; done
         cp -R "$MACHINE/wheels" "$2""#;
     machine.script("bin/python3", &format!("{unpack}\n{then}"));
@@ -22,6 +24,8 @@ fn toolchains(machine: &Machine) -> Vec<String> {
 
 tests![
     pinned_wheels_are_fetched_once,
+    every_release_has_hashes,
+    nothing_is_imported_from_the_working_folder,
     concurrent_installs_share_one_fetch,
     a_failed_fetch_leaves_nothing_and_keeps_its_words,
     packages_of_another_release_are_not_kept,
@@ -41,9 +45,49 @@ fn pinned_wheels_are_fetched_once(machine: &Machine) {
     assert_eq!(installed(), [assembler]);
     assert_eq!(toolchains(machine), ["13.3.36", "13.3.36.lock"]);
     let calls = machine.read("calls");
-    let pins = " nvidia-cuda-tileiras==13.3.36 nvidia-cuda-nvcc==13.3.73 nvidia-nvvm==13.3.73\n";
-    assert!(calls.starts_with("-m pip install") && calls.contains(" --no-deps "), "{calls}");
-    assert!(calls.ends_with(pins) && calls.lines().count() == 1, "{calls}");
+    assert!(calls.contains(" --require-hashes ") && calls.contains(" --no-deps "), "{calls}");
+    assert_eq!(calls.lines().count(), 1);
+    assert_eq!(
+        requirements(machine),
+        ["nvidia-cuda-tileiras==13.3.36", "nvidia-cuda-nvcc==13.3.73", "nvidia-nvvm==13.3.73"]
+    );
+}
+
+/// The packages that pip was last asked for. Each must come with a hash.
+fn requirements(machine: &Machine) -> Vec<String> {
+    let lines = machine.read("requirements").replace("\\\n", "");
+    assert!(lines.lines().all(|line| line.contains(" --hash=sha256:")), "{lines}");
+    lines.lines().filter_map(|line| line.split(' ').next()).map(String::from).collect()
+}
+
+fn every_release_has_hashes(machine: &Machine) {
+    pip(machine, "13.3", "exit 1");
+    for version in CudaVersion::ASSEMBLERS {
+        assert!(matches!(install(*version), Err(Error::Pip { .. })));
+        assert_eq!(requirements(machine).len(), 3);
+    }
+    #[cfg(feature = "nvrtc")]
+    for version in CudaVersion::ASSEMBLERS.iter().chain(&[CudaVersion::new(13, 0)]) {
+        assert!(matches!(warptile_toolchain::Nvrtc::install(*version), Err(Error::Pip { .. })));
+        assert!(requirements(machine)[0].starts_with(&format!("nvidia-cuda-nvrtc=={version}.")));
+    }
+}
+
+fn nothing_is_imported_from_the_working_folder(machine: &Machine) {
+    // The real Python runs a pip that only says where it lies.
+    for (folder, name) in [("site", "the installed pip"), ("work", "the working folder")] {
+        fs::create_dir(machine.path(folder)).unwrap();
+        fs::write(machine.path(folder).join("pip.py"), format!("raise SystemExit('{name}')"))
+            .unwrap();
+    }
+    let python =
+        format!("PATH='{}' PYTHONPATH=\"$MACHINE/site\" exec python3 \"$@\"", env!("PATH"));
+    machine.script("bin/python3", &python);
+    let before = std::env::current_dir().unwrap();
+    std::env::set_current_dir(machine.path("work")).unwrap();
+    let error = install(VERSION).unwrap_err().to_string();
+    std::env::set_current_dir(before).unwrap();
+    assert!(error.ends_with("\nthe installed pip"), "{error}");
 }
 
 fn concurrent_installs_share_one_fetch(machine: &Machine) {

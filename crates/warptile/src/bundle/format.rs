@@ -4,6 +4,7 @@
 //! A number is 4 little-endian bytes. A list or a text is its length and then its items, and an
 //! option is a list of none or one. A later format must go on reading this one.
 
+use byteorder::{LE, ReadBytesExt};
 use warptile_target::{EarlyAccess, Overlap, Source, Span};
 use warptile_toolchain::Digest;
 
@@ -16,7 +17,6 @@ pub(super) const VERSION: u32 = 1;
 const CUBIN: u32 = 0;
 const PTX: u32 = 1;
 
-#[inline]
 pub(super) fn write(kernels: &Kernels) -> Vec<u8> {
     let mut body = Writer(Vec::new());
     body.list(kernels.iter(), |out, ((code, arch), kernel)| {
@@ -27,7 +27,6 @@ pub(super) fn write(kernels: &Kernels) -> Vec<u8> {
     [MAGIC, &VERSION.to_le_bytes(), &Digest::of(&[&body.0]).0, &body.0].concat()
 }
 
-#[inline]
 pub(super) fn read(bytes: &[u8]) -> Result<Kernels, BundleError> {
     let mut file = Reader(bytes.strip_prefix(MAGIC).ok_or(BundleError::NotABundle)?);
     match file.number() {
@@ -38,7 +37,8 @@ pub(super) fn read(bytes: &[u8]) -> Result<Kernels, BundleError> {
     let mut kernels = || {
         file.digest().filter(|checksum| *checksum == Digest::of(&[file.0]))?;
         let kernels = file.list(|file| Some(((file.digest()?, file.number()?), file.kernel()?)))?;
-        (file.0.is_empty() && kernels.is_sorted_by(|a, b| a.0 < b.0)).then_some(kernels)
+        (file.0.is_empty() && kernels.is_sorted_by(|a, b| a.0 < b.0))
+            .then(|| kernels.into_iter().collect())
     };
     kernels().ok_or(BundleError::Damaged)
 }
@@ -46,7 +46,6 @@ pub(super) fn read(bytes: &[u8]) -> Result<Kernels, BundleError> {
 struct Writer(Vec<u8>);
 
 impl Writer {
-    #[inline]
     fn kernel(&mut self, kernel: &Compiled) {
         let Compiled { symbol, arity, block, shared_bytes, cluster, overlap, image } = kernel;
         self.bytes(symbol.as_bytes());
@@ -67,7 +66,6 @@ impl Writer {
         self.bytes(image);
     }
 
-    #[inline]
     fn span(&mut self, span: &Option<Span>) {
         self.list(span.iter(), |out, span| {
             out.bytes(span.file().as_bytes());
@@ -75,12 +73,10 @@ impl Writer {
         });
     }
 
-    #[inline]
     fn numbers(&mut self, numbers: &[u32]) {
         self.0.extend(numbers.iter().flat_map(|number| number.to_le_bytes()));
     }
 
-    #[inline]
     fn bytes(&mut self, bytes: &[u8]) {
         self.numbers(&[bytes.len() as u32]);
         self.0.extend(bytes);
@@ -95,7 +91,6 @@ impl Writer {
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
-    #[inline]
     fn kernel(&mut self) -> Option<Compiled> {
         let access = |file: &mut Self| {
             let (op, param) = (file.text()?, file.list(Self::number)?.pop());
@@ -116,7 +111,6 @@ impl<'a> Reader<'a> {
         })
     }
 
-    #[inline]
     fn span(&mut self) -> Option<Option<Span>> {
         let span = |file: &mut Self| {
             Some(Span::new(Source::named(file.text()?), file.number()?, file.number()?))
@@ -124,28 +118,24 @@ impl<'a> Reader<'a> {
         Some(self.list(span)?.pop())
     }
 
-    #[inline]
     fn digest(&mut self) -> Option<Digest> {
         Some(Digest(self.0.split_off(..32)?.try_into().ok()?))
     }
 
-    #[inline]
     fn number(&mut self) -> Option<u32> {
-        Some(u32::from_le_bytes(self.0.split_off(..4)?.try_into().ok()?))
+        self.0.read_u32::<LE>().ok()
     }
 
-    #[inline]
     fn shape(&mut self) -> Option<[u32; 3]> {
-        Some([self.number()?, self.number()?, self.number()?])
+        let mut shape = [0; 3];
+        self.0.read_u32_into::<LE>(&mut shape).ok().map(|()| shape)
     }
 
-    #[inline]
     fn bytes(&mut self) -> Option<&'a [u8]> {
         let length = self.number()? as usize;
         self.0.split_off(..length)
     }
 
-    #[inline]
     fn text(&mut self) -> Option<String> {
         String::from_utf8(self.bytes()?.to_vec()).ok()
     }

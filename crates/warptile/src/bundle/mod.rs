@@ -2,20 +2,21 @@
 
 mod format;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
+use warptile_lang::backend::Code;
 use warptile_target::Arch;
 use warptile_toolchain::{Assembler, Digest};
 
-use crate::compile::{Compiled, Job, fingerprint_of, in_parallel};
+use crate::compile::{Compiled, fingerprint_of, in_parallel};
 use crate::{Error, Launch, Result};
 
 /// The fingerprint of a kernel's IR, and the number of its architecture.
 type Key = (Digest, u32);
 
-/// In order of key, and each once.
-type Kernels = Vec<(Key, Compiled)>;
+type Kernels = BTreeMap<Key, Compiled>;
 
 /// Compiled kernels for a list of GPUs, with which a program runs where only the driver is
 /// installed. It is cheap to clone.
@@ -61,9 +62,11 @@ pub enum BundleError {
 fn remedy(arch: Arch, targets: &[Arch]) -> String {
     match targets {
         [] => "add this launch to the bundle".to_owned(),
-        _ if targets.contains(&arch) => "add this launch to the bundle: the one there differs in \
+        _ if arch.runs_cubins_of().any(|it| targets.contains(&it)) => {
+            "add this launch to the bundle: the one there differs in \
             its source, types, host values, tiles or hints, or in its tensors' alignment or sizes"
-            .to_owned(),
+                .to_owned()
+        }
         _ => format!("add {arch} to the bundle's targets, which are {targets:?}"),
     }
 }
@@ -76,12 +79,9 @@ impl BundleError {
         cause: warptile_toolchain::Error,
     ) -> Error {
         let named = bundles.iter().flat_map(Bundle::kernels).filter(|(name, _)| *name == symbol);
-        let mut targets: Vec<Arch> = Vec::new();
-        for (_, arch) in named {
-            if let Err(place) = targets.binary_search_by_key(&arch.number(), |arch| arch.number()) {
-                targets.insert(place, arch);
-            }
-        }
+        let mut targets: Vec<Arch> = named.map(|(_, arch)| arch).collect();
+        targets.sort_by_key(|arch| arch.number());
+        targets.dedup();
         BundleError::Missing { kernel: symbol.to_owned(), arch, targets, cause: cause.into() }
             .into()
     }
@@ -96,45 +96,25 @@ impl Bundle {
         targets: &[Arch],
         mut launches: impl FnMut(Arch) -> L,
     ) -> Result<Bundle> {
-        Bundle::build_lists(targets, &mut |arch| launches(arch).into_iter().collect())
-    }
-
-    #[inline]
-    fn build_lists(
-        targets: &[Arch],
-        launches: &mut dyn FnMut(Arch) -> Vec<Launch>,
-    ) -> Result<Bundle> {
-        let (mut traced, mut order) = (Vec::new(), Vec::<(Key, usize)>::new());
+        let (mut traced, mut keys) = (Vec::new(), BTreeSet::new());
         for &arch in targets {
             let assembler = Arc::new(OnceLock::new());
             for launch in launches(arch) {
                 let (code, _) = launch.plan()?.trace(Some(arch))?;
                 let key = (fingerprint_of(&code), arch.number());
-                if let Err(place) = order.binary_search_by_key(&key, |(key, _)| *key) {
-                    order.insert(place, (key, traced.len()));
-                    traced.push((code, assembler.clone(), arch, None));
+                if keys.insert(key) {
+                    traced.push((key, code, arch, assembler.clone()));
                 }
             }
         }
-        let jobs = traced.iter_mut().map(|(code, found, arch, compiled)| -> Job {
-            Box::new(|| {
-                let assembler =
-                    || Ok(found.get_or_init(|| Assembler::find(Some(*arch))).clone()?);
-                *compiled = Some(Compiled::new(code, *arch, &assembler, None));
-            })
+        let compiled = in_parallel(traced, |(key, code, arch, found)| {
+            let assembler = || Ok(found.get_or_init(|| Assembler::find(Some(arch))).clone()?);
+            Ok((key, Compiled::new(&code, arch, &assembler, None)?))
         });
-        in_parallel(jobs.collect());
-        let mut done = Vec::new();
-        for (.., compiled) in traced {
-            done.push(compiled.transpose()?);
-        }
-        let take = |(key, nth): (Key, usize)| (key, done[nth].take().expect("every job has run"));
-        let kernels = order.into_iter().map(take).collect();
-        Ok(Bundle(Arc::new(kernels)))
+        Ok(Bundle(Arc::new(compiled.into_iter().collect::<Result<_>>()?)))
     }
 
     /// The bundle as a file, for `include_bytes!`. Every later release of warptile reads it.
-    #[inline]
     pub fn to_bytes(&self) -> Vec<u8> {
         format::write(&self.0)
     }
@@ -146,7 +126,6 @@ impl Bundle {
     /// Nobody has altered `bytes` on purpose. A bundle is machine code that safe launches will run,
     /// and its checksum does not stop a forger.
     #[expect(unsafe_code)]
-    #[inline]
     pub unsafe fn from_bytes(bytes: &[u8]) -> Result<Bundle> {
         Ok(Bundle(Arc::new(format::read(bytes)?)))
     }
@@ -157,9 +136,23 @@ impl Bundle {
         self.0.iter().map(move |((_, number), kernel)| (&*kernel.symbol, arch(*number)))
     }
 
-    pub(crate) fn get(&self, code: &Digest, arch: Arch) -> Option<&Compiled> {
-        let place = self.0.binary_search_by_key(&(*code, arch.number()), |(key, _)| *key);
-        Some(&self.0[place.ok()?].1)
+    /// The kernels of `bundles` that do what `code` does, and whose cubins a GPU of `arch` can run,
+    /// best first. `code` was traced for `arch`.
+    pub(crate) fn find<'a>(
+        bundles: &'a [Bundle],
+        code: &'a Code,
+        arch: Arch,
+    ) -> impl Iterator<Item = (&'a Compiled, Arch)> {
+        arch.runs_cubins_of().filter_map(move |target| {
+            let fingerprint = match code {
+                Code::Tiles(module) if target != arch => {
+                    fingerprint_of(&Code::Tiles(module.with_hints_moved(arch, target).into()))
+                }
+                _ => fingerprint_of(code),
+            };
+            let key = (fingerprint, target.number());
+            Some((bundles.iter().find_map(|bundle| bundle.0.get(&key))?, target))
+        })
     }
 }
 

@@ -6,9 +6,10 @@ mod placeholders;
 mod threads;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
 use std::{fs, thread};
 
+use rayon::ThreadPoolBuilder;
+use rayon::prelude::*;
 use warptile_lang::backend::Code;
 use warptile_target::{Arch, BytecodeVersion, CudaVersion, Overlap, TileTarget};
 use warptile_tile_ir::{Module, text};
@@ -146,22 +147,15 @@ impl Dump {
     }
 }
 
-pub(crate) type Job<'a> = Box<dyn FnOnce() + Send + 'a>;
-
-/// Runs every job, on as many threads as the host has cores.
-#[inline]
-pub(crate) fn in_parallel(jobs: Vec<Job<'_>>) {
-    let threads = thread::available_parallelism().map_or(1, usize::from).min(jobs.len());
-    let (jobs, dispatch) =
-        (Mutex::new(jobs.into_iter()), tracing::dispatcher::get_default(Clone::clone));
-    let next = || jobs.lock().unwrap_or_else(PoisonError::into_inner).next();
-    let work = || std::iter::from_fn(next).for_each(|job| job());
-    thread::scope(|scope| {
-        for _ in 1..threads {
-            let helper = || tracing::dispatcher::with_default(&dispatch, work);
-            // This thread does whatever a helper that cannot start would have.
-            _ = thread::Builder::new().spawn_scoped(scope, helper);
-        }
-        work();
-    });
+/// Maps `items` on all the host's cores, with the caller's `tracing` subscriber.
+///
+/// The pool is not rayon's global one: the jobs sleep while a tool runs, and the caller may be one
+/// of the global pool's own threads.
+pub(crate) fn in_parallel<T: Send, R: Send>(items: Vec<T>, job: impl Fn(T) -> R + Sync) -> Vec<R> {
+    let threads = thread::available_parallelism().map_or(1, usize::from).min(items.len());
+    let pool = (threads > 1).then(|| ThreadPoolBuilder::new().num_threads(threads).build());
+    let Some(Ok(pool)) = pool else { return items.into_iter().map(job).collect() };
+    let dispatch = tracing::dispatcher::get_default(Clone::clone);
+    let job = |item| tracing::dispatcher::with_default(&dispatch, || job(item));
+    pool.install(|| items.into_par_iter().with_max_len(1).map(job).collect())
 }

@@ -1,6 +1,6 @@
 //! From thread-level IR to a cubin, by way of CUDA C++.
 
-use warptile_iket::Release;
+use warptile_profile::Release;
 use warptile_simt::{Instrumentation, Lines, Module, Target};
 use warptile_toolchain::{DiskCache, Nvrtc, Options};
 

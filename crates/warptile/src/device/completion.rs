@@ -43,7 +43,6 @@ impl Future for Completion {
 
 impl Device {
     /// A future of all that was launched so far: [`synchronize`](Self::synchronize) for async code.
-    #[inline]
     pub fn completion(&self) -> Completion {
         self.completion_of(|| Ok(()))
     }

@@ -22,7 +22,7 @@ use super::recent::Slot;
 use super::recording::{Recorder, instrumentation_of_process, recorder_of_process};
 use super::staging::Staging;
 use super::{Device, graph, tensor_maps};
-use crate::compile::{Compiled, Image, fingerprint_of};
+use crate::compile::{Compiled, Image};
 use crate::tensor::Place;
 use crate::{Bundle, BundleError, Launch, Result};
 
@@ -229,9 +229,15 @@ impl Gpu {
     fn find_or_compile(&self, code: &Code) -> Result<Kernel> {
         let bundles = lock(&self.bundles).clone();
         if !bundles.is_empty() {
-            let (_span, code) = (tracing::debug_span!("bundle").entered(), fingerprint_of(code));
-            if let Some(compiled) = bundles.iter().find_map(|bundle| bundle.get(&code, self.arch)) {
-                return self.load_compiled(compiled);
+            let _span = tracing::debug_span!("bundle").entered();
+            for (compiled, target) in Bundle::find(&bundles, code, self.arch) {
+                match self.load_compiled(compiled) {
+                    // An earlier architecture's kernel may need more shared memory than this GPU has.
+                    loaded
+                        if target != self.arch
+                            && !loaded.as_ref().is_ok_and(|it| self.fits(it)) => {}
+                    loaded => return loaded,
+                }
             }
         }
         let (major, minor) = self.context.driver_version();
@@ -243,6 +249,11 @@ impl Gpu {
         };
         let driver = Some(CudaVersion::new(major, minor));
         self.load_compiled(&Compiled::new(code, self.arch, &assembler, driver)?)
+    }
+
+    fn fits(&self, kernel: &Kernel) -> bool {
+        let fixed = kernel.function.attributes().map_or(0, |it| it.shared_bytes);
+        fixed.saturating_add(kernel.config.shared_bytes) <= self.context.device().max_shared_bytes
     }
 
     pub fn assembler(&self) -> Result<Assembler, warptile_toolchain::Error> {

@@ -6,7 +6,7 @@ use warptile_target::{Arch, Overlap};
 
 use super::cache::Cache;
 use super::{Device, Engine, interpreter};
-use crate::compile::{Job, in_parallel};
+use crate::compile::in_parallel;
 use crate::{Launch, Result};
 
 /// A kernel that a device has ready.
@@ -23,7 +23,6 @@ impl CompiledKernel {
 impl Device {
     /// Compiles and loads the kernel that `launch` would run, and runs nothing. The arguments may be
     /// [`TensorSpec`](crate::TensorSpec)s.
-    #[inline]
     pub fn compile(&self, launch: Launch) -> Result<CompiledKernel> {
         self.compile_all([launch]).remove(0)
     }
@@ -37,7 +36,6 @@ impl Device {
     }
 
     /// It calls `done` as each launch is ready or has failed.
-    #[inline]
     pub(crate) fn compile_list(
         &self,
         launches: Vec<Launch>,
@@ -76,20 +74,20 @@ fn compile<K: Send + Sync>(
 ) -> Vec<Result<CompiledKernel>> {
     let mut plans: Vec<Result<Plan>> = launches.into_iter().map(|it| Ok(it.plan()?)).collect();
     let mut kernels: Vec<Option<Result<&K>>> = plans.iter().map(|_| None).collect();
-    let mut jobs: Vec<Job> = Vec::new();
+    let mut misses = Vec::new();
     for (plan, kernel) in plans.iter_mut().zip(&mut kernels) {
         let Ok(plan) = plan else { continue };
         match cache.find(plan).ok_or_else(|| cache.trace(plan, arch)) {
             Ok(found) => *kernel = Some(Ok(found)),
-            Err(Ok(miss)) => jobs.push(Box::new(|| {
-                *kernel = Some(miss.build(build));
-                done();
-            })),
+            Err(Ok(miss)) => misses.push((miss, kernel)),
             Err(Err(refused)) => *kernel = Some(Err(refused)),
         }
     }
-    (jobs.len()..plans.len()).for_each(|_| done());
-    in_parallel(jobs);
+    (misses.len()..plans.len()).for_each(|_| done());
+    in_parallel(misses, |(miss, kernel)| {
+        *kernel = Some(miss.build(build));
+        done();
+    });
     let finish = |(plan, kernel): (Result<Plan>, Option<Result<&K>>)| {
         let plan = plan?;
         let (function, overlap) = parts(kernel.expect("each plan was given a kernel")?);

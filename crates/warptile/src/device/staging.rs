@@ -17,7 +17,6 @@ const KEPT_BYTES: usize = 256 << 20;
 pub(crate) struct Staging(Mutex<VecDeque<Pinned>>);
 
 impl Staging {
-    #[inline]
     pub fn take(&self, context: &Context, bytes: usize) -> Result<Pinned> {
         let mut free = lock(&self.0);
         let found =
@@ -26,7 +25,6 @@ impl Staging {
         Ok(found.map_or_else(|| Pinned::zeroed(context, bytes), Ok)?)
     }
 
-    #[inline]
     pub fn give_back(&self, block: Pinned) {
         // Declared first, so that its blocks are freed after the lock is released.
         let mut evicted = Vec::new();

@@ -1,4 +1,4 @@
-//! Sharing tensors by way of DLPack 1, with PyTorch, JAX, CuPy and others. Nothing here copies.
+//! Sharing tensors by way of DLPack 1, with PyTorch, CuPy and others. Nothing here copies.
 
 #![expect(unsafe_code)]
 
@@ -76,7 +76,8 @@ impl DlPack {
     /// # Safety
     ///
     /// - `managed` points to a `DLManagedTensorVersioned` that is true to its memory, and that
-    ///   nobody else will delete or change.
+    ///   nobody else will delete or change. The unversioned struct of a capsule named `dltensor`
+    ///   is not one.
     /// - The producer has ordered its work before the stream of the device that imports it, as
     ///   `__dlpack__(stream=..)` does. Its later work on that memory does not race with ours.
     pub unsafe fn from_raw(managed: NonNull<c_void>) -> DlPack {

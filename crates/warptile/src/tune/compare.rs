@@ -1,9 +1,10 @@
 //! Holding a candidate's results against the reference's.
 
-use std::collections::BinaryHeap;
+use std::collections::BTreeSet;
 
 use warptile_dtype::{FloatFormat, ScalarType};
 
+use super::TuneError;
 use super::backup::Region;
 use crate::tensor::{offsets, raw_element};
 use crate::{Launch, Result};
@@ -88,16 +89,34 @@ impl Output {
         let step = (self.shape.iter().product::<usize>() / SAMPLED) | 1;
         let sample = offsets(&self.shape, &self.strides).step_by(step);
         let sizes = sample.map(|offset| format.decode(self.raw(offset)).abs());
-        // Positive floats are in the order of their bits.
-        let sizes = sizes.filter(|size| size.is_normal()).map(f64::to_bits);
-        let sizes = BinaryHeap::from_iter(sizes).into_sorted_vec();
+        let mut sizes = Vec::from_iter(sizes.filter(|size| size.is_normal()));
+        sizes.sort_by(f64::total_cmp);
         // The lower quartile, since a mask may fill half of an output with huge values.
-        let usual = sizes.get(sizes.len() / 4).copied().map_or(0.0, f64::from_bits);
+        let usual = sizes.get(sizes.len() / 4).copied().unwrap_or(0.0);
         Tolerance { relative, absolute: relative * usual }
     }
 }
 
 impl Rules {
+    /// Refuses a scratch name unless some candidate writes a parameter of that name.
+    pub fn check_scratch(&self, candidates: impl Iterator<Item = Launch>) -> Result<(), TuneError> {
+        if self.scratch.is_empty() {
+            return Ok(());
+        }
+        let mut outputs = BTreeSet::new();
+        for launch in candidates {
+            outputs
+                .extend(launch.tensors().filter_map(|(name, _, written)| written.then_some(name)));
+        }
+        match self.scratch.iter().find(|name| !outputs.contains(name.as_str())) {
+            Some(name) => Err(TuneError::UnknownScratch {
+                name: name.clone(),
+                outputs: outputs.into_iter().collect(),
+            }),
+            None => Ok(()),
+        }
+    }
+
     /// What is compared of `launch`, whose tensors are this crate's. It is not fetched yet.
     pub fn outputs(&self, launch: &Launch) -> Vec<Output> {
         let is_scratch = |name: &str| self.scratch.iter().any(|scratch| scratch == name);

@@ -3,15 +3,15 @@
 use std::fmt::Write;
 use std::time::Duration;
 
+use indicatif::ProgressBar;
 use miette::Diagnostic;
 use warptile_driver::{Buffer, Error as DriverError, Event, Status, Stream};
 use warptile_toolchain::Error as ToolError;
 
 use super::backup::Backup;
 use super::compare::Output;
-use super::progress::Bar;
 use super::record::one_line;
-use super::{Launches, Outcome, Tuner};
+use super::{Launches, Outcome, Tuner, progress};
 use crate::{Error, Launch, Result};
 
 /// Candidates take turns, so that a drift of the GPU's clock falls on them all alike.
@@ -54,8 +54,8 @@ pub(super) fn hold(
 }
 
 impl Contest<'_> {
-    fn bar(&self, stage: &str, steps: usize) -> Bar {
-        Bar::new(self.tuner.is_quiet, stage, self.kernel, steps)
+    fn bar(&self, stage: &str, steps: usize) -> ProgressBar {
+        progress::bar(self.tuner.is_quiet, stage, self.kernel, steps)
     }
 
     fn still_in(&self) -> Vec<usize> {
@@ -93,7 +93,7 @@ impl Contest<'_> {
         let launches =
             (0..self.outcomes.len()).map(|nth| self.launch(nth)).collect::<Result<_>>()?;
         let bar = self.bar("compiling", self.outcomes.len());
-        let compiled = self.tuner.device.compile_list(launches, &|| bar.advance(1));
+        let compiled = self.tuner.device.compile_list(launches, &|| bar.inc(1));
         let mut compiled = compiled.into_iter().enumerate();
         compiled
             .try_for_each(|(nth, kernel)| kernel.map(drop).or_else(|error| self.fail(nth, error)))
@@ -112,7 +112,7 @@ impl Contest<'_> {
                     failure => Ok(failure),
                 }
             })??;
-            bar.advance(1);
+            bar.inc(1);
             if let Err(error) = ran {
                 self.fail(nth, error)?;
                 continue;
@@ -143,7 +143,7 @@ impl Contest<'_> {
                         samples.insert(samples.partition_point(|other| *other < time), time);
                     }
                 }
-                bar.advance(1);
+                bar.inc(1);
             }
             let leader = field.iter().map(|(_, samples)| median(samples)).min();
             limit = leader.unwrap_or_default() * HOPELESS;

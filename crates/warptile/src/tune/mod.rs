@@ -15,7 +15,7 @@ use warptile_target::{Located, Span};
 use warptile_toolchain::DiskCache;
 
 use self::compare::Rules;
-use self::record::Question;
+use self::record::TuningKey;
 pub use self::report::{Outcome, TuneError, Tuning};
 use crate::{Device, Error, Launch, Result};
 
@@ -72,6 +72,7 @@ impl Tuner {
     }
 
     /// Leaves the tensor for the kernel's parameter `name` out of the comparison. It is still restored.
+    /// Tuning is refused if no candidate writes a parameter of that name.
     pub fn scratch(mut self, name: &str) -> Tuner {
         self.rules.scratch.push(name.to_owned());
         self
@@ -103,39 +104,39 @@ impl Tuner {
     ) -> Result<Tuning<C>> {
         let space = Vec::from_iter(space);
         let names = Vec::from_iter(space.iter().map(|it| record::one_line(&format!("{it:?}"))));
-        let (outcomes, was_stored) = self.answer(&names, &mut |nth| launch(&space[nth]))?;
+        let (outcomes, was_stored) = self.outcomes(&names, &mut |nth| launch(&space[nth]))?;
         Ok(Tuning::new(space, outcomes, was_stored))
     }
 
     /// Each candidate's outcome, of which at least one is not a drop, and whether they were stored.
     #[track_caller]
-    fn answer(&self, names: &[String], launches: Launches) -> Result<(Vec<Outcome>, bool)> {
+    fn outcomes(&self, names: &[String], launches: Launches) -> Result<(Vec<Outcome>, bool)> {
         let caller = Location::caller();
         let refuse = |error| Error::from(Located::new(error, Span::from(caller)));
         if names.is_empty() {
             return Err(refuse(TuneError::EmptySpace));
         }
-        let question = Question::new(&self.device, &self.rules, names, launches);
-        let _span = tracing::info_span!("tune", kernel = question.kernel).entered();
+        self.rules.check_scratch((0..names.len()).map(&mut *launches)).map_err(refuse)?;
+        let key = TuningKey::new(&self.device, &self.rules, names, launches);
+        let _span = tracing::info_span!("tune", kernel = key.kernel).entered();
         let records = match (self.device.arch(), &self.records) {
             (None, _) => DiskCache::new("", 0),
             (Some(_), Some(records)) => records.clone(),
             (Some(_), None) => DiskCache::user()?,
         };
-        let _turn = match records.get_or_claim(&question.key, PATIENCE) {
+        let _turn = match records.get_or_claim(&key.digest, PATIENCE) {
             Ok(record) => match record::read(&record, names) {
                 Some(outcomes) => return Ok((outcomes, true)),
                 None => None,
             },
             Err(turn) => turn,
         };
-        let (outcomes, is_lasting) = contest::hold(self, question.kernel, names, launches)?;
+        let (outcomes, is_lasting) = contest::hold(self, key.kernel, names, launches)?;
         if report::best(&outcomes).is_none() {
-            return Err(refuse(TuneError::none_left(question.kernel, names, &outcomes)));
+            return Err(refuse(TuneError::none_left(key.kernel, names, &outcomes)));
         }
-        let record = question.record(names, &outcomes);
-        if is_lasting
-            && let Err(error) = records.put(&question.key, &question.label(), record.as_bytes())
+        let record = key.record(names, &outcomes);
+        if is_lasting && let Err(error) = records.put(&key.digest, &key.label(), record.as_bytes())
         {
             tracing::warn!("a tuning was not stored: {error}");
         }

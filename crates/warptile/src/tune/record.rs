@@ -15,8 +15,8 @@ use crate::compile::fingerprint_of;
 const HEADER: &str = "warptile tuning 1";
 
 /// All that a choice depends on.
-pub(super) struct Question {
-    pub key: Digest,
+pub(super) struct TuningKey {
+    pub digest: Digest,
     /// The name of the first candidate's kernel that passes a launch's checks.
     pub kernel: &'static str,
     /// The tensors of that launch.
@@ -25,9 +25,9 @@ pub(super) struct Question {
     assembler: String,
 }
 
-impl Question {
+impl TuningKey {
     /// It traces every candidate, and compiles none.
-    pub fn new(device: &Device, rules: &Rules, names: &[String], launches: Launches) -> Question {
+    pub fn new(device: &Device, rules: &Rules, names: &[String], launches: Launches) -> TuningKey {
         let tolerance = rules.tolerance.map(|it| [it.relative, it.absolute]);
         // A change to how these are spelt would lose every stored record.
         let mut facts = format!("{tolerance:?} {} {:?}\n", rules.allows_nan, rules.scratch);
@@ -49,18 +49,18 @@ impl Question {
         }
         let (kernel, shapes) = first.unwrap_or(("a kernel", String::new()));
         let (device, assembler) = (model_of(device), device.compilers(levels).join(", "));
-        let key = Digest::of(&["tuning", &device, &assembler, &facts].map(str::as_bytes));
-        Question { key, kernel, shapes, device, assembler }
+        let digest = Digest::of(&["tuning", &device, &assembler, &facts].map(str::as_bytes));
+        TuningKey { digest, kernel, shapes, device, assembler }
     }
 
     /// What `warptile cache list` shows.
     pub fn label(&self) -> String {
-        let Question { kernel, shapes, device, assembler, .. } = self;
+        let TuningKey { kernel, shapes, device, assembler, .. } = self;
         format!("tuning of {kernel}({shapes}) on {device} by {assembler}")
     }
 
     pub fn record(&self, names: &[String], outcomes: &[Outcome]) -> String {
-        let Question { kernel, shapes, device, assembler, .. } = self;
+        let TuningKey { kernel, shapes, device, assembler, .. } = self;
         let mut text = format!(
             "{HEADER}\nkernel\t{kernel}\nshapes\t{shapes}\ndevice\t{device}\nassembler\t{assembler}\n"
         );

@@ -35,6 +35,10 @@ pub enum TuneError {
     #[diagnostic(help("give at least one candidate"))]
     EmptySpace,
 
+    #[error("`scratch` names `{name}`, and no candidate writes a parameter of that name")]
+    #[diagnostic(help("name one of the outputs, which are {outputs:?}"))]
+    UnknownScratch { name: String, outputs: Vec<&'static str> },
+
     /// `reasons` has a line for each candidate.
     #[error("every candidate for `{kernel}` was dropped:\n{}", reasons.join("\n"))]
     #[diagnostic(help("mend one of these, or add a candidate that suits the device"))]

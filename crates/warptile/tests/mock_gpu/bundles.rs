@@ -6,6 +6,7 @@ use crate::machine::{Machine, dependent, fill, layer, prefetching};
 
 tests![
     a_bundle_serves_each_target_with_no_assembler_and_carries_its_verdicts,
+    a_bundle_serves_later_minor_architectures,
     a_miss_says_what_to_add_or_else_compiles,
     a_kernel_is_found_wherever_its_source_lies,
     damage_is_refused,
@@ -53,6 +54,27 @@ fn a_bundle_serves_each_target_with_no_assembler_and_carries_its_verdicts(
         );
         let overlapped = prefetching(layer(y.partition([8]), &x, &x)).launch(&device);
         assert_eq!(overlapped.is_ok(), device.arch() == Some(Arch::SM_90));
+    }
+    Ok(())
+}
+
+fn a_bundle_serves_later_minor_architectures(machine: &Machine) -> Result<()> {
+    let spec = TensorSpec::new([8]);
+    // A hint names the architecture that it was traced for.
+    let bundle = Bundle::build(&[Arch::SM_80, Arch::SM_100], |_| {
+        [fill(spec.partition([8]), 1.0), fill(spec.partition([8]), 1.0).occupancy(2)]
+    })?;
+    remove_the_assembler(machine);
+    for (major, minor, is_served) in
+        [(8, 6, true), (8, 9, true), (8, 7, false), (9, 0, false), (10, 3, false)]
+    {
+        machine.mock.set_compute_capability(major, minor);
+        let device = machine.device(0);
+        device.add_bundle(&bundle);
+        let mut y = device.zeros([8])?;
+        let plain = fill(y.partition([8]), 1.0).launch(&device);
+        let hinted = fill(y.partition([8]), 1.0).occupancy(2).launch(&device);
+        assert_eq!([plain.is_ok(), hinted.is_ok()], [is_served; 2], "sm_{major}{minor}");
     }
     Ok(())
 }

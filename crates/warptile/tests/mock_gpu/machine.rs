@@ -7,8 +7,7 @@ use std::path::PathBuf;
 
 use tempfile::TempDir;
 use warptile::prelude::*;
-
-use crate::mock::Mock;
+use warptile_mock_driver::Mock;
 
 pub struct Machine {
     pub mock: Mock,

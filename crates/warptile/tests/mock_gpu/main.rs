@@ -22,10 +22,6 @@ mod launching;
 #[cfg(unix)]
 mod machine;
 #[cfg(unix)]
-#[path = "../../../warptile-driver/tests/driver/mock/mod.rs"]
-#[expect(dead_code, reason = "the driver's own tests use the rest")]
-mod mock;
-#[cfg(unix)]
 mod recording;
 #[cfg(unix)]
 mod tuning;

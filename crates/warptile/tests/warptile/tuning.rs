@@ -138,6 +138,20 @@ fn outputs_may_be_new_or_other_views_and_scratch_is_left_out() -> Result<()> {
 }
 
 #[test]
+fn scratch_must_name_an_output() -> Result<()> {
+    let device = Device::interpreter();
+    let (x, mut y) = (device.zeros::<f32>([8])?, device.zeros([8])?);
+    for name in ["yy", "x", ""] {
+        let tuned = Tuner::new(&device).scratch(name).tune([8], |&n| copy(y.partition([n]), &x));
+        assert_refused(
+            tuned,
+            &format!("`scratch` names `{name}`, and no candidate writes a parameter of that name"),
+        );
+    }
+    Ok(())
+}
+
+#[test]
 fn there_must_be_a_candidate_and_real_tensors() -> Result<()> {
     let (device, spec) = (Device::interpreter(), TensorSpec::<f32>::new([8]));
     let (tuner, launch) =

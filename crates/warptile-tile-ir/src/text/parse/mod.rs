@@ -83,6 +83,15 @@ pub struct Parser<'a> {
     places: Option<Places<'a>>,
 }
 
+/// Whether a file that starts at `input` is MLIR: a module, an entry or a global, with or without the
+/// dialect's name or quotes, or the definition of an alias such as `#loc` or `!type`.
+fn is_mlir(mut input: Lexer<'_>) -> bool {
+    input.eat(b'"');
+    let word = input.peek_word().split('.').next();
+    matches!(input.peek(), Some(b'#' | b'!')) && input.rest().contains("entry")
+        || matches!(word, Some("cuda_tile" | "builtin" | "module" | "entry" | "global"))
+}
+
 type Outcome<T> = Result<T, Diagnostics<ParseError>>;
 
 impl<'a> Parser<'a> {
@@ -100,10 +109,11 @@ impl<'a> Parser<'a> {
             labels: Labels::default(),
             places: (locations == Locations::InText).then(|| Places::new(file, text)),
         };
-        let version = parser.module().map_err(|slip| {
+        let version = parser.module().map_err(|error| {
+            let (offset, cause) = *error;
             // The end of the file is shown where its last token ends.
-            let offset = slip.0.min(text.trim_end().len());
-            Located::new(slip.1, Places::new(file, text).span(offset))
+            let offset = offset.min(text.trim_end().len());
+            Located::new(cause, Places::new(file, text).span(offset))
         })?;
         Ok(parser.builder.finish().map(|module| (module, version)).map_err(|faults| {
             let wrap = |fault: &Located<_>| {
@@ -116,7 +126,8 @@ impl<'a> Parser<'a> {
 
     fn module(&mut self) -> Result<BytecodeVersion> {
         if !self.input.eat_word(SIGNATURE) {
-            return Err(self.input.error(ParseError::Signature));
+            let cause = if is_mlir(self.input) { ParseError::Mlir } else { ParseError::Signature };
+            return Err(self.input.error(cause));
         }
         let (start, format) = (self.input, self.input.number("the version of the text form")?);
         if format != FORMAT_VERSION {

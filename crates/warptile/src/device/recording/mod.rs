@@ -7,8 +7,8 @@ mod storing;
 use std::io::{self, Write};
 use std::sync::Arc;
 
-use warptile_iket::EnvironmentError;
 use warptile_iket::capture::Limits;
+use warptile_profile::EnvironmentError;
 use warptile_simt::Instrumentation;
 
 pub(super) use self::launch::{Replayed, take_graphed};

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Arc, LazyLock, OnceLock};
 
-use warptile_iket::{Environment, EnvironmentError};
+use warptile_profile::{Environment, EnvironmentError};
 use warptile_simt::Instrumentation;
 
 use super::{Recorder, RecordingError};

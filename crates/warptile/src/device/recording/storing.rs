@@ -195,7 +195,10 @@ impl Storer {
         let context = buffer.stream().context();
         let stream = match self.streams.iter().position(|stream| stream.context() == context) {
             Some(at) => &self.streams[at],
-            None => self.streams.push_mut(Stream::new(context)?),
+            None => {
+                context.relax_capture_mode()?;
+                self.streams.push_mut(Stream::new(context)?)
+            }
         };
         let mut read = |length: usize| {
             if self.bytes.len() < length {
