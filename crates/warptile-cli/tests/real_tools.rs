@@ -55,7 +55,7 @@ fn compiles(assembler: &Assembler) {
         assert!(cubin.starts_with(b"\x7fELF"));
     }
 
-    for case in ["loops", "directives", "statements"] {
+    for case in ["loops", "directives", "statements", "vectors"] {
         let compile = |file: &str, emit, written| {
             let mut command = Command::new(env!("CARGO_BIN_EXE_warptile"));
             command.args(["compile", file, "--target", "sm_90a", "--emit", emit]);

@@ -14,7 +14,7 @@ use crate::{Action, Block, Kernel, Op, Operand, Statement, Type, Var};
 /// An operation, its result's type and its operands. Only `pack` has more than three.
 type Expression = (Op, Type, [Option<Operand>; 3]);
 
-struct Numbering<'a> {
+struct Eliminator<'a> {
     types: &'a [Type],
     stable: Stable,
     replaced: Substitutions,
@@ -24,10 +24,10 @@ struct Numbering<'a> {
 pub(super) fn run(kernel: &mut Kernel) {
     let (stable, replaced) = (Stable::of(kernel), Substitutions::new(kernel));
     let in_scope = FxHashMap::default();
-    Numbering { types: &kernel.types, stable, replaced, in_scope }.block(&mut kernel.body);
+    Eliminator { types: &kernel.types, stable, replaced, in_scope }.block(&mut kernel.body);
 }
 
-impl Numbering<'_> {
+impl Eliminator<'_> {
     fn block(&mut self, block: &mut Block) {
         let mut added = Vec::new();
         block.retain_mut(|Statement { action, .. }| {

@@ -127,14 +127,14 @@ fn select(builder: &mut ptx::Builder, kernel: &Kernel, files: &Numbering, runtim
     });
     let entry = builder.begin_function(&kernel.name, signature(kernel));
     let parameters = builder.symbol(entry).function().expect("it is a kernel").parameters.clone();
-    let arrays = layout.0.iter().filter_map(|array| {
-        let space = match array.storage {
-            Op::Registers => ptx::Space::Local,
-            Op::Shared => ptx::Space::Shared,
-            _ => return Some((array.var, dynamic?)),
+    let arrays = layout.0.iter().map(|array| {
+        let space = match (array.storage, dynamic) {
+            (Op::DynamicShared, Some(memory)) => return (array.var, memory),
+            (Op::Registers, _) => ptx::Space::Local,
+            _ => ptx::Space::Shared,
         };
         let memory = Variable::bytes_in(space, Some(array.bytes()), array.align);
-        Some((array.var, builder.variable(&format!("$array{}", array.var.index()), memory)))
+        (array.var, builder.variable(&format!("$array{}", array.var.index()), memory))
     });
     let mut selector = Selector {
         arrays: arrays.collect(),

@@ -1,6 +1,6 @@
 //! The text form, PTX and CUDA C++.
 
-use warptile_simt::{Action, Builder, Lines, Module, Operand, Range, Scalar, Target};
+use warptile_simt::{Action, Builder, Lines, MAX_NESTING, Module, Operand, Range, Scalar, Target};
 
 use crate::{cases, kernel};
 
@@ -114,6 +114,22 @@ fn an_assert_traps_and_does_not_call_in_a_kernel_with_wgmma_or_setmaxnreg() {
             (calls, !calls),
             "{body}"
         );
+    }
+}
+
+#[test]
+fn the_deepest_nesting_fits_the_stack_of_a_thread() {
+    let heads = [
+        "if %c {",
+        "for %i in 0_i32 to %n parallel(warp) {",
+        "for %i in 0_i32 to 1_i32 unrolled { / if %c { / continue / } / if %c { / break / }",
+    ];
+    for head in heads {
+        let [open, close] = [head, "}"].map(|line| format!("{line} / ").repeat(MAX_NESTING - 1));
+        let module = kernel(&format!("{open}let %x: f32 = load %p / let %y: f32 = sin %x / store %q, %y / {close}"));
+        let module = module.unwrap();
+        assert!(module.ptx(target("sm_80")).unwrap().text().contains("st.global.f32"));
+        assert!(module.cuda(target("sm_80"), Lines::Comments).unwrap().contains("*v1 = "));
     }
 }
 
