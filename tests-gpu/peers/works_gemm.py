@@ -47,22 +47,20 @@ def projection(m: int, n: int, k: int) -> Work:
     return y, x.float() @ weights.float().t(), [("cublas", "", run)]
 
 
-def fp8(size: int) -> Work:
+def fp8(size: int, fast: bool) -> Work:
     a, b = (torch.randn(size, size, device="cuda").to(torch.float8_e4m3fn) for _ in range(2))
     c = torch.empty(size, size, device="cuda", dtype=torch.bfloat16)
     one = torch.ones((), device="cuda")
     run = partial(torch._scaled_mm, a, b.t(), one, one, out_dtype=c.dtype, out=c)
-    contenders: list[Contender] = [
-        ("cublas", "fast accumulation", partial(run, use_fast_accum=True)),
-        ("cublas", "", run),
-    ]
+    contenders: list[Contender] = [("cublas", "", partial(run, use_fast_accum=fast))]
     return c, a.float() @ b.float().t(), contenders
 
 
 WORKS: dict[str, Callable[[], Work]] = {
     "gemm-bf16-4096": partial(gemm, 4096),
     "gemm-bf16-8192": partial(gemm, 8192),
-    "gemm-fp8-8192": partial(fp8, 8192),
+    "gemm-fp8-8192": partial(fp8, 8192, False),
+    "gemm-fp8-8192-fast": partial(fp8, 8192, True),
     **{
         f"gemm-llm-{m}x{n}x{k}": partial(projection, m, n, k)
         for m in (512, 4096)

@@ -27,7 +27,7 @@ fn a_launch_traces_only_for_a_new_specialisation(rig: &Rig) -> Result<()> {
     #[kernel]
     fn affine(y: &mut OutTile<f32>, x: &View<f32>, slope: Scalar<f32>, intercept: f32) {
         count_trace();
-        y.store(x.load_like(y) * slope + intercept);
+        y.store(x.tiles(y.dims()).load(y.index::<1>()) * slope + intercept);
     }
 
     let x = rig.tensor(&[1024], |at| at as f32)?;

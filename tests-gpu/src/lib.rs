@@ -34,6 +34,7 @@ pub mod helpers;
 #[path = "../../crates/warptile-kernels/examples/decoder_layer/layer.rs"]
 pub mod layer;
 pub mod random;
+pub mod safe;
 pub mod tuned;
 
 pub use profiling::lack_of_run_iket;
@@ -136,6 +137,7 @@ pub fn cases() -> Vec<Case> {
         tuning::cases,
         runtime::cases,
         generated::cases,
+        safe::cases,
     ]
     .iter()
     .flat_map(|cases| cases())

@@ -10,6 +10,8 @@ pub fn cases() -> Vec<Case> {
     vec![
         case!(every_rank_works),
         case!(strided_views_read_and_write_only_their_elements),
+        case!(load_like_broadcasts_as_numpy_does),
+        case!(load_like_refuses_a_smaller_input),
         case!(empty_tensors_read_as_padding),
         case!(each_tile_gets_one_block_in_any_order),
         case!(tile_indices_out_of_range_give_padding),
@@ -74,11 +76,54 @@ fn strided_views_read_and_write_only_their_elements(rig: &Rig) -> Result<()> {
     Ok(())
 }
 
+fn load_like_broadcasts_as_numpy_does(rig: &Rig) -> Result<()> {
+    /// The sum shows that the copies end at the output's edge.
+    #[kernel]
+    fn spread(to: &mut OutTile<i32>, sums: &mut Accumulator<i32>, from: &View<i32>) {
+        let tile = from.load_like(to);
+        to.store(tile);
+        sums.add([0], tile);
+    }
+
+    let shape = [3, 5, 6];
+    for own in [&[][..], &[1], &[6], &[1, 6], &[5, 1], &[3, 1, 6], &[1, 1, 1], &shape] {
+        let from = rig.tensor(own, |at| at as i32 + 1)?;
+        let (mut to, mut sums) = (rig.device.zeros(shape)?, rig.device.zeros([1])?);
+        rig.run(|| spread(to.partition([2, 4, 4]), &mut sums, &from))?;
+        let expected = Vec::from_iter((0..90).map(|at| {
+            let index = &[at / 30, at / 6 % 5, at % 6][3 - own.len()..];
+            index.iter().zip(own).fold(0, |at, (index, size)| at * size + index % size) as i32 + 1
+        }));
+        assert_eq!(to.to_vec()?, expected, "{own:?}");
+        assert_eq!(sums.to_vec()?, [expected.iter().sum::<i32>()], "{own:?}");
+    }
+    Ok(())
+}
+
+fn load_like_refuses_a_smaller_input(rig: &Rig) -> Result<()> {
+    let mut to = rig.device.zeros::<i32>([4, 8])?;
+    for shape in [&[4, 7][..], &[2, 8], &[4], &[0, 8], &[1, 4, 8]] {
+        // A kernel for inputs that fit must not serve this one.
+        let (fitting, from) = (counting(rig, &[4, 8])?, counting(rig, shape)?);
+        (0..3).try_for_each(|_| rig.run(|| copy(to.partition([4, 8]), &fitting)))?;
+        let error = copy(to.partition([4, 8]), &from).launch(&rig.device).unwrap_err();
+        let shapes = format!("fill `to`, of shape [4, 8], from `from`, of shape {shape:?}");
+        let text = format!("{error:?}");
+        assert!(text.contains(&shapes) && text.contains("`from.tiles(..).load(..)`"), "{text}");
+    }
+    Ok(())
+}
+
 fn empty_tensors_read_as_padding(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn padded(to: &mut OutTile<i32>, from: &View<i32>) {
+        to.store(from.tiles(to.dims()).load(to.index::<2>()));
+    }
+
     let (mut empty, mut full) = (rig.device.zeros::<i32>([3, 0])?, counting(rig, &[3, 2])?);
     rig.run(|| copy(empty.partition([2, 2]), &full))?;
     assert!(empty.to_vec()?.is_empty());
-    rig.run(|| copy(full.partition([2, 2]), &empty))?;
+    rig.run(|| padded(full.partition([2, 2]), &empty))?;
     assert_eq!(full.to_vec()?, [0; 6]);
     Ok(())
 }

@@ -8,11 +8,13 @@ use std::fs;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
+use warptile::Device;
 use warptile::interp::{self, Arg, Buffer};
-use warptile::ir::{Op, OpInfo, text};
-use warptile::target::{Arch, CudaVersion};
+use warptile::ir::{Module, Op, OpInfo, text};
+use warptile::target::{Arch, BytecodeVersion, CudaVersion};
 use warptile::toolchain::Assembler;
 use warptile_tests_gpu::generated::{Recipe, SEEDS};
+use warptile_tests_gpu::safe;
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
@@ -22,8 +24,8 @@ fn they_cover_every_operation_and_get_no_report() {
     let count = if is_set("WARPTILE_TEST_FULL") { SEEDS } else { 400 };
     let mut unused = BTreeSet::from_iter(OpInfo::all().iter().map(|op| op.name));
     for recipe in Recipe::all(0..count) {
-        let generated = recipe.generate();
-        generated.interpret().unwrap_or_else(|report| panic!("{recipe:?}: {report}"));
+        let mut generated = recipe.generate();
+        let output = generated.interpret().unwrap_or_else(|report| panic!("{recipe:?}: {report}"));
         let (mut stores, mut has_control_flow) = (0, false);
         generated.module.kernels()[0].body().walk(&mut |inst| {
             unused.remove(inst.op.info().name);
@@ -37,23 +39,46 @@ fn they_cover_every_operation_and_get_no_report() {
             !matches!(recipe, Recipe::Random(_)) || stores >= 20 && has_control_flow,
             "{recipe:?}"
         );
+        generated.module = reread(&generated.module.legalised(None));
+        assert!(
+            generated.interpret().is_ok_and(|it| it == output),
+            "legalising changes {recipe:?}"
+        );
     }
     unused.retain(|name| !name.starts_with("multimem_"));
     assert_eq!(Vec::from_iter(unused), ["mmaf_scaled"], "only this needs a newer GPU than Hopper");
+}
+
+fn safe_kernels_get_no_report_and_legalise_to_valid_code() {
+    for seed in 0..if is_set("WARPTILE_TEST_FULL") { safe::SEEDS } else { 150 } {
+        let (program, device) = (safe::Program::new(seed), Device::interpreter());
+        program.run(&device).unwrap_or_else(|error| panic!("seed {seed}: {error:?}"));
+        let module = program.launch(&mut program.operands(&device).unwrap()).trace().unwrap();
+        reread(&module);
+    }
+}
+
+/// Printing and parsing a module verifies it.
+fn reread(module: &Module) -> Module {
+    let printed = text::print(&module.without_locations(), BytecodeVersion::V13_4).to_string();
+    text::parse("", &printed).unwrap().0
 }
 
 fn the_reproducers_of_assembler_faults_are_right_kernels() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/assembler-faults");
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
     for path in paths.filter(|path| path.extension().is_some_and(|it| it == "tile")) {
-        let (source, mut data) = (fs::read_to_string(&path).unwrap(), [0; 256]);
+        let source = fs::read_to_string(&path).unwrap();
         let (module, _) = text::parse("", &source).unwrap();
-        let args = [Arg::Pointer { buffer: 0, offset: 0 }, Arg::Scalar(2)];
-        let buffers = &mut [Buffer::Writable(&mut data)];
-        interp::run(&module, "k", [1; 3], &args, buffers, &Default::default()).unwrap();
-        let first =
-            Vec::from_iter(data.as_chunks().0[..4].iter().map(|it| i32::from_le_bytes(*it)));
-        assert!(source.contains(&format!("// Right: {first:?}")), "{path:?} gives {first:?}");
+        for module in [reread(&module.legalised(None)), module] {
+            let (args, mut data) =
+                ([Arg::Pointer { buffer: 0, offset: 0 }, Arg::Scalar(2)], [0; 256]);
+            let buffers = &mut [Buffer::Writable(&mut data)];
+            interp::run(&module, "k", [1; 3], &args, buffers, &Default::default()).unwrap();
+            let first =
+                Vec::from_iter(data.as_chunks().0[..4].iter().map(|it| i32::from_le_bytes(*it)));
+            assert!(source.contains(&format!("// Right: {first:?}")), "{path:?} gives {first:?}");
+        }
     }
 }
 
@@ -71,6 +96,10 @@ fn main() -> ExitCode {
         for seed in 0..if is_set("WARPTILE_TEST_FULL") { 100 } else { 16 } {
             let assembled = Recipe::Random(seed).generate().assemble(&assembler, Arch::SM_90);
             assembled.map_err(|error| format!("seed {seed}: {error}"))?;
+            let (program, target) = (safe::Program::new(seed), assembler.target(Arch::SM_90)?);
+            let launch = program.launch(&mut program.operands(&Device::interpreter())?);
+            let assembled = warptile::compile(&launch.trace()?, &assembler, target);
+            assembled.map_err(|error| format!("safe seed {seed}: {error}"))?;
         }
         Ok(())
     });
@@ -82,6 +111,10 @@ fn main() -> ExitCode {
         plain(
             "the_reproducers_of_assembler_faults_are_right_kernels",
             the_reproducers_of_assembler_faults_are_right_kernels,
+        ),
+        plain(
+            "safe_kernels_get_no_report_and_legalise_to_valid_code",
+            safe_kernels_get_no_report_and_legalise_to_valid_code,
         ),
         assembling.with_ignored_flag(is_ignored),
     ];

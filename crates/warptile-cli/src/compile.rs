@@ -7,7 +7,7 @@ use object::{Object, ObjectSection};
 use warptile_profile::{Environment, Release};
 use warptile_simt::{Instrumentation, IsaVersion, Lines, Target};
 use warptile_target::{Arch, BytecodeVersion};
-use warptile_tile_ir::text;
+use warptile_tile_ir::{Module, text};
 use warptile_toolchain::{Assembler, Nvrtc, Options, Ptxas};
 
 use crate::output;
@@ -147,18 +147,19 @@ fn from_tiles(file: TileFile, arch: Arch, emit: Emit) -> Result<Vec<u8>> {
     let assembler = Assembler::find(Some(arch))?;
     // The assembler's own version allows the most, and a newer file may need no more than that.
     let target = assembler.target(arch)?;
-    file.check(target)?;
+    let module = file.legalised(target)?;
     let mut options = Options::from_env()?;
     if let Emit::Cubin = emit {
-        return Ok(assembler.assemble(&file.encode(target.bytecode())?, arch, &options)?);
+        let bytecode = warptile_bytecode::encode(&module, target.bytecode())?;
+        return Ok(assembler.assemble(&bytecode, arch, &options)?);
     }
     options.line_info = true;
-    embedded_ptx(&assembler.assemble(&with_lines(&file, target.bytecode())?, arch, &options)?)
+    embedded_ptx(&assembler.assemble(&with_lines(&module, target.bytecode())?, arch, &options)?)
 }
 
 /// Bytecode in which everything has a location. The assembler keeps the PTX only of such a file.
-fn with_lines(file: &TileFile, version: BytecodeVersion) -> Result<Vec<u8>> {
-    let printed = text::print(&file.module, version).to_string();
+fn with_lines(module: &Module, version: BytecodeVersion) -> Result<Vec<u8>> {
+    let printed = text::print(module, version).to_string();
     let (located, _) = text::parse_in_place("module.tile", &printed)?;
     Ok(warptile_bytecode::encode(&located, version)?)
 }

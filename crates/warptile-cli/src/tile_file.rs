@@ -50,6 +50,12 @@ impl TileFile {
         Ok(module.check(target)?)
     }
 
+    /// The module as it goes to the assembler, once `target` has passed it.
+    pub fn legalised(&self, target: TileTarget) -> Result<Module> {
+        self.check(target)?;
+        Ok(self.module.legalised(Some(target.arch())))
+    }
+
     pub fn encode(&self, version: BytecodeVersion) -> Result<Vec<u8>> {
         encode(&self.module, version).or_else(|refusals| {
             let in_text = self.in_place()?.and_then(|module| encode(&module, version).err());

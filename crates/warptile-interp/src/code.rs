@@ -143,6 +143,7 @@ impl<'a> Planner<'a> {
 
         let (order, writes) = match inst.op {
             Op::LoadPtrTko { order, .. } | Op::LoadViewTko { order, .. } => (Some(order), false),
+            Op::LoadViewMasked { .. } => (Some(MemoryOrder::Weak), false),
             Op::StorePtrTko { order, .. }
             | Op::StoreViewTko { order, .. }
             | Op::AtomicCasTko { order, .. }

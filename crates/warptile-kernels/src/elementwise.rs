@@ -2,7 +2,7 @@
 
 use warptile::prelude::*;
 
-use crate::numbers::{silu, turn};
+use crate::numbers::{in_working_precision, rotate, silu};
 use crate::{Error, Order, Result};
 
 /// The elements that one block takes.
@@ -19,10 +19,10 @@ fn tile_for(shape: &[usize]) -> Vec<usize> {
 }
 
 #[kernel]
-fn gate_by<T: Float>(y: &mut OutTile<T>, gate: &View<T>, up: &View<T>, order: Order) {
+fn gate_by<T: Float, W: Float>(y: &mut OutTile<T>, gate: &View<T>, up: &View<T>, order: Order) {
     order.begin();
     order.wait();
-    let (gate, up) = (gate.load_like(y) as f32, up.load_like(y) as f32);
+    let (gate, up) = (gate.load_like(y).cast::<W>(), up.load_like(y).cast::<W>());
     y.tma(false).store((silu(gate) * up).cast());
 }
 
@@ -40,20 +40,26 @@ pub fn swiglu<T: Float>(
             &[y.shape(), gate.shape(), up.shape()],
         ));
     }
-    order.queue(gate_by(y.partition(tile_for(gate.shape())), gate, up, order), &[], gate.device())
+    let y = y.partition(tile_for(gate.shape()));
+    order.queue(in_working_precision!(gate_by::<T>(y, gate, up, order)), &[], gate.device())
 }
 
 /// Both halves of the output, each from both halves of the input.
 #[kernel]
-fn rotate<T: Float>(y: &mut OutTile<T>, x: &View<T>, turns: &View<f32>, order: Order) {
+fn rotate_heads<T: Float, W: Float>(
+    y: &mut OutTile<T>,
+    x: &View<T>,
+    turns: &View<f32>,
+    order: Order,
+) {
     order.begin();
     order.wait();
     let ([tokens, heads, _, width], [token, head, _, part]) = (y.shape(), y.index());
     let (x, turns) =
         (x.tiles([tokens, heads, 1, width]).tma(false), turns.tiles([tokens, 1, width]).tma(false));
-    let halves = [0, 1].map(|half| x.load((token, head, half, part)) as f32);
+    let halves = [0, 1].map(|half| x.load((token, head, half, part)).cast::<W>());
     let turns = [0, 1].map(|which| turns.load((token, which, part)).reshape([tokens, 1, 1, width]));
-    let [first, second] = turn(halves, turns);
+    let [first, second] = rotate(halves, turns.map(Tile::cast));
     y.tma(false).store(first.cat(second, 2).cast());
 }
 
@@ -86,7 +92,7 @@ pub fn rope<T: Float>(
         )
     };
     let tile = tile_for(&[tokens, heads, half]);
-    let launch =
-        rotate(halved(y)?.partition([tile[0], tile[1], 2, tile[2]]), &halved(x)?, turns, order);
+    let (y, halves) = (halved(y)?.partition([tile[0], tile[1], 2, tile[2]]), halved(x)?);
+    let launch = in_working_precision!(rotate_heads::<T>(y, &halves, turns, order));
     order.queue(launch, &[], x.device())
 }

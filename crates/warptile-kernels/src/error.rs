@@ -1,6 +1,10 @@
 //! Why a kernel did not run.
 
 use std::fmt;
+use std::panic::Location;
+
+use warptile::target::{Diagnostics, Located, Span};
+use warptile::{Element, KernelError, Tensor};
 
 /// A result whose error is this crate's.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -30,6 +34,20 @@ impl Error {
         let found: Vec<String> = found.iter().map(|shape| format!("{shape:?}")).collect();
         Error::Shapes { kernel, expected, found: found.join(", ") }
     }
+}
+
+/// Refuses an output that shares memory with another tensor, as a launch would, but by the names
+/// that the caller knows.
+#[track_caller]
+pub(crate) fn require_apart<'a, T: Element, U: Element>(
+    (name, output): (&'static str, &Tensor<T>),
+    others: impl IntoIterator<Item = (&'static str, &'a Tensor<U>)>,
+) -> Result<()> {
+    let Some((other, _)) = others.into_iter().find(|(_, it)| output.overlaps(it)) else {
+        return Ok(());
+    };
+    let error = Located::new(KernelError::Aliased { name, other }, Span::from(Location::caller()));
+    Err(warptile::Error::from(Diagnostics::from(error)).into())
 }
 
 impl fmt::Debug for Error {

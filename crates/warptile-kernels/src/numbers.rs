@@ -29,12 +29,30 @@ pub fn exp2(x: Scalar<f32>) -> Scalar<f32> {
     unsafe { ptx!("ex2.approx.ftz.f32", x) }
 }
 
-pub fn silu(x: Tile<f32>) -> Tile<f32> {
-    x / (1.0 + (-x).exp())
+/// The exponent of a score's weight in a softmax. The subtraction must come first: the rounding
+/// error of a large `top * scale` would itself overflow the weight.
+pub fn exponent(score: Tile<f32>, top: Tile<f32>, scale: Scalar<f32>) -> Tile<f32> {
+    (score - top) * scale
 }
 
-/// A pair of coordinates, turned by the angle with this cosine and sine.
-pub fn turn([first, second]: [Tile<f32>; 2], [cos, sin]: [Tile<f32>; 2]) -> [Tile<f32>; 2] {
+/// Calls `$kernel::<T, W>`, where `W` is the type to compute in: `f64` for `f64`, and else `f32`.
+macro_rules! in_working_precision {
+    ($kernel:ident::<$element:ty>($($argument:expr),*)) => {
+        if const { size_of::<$element>() == size_of::<f64>() } {
+            $kernel::<$element, f64>($($argument),*)
+        } else {
+            $kernel::<$element, f32>($($argument),*)
+        }
+    };
+}
+pub(crate) use in_working_precision;
+
+pub fn silu<W: Float>(x: Tile<W>) -> Tile<W> {
+    x / (scalar(W::from_f64(1.0)) + (-x).exp())
+}
+
+/// A pair of coordinates, rotated by the angle with this cosine and sine.
+pub fn rotate<W: Float>([first, second]: [Tile<W>; 2], [cos, sin]: [Tile<W>; 2]) -> [Tile<W>; 2] {
     [first * cos - second * sin, second * cos + first * sin]
 }
 

@@ -48,6 +48,20 @@ pub enum KernelError {
     ))]
     TileRank { name: &'static str, shape: Vec<usize>, tile: Vec<usize> },
 
+    #[error(
+        "`load_like` cannot fill `{output}`, of shape {output_shape:?}, from `{name}`, of shape {shape:?}"
+    )]
+    #[diagnostic(help(
+        "aligned from the last axis, each size must be 1 or at least the output's. To pad a \
+         smaller input, use `{name}.tiles(..).load(..)`"
+    ))]
+    CannotBroadcast {
+        name: &'static str,
+        shape: Vec<usize>,
+        output: &'static str,
+        output_shape: Vec<usize>,
+    },
+
     #[error("the tile has rank {rank}, but this takes it for rank {names}")]
     #[diagnostic(help("give the pattern a name for each axis; `dims` works at any rank"))]
     Pattern { names: usize, rank: usize },

@@ -244,21 +244,8 @@ impl Tracer {
         let fact = bound
             .filter(|bound| starts_at_zero_or_more && is_small(bound))
             .map_or(Fact::Unknown, Fact::Below);
-        // tileiras adds a loop's stages to its start and takes them from its end, and lets both
-        // wrap. So a tile kernel's counter is signed, starts near 0, and ends no lower.
-        let (is_tiles, signed) = (self.threads.is_none(), Num { signed: true, ..num });
-        let [start_is_natural, end_is_natural] =
-            [start, end].map(|it| self.bound_at_least(signed, it).is_some());
-        let starts_near_zero =
-            matches!(self.fact(start), Fact::Const(bits) if num.integer(bits).abs() < 1 << 30);
-        let can_count = !is_tiles || starts_near_zero && (num.signed || end_is_natural);
-        // tileiras 13.2 cannot schedule some loops whose counter is narrower than 32 bits.
-        if can_count && !ends.inclusive && ends.adapters.is_empty() && num.ty.bits() >= 32 {
-            let upper = match is_tiles && !end_is_natural {
-                true => self.apply(Binary::Max, num, end, start),
-                false => end,
-            };
-            let counter = Counter { num: if is_tiles { signed } else { num }, lower: start, upper };
+        if !ends.inclusive && ends.adapters.is_empty() && num.ty.bits() >= 32 {
+            let counter = Counter { num, lower: start, upper: end };
             return Ok(Walk { counter, line: None, fact });
         }
 
@@ -267,8 +254,8 @@ impl Tracer {
         let comparison =
             if ends.inclusive { Comparison::GreaterThan } else { Comparison::GreaterThanOrEqual };
         let is_empty = self.compare(comparison, num, start, end);
-        let (mut first, end) = (self.convert(start, num, wide), self.convert(end, num, wide));
-        let distance = self.apply(Binary::Sub, wide, end, first);
+        let (mut first, last) = (self.convert(start, num, wide), self.convert(end, num, wide));
+        let distance = self.apply(Binary::Sub, wide, last, first);
         let mut last_count =
             self.with_constant(Binary::Sub, wide, distance, u64::from(!ends.inclusive));
         let [zero, mut step] = [0, 1].map(|bits| self.constant(wide.ty, bits, &[]));
@@ -293,7 +280,8 @@ impl Tracer {
         let last_count = self.with_constant(Binary::Min, wide, last_count, Num::I64.greatest() - 1);
         let passes = self.with_constant(Binary::Add, wide, last_count, 1);
         let passes = self.select(is_empty, zero, passes);
-        let spans_half = if num.signed { start_is_natural } else { end_is_natural };
+        let inner_end = if num.signed { start } else { end };
+        let spans_half = self.bound_at_least(Num { signed: true, ..num }, inner_end).is_some();
         let is_short = num.ty.bits() < 32 || num.ty.bits() == 32 && spans_half && !ends.inclusive;
         let count_num = if is_short { Num::I32 } else { Num::I64 };
         let [lower, upper] = [zero, passes].map(|count| self.convert(count, wide, count_num));

@@ -15,7 +15,7 @@ pub mod __private {
         Cast, Pair, check_patterns, fail, host_only, literal, never, never_returns, unreached,
     };
     pub use crate::__verbatim as verbatim;
-    pub use crate::launch::{Arguments, definition};
+    pub use crate::launch::{Arguments, Pattern, definition};
     pub use crate::range::{for_range, range, range_in};
     pub use crate::stage::{
         Control, Drops, Elements, Excerpt, Owner, Static, Subscript, Var, VarRef,

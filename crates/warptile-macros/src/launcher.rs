@@ -54,17 +54,17 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
             Pat::Ident(named) => named.ident.clone(),
             _ => hidden(&format!("arg{position}")),
         };
+        let pattern = pattern_of(runtime, pat);
         let (borrow, ty) = strip_reference(ty);
         if matches!(ty, Type::Slice(_)) {
             let message = "a kernel reads a tensor through `&View<T>`, and writes one through \
                            `&mut OutTile<T>`. For host values, take a `Vec` or an array";
             return Err(syn::Error::new_spanned(ty, message));
         }
-        let text = param.unraw().to_string();
         if is_closure(ty, &body.sig.generics) {
             let bound = matches!(ty, Type::ImplTrait(_)).then(|| quote!(+ 'static));
             params.push(quote!(mut #param: #ty #bound));
-            closures.push(quote!(#args.closure(#text, &#param)));
+            closures.push(quote!(#args.closure(&#pattern, &#param)));
         } else {
             if let Type::ImplTrait(syn::TypeImplTrait { bounds, .. }) = ty {
                 let generic = format_ident!("Arg{position}");
@@ -72,7 +72,7 @@ pub fn expand(runtime: &Runtime, hints: TokenStream, mut body: ItemFn) -> syn::R
                 *ty = parse_quote!(#generic);
             }
             params.push(quote!(#param: impl #root::Argument<#ty>));
-            bindings.push(quote!(let mut #param = #args.bind::<#ty>(#text, #param);));
+            bindings.push(quote!(let mut #param = #args.bind::<#ty>(&#pattern, #param);));
         }
         passed.push(quote!(#borrow #param));
     }
@@ -128,6 +128,30 @@ fn parse_hints(tokens: TokenStream) -> syn::Result<Vec<(Ident, TokenStream)>> {
     });
     parser.parse2(tokens)?;
     Ok(calls)
+}
+
+/// The names in a parameter's pattern, for messages about its tensors.
+fn pattern_of(runtime: &Runtime, pat: &Pat) -> TokenStream {
+    let named = |name: String| quote!(#runtime::Pattern::Name(#name));
+    let parts = match pat {
+        Pat::Ident(binding) => return named(binding.ident.unraw().to_string()),
+        Pat::Paren(syn::PatParen { pat, .. }) | Pat::Reference(syn::PatReference { pat, .. }) => {
+            return pattern_of(runtime, pat);
+        }
+        Pat::Tuple(syn::PatTuple { elems, .. }) | Pat::Slice(syn::PatSlice { elems, .. }) => elems,
+        _ => return named("_".to_owned()),
+    };
+    let is_rest = |part: &Pat| match part {
+        Pat::Ident(syn::PatIdent { subpat: Some((_, inner)), .. }) => {
+            matches!(**inner, Pat::Rest(_))
+        }
+        _ => matches!(part, Pat::Rest(_)),
+    };
+    let before = parts.iter().take_while(|part| !is_rest(part)).count();
+    let mut parts = parts.iter().map(|part| pattern_of(runtime, part));
+    let first = Vec::from_iter(parts.by_ref().take(before));
+    let rest = parts.next().unwrap_or_else(|| named("_".to_owned()));
+    quote!(#runtime::Pattern::Parts(&[#(#first),*], &#rest, &[#(#parts),*]))
 }
 
 /// The borrow that a parameter asks for, and the type under it.

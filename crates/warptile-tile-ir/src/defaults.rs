@@ -71,28 +71,16 @@ fn avoid_tma(block: &mut Block, arch: Arch) {
     }
 }
 
-fn applies(group: &HintGroup, arch: Arch) -> bool {
-    *group.target == *HintGroup::ANY_TARGET || *group.target == arch.to_string()
-}
-
 fn in_force(groups: &[HintGroup], arch: Arch) -> impl Iterator<Item = Hint> {
-    let groups = groups.iter().filter(move |group| applies(group, arch));
+    let groups = groups.iter().filter(move |group| group.applies_to(Some(arch)));
     let entries = groups.flat_map(|group| group.entries.iter());
     entries.filter_map(|(name, value)| Hint::from_entry(name, value))
 }
 
 /// `groups` with `hint` in force on `arch`, unless some value of it already is.
 fn completed(groups: &[HintGroup], hint: Hint, arch: Arch) -> Hints {
-    let (mut groups, added) = (groups.to_vec(), HintGroup::new(Some(arch), [hint]));
-    if in_force(&groups, arch).all(|given| given.name() != hint.name()) {
-        match groups.iter_mut().find(|group| applies(group, arch)) {
-            Some(HintGroup { entries, .. }) => {
-                // An entry of this name whose value has the wrong type would be dropped anyway.
-                let others = entries.iter().filter(|(name, _)| **name != *hint.name());
-                *entries = others.chain(added.entries.iter()).cloned().collect();
-            }
-            None => groups.push(added),
-        }
+    match in_force(groups, arch).any(|given| given.name() == hint.name()) {
+        true => groups.into(),
+        false => HintGroup::overriding(groups, hint, Some(arch)),
     }
-    groups.into()
 }

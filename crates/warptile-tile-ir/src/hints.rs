@@ -104,6 +104,25 @@ impl HintGroup {
             entries: hints.into_iter().map(|hint| (hint.name().into(), hint.value())).collect(),
         }
     }
+
+    /// Whether its hints hold on `arch`, or with `None` on every architecture.
+    pub(crate) fn applies_to(&self, arch: Option<Arch>) -> bool {
+        *self.target == *Self::ANY_TARGET || arch.is_some_and(|it| *self.target == it.to_string())
+    }
+
+    /// `groups` with `hint` in force on `arch`, in place of any other value of it.
+    pub(crate) fn overriding(groups: &[HintGroup], hint: Hint, arch: Option<Arch>) -> Hints {
+        let (mut groups, added) = (groups.to_vec(), HintGroup::new(arch, [hint]));
+        let is_affected = |group: &&mut HintGroup| arch.is_none() || group.applies_to(arch);
+        for HintGroup { entries, .. } in groups.iter_mut().filter(is_affected) {
+            let others = entries.iter().filter(|(name, _)| **name != *hint.name());
+            *entries = others.chain(added.entries.iter()).cloned().collect();
+        }
+        if !groups.iter().any(|group| group.applies_to(arch)) {
+            groups.push(added);
+        }
+        groups.into()
+    }
 }
 
 /// The hints of a kernel, a load or a store.

@@ -12,6 +12,7 @@ mod field_value;
 mod gate;
 mod hints;
 mod interner;
+mod legalise;
 mod limits;
 mod module;
 mod ops;

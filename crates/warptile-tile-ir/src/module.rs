@@ -44,6 +44,12 @@ pub struct Results {
     count: u32,
 }
 
+impl From<Value> for Results {
+    fn from(only: Value) -> Results {
+        Results::new(only, 1)
+    }
+}
+
 impl Results {
     pub(crate) fn new(first: Value, count: usize) -> Results {
         Results { first: first.0, count: count as u32 }
@@ -193,6 +199,8 @@ pub struct Module {
     pub(crate) globals: Vec<Global>,
     pub(crate) producer: Option<String>,
     pub(crate) kernels: Vec<Kernel>,
+    /// Whether [`legalised`](Self::legalised) made it.
+    pub(crate) is_legalised: bool,
 }
 
 impl Module {
@@ -262,13 +270,13 @@ impl Module {
                 inst.op.for_each_region_mut(&mut strip);
             }
         }
-        let Module { types, mut globals, producer, mut kernels, .. } = self.clone();
+        let Module { types, mut globals, producer, mut kernels, is_legalised, .. } = self.clone();
         globals.iter_mut().for_each(|global| global.span = None);
         for kernel in kernels.iter_mut() {
             kernel.span = None;
             strip(&mut kernel.body);
         }
-        Module { types, globals, producer, kernels, ..Module::default() }
+        Module { types, globals, producer, kernels, is_legalised, ..Module::default() }
     }
 
     fn known_span(&self, id: SpanId) -> Option<&Span> {

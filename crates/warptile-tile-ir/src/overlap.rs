@@ -151,8 +151,11 @@ impl<'a> Flow<'a> {
         let is_wait = matches!(inst.op, Op::GdcWaitTko { .. });
         self.waits |= is_wait;
         // Whatever else takes an address and gives a token reaches memory.
-        let is_access = !matches!(inst.op, Op::PrintTko { .. })
-            && results.iter().any(|result| self.kind(*result) == Kind::Token);
+        let is_access = match inst.op {
+            Op::PrintTko { .. } => false,
+            Op::LoadViewMasked { .. } => true,
+            _ => results.iter().any(|result| self.kind(*result) == Kind::Token),
+        };
         if is_access {
             let token = tokens.first().copied();
             self.accesses.extend(addresses.drain(..).map(|address| (inst, token, address)));

@@ -132,6 +132,16 @@ impl Type {
         }
     }
 
+    /// What a load gives beyond the edge, if this is a view of tiles that has padding.
+    pub fn padding(&self) -> Option<Padding> {
+        match self {
+            Type::PartitionView(partition)
+            | Type::StridedView(StridedViewType { partition, .. }) => partition.padding,
+            Type::GatherScatterView(sparse) => sparse.padding,
+            _ => None,
+        }
+    }
+
     /// A tile of `element`.
     pub fn tile(element: impl Into<ElementType>, shape: impl Into<Vec<usize>>) -> Type {
         Type::Tile(TileType { element: element.into(), shape: shape.into() })

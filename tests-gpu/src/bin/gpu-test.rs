@@ -18,6 +18,8 @@ use warptile_tests_gpu::{
 /// The groups, besides the thread-level cases, that are worth starting with no tileiras.
 const MOSTLY_WITHOUT_TILES: [&str; 2] = ["runtime::driver::", "profiling::"];
 
+const TIMEOUT: &str = "WARPTILE_TOOL_TIMEOUT";
+
 static HAS_NVRTC: LazyLock<bool> = LazyLock::new(|| Nvrtc::find().is_ok());
 
 fn main() -> miette::Result<ExitCode> {
@@ -109,7 +111,10 @@ fn trial(case: Case, rig: Arc<Rig>, is_driver_only: bool) -> Trial {
 }
 
 fn run_in_child(name: &str) -> Result<(), Failed> {
-    let output = Command::new(std::env::current_exe()?).env(CHILD, name).output()?;
+    // A few random kernels would keep the assembler busy for minutes.
+    let timeout = std::env::var_os(TIMEOUT).unwrap_or_else(|| "30".into());
+    let mut child = Command::new(std::env::current_exe()?);
+    let output = child.env(CHILD, name).env(TIMEOUT, timeout).output()?;
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].join(&b'\n')).into_owned();
     let (expected, printed): (Vec<_>, Vec<_>) =
         text.lines().partition(|line| line.starts_with(EXPECTED_OUTPUT));

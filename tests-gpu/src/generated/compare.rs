@@ -58,8 +58,9 @@ impl Generated {
     /// Assembles the kernel, and leaves the disk cache alone.
     pub fn assemble(&self, assembler: &Assembler, arch: Arch) -> warptile::Result<Vec<u8>> {
         let target = assembler.target(arch)?;
-        self.module.check(target)?;
-        let bytecode = warptile::bytecode::encode(&self.module, target.bytecode())?;
+        let module = self.module.legalised(Some(arch));
+        module.check(target)?;
+        let bytecode = warptile::bytecode::encode(&module, target.bytecode())?;
         Ok(assembler.assemble(&bytecode, arch, &Options::default())?)
     }
 

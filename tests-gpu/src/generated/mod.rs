@@ -23,10 +23,6 @@ const PER_CASE: u64 = 500;
 /// How many seeds each case has. A few make the assembler fail.
 const SEEDS_PER_CASE: u64 = 525;
 
-/// The seeds that meet `unsigned-absolute-value` and `stale-upper-half`, faults of the assembler
-/// that the generator cannot simply avoid.
-const MISCOMPILED: [u64; 2] = [782, 1674];
-
 /// How many kernels have an alloca.
 const ALLOCAS: u64 = 32;
 
@@ -46,10 +42,7 @@ pub(crate) fn cases() -> Vec<Case> {
             .isolated(Isolation::Process)
     };
     let random = (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(|first| {
-        let recipes = (first..first + SEEDS_PER_CASE)
-            .filter(|seed| !MISCOMPILED.contains(seed))
-            .map(Recipe::Random)
-            .collect();
+        let recipes = (first..first + SEEDS_PER_CASE).map(Recipe::Random).collect();
         case(format!("kernels_from_{first}_match_the_interpreter"), recipes, PER_CASE)
     });
     let sweeps = Recipe::all(0..0);

@@ -57,11 +57,39 @@ fn product<T: Factor, U: Element>(
     })
 }
 
+/// Hopper's tensor cores keep 14 bits of a sum of FP8, so on their own they would stop at 16,384.
+fn long_sums_of_fp8(columns: usize) -> Vec<Case> {
+    versions(&format!("gemm::long_sums_of_fp8::{columns}"), true, move |rig, run| {
+        let ones = |rows| rig.tensor(&[rows, 20_000], |_| whole::<f8e4m3fn>(1.0));
+        let (a, b, mut c) =
+            (ones(3)?, ones(columns)?.transpose()?, rig.device.zeros::<f32>([3, columns])?);
+        // SAFETY: It is launched as it is.
+        run(&mut |hopper| unsafe { Gemm::new(&a, &b).launch_for(hopper, &mut c) }.unwrap())?;
+        assert_eq!(c.to_vec()?, vec![20_000f32; 3 * columns]);
+        Ok(())
+    })
+}
+
+fn fast_accumulation() -> Vec<Case> {
+    versions("gemm::fast_accumulation", true, |rig, run| {
+        let a = rig.tensor(&[72, 400], |at| whole::<f8e4m3fn>((at / 400 % 3) as f64))?;
+        let (b, mut c) = (a.transpose()?, rig.device.zeros::<f32>([72, 72])?);
+        let gemm = || Gemm::new(&a, &b).fast_accumulation();
+        // SAFETY: It is launched as it is.
+        run(&mut |hopper| unsafe { gemm().launch_for(hopper, &mut c) }.unwrap())?;
+        let exact = (0..72 * 72).map(|at| (400 * (at / 72 % 3) * (at % 3)) as f32);
+        assert_eq!(c.to_vec()?, Vec::from_iter(exact));
+        Ok(())
+    })
+}
+
 fn refusals(rig: &Rig) -> Result<()> {
     let (square, wide) =
         (rig.device.zeros::<bf16>([64, 64])?, rig.device.zeros::<bf16>([64, 128])?);
     let message = |mut c: Tensor<bf16>| gemm(&mut c, &square, &wide).unwrap_err().to_string();
-    assert!(message(wide.clone()).starts_with("the output `c` shares memory with"));
+    assert_eq!(message(wide.clone()), "the output `c` shares memory with `b`");
+    let column_major = wide.reshape([128, 64])?.transpose()?;
+    assert_eq!(message(column_major), "the output `c` shares memory with `b`");
     assert!(message(wide.transpose()?).ends_with("not [128, 64], [64, 64], [64, 128]"));
     Ok(())
 }
@@ -84,6 +112,11 @@ pub fn cases() -> Vec<Case> {
             product::<f16, f32>([256, 188, 400], "rrc", 0),
             product::<f16, f16>([130, 64, 400], "rcc", 0),
             product::<f8e4m3fn, bf16>([250, 296, 270], "rrc", 0),
+            product::<f8e4m3fn, f32>([128, 2048, 300], "rrc", 0),
+            product::<f8e4m3fn, bf16>([100, 1792, 140], "rrc", 0),
+            long_sums_of_fp8(16),
+            long_sums_of_fp8(512),
+            fast_accumulation(),
             product::<f8e5m2, f32>([64, 100, 130], "crc", 0),
             product::<f8e4m3fn, f16>([40, 50, 60], "rcr", 0),
         ]

@@ -2,6 +2,7 @@
 
 pub mod attention;
 pub mod decode;
+mod extremes;
 mod gemm;
 mod matvec;
 pub mod rows;
@@ -14,10 +15,18 @@ use crate::threads::{HOPPER, Route, both_ways};
 use crate::{Case, Rig};
 
 pub(crate) fn cases() -> Vec<Case> {
-    [attention::cases, gemm::cases, rows::cases, matvec::cases, decode::cases, scaled::cases]
-        .iter()
-        .flat_map(|cases| cases())
-        .collect()
+    [
+        attention::cases,
+        gemm::cases,
+        rows::cases,
+        matvec::cases,
+        decode::cases,
+        scaled::cases,
+        extremes::cases,
+    ]
+    .iter()
+    .flat_map(|cases| cases())
+    .collect()
 }
 
 /// Runs the launch that it is given a way to make, for some Hopper GPU or for any device.

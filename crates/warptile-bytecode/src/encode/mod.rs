@@ -26,6 +26,11 @@ pub enum EncodeError {
     #[diagnostic(help("select bytecode {needed}"))]
     TooNew { what: String, needed: BytecodeVersion, selected: BytecodeVersion },
 
+    /// An operation of warptile's own.
+    #[error("Tile IR has no `{op}`")]
+    #[diagnostic(help("encode what `Module::legalised` gives"))]
+    NotLegalised { op: &'static str },
+
     /// Part of the IR that is newer than this crate.
     #[error("this warptile-bytecode has no encoding for {what}")]
     #[diagnostic(help("update it to the version of warptile-tile-ir"))]

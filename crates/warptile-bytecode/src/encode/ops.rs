@@ -2,7 +2,7 @@
 
 use warptile_tile_ir::{Block, Field, FieldInfo, Inst, Kernel, ResultCount, Value};
 
-use super::{Bytes, Encoder};
+use super::{Bytes, EncodeError, Encoder};
 use crate::BytecodeVersion;
 
 /// The number of a result that the version does not list.
@@ -105,6 +105,9 @@ impl BodyWriter<'_, '_> {
         encoder.debug.op(encoder.module, inst.span, &mut encoder.strings);
         if op.since > version {
             encoder.require(op.since, format_args!("cuda_tile.{}", op.name));
+        }
+        if !op.is_standard() {
+            encoder.refuse(EncodeError::NotLegalised { op: op.name });
         }
         self.out.uint(op.opcode.into());
         let listed = listed_results(inst, version);

@@ -23,8 +23,8 @@ pub fn run(
     let arch = Arch::from_compute_capability(major, minor);
     let assembler = Assembler::find(Some(arch))?;
     let target = assembler.target(arch)?;
-    file.check(target)?;
-    let cubin = assembler.assemble(&file.encode(target.bytecode())?, arch, &Options::default())?;
+    let bytecode = warptile_bytecode::encode(&file.legalised(target)?, target.bytecode())?;
+    let cubin = assembler.assemble(&bytecode, arch, &Options::default())?;
     // SAFETY: The image is the whole output of an assembler that reported success.
     let function = unsafe { Module::load(&context, &cubin) }?.function(kernel.name())?;
 

@@ -72,8 +72,8 @@ impl Machine<'_> {
                 let (a, b) = (values(&tiles[0], lhs_signedness), values(&tiles[1], rhs_signedness));
                 let mut sums = doubles(&tiles[2], &|bits| (bits as i32).into());
                 add_products(sizes, &a, &b, &mut sums);
-                // A sum that is too large saturates, as on tensor cores.
-                Words::from_fn(sums.len(), &|at| (sums[at] as i32).cast_unsigned().into())
+                // A sum that is too large wraps.
+                Words::from_fn(sums.len(), &|at| (sums[at] as i64 as u32).into())
             }
             Op::MmaF { .. } if ty != ScalarType::F64 => {
                 let values = |tile: &Tile| Float::new(ty).widen(&tile.words);

@@ -56,9 +56,10 @@ impl<'a> Machine<'a> {
             Op::GetTensorShape { source } | Op::GetIndexSpaceShape { source } => {
                 return self.give_sizes(inst, *source);
             }
-            Op::LoadViewTko { .. } | Op::StoreViewTko { .. } | Op::AtomicRedViewTko { .. } => {
-                return self.through_view(step);
-            }
+            Op::LoadViewTko { .. }
+            | Op::LoadViewMasked { .. }
+            | Op::StoreViewTko { .. }
+            | Op::AtomicRedViewTko { .. } => return self.through_view(step),
             Op::LoadPtrTko { .. }
             | Op::StorePtrTko { .. }
             | Op::AtomicCasTko { .. }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use warptile_tile_ir::{Inst, Op, Padding, Type, Value};
+use warptile_tile_ir::{Inst, MemoryOrder, Op, Type, Value};
 
 use super::atomic::Update;
 use crate::access::Access;
@@ -26,15 +26,6 @@ fn tiling(ty: &Type, axis: usize) -> (usize, u64) {
         Type::PartitionView(cut) => (cut.dim_map[axis], cut.tile[axis] as u64),
         Type::StridedView(cut) => (cut.partition.dim_map[axis], cut.steps[axis] as u64),
         _ => (axis, 1),
-    }
-}
-
-fn padding(ty: &Type) -> Option<Padding> {
-    match ty {
-        Type::PartitionView(cut) => cut.padding,
-        Type::StridedView(cut) => cut.partition.padding,
-        Type::GatherScatterView(cut) => cut.padding,
-        _ => None,
     }
 }
 
@@ -158,21 +149,18 @@ impl<'a> Machine<'a> {
                 let runs = self.footprint(&access, view, indices, in_bounds)?;
                 let token = self.admit(&access, &runs)?;
                 self.give_token(inst, token);
-                let count = access.shape.iter().product();
-                let is_whole = runs.iter().map(|run| run.count).sum::<usize>() == count;
-                let fill = padding(self.ty(view)).and_then(|padding| padding.bits(access.ty));
-                let fill = if is_whole { Some(0) } else { fill };
-                let edge = Tile {
-                    words: Words::splat(
-                        fill.unwrap_or_else(|| undefined::garbage(access.ty)),
-                        count,
-                    ),
-                    marks: fill
-                        .is_none()
-                        .then(|| Words::splat(undefined::mark(inst, Origin::Padding), count)),
-                };
-                let tile = self.read(&access, &runs, edge);
-                self.set(result, self.with_unknown_rows(tile, view, indices));
+                self.load_view(&access, &runs, view, indices);
+                Ok(())
+            }
+            Op::LoadViewMasked { view, ref indices, mask, token, .. } => {
+                let manner = (Action::Load, MemoryOrder::Weak, None);
+                let access = self.access(step, manner, inst.results.at(0), token);
+                let mut runs = Vec::new();
+                if self.defined(inst, mask, "used as a mask")? != 0 {
+                    runs = self.footprint(&access, view, indices, &[])?;
+                    self.admit(&access, &runs)?;
+                }
+                self.load_view(&access, &runs, view, indices);
                 Ok(())
             }
             Op::StoreViewTko {
@@ -208,6 +196,22 @@ impl<'a> Machine<'a> {
         }
     }
 
+    /// Gives a load its tile: `runs` from memory, and the view's padding elsewhere.
+    fn load_view(&mut self, access: &Access, runs: &[Run], view: Value, indices: &[Value]) {
+        let (inst, count) = (access.inst(), access.shape.iter().product());
+        let is_whole = runs.iter().map(|run| run.count).sum::<usize>() == count;
+        let fill = self.ty(view).padding().and_then(|padding| padding.bits(access.ty));
+        let fill = if is_whole { Some(0) } else { fill };
+        let edge = Tile {
+            words: Words::splat(fill.unwrap_or_else(|| undefined::garbage(access.ty)), count),
+            marks: fill
+                .is_none()
+                .then(|| Words::splat(undefined::mark(inst, Origin::Padding), count)),
+        };
+        let tile = self.read(access, runs, edge);
+        self.set(inst.results.at(0), self.with_unknown_rows(tile, view, indices));
+    }
+
     /// Checks an access's indices, and gives the elements that are inside the view.
     fn footprint(
         &self,
@@ -241,7 +245,7 @@ impl<'a> Machine<'a> {
                 let extent = (size - index * step).min(shape[axis] as u64) as usize;
                 (Inside::Prefix(extent), (extent < shape[axis]).then_some(extent))
             };
-            if let Some(nth) = outside.filter(|_| in_bounds[axis]) {
+            if let Some(nth) = outside.filter(|_| in_bounds.get(axis) == Some(&true)) {
                 return Err(self.fail_at(
                     inst,
                     FailureKind::FalseInBounds { axis },

@@ -139,12 +139,12 @@ fn float_matrices_multiply_in_batches() {
 }
 
 #[test]
-fn integer_matrices_read_each_sign_and_saturate() {
+fn integer_matrices_read_each_sign_and_wrap() {
     let product = eval::<i32>(|k| {
         let (lhs, rhs) = (k.constant(&[2, 2], &[-1i8, 2, 1, 0]), k.constant(&[2, 1], &[255u8, 3]));
         let acc = k.constant(&[2, 1], &[-1, i32::MAX]);
         let (lhs_signedness, rhs_signedness) = (Signedness::Signed, Signedness::Unsigned);
         k.op::<i32>(Op::MmaI { lhs_signedness, rhs_signedness, lhs, rhs, acc }, &[2, 1])
     });
-    assert_eq!(product.unwrap(), [-250, i32::MAX]);
+    assert_eq!(product.unwrap(), [-250, i32::MAX.wrapping_add(255)]);
 }

@@ -90,7 +90,7 @@ impl<'a, T: Half> Attention<'a, T> {
                 found: scale.to_string(),
             });
         }
-        let scale = scale * std::f32::consts::LOG2_E;
+        let scale = (scale * std::f32::consts::LOG2_E).min(f32::MAX);
         let threads = hopper.filter(|_| !self.is_portable).and_then(|multiprocessors| {
             hopper::launch(out, self.inputs, scale, self.is_causal, multiprocessors)
         });

@@ -7,7 +7,7 @@
 use warptile::prelude::*;
 use warptile::thread::*;
 
-use crate::numbers::exp2;
+use crate::numbers::{exp2, exponent};
 
 /// How far, in powers of 2, a score may pass its row's base before the base follows it. The weights
 /// then stay far within the range of `f16`, and most steps rescale nothing.
@@ -44,7 +44,7 @@ unsafe fn across_threads(
 
 #[derive(Clone, Copy, Staged)]
 pub struct Softmax {
-    /// The scaled score whose weight is 1.
+    /// The score whose weight is 1.
     bases: [Scalar<f32>; 2],
     /// This thread's part of the sum of the weights.
     totals: [Scalar<f32>; 2],
@@ -67,14 +67,14 @@ impl Softmax {
     pub unsafe fn weigh(&mut self, scores: &mut [Scalar<f32>], scale: Scalar<f32>) -> Factors {
         let (tops, old) = (fold_rows(scores, Scalar::max), self.bases);
         self.bases = [0, 1].map(|row| {
-            let top = across_threads(tops[row], Scalar::max) * scale;
-            top.gt(old[row] + SLACK).select(top, old[row])
+            let top = across_threads(tops[row], Scalar::max);
+            ((top - old[row]) * scale).gt(SLACK).select(top, old[row])
         });
         for (at, score) in scores.iter_mut().enumerate() {
-            *score = exp2(score.mul_add(scale, -self.bases[row_of(at)]));
+            *score = exp2(exponent(*score, self.bases[row_of(at)], scale));
         }
-        let (decay, added) =
-            ([0, 1].map(|row| exp2(old[row] - self.bases[row])), fold_rows(scores, |a, b| a + b));
+        let decay = [0, 1].map(|row| exp2(exponent(old[row], self.bases[row], scale)));
+        let added = fold_rows(scores, |a, b| a + b);
         self.totals = [0, 1].map(|row| self.totals[row].mul_add(decay[row], added[row]));
         Factors(decay)
     }

@@ -4,6 +4,7 @@ use warptile::prelude::*;
 use warptile::{Launch, Result, raw};
 
 use crate::Half;
+use crate::numbers::exponent;
 
 /// The queries of a block, and the keys that it takes at once.
 const QUERIES: usize = 128;
@@ -17,21 +18,21 @@ struct Running {
     sums: Tile<f32>,
 }
 
-/// `scale` is for powers of 2. With `is_ragged`, the keys do not fill their last tile.
+/// `k` is transposed, and `scale` is for powers of 2. With `is_ragged`, the keys do not fill their last tile.
 ///
 /// The assembler overlaps one step's second product with the next one's softmax, but only if `scale`
 /// is a constant, and no `select` makes the last factor.
 #[kernel]
 fn attention<T: Half>(
     out: &mut OutTile<T>,
-    [q, keys_across, v]: [View<T>; 3],
+    [q, k, v]: [View<T>; 3],
     scale: f32,
     (keys, group): (usize, i32),
     (is_causal, is_ragged): (bool, bool),
 ) {
     let ([_, _, rows, size], [batch, head, block, _]) = (out.shape(), out.index());
     let (queries, length) = (q.load_like(out).reshape([rows, size]), v.size(2));
-    let (k, v) = (keys_across.tiles([1, 1, size, keys]), v.tiles([1, 1, keys, size]));
+    let (k, v) = (k.tiles([1, 1, size, keys]), v.tiles([1, 1, keys, size]));
     // The keys that the block's first query sees, and those that each does.
     let reach = length - q.size(2) + block * rows as i32 + 1;
     let limits = if is_causal {
@@ -51,9 +52,9 @@ fn attention<T: Half>(
             let places = Tile::<i32>::iota(keys).reshape([1, keys]) + j as i32 * keys as i32;
             scores = places.lt(limits).select(scores, f32::NEG_INFINITY);
         }
-        let top = so_far.top.max(scores.reduce_max(1) * scale);
-        let (weights, decay) =
-            (raw::exp2(scores.mul_add(scale, -top), true), raw::exp2(so_far.top - top, true));
+        let top = so_far.top.max(scores.reduce_max(1));
+        let [weights, decay] =
+            [scores, so_far.top].map(|it| raw::exp2(exponent(it, top, scalar(scale)), true));
         let values = v.load((batch, shared, j, 0)).reshape([keys, size]);
         Running {
             top,

@@ -16,10 +16,11 @@ struct Split<'a, T: Half> {
     out: Tensor<T>,
     q: Tensor<T>,
     cache: [&'a Tensor<T>; 2],
-    /// Each part's output, of shape `[batch, shared heads, parts, group, d]`.
+    /// Each part's weighted sum of values, of shape `[batch, shared heads, parts, group, d]`.
     parts: Tensor<f32>,
-    /// The log to base 2 of each one's weight.
-    logs: Tensor<f32>,
+    /// Each one's greatest score, whose weight is 1, and its total weight, along a last axis of 2.
+    /// They are not folded into one logarithm, since a large score would swallow the total.
+    stats: Tensor<f32>,
     /// For powers of 2.
     scale: f32,
 }
@@ -30,7 +31,7 @@ struct Split<'a, T: Half> {
 #[derive(Debug)]
 pub struct DecodeAttention {
     parts: Tensor<f32>,
-    logs: Tensor<f32>,
+    stats: Tensor<f32>,
 }
 
 impl DecodeAttention {
@@ -39,7 +40,7 @@ impl DecodeAttention {
         let parts = longest.div_ceil(KEYS);
         Ok(DecodeAttention {
             parts: device.zeros([batch, heads, parts, size])?,
-            logs: device.zeros([batch, heads, parts])?,
+            stats: device.zeros([batch, heads, parts, 2])?,
         })
     }
 
@@ -85,7 +86,7 @@ impl DecodeAttention {
             q: grouped(q)?,
             cache: [k, v],
             parts: by_part(&self.parts, size)?,
-            logs: by_part(&self.logs, 1)?,
+            stats: by_part(&self.stats, 2)?,
             scale: std::f32::consts::LOG2_E / (size as f32).sqrt(),
         };
         let launches = threads::launches(&mut split, order);

@@ -12,7 +12,7 @@ use warptile::thread::*;
 
 use super::{KEYS, Split};
 use crate::deal::{ADD, at, in_warp, is_in_vectors};
-use crate::numbers::{exp2, words};
+use crate::numbers::{exp2, exponent, words};
 use crate::{Half, Order};
 
 const WARP_KEYS: usize = 16;
@@ -58,7 +58,7 @@ unsafe fn vectors<T: Half>(
 #[kernel(threads = 256, occupancy = 2)]
 unsafe fn attend<T: Half>(
     parts: &Memory<f32>,
-    logs: &Memory<f32>,
+    stats: &Memory<f32>,
     q: &View<T>,
     cache: [View<T>; 2],
     scale: Scalar<f32>,
@@ -86,13 +86,13 @@ unsafe fn attend<T: Half>(
     });
     let scores: Vec<_> = scores
         .zip(own_keys)
-        .map(|(score, key)| key.le(last).select(score * scale, f32::NEG_INFINITY))
+        .map(|(score, key)| key.le(last).select(score, f32::NEG_INFINITY))
         .collect();
     let in_quad = |own: Scalar<f32>, combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>| {
         [1, 2].into_iter().fold(own, |value, mask| combine(value, shuffle_xor(value, mask)))
     };
     let top = in_quad(scores.iter().fold(scalar(f32::MIN), |top, it| top.max(*it)), Scalar::max);
-    let weights: Vec<_> = scores.iter().map(|score| exp2(*score - top)).collect();
+    let weights: Vec<_> = scores.iter().map(|score| exp2(exponent(*score, top, scale))).collect();
     let total = in_quad(weights[0] + weights[1] + (weights[2] + weights[3]), ADD);
     let weights = words::<T>(&weights);
 
@@ -124,30 +124,32 @@ unsafe fn attend<T: Half>(
         let top = states.iter().fold(states[0][0], |top, state| top.max(state[0]));
         let (mut total, mut sums) = (scalar(0.0), [scalar(0.0); 4]);
         for (warp, [its_top, its_total]) in states.into_iter().enumerate() {
-            let (weight, some) =
-                (exp2(its_top - top), of_warp(warp).offset(column).load_vector::<4>());
+            let (weight, some) = (
+                exp2(exponent(its_top, top, scale)),
+                of_warp(warp).offset(column).load_vector::<4>(),
+            );
             total = its_total.mul_add(weight, total);
             sums = std::array::from_fn(|at| some[at].mul_add(weight, sums[at]));
         }
-        let (place, factor) = ([batch, head, part, row], share(total));
-        at(parts, &place).offset(column).store_vector(sums.map(|sum| sum * factor));
+        let place = [batch, head, part, row];
+        at(parts, &place).offset(column).store_vector(sums);
         if column == 0 {
-            at(logs, &place).store(top + ptx!("lg2.approx.f32", total => Scalar<f32>));
+            at(stats, &place).store_vector([top, total]);
         }
     }
-}
-
-/// One over a total weight, which is at least 1 unless nothing was weighed.
-fn share(total: Scalar<f32>) -> Scalar<f32> {
-    // SAFETY: It is defined for all operands, and touches no memory.
-    unsafe { ptx!("rcp.approx.ftz.f32", total.max(1.0)) }
 }
 
 /// # Safety
 /// The tensors are those of a [`Split`] that [`launches`] takes. The grid is `[group, heads, batch]`,
 /// and there is a thread for each element of a head.
 #[kernel(threads = 128, occupancy = 4)]
-unsafe fn merge<T: Half>(out: &Memory<T>, parts: &View<f32>, logs: &View<f32>, order: Order) {
+unsafe fn merge<T: Half>(
+    out: &Memory<T>,
+    parts: &View<f32>,
+    stats: &View<f32>,
+    scale: Scalar<f32>,
+    order: Order,
+) {
     order.begin();
     let ([row, head, batch], count) = (block_id(), parts.size(2));
     let start = |all: &View<f32>| at(&all.raw(), &[batch, head, scalar(0), row]);
@@ -156,23 +158,27 @@ unsafe fn merge<T: Half>(out: &Memory<T>, parts: &View<f32>, logs: &View<f32>, o
     let (mut top, mut total, mut sum) = (scalar(f32::MIN), scalar(0.0), scalar(0.0));
     for round in (0..count.div_ceil(32)).no_unroll() {
         let (first, part) = (round * 32, round * 32 + lane_id());
-        let log = start(logs).read(part.min(count - 1) as i64 * logs.stride(2));
+        let [its_top, its_total] =
+            start(stats).offset(part.min(count - 1) as i64 * stats.stride(2)).load_vector();
         let values: [_; 32] =
             std::array::from_fn(|lane| own.read((first + lane as i32).min(count - 1) * apart));
-        let log = part.lt(count).select(log, f32::NEG_INFINITY);
-        let higher = top.max(in_warp([log], Scalar::max));
-        let (weight, decay) = (exp2(log - higher), exp2(top - higher));
-        (top, total, sum) = (higher, total.mul_add(decay, in_warp([weight], ADD)), sum * decay);
+        let its_top = part.lt(count).select(its_top, f32::NEG_INFINITY);
+        let higher = top.max(in_warp([its_top], Scalar::max));
+        let [weight, decay] = [its_top, top].map(|it| exp2(exponent(it, higher, scale)));
+        total = total.mul_add(decay, in_warp([its_total * weight], ADD));
+        (top, sum) = (higher, sum * decay);
         for (lane, value) in values.into_iter().enumerate() {
             sum = value.mul_add(shuffle(weight, lane), sum);
         }
     }
-    at(out, &[batch, head, row, thread_id()]).store((sum * share(total)).cast::<T>());
+    // The total is at least 1, unless nothing was weighed.
+    let factor: Scalar<f32> = ptx!("rcp.approx.ftz.f32", total.max(1.0));
+    at(out, &[batch, head, row, thread_id()]).store((sum * factor).cast::<T>());
 }
 
 /// The two launches, if this version can do the work.
 pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> Option<[Launch; 2]> {
-    let Split { out, q, cache, parts, logs, scale } = split;
+    let Split { out, q, cache, parts, stats, scale } = split;
     let [batch, heads, count, group, size] = *parts.shape() else { return None };
     let fits = matches!(size, 64 | 128)
         && (1..=LARGEST_GROUP).contains(&group)
@@ -182,9 +188,9 @@ pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> Option<[Laun
     // SAFETY: The sizes and the alignment fit, the grids are as asked, and the launches check `out`.
     fits.then(|| unsafe {
         [
-            attend(&mut *parts, &mut *logs, &*q, *cache, *scale, (group, size, order))
+            attend(&mut *parts, &mut *stats, &*q, *cache, *scale, (group, size, order))
                 .grid([heads, count, batch]),
-            merge::<T>(out, &*parts, &*logs, order).threads(size as u32).grid([
+            merge::<T>(out, &*parts, &*stats, *scale, order).threads(size as u32).grid([
                 group as u32,
                 heads,
                 batch,

@@ -23,7 +23,7 @@ const fn depths<T: Element>() -> [usize; 2] {
 pub fn launch<T: MmaInto<f32>, U: Element>(
     c: &mut Tensor<U>,
     operands: [&Tensor<T>; 2],
-    multiprocessors: usize,
+    (multiprocessors, is_fast): (usize, bool),
     epilogue: impl Fn(Tile<f32>) -> Tile<f32> + Sync + 'static,
 ) -> Result<Option<Launch>> {
     let size = [c.shape()[0], c.shape()[1]];
@@ -34,8 +34,8 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
     {
         return Ok(None);
     }
-    let (plan, [depth, _]) =
-        (Plan::choose(size, is_transposed, U::TYPE.bytes(), multiprocessors), depths::<T>());
+    let (promotes, [depth, _]) = (T::TYPE.bits() == 8 && !is_fast, depths::<T>());
+    let plan = Plan::choose(size, is_transposed, U::TYPE.bytes(), promotes, multiprocessors);
     let boxes = |axis: usize| {
         let (operand, sharers) = (operands[axis], plan.cluster[1 - axis]);
         let boxes = match is_transposed[axis] {
@@ -125,6 +125,49 @@ impl<'a, T: Element> Operand<'a, T> {
     }
 }
 
+/// Starts the products of one stage, as one group.
+///
+/// # Safety
+/// As for [`wgmma::mma`], with the stage loaded.
+unsafe fn start_products<T: MmaInto<f32>>(
+    acc: &mut [Scalar<f32>],
+    operands: &[Operand<'_, T>; 2],
+    stage: [Descriptor<T>; 2],
+    accumulates: Scalar<bool>,
+) {
+    let [depth, slice] = depths::<T>();
+    wgmma::fence();
+    for k in (0..depth).step_by(slice) {
+        let [left, right] = [0, 1].map(|axis| stage[axis].offset(operands[axis].along(k)));
+        wgmma::mma(acc, left, right, if k == 0 { accumulates } else { scalar(true) });
+    }
+    wgmma::commit();
+}
+
+/// Adds the products of one stage to `acc` outside the tensor cores, which keep only 14 bits of a sum
+/// of FP8. They stay busy, since one warpgroup multiplies while the other adds.
+///
+/// # Safety
+/// As for [`start_products`]. The right operand is contiguous along K.
+unsafe fn add_promoted<T: MmaInto<f32>>(
+    acc: &mut [Scalar<f32>],
+    operands: &[Operand<'_, T>; 2],
+    [left, right]: [Descriptor<T>; 2],
+    plan: Plan,
+    release_stage: impl Fn(),
+) {
+    let columns = plan.promoted_columns();
+    for (first, acc) in (0..).step_by(columns).zip(acc.chunks_mut(columns / 2)) {
+        let (mut partial, right) = (undefined(acc.len()), right.offset(first * depths::<T>()[0]));
+        start_products(&mut partial, operands, [left, right], scalar(false));
+        wgmma::wait(0);
+        if first + columns == plan.tile[1] {
+            release_stage();
+        }
+        acc.iter_mut().zip(partial).for_each(|(sum, part)| *sum += part);
+    }
+}
+
 /// The order of the tiles: down bands, which go back and forth, so that what the blocks read at one
 /// time stays in the L2 cache.
 struct Walk {
@@ -167,7 +210,7 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
     plan: Plan,
     epilogue: impl Fn(Tile<f32>) -> Tile<f32> + Sync,
 ) {
-    let (consumers, [depth, slice]) = (plan.consumers(), depths::<T>());
+    let (consumers, [depth, _]) = (plan.consumers(), depths::<T>());
     let once = plan.is_one_band.then(|| b.evict_first());
     let operands = [Operand::new(a, &plan, 0), Operand::new(once.as_ref().unwrap_or(b), &plan, 1)];
     // The shuffle shows the assembler that a warp's threads all take the same role.
@@ -227,27 +270,21 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
             }
         };
         while index < walk.length() {
-            let (mut sums, mut last) = (undefined::<f32>(length), at);
-            let [row, column] = walk.corner(index);
+            let mut acc = if plan.promotes { vec![scalar(0.0); length] } else { undefined(length) };
+            let ([row, column], mut last) = (walk.corner(index), at);
             for step in (0..steps).no_unroll() {
-                let [left, right] = [0, 1]
+                let stage = [0, 1]
                     .map(|axis| matrices[axis].offset(at.stage * operands[axis].stage_elements()));
                 ring.wait_full(at);
-                wgmma::fence();
-                for k in unroll((0..depth).step_by(slice)) {
-                    let accumulates = if k == 0 { step > 0 } else { scalar(true) };
-                    wgmma::mma(
-                        &mut sums,
-                        left.offset(operands[0].along(k)),
-                        right.offset(operands[1].along(k)),
-                        accumulates,
-                    );
-                }
-                wgmma::commit();
-                // This step stays in flight, and the one before gives its stage back.
-                wgmma::wait(1);
-                if step > 0 {
-                    ring.release(last);
+                if plan.promotes {
+                    add_promoted(&mut acc, &operands, stage, plan, || ring.release(at));
+                } else {
+                    start_products(&mut acc, &operands, stage, step > 0);
+                    // This step stays in flight, and the one before gives its stage back.
+                    wgmma::wait(1);
+                    if step > 0 {
+                        ring.release(last);
+                    }
                 }
                 if plan.defers && next_box < boxes {
                     store_held(&held, &origin, next_box);
@@ -258,11 +295,13 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
             for which in (next_box..boxes).no_unroll() {
                 store_held(&held, &origin, which);
             }
-            wgmma::wait(0);
-            ring.release(last);
+            if !plan.promotes {
+                wgmma::wait(0);
+                ring.release(last);
+            }
 
             origin = [row + (warp * WARP_ROWS as u32) as i32, column];
-            let finished: Vec<_> = sums.iter().map(|sum| epilogue(*sum)).collect();
+            let finished: Vec<_> = acc.iter().map(|sum| epilogue(*sum)).collect();
             if plan.defers {
                 (held, next_box) = (words::<U>(&finished), scalar(0));
             } else {

@@ -9,6 +9,7 @@ pub use scaled::{Scale, scaled_gemm};
 use warptile::prelude::*;
 use warptile::{Launch, f8e4m3fn, f8e5m2};
 
+use crate::error::require_apart;
 use crate::hopper::multiprocessors;
 use crate::{Error, Result};
 
@@ -24,6 +25,7 @@ impl Factor for f8e4m3fn {}
 impl Factor for f8e5m2 {}
 
 /// `c = a * b`, as [`Gemm`] does it.
+#[track_caller]
 pub fn gemm<T: Factor, U: Element>(c: &mut Tensor<U>, a: &Tensor<T>, b: &Tensor<T>) -> Result<()> {
     Gemm::new(a, b).run(c)
 }
@@ -31,13 +33,14 @@ pub fn gemm<T: Factor, U: Element>(c: &mut Tensor<U>, a: &Tensor<T>, b: &Tensor<
 /// A product of matrices, summed in `f32`. Any of them may be a transposed view.
 ///
 /// On Hopper, a thread-level kernel runs if tensor maps can describe all three, `c` has 16 or 32
-/// bits and rows of a multiple of 16 bytes, and FP8 operands are contiguous along K. It sums FP8 products in the tensor cores, which
-/// keep fewer bits than `f32`. Everything else goes to a tile kernel.
+/// bits and rows of a multiple of 16 bytes, and FP8 operands are contiguous along K. Everything else
+/// goes to a tile kernel.
 #[must_use = "nothing runs until `run` is called"]
 pub struct Gemm<'a, T, E = ()> {
     operands: [&'a Tensor<T>; 2],
     epilogue: E,
     is_portable: bool,
+    is_fast: bool,
 }
 
 impl<'a, T: Factor> Gemm<'a, T> {
@@ -46,7 +49,7 @@ impl<'a, T: Factor> Gemm<'a, T> {
         a: &'a Tensor<T>,
         b: &'a Tensor<T>,
     ) -> Gemm<'a, T, impl Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + use<T>> {
-        Gemm { operands: [a, b], epilogue: |sums| sums, is_portable: false }
+        Gemm { operands: [a, b], epilogue: |acc| acc, is_portable: false, is_fast: false }
     }
 }
 
@@ -57,7 +60,20 @@ impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<
         self,
         epilogue: F,
     ) -> Gemm<'a, T, F> {
-        Gemm { operands: self.operands, epilogue, is_portable: self.is_portable }
+        Gemm {
+            operands: self.operands,
+            epilogue,
+            is_portable: self.is_portable,
+            is_fast: self.is_fast,
+        }
+    }
+
+    /// Lets FP8 products be summed in the tensor cores along all of K, as cuBLAS's fast accumulation
+    /// does. Hopper's keep only 14 bits, so a long sum of one sign comes out far too small. By default,
+    /// the sum of every 128 products is added to an `f32`. Other types are not affected.
+    #[doc(alias = "fast_acc", alias = "use_fast_accum")]
+    pub fn fast_accumulation(self) -> Self {
+        Gemm { is_fast: true, ..self }
     }
 
     /// Uses the tile kernel, whatever the device.
@@ -66,6 +82,7 @@ impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<
     }
 
     /// Queues the product on the device of `c`, of shape `[m, n]`, which it overwrites.
+    #[track_caller]
     pub fn run<U: Element>(self, c: &mut Tensor<U>) -> Result<()> {
         let device = c.device().clone();
         // SAFETY: It is launched as it is.
@@ -77,6 +94,7 @@ impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<
     /// # Safety
     /// The launch's options stay as they are.
     #[doc(hidden)]
+    #[track_caller]
     pub unsafe fn launch_for<U: Element>(
         self,
         hopper: Option<usize>,
@@ -88,21 +106,28 @@ impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<
         {
             return Err(Error::shapes("gemm", "shapes [m, n], [m, k] and [k, n]", &shapes));
         }
+        require_apart(("c", c), [("a", a), ("b", b)])?;
+        let is_fast = self.is_fast && T::TYPE.bits() == 8;
         if let Some(multiprocessors) = hopper.filter(|_| !self.is_portable) {
             let launch = match c.strides() {
                 // The transpose of a product is the product of the transposes, the other way round.
                 [1, across] if *across > 1 => hopper::launch(
                     &mut c.transpose()?,
                     [&b.transpose()?, a],
-                    multiprocessors,
+                    (multiprocessors, is_fast),
                     self.epilogue,
                 )?,
-                _ => hopper::launch(c, [a, &b.transpose()?], multiprocessors, self.epilogue)?,
+                _ => hopper::launch(
+                    c,
+                    [a, &b.transpose()?],
+                    (multiprocessors, is_fast),
+                    self.epilogue,
+                )?,
             };
             if let Some(launch) = launch {
                 return Ok(launch);
             }
         }
-        Ok(tiles::launch(c, [a, b], self.epilogue))
+        Ok(tiles::launch(c, [a, b], is_fast, self.epilogue))
     }
 }

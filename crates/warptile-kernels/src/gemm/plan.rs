@@ -23,6 +23,8 @@ pub struct Plan {
     pub is_transposed: [bool; 2],
     /// The bytes of a row of the boxes that the product is stored in.
     pub store_bytes: usize,
+    /// Whether each stage's products are summed from zero and then added in `f32`, as FP8 needs.
+    pub promotes: bool,
     /// Whether a tile is stored while the next is summed.
     pub defers: bool,
     /// Whether there is one band, so that no column of the right operand is wanted again later.
@@ -34,6 +36,7 @@ impl Plan {
         size: [usize; 2],
         is_transposed: [bool; 2],
         output_bytes: usize,
+        promotes: bool,
         multiprocessors: usize,
     ) -> Plan {
         let rows = if size[0] <= GROUP_ROWS { GROUP_ROWS } else { 2 * GROUP_ROWS };
@@ -52,8 +55,9 @@ impl Plan {
             } else {
                 ROW_BYTES / 2
             };
-            let (defers, is_one_band) = (output_bytes == 2, counts[0] <= BAND);
-            Plan { tile, cluster, is_transposed, store_bytes, defers, is_one_band }
+            // Partial sums take the registers that a finished tile would wait in.
+            let (defers, is_one_band) = (output_bytes == 2 && !promotes, counts[0] <= BAND);
+            Plan { tile, cluster, is_transposed, store_bytes, promotes, defers, is_one_band }
         });
         // A narrower tile reads more for each sum, which costs about as much as 32 more columns.
         let cost = |plan: &Plan| {
@@ -69,6 +73,11 @@ impl Plan {
     /// How many clusters' worth of tiles cover the product.
     pub fn clusters(&self, size: [usize; 2]) -> usize {
         (0..2).map(|axis| size[axis].div_ceil(self.tile[axis] * self.cluster[axis])).product()
+    }
+
+    /// The columns whose partial sums are taken at one time: all, if the registers allow.
+    pub fn promoted_columns(&self) -> usize {
+        if self.tile[1] <= 192 { self.tile[1] } else { self.tile[1] / 2 }
     }
 
     pub fn consumers(&self) -> usize {

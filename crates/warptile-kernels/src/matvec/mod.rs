@@ -5,9 +5,10 @@ mod tiles;
 
 use warptile::prelude::*;
 
+use crate::error::require_apart;
 use crate::{Error, Order, Result};
 
-/// `weights * x`, summed in `f32`. `weights` has shape `[n, k]`, and `x` has shape `[k]`.
+/// `weights * x`, summed in `f32`, or for `f64` in that. `weights` has shape `[n, k]`, and `x` has shape `[k]`.
 ///
 /// Each way to run it fuses a following step, which then costs no kernel of its own. The weights
 /// that an [`Order`] speaks of are `weights`.
@@ -19,6 +20,9 @@ pub struct Matvec<'a, T: Float> {
     scales: Option<&'a Tensor<T>>,
     epsilon: f32,
 }
+
+/// What messages call the outputs of [`Matvec::run_heads`].
+const OUTPUTS: [&str; 3] = ["outputs[0]", "outputs[1]", "outputs[2]"];
 
 /// What follows the sums.
 #[derive(Clone, Copy)]
@@ -61,17 +65,21 @@ impl<'a, T: Float> Matvec<'a, T> {
     }
 
     /// Writes the product to `y`, plus `residual` if there is one. Both have shape `[n]`.
+    #[track_caller]
     pub fn run(self, y: &mut Tensor<T>, residual: Option<&Tensor<T>>, order: Order) -> Result<()> {
         let (n, shapes) = (self.rows()?, [y.shape(), residual.unwrap_or(y).shape()]);
         self.require(shapes == [[n]; 2], "weights of [n, k], with [n] and [n]", &shapes)?;
+        self.require_apart(("y", y), residual.map(|residual| ("residual", residual)))?;
         self.queue(vec![grouped(y, 1, n)?], [1, n], Ending::Plus(residual), order)
     }
 
     /// Writes the [`swiglu`](crate::swiglu) of the product's halves to `y`, of shape `[n / 2]`.
+    #[track_caller]
     pub fn run_gated(self, y: &mut Tensor<T>, order: Order) -> Result<()> {
         let n = self.rows()?;
         let fits = y.shape() == [n / 2] && n % 2 == 0;
         self.require(fits, "weights of [2 * n, k], with [n]", &[y.shape()])?;
+        self.require_apart(("y", y), [])?;
         self.queue(vec![grouped(y, 1, n / 2)?], [2, n / 2], Ending::Gated, order)
     }
 
@@ -79,6 +87,7 @@ impl<'a, T: Float> Matvec<'a, T> {
     /// [`rope`](crate::rope) to the first two.
     ///
     /// Each output is a vector of whole heads of size `d`, and `turns` has shape `[2, d / 2]`.
+    #[track_caller]
     pub fn run_heads(
         self,
         outputs: [&mut Tensor<T>; 3],
@@ -91,6 +100,11 @@ impl<'a, T: Float> Matvec<'a, T> {
             if q + k + v == n && [q, k, v].iter().all(|length| length % (2 * half) == 0));
         let expected = "weights of [n, k], with three vectors of heads that make n, and [2, d / 2]";
         self.require(fits, expected, &shapes)?;
+        let named = Vec::from_iter(OUTPUTS.into_iter().zip(outputs.iter().map(|output| &**output)));
+        for (nth, output) in named.iter().enumerate() {
+            self.require_apart(*output, named[..nth].iter().copied())?;
+            require_apart(*output, [("turns", turns)])?;
+        }
         let outputs = outputs.iter().map(|output| grouped(output, 2, half));
         self.queue(outputs.collect::<Result<_>>()?, [2, half], Ending::Turned(turns), order)
     }
@@ -106,6 +120,18 @@ impl<'a, T: Float> Matvec<'a, T> {
     fn require(self, fits: bool, expected: &'static str, others: &[&[usize]]) -> Result<()> {
         let found = || [&[self.weights.shape()], others].concat();
         fits.then_some(()).ok_or_else(|| Error::shapes("Matvec", expected, &found()))
+    }
+
+    /// One call may take several launches, none of which sees all its tensors.
+    #[track_caller]
+    fn require_apart(
+        self,
+        output: (&'static str, &Tensor<T>),
+        others: impl IntoIterator<Item = (&'static str, &'a Tensor<T>)>,
+    ) -> Result<()> {
+        let scales = self.scales.map(|scales| ("scales", scales));
+        let inputs = [("weights", self.weights), ("x", self.x)].into_iter().chain(scales);
+        require_apart(output, inputs.chain(others))
     }
 
     /// The outputs are [`grouped`], and share the weights' groups in order.

@@ -10,7 +10,7 @@ use warptile::thread::*;
 use super::{Ending, Matvec};
 use crate::Order;
 use crate::deal::{ADD, Deal, PLAINLY, at, in_warp};
-use crate::numbers::{dot, silu, turn, unpacked};
+use crate::numbers::{dot, rotate, silu, unpacked};
 
 /// # Safety
 /// `weights` has `rows` in a group, and the outputs share its groups. The other tensors have the
@@ -54,7 +54,7 @@ unsafe fn product<T: Float>(
     let sums: Vec<_> = parts[..rows].iter().map(|part| in_warp([*part], ADD) * factor).collect();
     let results = match (start, turns) {
         (Some(start), _) => vec![sums[0] + start],
-        (_, Some(turns)) => turn([sums[0], sums[1]], turns).to_vec(),
+        (_, Some(turns)) => rotate([sums[0], sums[1]], turns).to_vec(),
         _ if is_gated => vec![silu(sums[0]) * sums[1]],
         _ => sums.clone(),
     };

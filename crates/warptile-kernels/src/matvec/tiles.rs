@@ -5,13 +5,13 @@ use warptile::prelude::*;
 
 use super::{Ending, Matvec};
 use crate::Order;
-use crate::numbers::{silu, turn};
+use crate::numbers::{in_working_precision, rotate, silu};
 
 /// The places along a group that one block takes.
 const PLACES: usize = 4;
 
 #[kernel]
-fn product<T: Float>(
+fn product<T: Float, W: Float>(
     y: &mut OutTile<T>,
     weights: &View<T>,
     (x, scales, epsilon): (View<T>, Option<View<T>>, Scalar<f32>),
@@ -23,9 +23,9 @@ fn product<T: Float>(
     let ([group, _, place], shape) = (y.index(), [1, 1, PLACES]);
     let weights = weights.tiles([1, 1, PLACES, width]).tma(false);
     let along =
-        |vector: &View<T>, k: Scalar<i32>| vector.tiles([width]).tma(false).load([k]) as f32;
-    let mut sums = vec![Tile::<f32>::zeros([1, 1, PLACES, width]); rows];
-    let mut squares = Tile::<f32>::zeros([width]);
+        |vector: &View<T>, k: Scalar<i32>| vector.tiles([width]).tma(false).load([k]).cast::<W>();
+    let mut sums = vec![Tile::<W>::zeros([1, 1, PLACES, width]); rows];
+    let mut squares = Tile::<W>::zeros([width]);
     for k in 0..weights.count(3) {
         let mut some = along(&x, k);
         if let Some(scales) = &scales {
@@ -33,17 +33,17 @@ fn product<T: Float>(
             some *= along(scales, k);
         }
         for (row, sums) in sums.iter_mut().enumerate() {
-            *sums += weights.load((group, row as i32, place, k)) as f32 * some;
+            *sums += weights.load((group, row as i32, place, k)).cast::<W>() * some;
         }
     }
-    let mean = squares.sum(0) / x.size_i64(0).max(1) as f32 + epsilon;
-    let factor = scales.map_or(scalar(1.0), |_| mean.rsqrt());
+    let mean = squares.sum(0) / x.size_i64(0).max(1).cast::<W>() + epsilon.cast::<W>();
+    let factor = scales.map_or(scalar(W::from_f64(1.0)), |_| mean.rsqrt());
     let sums: Vec<_> = sums.iter().map(|sums| sums.sum(3).reshape(shape) * factor).collect();
     let results = match (residual, turns) {
-        (Some(start), _) => sums[0] + start.tiles([PLACES]).tma(false).load([place]) as f32,
+        (Some(start), _) => sums[0] + start.tiles([PLACES]).tma(false).load([place]).cast::<W>(),
         (_, Some(turns)) => {
             let turns = [0, 1].map(|part| turns.tiles([1, PLACES]).tma(false).load((part, place)));
-            let [first, second] = turn([sums[0], sums[1]], turns);
+            let [first, second] = rotate([sums[0], sums[1]], turns.map(Tile::cast));
             first.cat(second, 1)
         }
         _ if is_gated => silu(sums[0]) * sums[1],
@@ -61,5 +61,5 @@ pub fn launch<T: Float>(
 ) -> Launch {
     let sizes = (weights.shape()[1], x.len().next_power_of_two().min(1024), order);
     let y = y.partition([1, y.shape()[1], PLACES]);
-    product(y, weights, (x, scales, epsilon), ending.arguments(), sizes)
+    in_working_precision!(product::<T>(y, weights, (x, scales, epsilon), ending.arguments(), sizes))
 }

@@ -8,6 +8,7 @@ use warptile::prelude::*;
 use warptile::{Launch, Padding, raw};
 
 use crate::Order;
+use crate::numbers::in_working_precision;
 
 const WIDEST: usize = 8192;
 
@@ -17,37 +18,46 @@ fn tile_for(columns: usize) -> ([usize; 2], bool) {
     ([(1024 / width).max(1), width], columns <= width)
 }
 
+/// In `f32` it is the hardware's own, with subnormal results as zero.
+fn exp<W: Float>(x: Tile<W>) -> Tile<W> {
+    if size_of::<W>() > size_of::<f32>() {
+        return x.exp();
+    }
+    raw::exp2(x.cast::<f32>() * LOG2_E, true).cast()
+}
+
 #[kernel]
-fn softmax_rows<T: Float>(y: &mut OutTile<T>, x: &View<T>, is_whole: bool, order: Order) {
+fn softmax_rows<T: Float, W: Float>(y: &mut OutTile<T>, x: &View<T>, is_whole: bool, order: Order) {
     order.begin();
     order.wait();
     let ([rows, width], [i, j]) = (y.shape(), y.index());
     let x = x.tiles([rows, width]).padding(Padding::NegInf).tma(false);
     let own = x.load([i, j]);
     // If the cast came first, the assembler would wait for each vector before it loaded the next.
-    let mut top = own.reduce_max(1) as f32;
-    let weigh = |scores: Tile<f32>, top: Tile<f32>| raw::exp2((scores - top) * LOG2_E, true);
-    let mut total = Tile::zeros([rows, 1]);
+    let mut top = own.reduce_max(1).cast::<W>();
+    let weigh = |scores: Tile<T>, top: Tile<W>| exp(scores.cast::<W>() - top);
+    let mut total = Tile::<W>::zeros([rows, 1]);
     if !is_whole {
         for k in 0..x.count(1) {
-            top = top.max((x.load([i, k]) as f32).reduce_max(1));
+            top = top.max(x.load([i, k]).cast::<W>().reduce_max(1));
         }
         for k in 0..x.count(1) {
-            total += weigh(x.load([i, k]) as f32, top).sum(1);
+            total += weigh(x.load([i, k]), top).sum(1);
         }
     }
-    let weights = weigh(own as f32, top);
+    let weights = weigh(own, top);
     y.tma(false).store((weights * if is_whole { weights.sum(1) } else { total }.recip()).cast());
 }
 
 pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Launch {
     let (tile, is_whole) = tile_for(x.shape()[1]);
     let blocks = if tile[1] <= 4096 { 8 } else { 4 };
-    softmax_rows(y.partition(tile), x, is_whole, order).occupancy(blocks)
+    in_working_precision!(softmax_rows::<T>(y.partition(tile), x, is_whole, order))
+        .occupancy(blocks)
 }
 
 #[kernel]
-fn normalise<T: Float>(
+fn normalise<T: Float, W: Float>(
     y: &mut OutTile<T>,
     x: &View<T>,
     weights: &View<T>,
@@ -56,15 +66,15 @@ fn normalise<T: Float>(
 ) {
     order.begin();
     let ([rows, width], [i, j]) = (y.shape(), y.index());
-    let weights = weights.tiles([width]).tma(false).load([j]) as f32;
+    let weights = weights.tiles([width]).tma(false).load([j]).cast::<W>();
     order.wait();
-    let (tiles, mut squares) = (x.tiles([rows, width]).tma(false), Tile::zeros([rows, 1]));
+    let (tiles, mut squares) = (x.tiles([rows, width]).tma(false), Tile::<W>::zeros([rows, 1]));
     for k in 0..tiles.count(1) {
-        let some = tiles.load([i, k]) as f32;
+        let some = tiles.load([i, k]).cast::<W>();
         squares += (some * some).sum(1);
     }
-    let factor = (squares / x.size_i64(1) as f32 + epsilon).rsqrt();
-    y.tma(false).store((tiles.load([i, j]) as f32 * factor * weights).cast());
+    let factor = (squares / x.size_i64(1).cast::<W>() + epsilon.cast::<W>()).rsqrt();
+    y.tma(false).store((tiles.load([i, j]).cast::<W>() * factor * weights).cast());
 }
 
 pub fn rms_norm<T: Float>(
@@ -73,5 +83,6 @@ pub fn rms_norm<T: Float>(
     epsilon: f32,
     order: Order,
 ) -> Launch {
-    normalise(y.partition(tile_for(x.shape()[1]).0), x, weights, epsilon, order)
+    let y = y.partition(tile_for(x.shape()[1]).0);
+    in_working_precision!(normalise::<T>(y, x, weights, epsilon, order))
 }

@@ -11,7 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use warptile_tile_ir::ScalarType;
 
 use super::threads::ThreadOptions;
-use super::{BoxLayout, Launch, TensorArg};
+use super::{BoxLayout, Launch, Pattern, TensorArg};
 use crate::memory::{Role, TensorParam, TensorRef};
 use crate::raw::Memory;
 use crate::stage::{At, Handle};
@@ -65,7 +65,7 @@ pub struct Lists {
     pub(super) at: At,
     pub(super) capturing_closure: Option<&'static str>,
     /// The parameter that is being bound.
-    name: &'static str,
+    pattern: &'static Pattern,
     pub(super) scalars: Vec<(ScalarType, u64)>,
     pub(super) tensors: Vec<TensorParam>,
     /// The bytes of every host value. A plan adds the rest of the key.
@@ -119,13 +119,13 @@ impl Lists {
     #[cold]
     fn new(kernel: Definition) -> Box<Lists> {
         let (scalars, tensors, key, independent, maps, threads, ids) = Default::default();
-        let (id, at, capturing_closure, name) = (0, kernel.at, None, "");
+        let (id, at, capturing_closure, pattern) = (0, kernel.at, None, &Pattern::Name(""));
         Box::new(Lists {
             kernel,
             id,
             at,
             capturing_closure,
-            name,
+            pattern,
             scalars,
             tensors,
             key,
@@ -158,15 +158,15 @@ impl Arguments {
     }
 
     #[inline]
-    pub fn bind<P>(&mut self, name: &'static str, argument: impl Argument<P>) -> P {
-        self.name = name;
+    pub fn bind<P>(&mut self, pattern: &'static Pattern, argument: impl Argument<P>) -> P {
+        self.pattern = pattern;
         argument.bind(self)
     }
 
     /// Gives the closure's type, which is all that a kernel is keyed on.
-    pub fn closure<F>(&mut self, name: &'static str, _: &F) -> PhantomData<F> {
+    pub fn closure<F>(&mut self, pattern: &Pattern, _: &F) -> PhantomData<F> {
         if size_of::<F>() > 0 {
-            self.capturing_closure = Some(name);
+            self.capturing_closure = Some(pattern.name());
         }
         PhantomData
     }
@@ -195,8 +195,8 @@ impl Arguments {
     /// Inlined, it builds the entry in its place. A copy would stall on the stores just made.
     #[inline]
     pub(super) fn tensor(&mut self, tensor: Arc<TensorArg>, role: Role) -> TensorRef {
-        let Lists { tensors, name, id, at, .. } = &mut **self;
-        tensors.extend(std::iter::once_with(|| TensorParam { name, tensor, role }));
+        let Lists { tensors, pattern, id, at, .. } = &mut **self;
+        tensors.extend(std::iter::once_with(|| TensorParam { name: pattern.name(), tensor, role }));
         TensorRef { launch: *id, number: tensors.len() - 1, origin: at }
     }
 
@@ -234,7 +234,11 @@ host_arguments!((), char, String, Padding);
 
 impl<P, A: Argument<P>, const N: usize> Argument<[P; N]> for [A; N] {
     fn bind(self, args: &mut Arguments) -> [P; N] {
-        self.map(|item| item.bind(args))
+        let (whole, mut index) = (args.pattern, 0);
+        self.map(|item| {
+            index += 1;
+            args.bind(whole.part(index - 1, N), item)
+        })
     }
 }
 
@@ -256,7 +260,8 @@ macro_rules! tuples {
     ($(($($argument:ident $param:ident $field:tt),*))*) => {$(
         impl<$($param, $argument: Argument<$param>),*> Argument<($($param,)*)> for ($($argument,)*) {
             fn bind(self, args: &mut Arguments) -> ($($param,)*) {
-                ($(self.$field.bind(args),)*)
+                let (whole, count) = (args.pattern, [$($field),*].len());
+                ($(args.bind(whole.part($field, count), self.$field),)*)
             }
         }
     )*};

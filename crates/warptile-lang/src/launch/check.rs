@@ -60,9 +60,46 @@ impl Launch {
     /// Completes the key too. It gives the output that sets the grid, and that grid.
     fn check(&mut self) -> Result<(Option<usize>, [u32; 3]), Diagnostics<KernelError>> {
         self.check_arguments()?;
+        self.check_disjoint()?;
         let (first_output, grid) = self.find_grid()?;
+        self.check_aliases()?;
         self.write_key(has_many_rows(first_output, grid));
         Ok((first_output, grid))
+    }
+
+    /// The tensors that the kernel must have to itself, each with its number.
+    #[inline]
+    fn exclusive(&self) -> impl Iterator<Item = (usize, &TensorParam)> {
+        let has_raw = self.args.threads.as_ref().is_some_and(|it| it.has_exclusive_outputs);
+        self.args.tensors.iter().enumerate().filter(move |(_, param)| match param.role {
+            Role::Input => false,
+            Role::Output(_) | Role::Accumulator => true,
+            Role::Raw => has_raw,
+        })
+    }
+
+    /// The one rule that depends on where the tensors lie, so that every launch must meet it anew.
+    /// All others depend only on what a [`Signature`](super::Signature) holds.
+    #[inline]
+    pub(super) fn check_aliases(&self) -> Result<(), Diagnostics<KernelError>> {
+        for (number, own) in self.exclusive() {
+            let mut others = self.args.tensors.iter().enumerate().filter(|(it, _)| *it != number);
+            if let Some((_, other)) = others.find(|(_, other)| own.tensor.overlaps(&other.tensor)) {
+                let error = KernelError::Aliased { name: own.name, other: other.name };
+                return refuse(error, self.args.at);
+            }
+        }
+        Ok(())
+    }
+
+    /// Refuses a tensor that is written, and in which two elements may have one address.
+    fn check_disjoint(&self) -> Result<(), Diagnostics<KernelError>> {
+        let Some((_, param)) = self.exclusive().find(|(_, it)| !it.tensor.is_disjoint) else {
+            return Ok(());
+        };
+        let (shape, strides) = (param.tensor.shape().to_vec(), param.tensor.strides().to_vec());
+        let at = param.tiling().map_or(self.args.at, |tiling| tiling.at);
+        refuse(KernelError::Overlapping { name: param.name, shape, strides }, at)
     }
 
     /// Completes the key. Its last word is the length of the host values, so it reads in one way.
@@ -124,12 +161,8 @@ impl Launch {
         let (tensors, at) = (&self.args.tensors, self.args.at);
         let mut first: Option<(usize, &TensorParam, &Tiling)> = None;
         for (number, output) in tensors.iter().enumerate() {
-            if matches!(output.role, Role::Accumulator) {
-                check_exclusive(number, tensors, at, at)?;
-            }
             let Some(tiling) = output.tiling() else { continue };
             output.check_tile(&tiling.tile).or_else(|error| refuse(error, tiling.at))?;
-            check_exclusive(number, tensors, tiling.at, at)?;
             let Some((_, leader, its_tiling)) = first else {
                 first = Some((number, output, tiling));
                 continue;
@@ -171,36 +204,4 @@ impl Launch {
 /// Whether the output's tiles are spread over several rows of blocks.
 pub(super) fn has_many_rows(first_output: Option<usize>, grid: [u32; 3]) -> bool {
     first_output.is_some() && grid[1] > 1
-}
-
-/// Refuses a tensor whose elements overlap, at `made_at`, or that shares memory with another.
-#[inline]
-pub(super) fn check_exclusive(
-    number: usize,
-    tensors: &[TensorParam],
-    made_at: At,
-    at: At,
-) -> Result<(), Diagnostics<KernelError>> {
-    let TensorParam { name, tensor, .. } = &tensors[number];
-    if !tensor.is_disjoint {
-        let (shape, strides) = (tensor.shape().to_vec(), tensor.strides().to_vec());
-        return refuse(KernelError::Overlapping { name, shape, strides }, made_at);
-    }
-    match find_alias(number, tensors) {
-        Some(other) => refuse(KernelError::Aliased { name, other: other.name }, at),
-        None => Ok(()),
-    }
-}
-
-/// Another argument that shares memory with the tensor of this number.
-#[inline]
-pub(super) fn find_alias(number: usize, tensors: &[TensorParam]) -> Option<&TensorParam> {
-    let own = &*tensors[number].tensor;
-    let overlaps = |(place, other): &(usize, &TensorParam)| {
-        let TensorArg { allocation, bytes, .. } = &*other.tensor;
-        own.bytes.start.max(bytes.start) < own.bytes.end.min(bytes.end)
-            && *allocation == own.allocation
-            && *place != number
-    };
-    tensors.iter().enumerate().find(overlaps).map(|(_, other)| other)
 }

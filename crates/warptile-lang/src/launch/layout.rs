@@ -83,11 +83,6 @@ impl<'a> Layout<'a> {
         })
     }
 
-    /// Whether a TMA store would write past the end of a row: it clips only to whole vectors.
-    pub fn tma_overruns(self) -> bool {
-        self.axes().any(|axis| axis.stride_divisor.is_none() && axis.size_divisor == 1)
-    }
-
     /// Everything that the kernel is specialised on, in whole words: one, up to rank 5.
     pub fn key(self, element: ScalarType) -> Box<[[u8; 8]]> {
         let flags = u8::from(self.is_empty()) | u8::from(self.is_wide()) << 1;

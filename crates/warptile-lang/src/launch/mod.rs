@@ -6,19 +6,19 @@ mod check;
 mod code;
 pub mod dependent;
 mod layout;
+mod pattern;
 mod plan;
 mod signature;
 mod specialise;
 mod tensor;
 mod threads;
 
-use std::sync::Arc;
-
 pub use argument::{Argument, Arguments, definition};
 pub use boxes::{BoxLayout, Boxes};
 pub(crate) use check::{MAX_TILES, count_tiles};
 pub use code::Code;
 pub(crate) use layout::Layout;
+pub use pattern::Pattern;
 pub use plan::{Conditions, Key, Param, Plan};
 pub use signature::{Match, Signature};
 pub(crate) use tensor::Tiling;
@@ -74,6 +74,9 @@ impl Launch {
     }
 
     /// Hints how many thread blocks work together on each tile: a power of two up to 16.
+    ///
+    /// The assembler gets many kernels wrong in a cluster, so this is passed on only for a plain GEMM
+    /// with tiles of at least 128 x 128, and as at most 2.
     #[inline]
     pub fn cluster_size(mut self, blocks: u32) -> Self {
         self.hints[2] = Some(Hint::ClusterSize(blocks));
@@ -99,7 +102,8 @@ impl Launch {
         device.run_async(self)
     }
 
-    /// The kernel as Tile IR, specialised for these arguments. Its hints name no architecture.
+    /// The kernel as Tile IR, specialised for these arguments and [legalised](Module::legalised),
+    /// so that it can be encoded for tileiras. Its hints name no architecture.
     pub fn trace(self) -> Result<Module, Diagnostics<KernelError>> {
         self.trace_tiles(None)
     }
@@ -112,7 +116,7 @@ impl Launch {
     fn trace_tiles(self, arch: Option<Arch>) -> Result<Module, Diagnostics<KernelError>> {
         let at = self.args.at;
         match self.plan()?.trace(arch)?.0 {
-            Code::Tiles(module) => Ok(Arc::into_inner(module).expect("nothing else has it yet")),
+            Code::Tiles(module) => Ok(module.legalised(arch)),
             Code::Threads { .. } => check::refuse(
                 KernelError::TileLevelOnly { what: "Tile IR, which `trace` gives,".to_owned() },
                 at,

@@ -7,7 +7,6 @@ use std::sync::Arc;
 use rustc_hash::FxHasher;
 use warptile_tile_ir::{Hint, ScalarType};
 
-use super::check::find_alias;
 use super::threads::ThreadOptions;
 use super::{Launch, Plan};
 use crate::memory::Role;
@@ -75,30 +74,12 @@ impl Launch {
             && (signature.host.len() | args.key.len() == 0 || signature.host == args.key)
             && signature.options.as_ref().map_or(!self.has_options(), |it| self.has_these(it))
             && signature.scalars.iter().zip(&args.scalars).all(|(was, (is, _))| was == is);
-        if !is_alike {
-            return None;
-        }
-        for (number, (param, (layout, role))) in
-            args.tensors.iter().zip(&signature.tensors).enumerate()
-        {
-            let own = &param.tensor.layout;
-            let is_alike = (Arc::ptr_eq(own, layout) || **own == **layout)
-                && match (&param.role, role) {
-                    (Role::Input, Role::Input) | (Role::Raw, Role::Raw) => true,
-                    (Role::Accumulator, Role::Accumulator) => {
-                        find_alias(number, &args.tensors).is_none()
-                    }
-                    (Role::Output(is), Role::Output(was)) => {
-                        (is.group, &is.tile[..]) == (was.group, &was.tile[..])
-                            && find_alias(number, &args.tensors).is_none()
-                    }
-                    _ => false,
-                };
-            if !is_alike {
-                return None;
-            }
-        }
-        Some(signature.found)
+        let is_alike = is_alike
+            && args.tensors.iter().zip(&signature.tensors).all(|(param, (layout, role))| {
+                let own = &param.tensor.layout;
+                (Arc::ptr_eq(own, layout) || **own == **layout) && param.role == *role
+            });
+        (is_alike && self.check_aliases().is_ok()).then_some(signature.found)
     }
 
     #[inline]

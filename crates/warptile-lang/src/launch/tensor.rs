@@ -26,8 +26,8 @@ pub struct TensorArg {
     shape: Box<[usize]>,
     strides: Box<[usize]>,
     params: Box<[u64]>,
-    pub(super) allocation: usize,
-    pub(super) bytes: Range<usize>,
+    allocation: usize,
+    bytes: Range<usize>,
     pub(super) is_disjoint: bool,
     /// Its part of a kernel's key.
     pub(super) key: Box<[[u8; 8]]>,
@@ -96,6 +96,13 @@ impl TensorArg {
         self.bytes.start
     }
 
+    /// Whether the ranges from each one's first byte to its last have any byte in common.
+    #[inline]
+    pub fn overlaps(&self, other: &TensorArg) -> bool {
+        self.bytes.start.max(other.bytes.start) < self.bytes.end.min(other.bytes.end)
+            && self.allocation == other.allocation
+    }
+
     /// What its backend keeps with it.
     #[inline]
     pub fn owner(&self) -> &dyn Any {
@@ -116,6 +123,14 @@ pub(crate) struct Tiling {
     pub tile: SmallVec<[usize; 4]>,
     pub group: usize,
     pub at: At,
+}
+
+/// Two are equal wherever they were asked for.
+impl PartialEq for Tiling {
+    #[inline]
+    fn eq(&self, other: &Tiling) -> bool {
+        (self.group, &self.tile[..]) == (other.group, &other.tile[..])
+    }
 }
 
 /// An output tensor cut into tiles. The kernel runs one block for each.

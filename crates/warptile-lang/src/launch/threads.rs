@@ -7,7 +7,7 @@ use warptile_target::Diagnostics;
 use warptile_tile_ir::Hint;
 
 use super::Launch;
-use super::check::{check_exclusive, refuse};
+use super::check::refuse;
 use crate::memory::Role;
 use crate::{KernelError, Visitor};
 
@@ -18,7 +18,7 @@ pub(super) struct ThreadOptions {
     bounds: Bounds,
     pub through_nvrtc: bool,
     pub extra_shared: u32,
-    has_exclusive_outputs: bool,
+    pub has_exclusive_outputs: bool,
 }
 
 impl ThreadOptions {
@@ -129,11 +129,6 @@ impl Launch {
             && (0..3).any(|axis| grid[axis] % cluster[axis] != 0)
         {
             return refuse(KernelError::PartialCluster { grid, cluster }, at);
-        }
-        if args.threads.as_ref().is_some_and(|options| options.has_exclusive_outputs) {
-            let mut written =
-                (0..args.tensors.len()).filter(|at| matches!(args.tensors[*at].role, Role::Raw));
-            written.try_for_each(|number| check_exclusive(number, &args.tensors, at, at))?;
         }
         args.maps.iter().try_for_each(|map| {
             let param = &args.tensors[map.tensor];

@@ -9,7 +9,6 @@ use super::Bound;
 use crate::KernelError;
 use crate::element::Num;
 use crate::error::check_rank;
-use crate::launch::Layout;
 use crate::stage::{Traced, Tracer};
 use crate::tile::{AnyIndex, Binary};
 
@@ -28,11 +27,6 @@ impl Access {
     fn fill(self, element: ScalarType) -> Result<u64, KernelError> {
         self.padding.bits(element).ok_or(KernelError::Padding { padding: self.padding, element })
     }
-}
-
-/// The type that elements are loaded as. The assembler pads `tf32` wrongly, and each is an `f32` too.
-pub(super) fn readable(element: ScalarType) -> ScalarType {
-    if element == ScalarType::TF32 { ScalarType::F32 } else { element }
 }
 
 impl Tracer {
@@ -64,14 +58,14 @@ impl Tracer {
         if self.memory.tensors[tensor].view.is_none() {
             return Ok(self.constant(element, fill, tile));
         }
-        let Some(in_range) = in_range else {
+        let Some(mask) = in_range else {
             return Ok(self.load_in_range(tensor, tile, access, indices).0);
         };
-        let region = self.open(true);
-        let (loaded, _) = self.load_in_range(tensor, tile, access, indices);
-        let inside = self.close(region).block;
-        let padded = self.constant(element, fill, tile);
-        Ok(self.emit_if(in_range, [inside, Default::default()], [vec![loaded], vec![padded]])[0])
+        let (view, shape, indices) = self.partition(tensor, tile, Some(access.padding), indices);
+        let (hints, token) = (self.access_hints(access), Some(self.memory.tokens[tensor]));
+        let op = Op::LoadViewMasked { hints, view, indices, mask, token };
+        let loaded = self.emit(op, Type::tile(element, shape));
+        Ok(self.reshape(loaded, tile))
     }
 
     /// Whether each element of `index` names a tile along `axis`.
@@ -121,8 +115,6 @@ impl Tracer {
         if self.memory.tensors[tensor].view.is_none() {
             return Ok(());
         }
-        let overruns = Layout::of(&self.memory.tensors[tensor].param.tensor).tma_overruns();
-        let access = Access { tma: if overruns { Some(false) } else { access.tma }, ..access };
         let indices = self.own_index(tensor);
         let (view, shape, indices) = self.partition(tensor, shape, None, indices);
         let op = Op::StoreViewTko {
@@ -157,7 +149,6 @@ impl Tracer {
         indices: Vec<Value>,
     ) -> (Value, Value) {
         let element = self.memory.tensors[tensor].param.tensor.element();
-        let read_as = readable(element);
         let (view, shape, indices) = self.partition(tensor, tile, Some(access.padding), indices);
         let op = Op::LoadViewTko {
             order: MemoryOrder::Weak,
@@ -168,16 +159,12 @@ impl Tracer {
             indices,
             token: Some(self.memory.tokens[tensor]),
         };
-        let types = [Type::tile(read_as, shape), Type::Token].map(|ty| self.ir.intern(ty));
+        let types = [Type::tile(element, shape), Type::Token].map(|ty| self.ir.intern(ty));
         let results = self.push(op, &types);
-        let [from, to] = [read_as, element].map(|ty| Num { ty, signed: true });
-        let loaded = self.convert(results[0], from, to);
-        (self.reshape(loaded, tile), results[1])
+        (self.reshape(results[0], tile), results[1])
     }
 
     /// Cuts a tensor that is not empty, and gives the tile shape and indices that the view takes.
-    ///
-    /// Each access gets its own partition, since tileiras 13.2 needs it in the same block.
     fn partition(
         &mut self,
         tensor: usize,
@@ -187,10 +174,6 @@ impl Tracer {
     ) -> (Value, Vec<usize>, Box<[Value]>) {
         let (source, view) =
             self.memory.tensors[tensor].view.clone().expect("the tensor is not empty");
-        let (source, view) = match padding.is_some() && readable(view.element) != view.element {
-            true => self.readable_view(tensor, view),
-            false => (source, view),
-        };
         let mut tile = tile.to_vec();
         if tile.is_empty() {
             tile.push(1);

@@ -4,7 +4,7 @@
 //! greater. The launch's own sizes decide that, and the answer is kept as a [`Condition`]: a later
 //! launch reuses the kernel only if it gives the same answers.
 
-use warptile_tile_ir::Value;
+use warptile_tile_ir::{Op, Predicate, Value};
 
 use super::TensorParam;
 use crate::KernelError;
@@ -124,6 +124,24 @@ impl Tracer {
                 Fact::AtMost(bound)
             }
             _ => Fact::Unknown,
+        }
+    }
+
+    /// Before an integer product of `lhs` in a `for`: states that the passes are too few for its
+    /// sums to overflow, if they are. Tensor cores that saturate can then keep the sums throughout.
+    pub(crate) fn bound_passes(&mut self, bytes: Num, lhs: Value) {
+        let (Some(&source), Some(&depth)) =
+            (self.ir.current().args.first(), self.shape(lhs).last())
+        else {
+            return;
+        };
+        let passes = (if bytes.signed { 1 << 16 } else { 1 << 15 }) / depth as u64;
+        if let Fact::Below(end) = self.fact(source)
+            && passes > 0
+            && self.at_most(end, Bound::Const(passes))
+        {
+            let predicate = Predicate::Bounded { lower: Some(0), upper: Some(passes as i64 - 1) };
+            self.emit_like(Op::Assume { predicate, source }, source);
         }
     }
 

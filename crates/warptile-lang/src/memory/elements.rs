@@ -7,7 +7,7 @@ use warptile_tile_ir::{
     AtomicMode, Comparison, MemoryOrder, MemoryScope, Op, Type, Value, check_tile_shape,
 };
 
-use super::{TensorRef, readable};
+use super::TensorRef;
 use crate::element::Num;
 use crate::error::check_rank;
 use crate::stage::{Staged, Traced, Tracer, Visitor, attempt};
@@ -66,7 +66,8 @@ impl<T: Element> OutTile<T> {
     #[doc(alias = "mask")]
     pub fn is_inside(&self) -> Tile<bool> {
         Tile::record(|tracer| {
-            self.resolve(tracer).map(|(tensor, shape)| tracer.is_inside(tensor, &shape))
+            let (tensor, shape) = self.resolve(tracer)?;
+            Ok(tracer.is_inside(tensor, &shape, &Vec::from_iter(0..shape.len())))
         })
     }
 }
@@ -74,10 +75,9 @@ impl<T: Element> OutTile<T> {
 impl Tracer {
     fn gather(&mut self, tensor: usize, index: &[AnyIndex]) -> Traced {
         let element = self.memory.tensors[tensor].param.tensor.element();
-        let [read_as, element] = [readable(element), element].map(|ty| Num { ty, signed: true });
         let (pointer, mask) = self.locate_elements(tensor, index, Vec::new())?;
         let shape = self.shape(pointer).to_vec();
-        let padding = self.constant(read_as.ty, 0, &shape);
+        let padding = self.constant(element, 0, &shape);
         let op = Op::LoadPtrTko {
             order: MemoryOrder::Weak,
             scope: None,
@@ -88,8 +88,7 @@ impl Tracer {
             token: Some(self.memory.tokens[tensor]),
         };
         let types = [self.ir.type_of(padding), self.ir.intern(Type::Token)];
-        let loaded = self.push(op, &types)[0];
-        Ok(self.convert(loaded, read_as, element))
+        Ok(self.push(op, &types)[0])
     }
 
     /// Sums commute and nothing reads them, so the tensor's token stays as it is.
@@ -138,16 +137,17 @@ impl Tracer {
             offset = self.apply_spread(Binary::Add, num, offset, along);
             mask = self.apply_spread(Binary::And, Num::BOOL, mask, is_inside);
         }
-        let base = self.readable_base(tensor);
-        let pointer = self.expand(base, &shape);
+        let pointer = self.expand(self.memory.base(tensor), &shape);
         Ok((self.emit_like(Op::Offset { pointer, offset }, pointer), mask))
     }
 
-    fn is_inside(&mut self, tensor: usize, tile: &[usize]) -> Value {
+    /// Whether each element of this block's tile of an output is inside it, along each of `axes`.
+    pub(super) fn is_inside(&mut self, tensor: usize, tile: &[usize], axes: &[usize]) -> Value {
         let num = self.memory.tensors[tensor].index;
         let mut mask = self.constant(Num::BOOL.ty, 1, tile);
-        for (axis, index) in self.own_index(tensor).into_iter().enumerate() {
-            let start = self.with_constant(Binary::Mul, num, index, tile[axis] as u64);
+        let index = self.own_index(tensor);
+        for &axis in axes {
+            let start = self.with_constant(Binary::Mul, num, index[axis], tile[axis] as u64);
             let left = self.apply(Binary::Sub, num, self.memory.tensors[tensor].sizes[axis], start);
             let mut line = vec![1; tile.len()];
             line[axis] = tile[axis];

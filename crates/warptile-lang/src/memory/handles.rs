@@ -85,12 +85,6 @@ impl<T: Element> View<T> {
         });
         Tiles { tensor: self.tensor, shape, access: Access::DEFAULT, element: PhantomData }
     }
-
-    /// Loads the tile that has the shape and place of `out`, with zero past the edge.
-    #[track_caller]
-    pub fn load_like<U: Element>(&self, out: &OutTile<U>) -> Tile<T> {
-        self.tiles(out.dims()).load(&out.indices()[..])
-    }
 }
 
 impl<T: Element> Tiles<T> {

@@ -2,6 +2,7 @@
 
 mod access;
 mod bounds;
+mod broadcast;
 mod elements;
 mod grid;
 mod handles;
@@ -15,7 +16,6 @@ pub(crate) use handles::TensorRef;
 pub use handles::{OutTile, Tiles, View};
 use warptile_tile_ir::{ElementType, Op, Predicate, TensorViewType, Type, Value, check_tile_shape};
 
-use self::access::readable;
 use crate::KernelError;
 use crate::element::Num;
 use crate::launch::{Layout, TensorArg, Tiling};
@@ -43,7 +43,7 @@ pub(crate) struct TensorParam {
     pub role: Role,
 }
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub(crate) enum Role {
     Input,
     Output(Tiling),
@@ -132,33 +132,6 @@ impl Tracer {
         let token = self.emit(Op::MakeToken {}, Type::Token);
         self.memory.tokens.push(token);
         self.memory.tensors.push(TensorState { param, index, base, sizes, strides, view });
-    }
-
-    /// A tensor's address, as a pointer to the type that its elements are loaded as.
-    fn readable_base(&mut self, tensor: usize) -> Value {
-        let TensorState { param, base, .. } = &self.memory.tensors[tensor];
-        let element = readable(param.tensor.element());
-        if element == param.tensor.element() {
-            return *base;
-        }
-        let predicate = Predicate::DivBy(Layout::of(&param.tensor).alignment());
-        let source =
-            self.emit(Op::PtrToPtr { source: *base }, Type::scalar(ElementType::pointer(element)));
-        self.emit_like(Op::Assume { predicate, source }, source)
-    }
-
-    /// A tensor's `view`, with the type that its elements are loaded as.
-    fn readable_view(
-        &mut self,
-        tensor: usize,
-        mut view: TensorViewType,
-    ) -> (Value, TensorViewType) {
-        let base = self.readable_base(tensor);
-        let TensorState { sizes, strides, .. } = &self.memory.tensors[tensor];
-        let (shape, strides) = (sizes[..].into(), strides.iter().flatten().copied().collect());
-        view.element = readable(view.element);
-        let op = Op::MakeTensorView { base, shape, strides };
-        (self.emit(op, Type::TensorView(view.clone())), view)
     }
 
     /// The elements from one index along `axis` to the next, as an `i64`.

@@ -86,8 +86,12 @@ impl Tracer {
         let raised = self.apply(Binary::Max, float, source, least);
         let source = self.select(fits, raised, zero);
         let (signedness, rounding) = (to.signedness(), Rounding::NearestIntToZero);
-        // ptxas may leave stale bits above a narrow result, and then compare them too.
-        let wide = if to.ty.bits() < 32 { Num { ty: ScalarType::I32, ..to } } else { to };
+        // ptxas may leave stale bits above a thread's narrow result, and then compare them too.
+        let wide = if self.threads.is_some() && to.ty.bits() < 32 {
+            Num { ty: ScalarType::I32, ..to }
+        } else {
+            to
+        };
         let whole =
             self.retype(Op::FToI { saturating: false, signedness, rounding, source }, source, wide);
         let whole = self.convert(whole, wide, to);

@@ -1,6 +1,6 @@
 //! Operations that combine many elements: reductions, scans and matrix products.
 
-use warptile_tile_ir::{Direction, Literal, Op, ScalarType, Type, Value};
+use warptile_tile_ir::{Direction, Literal, Op, Type, Value};
 
 use super::{Binary, Tile, scalar};
 use crate::element::Num;
@@ -11,16 +11,16 @@ use crate::{Element, KernelError, MmaInto, Number};
 
 /// `lhs` times `rhs`, plus `acc`, on tensor cores where the types allow.
 ///
-/// The shapes are `[M, K]`, `[K, N]` and `[M, N]`, with or without one batch axis in front.
+/// The shapes are `[M, K]`, `[K, N]` and `[M, N]`, with or without one batch axis in front. Integer
+/// sums wrap.
 #[track_caller]
 pub fn mma<T: MmaInto<A>, A: Number>(lhs: Tile<T>, rhs: Tile<T>, acc: Tile<A>) -> Tile<A> {
     Tile::record(|tracer| {
         let [lhs, rhs, acc] = tracer.product_operands([lhs.handle, rhs.handle, acc.handle])?;
-        // The assembler gets a product of tf32 wrong if it is thinner than the tensor cores'.
-        let is_thin = T::TYPE == ScalarType::TF32 && tracer.shape(lhs).last() < Some(&8);
-        let num = if is_thin { Num::F32 } else { Num::of::<T>() };
-        let [lhs, rhs] = [lhs, rhs].map(|side| tracer.convert(side, Num::of::<T>(), num));
-        let [lhs_signedness, rhs_signedness] = [num.signedness(); 2];
+        let [lhs_signedness, rhs_signedness] = [Num::of::<T>().signedness(); 2];
+        if !T::TYPE.is_float() {
+            tracer.bound_passes(Num::of::<T>(), lhs);
+        }
         let op = match T::TYPE.is_float() {
             true => Op::MmaF { fast_acc: false, lhs, rhs, acc },
             false => Op::MmaI { lhs_signedness, rhs_signedness, lhs, rhs, acc },

@@ -104,8 +104,11 @@ impl Tracer {
     }
 
     /// ptxas takes an `abs` for never negative, and so converts the least integer's to a float as
-    /// signed. `max(x, !x)` plus the sign bit is a spelling that no compiler turns into one.
+    /// signed. A thread computes `max(x, !x)` plus the sign bit, which no compiler turns into one.
     pub(crate) fn integer_abs(&mut self, num: Num, value: Value) -> Value {
+        if self.threads.is_none() {
+            return self.emit_like(Op::AbsI { source: value }, value);
+        }
         let flipped = self.with_constant(Binary::Xor, num, value, num.ty.mask());
         let greater = self.apply(Binary::Max, num, value, flipped);
         let top = u64::from(num.ty.bits() - 1);

@@ -8,9 +8,10 @@ use crate::matrix;
 
 #[kernel]
 fn product<T: MmaInto<U>, U: Number>(c: &mut OutTile<U>, a: &View<T>) {
-    let ([rows, columns], mut sums) = (c.shape(), c.load());
-    for k in 0..a.size(0) {
-        sums = mma(a.tiles([rows, 32]).load([k, k]), a.tiles([32, columns]).load([k, k]), sums);
+    let ([rows, columns], mut sums) = (c.shape(), a.load_like(c).cast());
+    let [i, j] = c.index();
+    for k in 0..a.tiles([rows, 32]).count(1) {
+        sums = mma(a.tiles([rows, 32]).load([i, k]), a.tiles([32, columns]).load([k, j]), sums);
     }
     c.store(sums);
 }

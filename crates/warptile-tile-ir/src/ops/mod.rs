@@ -33,20 +33,25 @@ pub struct OpInfo {
 }
 
 impl OpInfo {
-    /// Every row of the table.
+    /// Every operation of Tile IR.
     pub fn all() -> &'static [OpInfo] {
-        table::ROWS
+        &table::ROWS[..table::ROWS.partition_point(OpInfo::is_standard)]
+    }
+
+    /// Whether Tile IR has it. [Legalising](crate::Module::legalised) replaces the others.
+    pub fn is_standard(&self) -> bool {
+        self.opcode <= u16::MAX.into()
     }
 
     /// The operation with this number in bytecode.
     pub fn from_opcode(opcode: u32) -> Option<&'static OpInfo> {
-        table::row_of_opcode(opcode)
+        table::row_of_opcode(opcode).filter(|row| row.is_standard())
     }
 
     /// The operation with this name, without `cuda_tile.`.
     #[inline]
     pub fn from_name(name: &str) -> Option<&'static OpInfo> {
-        table::row_of_name(name)
+        table::row_of_name(name).filter(|row| row.is_standard())
     }
 
     /// The first bytecode version that lists its results. In an older one they take no numbers.

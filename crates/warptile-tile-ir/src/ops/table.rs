@@ -151,7 +151,7 @@ ops! {
 
     /// `lhs` times `rhs`, plus `acc`, on float matrices or batches of them.
     MmaF = 73 "mmaf" (1, Pure, Own) { fast_acc @V13_3: bool, lhs: Value, rhs: Value, acc: Value }
-    /// `lhs` times `rhs`, plus `acc`, from 8-bit to 32-bit integers.
+    /// `lhs` times `rhs`, plus `acc`, from 8-bit to 32-bit integers. The sums wrap.
     MmaI = 74 "mmai" (1, Pure, Own) { lhs_signedness: Signedness, rhs_signedness: Signedness, lhs: Value, rhs: Value, acc: Value }
     /// Like `mmaf`, with each block of `lhs` and `rhs` along K first multiplied by its scale.
     MmaFScaled = 114 "mmaf_scaled" V13_3 (1, Pure, Own) { lhs: Value, rhs: Value, acc: Value, lhs_scale: Value, rhs_scale: Value }
@@ -279,5 +279,13 @@ ops! {
     MultimemStoreViewTko = 125 "multimem_store_view_tko" V13_5 (n, Observable, Own) {
         order: MemoryOrder, scope: Option<MemoryScope>,
         in_bounds: Box<[bool]>, view: Value, tile: Value, indices: Values, token: Option<Value>,
+    }
+
+    // Our own. Legalising turns each into plain Tile IR, and no file holds one.
+
+    /// A weak `load_view_tko` if the scalar `mask` is true. Otherwise `indices` may be anything, no
+    /// memory is read, and the whole tile is the view's padding.
+    LoadViewMasked = 65536 "load_view_masked" (1, Observable, Own) {
+        hints: Option<Hints>, view: Value, indices: Values, mask: Value, token: Option<Value>,
     }
 }

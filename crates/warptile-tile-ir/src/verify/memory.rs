@@ -2,7 +2,7 @@
 
 use super::{Site, Verdict, one_of, option};
 use crate::MemoryOrder::{Acquire, Relaxed, Release, Weak};
-use crate::ScalarType::{BF16, F16, F32, F64, I32, I64};
+use crate::ScalarType::{BF16, F16, F32, F64, I1, I32, I64};
 use crate::{
     AtomicMode, MemoryOrder, MemoryScope, Op, PointerClass, Reduction, TensorViewType, Type, Value,
 };
@@ -70,6 +70,13 @@ impl<'a> Site<'a> {
             Op::LoadViewTko { order, scope, in_bounds, view, indices, token, .. } => {
                 ordering(*order, *scope, Acquire)?;
                 self.access(None, *view, indices, in_bounds, *token).map(drop)
+            }
+            Op::LoadViewMasked { view, indices, mask, token, .. } => {
+                let is_scalar = *self.ty(*mask) == Type::scalar(I1);
+                self.need(is_scalar, "a scalar of i1 as its mask")?;
+                self.need(self.ty(*view).padding().is_some(), "a view that has padding")?;
+                self.tokens(&[*token])?;
+                self.tile_of(self.result()?, *view, indices).map(drop)
             }
             Op::StoreViewTko { order, scope, in_bounds, tile, view, indices, token, .. } => {
                 ordering(*order, *scope, Release)?;
@@ -162,14 +169,22 @@ impl<'a> Site<'a> {
                 (results.at(0), results.at(1))
             }
         };
+        let tensor = self.tile_of(tile, view, indices)?;
+        option(in_bounds.len() == indices.len(), "in_bounds", "one promise for each index")?;
+        self.tokens(&[token, Some(ordered)]).map(|()| tensor)
+    }
+
+    /// Checks that `tile` can be the part of `view` at `indices`, and gives the tensor that is cut.
+    fn tile_of(self, tile: Value, view: Value, indices: &[Value]) -> Verdict<&'a TensorViewType> {
         let (tensor, shape) = self.tiled(view)?;
-        let is_plain = matches!(
+        let is_multimem = matches!(
             self.inst.op,
-            Op::LoadViewTko { .. } | Op::StoreViewTko { .. } | Op::AtomicRedViewTko { .. }
+            Op::MultimemLoadReduceViewTko { .. }
+                | Op::MultimemReduceViewTko { .. }
+                | Op::MultimemStoreViewTko { .. }
         );
-        let is_multicast = tensor.class == Some(PointerClass::Multicast);
         self.need(
-            !(is_plain && is_multicast),
+            is_multimem || tensor.class != Some(PointerClass::Multicast),
             "memory that is not multicast, which only the multimem operations reach",
         )?;
         self.need(
@@ -177,7 +192,6 @@ impl<'a> Site<'a> {
             "a tile of the view's shape and element type",
         )?;
         self.need(indices.len() == shape.len(), "an index for each axis")?;
-        option(in_bounds.len() == indices.len(), "in_bounds", "one promise for each index")?;
         let mut sparse_axis = None;
         if let Type::GatherScatterView(sparse) = self.ty(view) {
             let axis = *sparse_axis.insert(sparse.sparse_axis);
@@ -188,7 +202,6 @@ impl<'a> Site<'a> {
             )?;
         }
         let dense = indices.iter().enumerate().filter(|(axis, _)| Some(*axis) != sparse_axis);
-        self.integer_scalars(dense.map(|(_, index)| *index))?;
-        self.tokens(&[token, Some(ordered)]).map(|()| tensor)
+        self.integer_scalars(dense.map(|(_, index)| *index)).map(|()| tensor)
     }
 }

@@ -21,12 +21,12 @@ use crate::Result;
 ///
 /// `target` comes from [`Assembler::target`]. Whatever it does not allow is refused at its source
 /// line, before the assembler runs. What the assembler would drop without a word is a `tracing`
-/// warning, and [`Module::warnings`] lists it too. The module gets the
-/// [default hints](Module::with_default_hints).
+/// warning, and [`Module::warnings`] lists it too. The module is [legalised](Module::legalised),
+/// and gets the [default hints](Module::with_default_hints).
 pub fn compile(module: &Module, assembler: &Assembler, target: TileTarget) -> Result<Vec<u8>> {
     let name = module.kernels().first().map_or("module", |kernel| kernel.name());
     let dump = Dump::new(name, target.arch(), || fingerprint(module));
-    let module = &module.with_default_hints(target);
+    let module = &module.legalised(Some(target.arch())).with_default_hints(target);
     dump.write("tile", || text::print(module, target.bytecode()).to_string());
     tracing::debug_span!("check").in_scope(|| module.check(target))?;
     for warning in module.warnings(target) {
@@ -113,10 +113,12 @@ pub(crate) fn fingerprint_of(code: &Code) -> Digest {
     }
 }
 
-/// Names what a module does. It depends on no assembler, build or source path.
+/// Names what a module does. It depends on no assembler, build or source path. It is that of the
+/// legalised module, so a stored kernel is not used once a new rule would change it.
 fn fingerprint(module: &Module) -> Digest {
     // The version is only a line of the text.
-    let code = text::print(&module.without_locations(), BytecodeVersion::V13_4).to_string();
+    let module = module.legalised(None).without_locations();
+    let code = text::print(&module, BytecodeVersion::V13_4).to_string();
     Digest::of(&[code.as_bytes()])
 }
 

@@ -123,6 +123,12 @@ impl<T: Element> Tensor<T> {
         Place::of(&self.view)
     }
 
+    /// Whether a launch would take the two to share memory: whether the ranges from each one's first
+    /// byte to its last meet.
+    pub fn overlaps<U: Element>(&self, other: &Tensor<U>) -> bool {
+        self.view.overlaps(&other.view)
+    }
+
     /// The size of each axis.
     pub fn shape(&self) -> &[usize] {
         self.view.shape()

@@ -13,6 +13,7 @@ tests![
     a_cached_launch_allocates_only_its_body,
     streams_share_kernels_and_tensors_but_gpus_do_not,
     a_repeated_launch_is_still_refused_or_specialised_when_anything_differs,
+    each_kind_of_output_is_refused_an_alias_cold_and_warm,
     two_tensors_over_one_memory_are_aliased,
     async_reads_reuse_their_pinned_memory,
     a_fault_names_the_kernel_and_drops_are_quiet,
@@ -80,11 +81,11 @@ fn a_repeated_launch_is_still_refused_or_specialised_when_anything_differs(
     let [device, other_gpu] = [0, 1].map(|ordinal| machine.device(ordinal));
     let (x, y) = (device.zeros([64])?, device.zeros([64])?);
     let usual = |x: &Tensor<f32>| layer(y.clone().partition([8]), x, x);
-    let (fewer, shifted) = (x.slice(0, ..8)?, device.zeros([65])?.slice(0, 1..)?);
+    let (one, shifted) = (x.slice(0, ..1)?, device.zeros([65])?.slice(0, 1..)?);
     let variants: [&dyn Fn() -> Launch; 9] = [
         &|| usual(&x),
         &|| usual(&x).occupancy(2),
-        &|| usual(&fewer),
+        &|| usual(&one),
         &|| usual(&shifted),
         &|| layer(y.clone().partition([16]), &x, &x),
         &|| layer(y.clone().partition([8]).grouped(2), &x, &x),
@@ -103,6 +104,7 @@ fn a_repeated_launch_is_still_refused_or_specialised_when_anything_differs(
     let misnamed = unsafe { usual(&x).independent("absent") };
     for (launch, on, words) in [
         (usual(&y), &device, "shares memory"),
+        (usual(&x.slice(0, ..8)?), &device, "`load_like` cannot fill `y`"),
         (usual(&foreign), &device, "`x` is not in the memory"),
         (usual(&x), &other_gpu, "`y` is not in the memory"),
         (usual(&x).grid([1; 3]), &device, "grid"),
@@ -113,6 +115,52 @@ fn a_repeated_launch_is_still_refused_or_specialised_when_anything_differs(
         (0..3).try_for_each(|_| usual(&x).launch(&device))?;
         let error = launch.launch(on).unwrap_err().to_string();
         assert!(error.contains(words), "{error}");
+    }
+    Ok(())
+}
+
+fn each_kind_of_output_is_refused_an_alias_cold_and_warm(machine: &Machine) -> Result<()> {
+    #[kernel]
+    fn count(sums: &mut Accumulator<f32>, (_, [first, ..]): (i32, [View<f32>; 2])) {
+        sums.add([0], first.gather([0]));
+    }
+
+    /// # Safety
+    /// It touches no memory.
+    #[kernel(threads = 32)]
+    unsafe fn idle(_to: &warptile::raw::Memory<f32>, _from: &View<f32>) {}
+
+    /// # Safety
+    /// It touches no memory.
+    #[kernel(threads = 32)]
+    unsafe fn idle_maps(_to: &thread::TensorMap<f32>, _from: &thread::TensorMap<f32>) {}
+
+    let device = machine.device(0);
+    let (all, apart) = (device.zeros::<f32>([96])?, device.zeros::<f32>([64])?);
+    let (low, high) = (all.slice(0, ..64)?, all.slice(0, 32..)?);
+    let exclusive = |launch: Launch| launch.grid([1; 3]).exclusive_outputs();
+    type Make<'a> = &'a dyn Fn(&mut Tensor<f32>, &Tensor<f32>) -> Launch;
+    // SAFETY: The thread-level kernels touch no memory.
+    let kinds: [(Make, [&str; 2]); 4] = unsafe {
+        [
+            (&|to, from| layer(to.partition([8]), from, from), ["y", "x"]),
+            (&|to, from| count(to, (0, [from, from])).grid([1; 3]), ["sums", "first"]),
+            (&|to, from| exclusive(idle(to, from)), ["_to", "_from"]),
+            (
+                &|to, from| exclusive(idle_maps(to.boxes_mut([8]), from.boxes([8]))),
+                ["_to", "_from"],
+            ),
+        ]
+    };
+    for (make, [output, other]) in kinds {
+        // The second launch of a kind is remembered, and later ones are recalled.
+        for _ in 0..4 {
+            for from in [&low, &high] {
+                let error = make(&mut low.clone(), from).launch(&device).unwrap_err().to_string();
+                assert_eq!(error, format!("the output `{output}` shares memory with `{other}`"));
+            }
+            make(&mut low.clone(), &apart).launch(&device)?;
+        }
     }
     Ok(())
 }

@@ -100,7 +100,7 @@ fn outputs_may_be_new_or_other_views_and_scratch_is_left_out() -> Result<()> {
     #[kernel]
     fn both(y: &mut OutTile<i32>, work: &mut OutTile<i32>, x: &View<i32>, mark: i32) {
         work.store(mark);
-        y.store(x.load_like(y));
+        y.store(x.tiles(y.dims()).load(y.index::<2>()));
     }
 
     let device = Device::interpreter();

@@ -16,6 +16,9 @@ pub fn works() -> Vec<Work> {
         work::<bf16>("gemm-bf16-4096", [4096; 3], false),
         work::<bf16>("gemm-bf16-8192", [8192; 3], false),
         work::<f8e4m3fn>("gemm-fp8-8192", [8192; 3], true),
+        Work::new("gemm-fp8-8192-fast", flops(2 * 8192usize.pow(3)), |device| {
+            prepare::<f8e4m3fn>(device, [8192; 3], true, true)
+        }),
     ];
     for (m, [n, k]) in [512, 4096].into_iter().flat_map(|m| PROJECTIONS.map(|shape| (m, shape))) {
         works.push(Work {
@@ -28,13 +31,16 @@ pub fn works() -> Vec<Work> {
 
 /// With `as_weights`, the right matrix is stored as N x K, and only the best version is timed.
 fn work<T: Factor>(name: &str, [m, n, k]: [usize; 3], as_weights: bool) -> Work {
-    Work::new(name, flops(2 * m * n * k), move |device| prepare::<T>(device, [m, n, k], as_weights))
+    Work::new(name, flops(2 * m * n * k), move |device| {
+        prepare::<T>(device, [m, n, k], as_weights, false)
+    })
 }
 
 fn prepare<T: Factor>(
     device: &Device,
     [m, n, k]: [usize; 3],
     as_weights: bool,
+    accumulates_fast: bool,
 ) -> Result<Vec<Contender>> {
     let (left, right) = (normal_bulk::<T>(3, m * k), normal_bulk::<T>(4, k * n));
     let (a, c) = (device.tensor([m, k], &left)?, device.zeros::<bf16>([m, n])?);
@@ -55,17 +61,21 @@ fn prepare<T: Factor>(
     });
     let probes: Vec<(usize, f64)> = probes.collect();
     // The tensor cores sum FP8 products with fewer bits.
-    let slack = if T::TYPE.bits() == 8 { 2.0 } else { 0.02 };
+    let slack = if accumulates_fast {
+        2.0
+    } else if T::TYPE.bits() == 8 {
+        0.1
+    } else {
+        0.02
+    };
 
     let mut contenders = Vec::new();
     for who in ["warptile"].into_iter().chain((!as_weights).then_some("warptile-tile")) {
         let (a, b, mut output) = (a.clone(), b.clone(), c.clone());
         let mut contender = Contender::new(who, "", move || {
-            if who == "warptile" {
-                Gemm::new(&a, &b).run(&mut output)
-            } else {
-                Gemm::new(&a, &b).portable().run(&mut output)
-            }
+            let gemm = Gemm::new(&a, &b);
+            let gemm = if accumulates_fast { gemm.fast_accumulation() } else { gemm };
+            if who == "warptile" { gemm } else { gemm.portable() }.run(&mut output)
         });
         c.buffer().expect("it is on a GPU").0.fill(0xff)?;
         (contender.run)()?;

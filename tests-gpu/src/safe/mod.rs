@@ -1,0 +1,110 @@
+//! Seeded random kernels in the safe language, run on the interpreter and on a GPU.
+//!
+//! They have random hints, element types, ragged and strided tensors, outputs that are updated in
+//! place, and rearrangements inside loops. All their arithmetic is exact, so the two devices must
+//! agree bit for bit on all the memory that a kernel could reach.
+
+mod any;
+mod arithmetic;
+mod kernel;
+mod program;
+mod shapes;
+mod tensors;
+
+use std::ops::Range;
+use std::sync::Mutex;
+
+use warptile::target::Arch;
+use warptile::{Device, Error, Result, toolchain};
+
+pub use self::program::Program;
+use crate::{Case, Isolation, Need, Rig};
+
+/// How many kernels each case compares, at least.
+const PER_CASE: u64 = 500;
+
+/// How many seeds each case has. A few crash the assembler.
+const SEEDS_PER_CASE: u64 = 515;
+
+/// How many seeds there are in all.
+pub const SEEDS: u64 = 10 * SEEDS_PER_CASE;
+
+pub(crate) fn cases() -> Vec<Case> {
+    let case = |first: u64| {
+        let run = move |rig: &Rig| {
+            let Tally { agreed, failures } = compare(&rig.device, first..first + SEEDS_PER_CASE);
+            assert!(failures.is_empty(), "{}", failures.join("\n"));
+            assert!(agreed >= PER_CASE, "the assembler compiled only {agreed}");
+            Ok(())
+        };
+        Case::new(format!("safe::kernels_from_{first}_match_the_interpreter"), run)
+            .needs(Need::Gpu(Arch::SM_90))
+            .isolated(Isolation::Process)
+    };
+    (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(case).collect()
+}
+
+#[derive(Default)]
+struct Tally {
+    agreed: u64,
+    failures: Vec<String>,
+}
+
+/// Whether the assembler failed on a valid kernel, and the error says so.
+pub fn is_assembler_crash(error: &Error) -> bool {
+    use toolchain::Failure::{Backend, Crashed, TimedOut};
+    matches!(
+        error,
+        Error::Toolchain(toolchain::Error::Assemble {
+            failure: Backend | Crashed { .. } | TimedOut { .. },
+            ..
+        })
+    )
+}
+
+/// Says where two results first differ, and in how many elements.
+pub fn difference(cpu: &[Vec<u64>], gpu: &[Vec<u64>]) -> Option<String> {
+    cpu.iter().zip(gpu).enumerate().find_map(|(output, (cpu, gpu))| {
+        let mut wrong = (0..cpu.len()).filter(|at| cpu[*at] != gpu[*at]);
+        let (at, count, all) = (wrong.next()?, wrong.count() + 1, cpu.len());
+        let (cpu, gpu) = (cpu[at], gpu[at]);
+        Some(format!(
+            "{count} of {all} elements of output {output} differ; \
+             number {at} is {cpu:#x} here and {gpu:#x} on the GPU"
+        ))
+    })
+}
+
+/// Runs the programs with these seeds on both devices. A fault of the GPU ends it.
+fn compare(gpu: &Device, seeds: Range<u64>) -> Tally {
+    let (seeds, tally) = (Mutex::new(seeds), Mutex::new(Tally::default()));
+    let run = |seed: u64| -> Result<()> {
+        let program = Program::new(seed);
+        let expected = program.run(&Device::interpreter())?;
+        gpu.compile(program.launch(&mut program.operands(&Device::interpreter())?))?;
+        // One kernel at a time is on the GPU, so that the first fault names the right one.
+        let mut tally = tally.lock().unwrap();
+        match program.run(gpu).map(|found| difference(&expected, &found)) {
+            Ok(None) => tally.agreed += 1,
+            Ok(Some(difference)) => tally.failures.push(format!("seed {seed}: {difference}")),
+            Err(error) => {
+                *seeds.lock().unwrap() = 0..0;
+                tally.failures.push(format!("seed {seed} faulted: {error}"));
+            }
+        }
+        Ok(())
+    };
+    let next = || seeds.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| {
+                for seed in std::iter::from_fn(next) {
+                    if let Some(error) = run(seed).err().filter(|it| !is_assembler_crash(it)) {
+                        tally.lock().unwrap().failures.push(format!("seed {seed}: {error}"));
+                    }
+                }
+            });
+        }
+    });
+    tally.into_inner().unwrap()
+}
