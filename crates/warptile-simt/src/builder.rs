@@ -131,6 +131,16 @@ impl Builder {
         op.fold(ty, operands).unwrap_or_else(|| self.compute(ty, op, operands).into())
     }
 
+    /// The operand or the constant that `op` would give, if no statement is needed to find it.
+    pub fn simplify(&self, ty: Type, op: Op, operands: &[Operand]) -> Option<Operand> {
+        op.fold(ty, operands).or_else(|| op.identity(&self.kernel, ty, operands))
+    }
+
+    /// Appends statements that [`close`](Self::close) gave.
+    pub fn append(&mut self, block: Block) {
+        self.kernel.body.extend(block);
+    }
+
     /// An operation on two operands, with a result of the first one's type.
     pub fn binary(&mut self, op: Op, lhs: impl Into<Operand>, rhs: impl Into<Operand>) -> Var {
         let lhs = lhs.into();

@@ -4,7 +4,9 @@ use warptile_target::Located;
 
 use crate::ir::walk;
 use crate::layout::Layout;
-use crate::{Action, Error, Faults, Instruction, IsaVersion, Kernel, Module, Pass, Target, Type};
+use crate::{
+    Action, Error, Faults, Instruction, IsaVersion, Kernel, Module, Op, Pass, Target, Type,
+};
 
 /// Past this, parameters need PTX ISA 8.1.
 const SMALL_PARAM_BYTES: u64 = 4096;
@@ -49,6 +51,14 @@ impl Module {
             }
             if kernel.bounds.cluster.is_some() && number < 90 {
                 let (what, needed) = ("cluster".to_owned(), "sm_90 or later".to_owned());
+                let error = Error::WrongTarget { what, needed, selected: target };
+                faults.push(Located::new(error, kernel.span.clone()));
+            }
+            if Layout::of(kernel).bytes(Op::LargeShared) > 0
+                && Target::portable(target.arch()) == Some(target)
+            {
+                let (what, needed) =
+                    ("large_shared".to_owned(), "a target such as sm_90a".to_owned());
                 let error = Error::WrongTarget { what, needed, selected: target };
                 faults.push(Located::new(error, kernel.span.clone()));
             }

@@ -189,8 +189,26 @@ pub enum Action {
     Assert { condition: Operand, message: String },
     /// Prints `text` on the host, with each `{}` replaced by the next of `values`.
     Print { text: String, values: Vec<Operand> },
+    /// Hands `format` to C's `printf` as it is, with `values` of 64 bits each.
+    Printf { format: String, values: Vec<Operand> },
+    /// Declares `var` as the address of a variable of the module.
+    Global { var: Var, global: std::sync::Arc<Global> },
     /// Tells a profiler of an event.
     Annotate(Annotation),
+}
+
+/// A variable in global memory, which lives as long as its module is loaded. All the statements
+/// that give one name mean one variable, and must describe it alike.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Global {
+    /// The symbol that the driver finds it by.
+    pub name: String,
+    /// Its size in bytes.
+    pub size: u64,
+    /// Its alignment in bytes.
+    pub align: u64,
+    /// Its first bytes. The rest start as zero.
+    pub initial: Vec<u8>,
 }
 
 impl Action {
@@ -221,7 +239,9 @@ impl Action {
     pub fn declared(&self) -> &[Var] {
         match self {
             Action::Declare(vars) | Action::Load { vars, .. } => vars,
-            Action::Let { var, .. } | Action::For { var, .. } => std::slice::from_ref(var),
+            Action::Let { var, .. } | Action::For { var, .. } | Action::Global { var, .. } => {
+                std::slice::from_ref(var)
+            }
             Action::Annotate(annotation) => annotation.result.as_slice(),
             _ => &[],
         }
@@ -238,6 +258,7 @@ impl Action {
         match self {
             Action::Let { operands, .. }
             | Action::Print { values: operands, .. }
+            | Action::Printf { values: operands, .. }
             | Action::Annotate(Annotation { operands, .. }) => {
                 operands.iter().copied().for_each(visit)
             }
@@ -295,7 +316,10 @@ impl Action {
                 Action::If { condition, .. } | Action::Assert { condition, .. } => {
                     (&mut [], None, one(condition))
                 }
-                Action::Print { values, .. } => (&mut [], None, values),
+                Action::Print { values, .. } | Action::Printf { values, .. } => {
+                    (&mut [], None, values)
+                }
+                Action::Global { var, .. } => (one(var), None, &mut []),
                 Action::Annotate(Annotation { result, operands, .. }) => {
                     (result.as_mut_slice(), None, operands)
                 }
@@ -375,6 +399,18 @@ pub(crate) fn rename(block: &mut Block, new: &impl Fn(Var) -> Var) {
         action.rename(new);
         action.blocks_mut().for_each(|inner| rename(inner, new));
     }
+}
+
+/// The variables in global memory that `kernels` name, each once.
+pub(crate) fn globals(kernels: &[Kernel]) -> Vec<&Global> {
+    let (mut names, mut found) = (rustc_hash::FxHashSet::default(), Vec::new());
+    for kernel in kernels {
+        walk(&kernel.body, &mut |statement| match &statement.action {
+            Action::Global { global, .. } if names.insert(&global.name) => found.push(&**global),
+            _ => {}
+        });
+    }
+    found
 }
 
 /// Calls `visit` on every statement at any depth, each before those inside it.

@@ -43,7 +43,7 @@ impl<'a> Layout<'a> {
         });
         // Passes move the declarations, and must not move the arrays.
         arrays.sort_by_key(|array| array.var);
-        for storage in [Op::Shared, Op::DynamicShared] {
+        for storage in [Op::Shared, Op::LargeShared, Op::DynamicShared] {
             let mut end = 0u64;
             for array in arrays.iter_mut().filter(|array| array.storage == storage) {
                 array.offset = end.next_multiple_of(array.align);
@@ -74,6 +74,10 @@ impl<'a> Layout<'a> {
     pub fn first_beyond(&self, limit: u64, with_dynamic: bool) -> Option<(u64, &'a Option<Span>)> {
         let mut total = self.bytes(Op::Shared);
         let mut ends: Vec<_> = self.stored(Op::Shared).map(|array| (0, array)).collect();
+        if with_dynamic {
+            ends.extend(self.stored(Op::LargeShared).map(|array| (total, array)));
+            total += self.bytes(Op::LargeShared);
+        }
         if with_dynamic && let Some(align) = self.dynamic_align() {
             let base = total.next_multiple_of(align);
             ends.extend(self.stored(Op::DynamicShared).map(|array| (base, array)));

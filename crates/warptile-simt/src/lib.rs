@@ -26,8 +26,8 @@ pub use builder::{Builder, Outer, Range};
 pub use cuda::Lines;
 pub use error::Error;
 pub use ir::{
-    Action, Block, Bounds, Instruction, Kernel, LoopKind, Module, Operand, PtxOperand, Register,
-    Statement, Team, Unroll, Var,
+    Action, Block, Bounds, Global, Instruction, Kernel, LoopKind, Module, Operand, PtxOperand,
+    Register, Statement, Team, Unroll, Var,
 };
 pub use ops::{Id, Op};
 pub use passes::Pass;

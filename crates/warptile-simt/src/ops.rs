@@ -182,6 +182,8 @@ ops! {
     Registers "registers" Array(Space::Local),
     /// An array in static shared memory, from a constant length and alignment.
     Shared "shared" Array(Space::Shared),
+    /// The same with no limit of 48 KiB, which needs a target such as `sm_90a`.
+    LargeShared "large_shared" Array(Space::Shared),
     /// The same in dynamic shared memory, after the arrays that come before it.
     DynamicShared "dynamic_shared" Array(Space::Shared),
 }

@@ -8,12 +8,12 @@ use std::fmt::Write;
 use warptile_target::Span;
 
 use self::expression::{name, type_name};
-use crate::ir::extent;
+use crate::ir::{extent, globals};
 use crate::layout::Layout;
 use crate::strings::{printf_format, quoted, without_nul};
 use crate::{
-    Action, Faults, Instrumentation, Kernel, LoopKind, Module, Op, Scalar, Statement, Target, Type,
-    Unroll, Var, joined,
+    Action, Faults, Global, Instrumentation, Kernel, LoopKind, Module, Op, Operand, Scalar,
+    Statement, Target, Type, Unroll, Var, joined,
 };
 
 /// How CUDA C++ shows where its statements came from.
@@ -65,9 +65,17 @@ impl Module {
         if self.instrumentation == Instrumentation::RunIket {
             out += &self.events().cuda();
         }
-        let is_call =
-            |action: &Action| matches!(action, Action::Assert { .. } | Action::Print { .. });
+        let is_call = |action: &Action| {
+            matches!(action, Action::Assert { .. } | Action::Print { .. } | Action::Printf { .. })
+        };
         out += if kernels.iter().any(|kernel| kernel.has(is_call)) { CALLS } else { "" };
+        for Global { name, size, align, initial } in globals(&kernels) {
+            let bytes = joined(initial);
+            _ = writeln!(
+                out,
+                "extern \"C\" {{ __device__ __align__({align}) u8 {name}[{size}] = {{{bytes}}}; }}"
+            );
+        }
         for kernel in &kernels {
             let mut writer = Writer {
                 kernel,
@@ -85,6 +93,11 @@ impl Module {
         }
         Ok(out)
     }
+}
+
+fn printf(format: &str, values: &[Operand]) -> String {
+    let values = values.iter().map(|value| name(*value));
+    format!("printf({});", joined([quoted(format)].into_iter().chain(values)))
 }
 
 struct Writer<'a> {
@@ -205,9 +218,13 @@ impl<'a> Writer<'a> {
                 }
                 return;
             }
-            Action::Let { var, op: storage @ (Op::Registers | Op::Shared), .. } => {
+            Action::Let {
+                var,
+                op: storage @ (Op::Registers | Op::Shared | Op::LargeShared),
+                ..
+            } => {
                 let array = self.layout.array(*var);
-                let shared = if *storage == Op::Shared { "__shared__ " } else { "" };
+                let shared = if *storage == Op::Registers { "" } else { "__shared__ " };
                 format!(
                     "{shared}__align__({}) {} {}[{}];",
                     array.align,
@@ -299,14 +316,12 @@ impl<'a> Writer<'a> {
                 )
             }
             Action::Print { text, values } => {
-                format!(
-                    "printf({});",
-                    joined(
-                        [quoted(&printf_format(self.kernel, text, values))]
-                            .into_iter()
-                            .chain(values.iter().map(|value| name(*value)))
-                    )
-                )
+                printf(&printf_format(self.kernel, text, values), values)
+            }
+            Action::Printf { format, values } => printf(&without_nul(format), values),
+            Action::Global { var, global } => {
+                let ty = type_name(self.kernel.type_of(*var));
+                format!("{} = ({ty}){};", self.declaration(*var), global.name)
             }
         };
         self.line(&text);

@@ -16,7 +16,7 @@ pub(super) fn run(kernel: &mut Kernel) {
 fn has_effect(action: &Action) -> bool {
     match action {
         // Shared memory is laid out, and its size is reported, from all the arrays that are declared.
-        Action::Let { op, .. } => matches!(op, Op::Shared | Op::DynamicShared),
+        Action::Let { op, .. } => matches!(op, Op::Shared | Op::LargeShared | Op::DynamicShared),
         Action::Ptx(instruction) => !instruction.effects().is_empty(),
         Action::Declare(_)
         | Action::Set { .. }

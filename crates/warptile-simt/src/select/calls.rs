@@ -1,4 +1,5 @@
-//! Asserts and prints, which call functions that the driver provides.
+//! What a module declares outside its kernels: its variables, and the driver's functions that asserts
+//! and prints call.
 
 use rustc_hash::FxHashMap;
 use warptile_ptx::RegisterType::{B32, B64, F64};
@@ -9,9 +10,9 @@ use warptile_ptx::{
 use warptile_target::Span;
 
 use super::{Selector, raw};
-use crate::ir::walk;
+use crate::ir::{globals, walk};
 use crate::strings::{printf_format, without_nul};
-use crate::{Action, Kernel, Operand, Scalar, Statement};
+use crate::{Action, Global, Kernel, Operand, Scalar, Statement, Var};
 
 /// The name of a function of the driver's, and the types of its results and its parameters.
 type Provided = (&'static str, &'static [RegisterType], &'static [RegisterType]);
@@ -21,9 +22,11 @@ const ASSERT_FAIL: Provided = ("__assertfail", &[], &[B64, B64, B32, B64, B64]);
 /// It takes the format, and the address of the values.
 const PRINTF: Provided = ("vprintf", &[B32], &[B64, B64]);
 
-/// The strings and the functions that a module's asserts and prints need, each declared once.
+/// A module's variables, and the strings and functions that its asserts and prints need, each
+/// declared once.
 #[derive(Default)]
 pub(super) struct Runtime {
+    globals: FxHashMap<String, SymbolId>,
     strings: FxHashMap<String, SymbolId>,
     functions: FxHashMap<&'static str, SymbolId>,
 }
@@ -47,8 +50,19 @@ impl Runtime {
                     runtime.string(ptx, printf_format(kernel, text, values));
                     runtime.function(ptx, PRINTF);
                 }
+                Action::Printf { format, .. } => {
+                    runtime.string(ptx, without_nul(format));
+                    runtime.function(ptx, PRINTF);
+                }
                 _ => {}
             });
+        }
+        for Global { name, size, align, initial } in globals(kernels) {
+            let mut array = Variable::bytes_in(Space::Global, Some(*size), *align);
+            let bytes = initial.iter().map(|byte| Initializer::Integer((*byte).into()));
+            array.initializer = (!initial.is_empty()).then(|| Initializer::List(bytes.collect()));
+            array.linkage = Some(Linkage::Visible);
+            runtime.globals.insert(name.clone(), ptx.variable(name, array));
         }
         runtime
     }
@@ -124,8 +138,13 @@ impl Selector<'_> {
         self.ptx.place(holds);
     }
 
-    pub(super) fn print(&mut self, text: &str, values: &[Operand]) {
-        let format = self.string(&printf_format(self.kernel, text, values));
+    pub(super) fn global_address(&mut self, var: Var, global: &Global) {
+        let (to, symbol) = (self.register(var), self.runtime.globals[&global.name]);
+        self.emit("mov.u64", [to.into(), ResolvedOperand::Symbol(symbol)]);
+    }
+
+    pub(super) fn print(&mut self, format: &str, values: &[Operand]) {
+        let format = self.string(format);
         // Each value takes 8 bytes, and C passes an `f32` as an `f64`.
         let widened = values.iter().map(|value| match self.kernel.type_of(*value).carrier() {
             Scalar::F32 => {

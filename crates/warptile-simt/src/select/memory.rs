@@ -41,7 +41,7 @@ impl Selector<'_> {
         let symbol = ResolvedOperand::Symbol(self.arrays[&var]);
         match array.storage {
             Op::Registers => self.emit("mov.u64", [to, symbol]),
-            Op::Shared => self.emit("mov.u32", [to, symbol]),
+            Op::Shared | Op::LargeShared => self.emit("mov.u32", [to, symbol]),
             _ => self
                 .emit("mov.u32", [to, ResolvedOperand::Offset(symbol.into(), array.offset as i64)]),
         }

@@ -18,6 +18,7 @@ use self::calls::Runtime;
 use self::control::Loop;
 use crate::ir::walk;
 use crate::layout::{Layout, TENSOR_MAP_BYTES};
+use crate::strings::{printf_format, without_nul};
 use crate::{
     Action, Faults, Instrumentation, IsaVersion, Kernel, Module, Numbering, Op, Operand, Pass,
     Scalar, Space, Statement, Target, Type, Var,
@@ -303,7 +304,11 @@ impl<'a> Selector<'a> {
             Action::Continue | Action::Break => self.leave(None, action),
             Action::Return => self.emit("ret", []),
             Action::Assert { condition, message } => self.assert(*condition, message, span),
-            Action::Print { text, values } => self.print(text, values),
+            Action::Print { text, values } => {
+                self.print(&printf_format(self.kernel, text, values), values)
+            }
+            Action::Printf { format, values } => self.print(&without_nul(format), values),
+            Action::Global { var, global } => self.global_address(*var, global),
             Action::Annotate(_) => unreachable!("annotations are stripped or instrumented first"),
         }
     }

@@ -10,8 +10,8 @@ use super::lex::{Line, Parsed};
 use super::{BOUNDS, VERSION};
 use crate::ir::extent;
 use crate::{
-    Action, Annotation, Block, Bounds, Builder, Error, Faults, Instruction, Intrinsic, LoopKind,
-    MAX_NESTING, Module, Op, Operand, Outer, PtxOperand, Range, Team, Type, Unroll, Var,
+    Action, Annotation, Block, Bounds, Builder, Error, Faults, Global, Instruction, Intrinsic,
+    LoopKind, MAX_NESTING, Module, Op, Operand, Outer, PtxOperand, Range, Team, Type, Unroll, Var,
 };
 
 const ROUND: [&str; 2] = ["(", ")"];
@@ -244,6 +244,7 @@ impl<'a> Parser<'a> {
             "return" => Action::Return,
             "assert" => Action::Assert { condition: self.operand(line)?, message: line.string()? },
             "print" => Action::Print { values: self.operands(line)?, text: line.string()? },
+            "printf" => Action::Printf { values: self.operands(line)?, format: line.string()? },
             word if let Some(intrinsic) = Intrinsic::named(word) => {
                 self.annotation(intrinsic, line, Vec::new())?
             }
@@ -280,6 +281,17 @@ impl<'a> Parser<'a> {
         }
         if typed.len() != 1 {
             return line.refuse("`load`, since no other operation gives this many values");
+        }
+        if line.eat("global") {
+            let name = line.string()?;
+            let mut number = || line.expect(",").and_then(|()| line.number());
+            let (size, align) = (number()?, number()?);
+            line.expect(",")?;
+            let initial = line.between(["[", "]"], |line| {
+                if line.peek() == "]" { Ok(Vec::new()) } else { line.list(Line::number) }
+            })?;
+            let global = Global { name, size, align, initial }.into();
+            return Ok(Action::Global { var: self.declare(typed)[0], global });
         }
         if let Some(intrinsic) = Intrinsic::named(line.peek()) {
             return line

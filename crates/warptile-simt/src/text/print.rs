@@ -7,8 +7,8 @@ use warptile_target::Span;
 use super::{BOUNDS, VERSION};
 use crate::ir::{extent, walk};
 use crate::{
-    Action, Annotation, Kernel, LoopKind, Module, Numbering, Op, Operand, Scalar, Statement,
-    Unroll, Var, joined,
+    Action, Annotation, Global, Kernel, LoopKind, Module, Numbering, Op, Operand, Scalar,
+    Statement, Unroll, Var, joined,
 };
 
 impl Display for Operand {
@@ -53,7 +53,8 @@ impl Display for Module {
 fn is_beyond_version_1(kernel: &Kernel) -> bool {
     kernel.has(|action| {
         action.is_math(kernel)
-            || matches!(action, Action::Let { op: Op::MulHigh, .. })
+            || matches!(action, Action::Let { op: Op::MulHigh | Op::LargeShared, .. })
+            || matches!(action, Action::Printf { .. } | Action::Global { .. })
             || action.declared().iter().any(|var| kernel.type_of(*var).lanes().is_some())
     })
 }
@@ -132,6 +133,7 @@ impl Printer<'_> {
             let text = match action {
                 Action::Assert { message: text, .. }
                 | Action::Print { text, .. }
+                | Action::Printf { format: text, .. }
                 | Action::Annotate(Annotation { name: Some(text), .. }) => {
                     format!(" {}", string(text))
                 }
@@ -183,6 +185,15 @@ fn head(kernel: &Kernel, action: &Action) -> String {
         Action::Continue => "continue".to_owned(),
         Action::Return => "return".to_owned(),
         Action::Assert { condition, .. } => format!("assert {condition}"),
+        Action::Printf { values, .. } => format!("printf {}", joined(values)).trim_end().to_owned(),
+        Action::Global { global, .. } => {
+            let Global { name, size, align, initial } = &**global;
+            format!(
+                "let {declared} = global {}, {size}, {align}, [{}]",
+                string(name),
+                joined(initial)
+            )
+        }
         Action::Print { values, .. } => format!("print {}", joined(values)).trim_end().to_owned(),
     }
 }

@@ -6,7 +6,7 @@ use super::in_range;
 use crate::call::each_operand;
 use crate::ops::{Family, Rule};
 use crate::types::Class;
-use crate::{Action, Error, Instruction, Kernel, Op, Operand, Scalar, Space, Type, joined};
+use crate::{Action, Error, Global, Instruction, Kernel, Op, Operand, Scalar, Space, Type, joined};
 
 const BOOL: Type = Type::Scalar(Scalar::Bool);
 
@@ -70,6 +70,28 @@ pub(super) fn action(kernel: &Kernel, action: &Action) -> Result<(), Error> {
             }
             in_range(values.len() <= MAX_PRINTED, "the values to print", "32 or fewer", all.len())?;
             require(all.iter().all(|ty| is_number(*ty)), "print", "numbers", &all)
+        }
+        Action::Printf { values, .. } => {
+            let all = types(values);
+            in_range(values.len() <= MAX_PRINTED, "the values to print", "32 or fewer", all.len())?;
+            let are_wide = all.iter().all(|ty| ty.scalar().is_some_and(|ty| ty.bits() == 64));
+            require(are_wide, "printf", "numbers of 64 bits", &all)
+        }
+        Action::Global { var, global } => {
+            let Global { name, size, align, initial } = &**global;
+            if !super::is_identifier(name) {
+                return Err(Error::Name { name: name.clone() });
+            }
+            let fits = (initial.len().max(1) as u64..1 << 32).contains(size);
+            in_range(fits, "a global's size", "below 4 GiB, with room for its first bytes", size)?;
+            in_range(align.is_power_of_two(), "a global's alignment", "a power of two", align)?;
+            let ty = kernel.type_of(*var);
+            require(
+                matches!(ty, Type::Pointer(Space::Global, _)),
+                "global",
+                "a global pointer",
+                &[ty],
+            )
         }
         _ => Ok(()),
     }

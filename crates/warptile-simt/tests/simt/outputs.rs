@@ -126,7 +126,9 @@ fn the_deepest_nesting_fits_the_stack_of_a_thread() {
     ];
     for head in heads {
         let [open, close] = [head, "}"].map(|line| format!("{line} / ").repeat(MAX_NESTING - 1));
-        let module = kernel(&format!("{open}let %x: f32 = load %p / let %y: f32 = sin %x / store %q, %y / {close}"));
+        let module = kernel(&format!(
+            "{open}let %x: f32 = load %p / let %y: f32 = sin %x / store %q, %y / {close}"
+        ));
         let module = module.unwrap();
         assert!(module.ptx(target("sm_80")).unwrap().text().contains("st.global.f32"));
         assert!(module.cuda(target("sm_80"), Lines::Comments).unwrap().contains("*v1 = "));
