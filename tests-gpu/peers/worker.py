@@ -1,5 +1,6 @@
 """Runs the peers for gpu-bench, which sends one request a line and reads one JSON line back.
 
+`compile WORK...` compiles what it can for those works ahead of time.
 `prepare WORK` makes and checks that work's contenders, and lists them as [who, setting].
 `expected` gives the result that they were checked against, flattened.
 `time INDEX WARM_UP SAMPLES FLUSH_BYTES` gives one contender's samples in milliseconds.
@@ -11,10 +12,11 @@ import math
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
+import plain_search
 import torch
 from contest import Contender, Work
+from timing import sample
 
 WORKS: dict[str, Callable[[], Work]] = {
     name: work
@@ -24,6 +26,8 @@ WORKS: dict[str, Callable[[], Work]] = {
 
 
 def prepare(work: str) -> tuple[torch.Tensor, list[Contender]]:
+    if work in plain_search.KERNELS:
+        return torch.empty(0), [("triton", *plain_search.best(work))]
     if work not in WORKS:
         return torch.empty(0), []
     output, expected, contenders = WORKS[work]()
@@ -37,18 +41,6 @@ def prepare(work: str) -> tuple[torch.Tensor, list[Contender]]:
     return expected, contenders
 
 
-def sample(run: Callable[[], Any], warm_up: int, count: int, flush_bytes: int) -> list[float]:
-    flush = torch.empty(flush_bytes // 4, device="cuda", dtype=torch.int32)
-    pairs = [[torch.cuda.Event(enable_timing=True) for _ in range(2)] for _ in range(count)]
-    for start, end in pairs[:1] * warm_up + pairs:
-        flush.zero_()
-        start.record()
-        run()
-        end.record()
-    torch.cuda.synchronize()
-    return [start.elapsed_time(end) for start, end in pairs]
-
-
 def replies() -> Iterator[object]:
     expected, contenders = prepare("")
     for line in sys.stdin:
@@ -56,6 +48,9 @@ def replies() -> Iterator[object]:
         if verb == "prepare":
             expected, contenders = prepare(words[0])
             yield [contender[:2] for contender in contenders]
+        elif verb == "compile":
+            plain_search.compile_ahead(words)
+            yield None
         elif verb == "expected":
             yield expected.flatten().tolist()
         else:

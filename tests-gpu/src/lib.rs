@@ -33,6 +33,7 @@ pub mod helpers;
 /// The layer of the tuned kernels' example.
 #[path = "../../crates/warptile-kernels/examples/decoder_layer/layer.rs"]
 pub mod layer;
+pub mod plain;
 pub mod random;
 pub mod safe;
 pub mod tuned;
@@ -133,6 +134,7 @@ pub fn cases() -> Vec<Case> {
         raw::cases,
         threads::cases,
         profiling::cases,
+        plain::cases,
         tuned::cases,
         tuning::cases,
         runtime::cases,

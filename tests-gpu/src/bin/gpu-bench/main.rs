@@ -63,6 +63,12 @@ fn main() -> Result<()> {
     };
     let mut json = args.json.as_ref().map(create).transpose()?;
     let mut peers = (!args.no_peers).then(|| Peers::start(&device)).transpose()?;
+    std::thread::scope(|scope| {
+        let chosen: Vec<&str> = names.iter().copied().filter(|name| is_chosen(name)).collect();
+        let theirs = peers.as_mut().map(|peers| scope.spawn(move || peers.compile(&chosen)));
+        works::plain::compile(&device, is_chosen)?;
+        theirs.map_or(Ok(()), |thread| thread.join().expect("it does not panic"))
+    })?;
 
     println!("{device}: the median of {} rounds, and their range", args.rounds);
     for family in works.chunk_by(|a, b| a.family.is_some() && a.family == b.family) {
@@ -75,13 +81,9 @@ fn main() -> Result<()> {
             measured.push((ours, rows));
         }
         if let Some(name) = family[0].family.filter(|_| measured.len() == family.len()) {
-            report(
-                (name, family[0].unit),
-                &geometric_means(&measured),
-                &measured[0].0,
-                &device,
-                json.as_mut(),
-            )?;
+            let (means, ours) = (geometric_means(&measured), &measured[0].0);
+            report((name, family[0].unit), &means, ours, &device, json.as_mut())?;
+            report_worst(family, &measured);
         }
     }
     for work in LATENCIES.iter().filter(|work| is_chosen(work.name)) {
@@ -116,6 +118,21 @@ fn geometric_means(measured: &[(String, Vec<Row>)]) -> Vec<Row> {
         }
     }
     means
+}
+
+/// Prints, for each other contender, the work of a family on which ours does worst against it.
+fn report_worst(family: &[Work], measured: &[(String, Vec<Row>)]) {
+    let best = |rows: &[Row], who: &str| {
+        rows.iter().find(|row| row.who == who).map(|row| median(&row.rates))
+    };
+    for Row { who, .. } in geometric_means(measured).iter().filter(|row| row.who != measured[0].0) {
+        let ratios = measured.iter().zip(family).filter_map(|((ours, rows), work)| {
+            Some((best(rows, ours)? / best(rows, who)?, &work.name))
+        });
+        if let Some((ratio, work)) = ratios.min_by(|a, b| a.0.total_cmp(&b.0)) {
+            println!("  at worst {ratio:.3}x {who}, on {work}");
+        }
+    }
 }
 
 /// Prints every row, and writes each contender's first.

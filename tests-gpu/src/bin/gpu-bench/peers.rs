@@ -18,6 +18,13 @@ macro_rules! scripts {
 const SCRIPTS: &[(&str, &str)] = scripts![
     "worker.py",
     "contest.py",
+    "timing.py",
+    "plain.py",
+    "plain_search.py",
+    "plain_gemm.py",
+    "plain_attention.py",
+    "plain_rows.py",
+    "plain_spatial.py",
     "works_small.py",
     "works_gemm.py",
     "works_attention.py",
@@ -60,6 +67,11 @@ impl Peers {
             .wrap_err(NEEDS)?;
         let replies = BufReader::new(worker.stdout.take().expect("it was piped"));
         Ok(Peers { worker, replies, _scripts: scripts })
+    }
+
+    /// Compiles the peers' kernels for `works`, on all the host's cores.
+    pub fn compile(&mut self, works: &[&str]) -> Result<()> {
+        self.ask(&format!("compile {}", works.join(" "))).map(drop)
     }
 
     /// Makes and checks the contenders for `work`, and gives each one's name and setting.

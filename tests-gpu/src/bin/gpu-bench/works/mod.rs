@@ -5,6 +5,7 @@ mod attention;
 mod decode;
 mod defaults;
 mod gemm;
+pub mod plain;
 mod rows;
 mod threads;
 
@@ -20,6 +21,7 @@ pub fn all() -> Vec<Work> {
         decode::works,
         threads::works,
         defaults::works,
+        plain::works,
     ]
     .iter()
     .flat_map(|works| works())
