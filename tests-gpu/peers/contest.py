@@ -4,7 +4,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import cuda.tile as ct
 import torch
 
 # Who, with what setting, and how to queue one run.
@@ -14,4 +13,6 @@ Work = tuple[torch.Tensor, torch.Tensor, list[Contender]]
 
 
 def launcher(kernel: Any, blocks: int, *args: Any) -> Callable[[], Any]:
+    import cuda.tile as ct  # The `plain-` family runs without it.
+
     return partial(ct.launch, torch.cuda.current_stream(), (blocks,), kernel, args)

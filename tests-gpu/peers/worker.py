@@ -11,6 +11,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterator
+from functools import cache
 from pathlib import Path
 
 import plain_search
@@ -18,19 +19,23 @@ import torch
 from contest import Contender, Work
 from timing import sample
 
-WORKS: dict[str, Callable[[], Work]] = {
-    name: work
-    for script in Path(__file__).parent.glob("works_*.py")
-    for name, work in importlib.import_module(script.stem).WORKS.items()
-}
+
+@cache
+def works() -> dict[str, Callable[[], Work]]:
+    """They are imported at first use, since the `plain-` family needs no cuTile Python."""
+    return {
+        name: work
+        for script in Path(__file__).parent.glob("works_*.py")
+        for name, work in importlib.import_module(script.stem).WORKS.items()
+    }
 
 
 def prepare(work: str) -> tuple[torch.Tensor, list[Contender]]:
     if work in plain_search.KERNELS:
         return torch.empty(0), [("triton", *plain_search.best(work))]
-    if work not in WORKS:
+    if work not in works():
         return torch.empty(0), []
-    output, expected, contenders = WORKS[work]()
+    output, expected, contenders = works()[work]()
     for who, setting, run in contenders:
         output.fill_(math.nan)
         made = run()
@@ -42,7 +47,8 @@ def prepare(work: str) -> tuple[torch.Tensor, list[Contender]]:
 
 
 def replies() -> Iterator[object]:
-    expected, contenders = prepare("")
+    expected = torch.empty(0)
+    contenders: list[Contender] = []
     for line in sys.stdin:
         verb, *words = line.split()
         if verb == "prepare":

@@ -117,7 +117,8 @@ fn weighted(terms: impl Iterator<Item = (f32, Vec<f32>)>) -> Vec<f32> {
 
 /// One query's attention to pairs of a key and a value.
 fn attend(query: &[f32], scale: f32, pairs: impl Iterator<Item = [Vec<f32>; 2]>) -> Vec<f32> {
-    let terms: Vec<_> = pairs.map(|[key, value]| ((dot(query, &key) * scale).exp(), value)).collect();
+    let terms: Vec<_> =
+        pairs.map(|[key, value]| ((dot(query, &key) * scale).exp(), value)).collect();
     let total: f32 = terms.iter().map(|(weight, _)| weight).sum();
     weighted(terms.into_iter().map(|(weight, value)| (weight / total, value)))
 }
@@ -240,7 +241,8 @@ impl Backward {
 
 fn dkdv(device: &Device, size: Size, is_causal: bool) -> Result<Problem> {
     let shape @ [_, length, _] = size.pick([[2, 71, 21], [1, 144, 32], shape(size)]);
-    let (inputs, dk, dv) = (Backward::new(device, shape)?, device.zeros(shape)?, device.zeros(shape)?);
+    let (inputs, dk, dv) =
+        (Backward::new(device, shape)?, device.zeros(shape)?, device.zeros(shape)?);
     let seeing = move |j| if is_causal { j..length } else { 0..length };
     let outputs = [(&dk, 1), (&dv, 2)].map(|(tensor, term)| {
         let inputs = inputs.clone();
@@ -260,8 +262,9 @@ fn dq(device: &Device, size: Size) -> Result<Problem> {
     let shape @ [_, length, _] = size.pick([[2, 71, 21], [1, 144, 32], shape(size)]);
     let (inputs, dq) = (Backward::new(device, shape)?, device.zeros(shape)?);
     let host = inputs.clone();
-    let exact =
-        move |row| weighted((0..length).map(|j| host.terms(row / length, row % length, j)[0].clone()));
+    let exact = move |row| {
+        weighted((0..length).map(|j| host.terms(row / length, row % length, j)[0].clone()))
+    };
     Problem::new([Output::rows(&dq, 2.0 * HALF, exact) as _], move |[bm, bn, _]| {
         let (matrices, vectors) = inputs.tensors();
         attention_dq(dq.clone().partition([1, bm, FEATURES]), matrices, vectors, inputs.scale, bn)
@@ -299,7 +302,8 @@ fn paged(device: &Device, size: Size, page_size: usize) -> Result<Problem> {
     let shape @ [sequences, heads, group, features] =
         size.pick([[3, 2, 3, 21], [3, 2, 8, FEATURES], [128, 8, 8, FEATURES]]);
     let longest: usize = size.pick([192, 192, 1024]);
-    let (most, used) = (longest / page_size, move |sequence| longest - sequence * 67 % (longest / 2));
+    let (most, used) =
+        (longest / page_size, move |sequence| longest - sequence * 67 % (longest / 2));
     let cache = [sequences * most, heads, page_size, features];
     let [(q, queries), (k, keys), (v, values)] =
         [input(device, 1, shape)?, input(device, 2, cache)?, input(device, 3, cache)?];

@@ -285,7 +285,8 @@ fn gemm_offset(
 
 fn offset_problem(device: &Device, size: Size) -> Result<Problem> {
     // At the small sizes, the last steps lie wholly outside.
-    let ([m, n, k], start, length) = (sizes(size, [4096, 4096, 4224]), 128, size.pick([128, 320, 4096]));
+    let ([m, n, k], start, length) =
+        (sizes(size, [4096, 4096, 4224]), 128, size.pick([128, 320, 4096]));
     let ((a, left), (b, right)) = (input(device, 1, [m, k])?, input(device, 2, [k, n])?);
     let c = device.zeros([m, n])?;
     let exact = move |at| (start..k).map(|p| left.at([at / n, p]) * right.at([p, at % n])).sum();

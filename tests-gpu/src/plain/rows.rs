@@ -115,7 +115,8 @@ fn layer_norm_backward_problem(device: &Device, size: Size) -> Result<Problem> {
     let sums = (column_sums(&dgamma, true), column_sums(&dbeta, false));
     let exact = move |row| {
         let (normal, scale) = normalised(host.row([row, 0]));
-        let weighted: Vec<f32> = (0..width).map(|at| slopes.at([row, at]) * gains.at([at])).collect();
+        let weighted: Vec<f32> =
+            (0..width).map(|at| slopes.at([row, at]) * gains.at([at])).collect();
         let (shift, slope) = (mean(&weighted), dot(&normal, &weighted) / width as f32);
         (0..width).map(|at| (weighted[at] - shift - normal[at] * slope) * scale).collect()
     };
@@ -165,16 +166,15 @@ fn dropout_problem(device: &Device, size: Size) -> Result<Problem> {
         let round = |[a, b, c, d]: [u32; 4], number: u32| {
             let ((b_next, high), (d_next, other)) =
                 (c.carrying_mul(PHILOX[1], 0), a.carrying_mul(PHILOX[0], 0));
-            let keys = [seed.wrapping_add(number.wrapping_mul(PHILOX[2])), number.wrapping_mul(PHILOX[3])];
+            let keys =
+                [seed.wrapping_add(number.wrapping_mul(PHILOX[2])), number.wrapping_mul(PHILOX[3])];
             [high ^ b ^ keys[0], b_next, other ^ d ^ keys[1], d_next]
         };
         let [random, ..] = (0..10).fold([at as u32, 0, 0, 0], round);
         if random >= 1 << 30 { host.at([at]) / (1.0 - p) } else { 0.0 }
     };
     let outputs = [Output::elements(&y, HALF, exact) as _];
-    Problem::new(outputs, move |[_, width, _]| {
-        dropout(y.clone().partition([width]), &x, p, seed)
-    })
+    Problem::new(outputs, move |[_, width, _]| dropout(y.clone().partition([width]), &x, p, seed))
 }
 
 /// A bitonic sort of each row, which a tile must span.

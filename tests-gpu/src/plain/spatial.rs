@@ -46,9 +46,7 @@ fn stencil_problem(device: &Device, size: Size) -> Result<Problem> {
         inside.map(|place| host.at(place)).sum::<f32>() - 4.0 * host.at([i, j])
     };
     let outputs = [Output::elements(&y, SINGLE, exact) as _];
-    Problem::new(outputs, move |[bm, bn, _]| {
-        stencil(y.clone().partition([bm, bn]), &x)
-    })
+    Problem::new(outputs, move |[bm, bn, _]| stencil(y.clone().partition([bm, bn]), &x))
 }
 
 /// A 3 x 3 convolution with zero padding, as an implicit GEMM. `x` is images, rows, columns and
@@ -101,7 +99,5 @@ fn transpose_problem(device: &Device, size: Size) -> Result<Problem> {
     let [rows, columns] = size.pick([[133, 71], [144, 272], [8192, 8192]]);
     let ((x, host), y) = (input(device, 1, [columns, rows])?, device.zeros([rows, columns])?);
     let outputs = [Output::elements(&y, 0.0, move |at| host.at([at % columns, at / columns])) as _];
-    Problem::new(outputs, move |[bm, bn, _]| {
-        transpose(y.clone().partition([bm, bn]), &x)
-    })
+    Problem::new(outputs, move |[bm, bn, _]| transpose(y.clone().partition([bm, bn]), &x))
 }

@@ -13,7 +13,7 @@ use warptile_tests_gpu::kernels::add::add;
 
 use crate::Row;
 use crate::peers::Peers;
-use crate::timing::{REST, Timer, median};
+use crate::timing::{Pace, Timer, median};
 
 pub const OURS: &str = "warptile";
 pub const UNIT: &str = "us";
@@ -178,7 +178,7 @@ fn chain(device: &Device, mut peers: Option<&mut Peers>, rounds: usize) -> Resul
     for _ in 0..rounds {
         rng.shuffle(&mut order);
         for turn in order.iter().copied() {
-            std::thread::sleep(REST);
+            std::thread::sleep(Pace::THOROUGH.rest);
             let samples = match (turn.checked_sub(graphs.len()), &mut peers) {
                 (Some(number), Some(peers)) => peers.time(number)?,
                 _ => timer.time_work(&mut || Ok(graphs[turn].launch(device)?))?,

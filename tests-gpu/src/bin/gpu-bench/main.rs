@@ -16,7 +16,7 @@ use warptile_tests_gpu::tuned::is_near;
 
 use crate::latency::LATENCIES;
 use crate::peers::Peers;
-use crate::timing::{Timer, median};
+use crate::timing::{Pace, Timer, median};
 use crate::works::{Contender, Work};
 
 /// Times kernels on GPU 0 beside their peers, on checked results.
@@ -27,9 +27,9 @@ struct Args {
     /// Also writes each contender's best result, as a line of JSON.
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// How many times each contender takes its turn.
-    #[arg(long, default_value_t = 15, value_parser = clap::value_parser!(u16).range(5..))]
-    rounds: u16,
+    /// How many times each contender takes its turn [default: 15, or 7 in the `plain` family]
+    #[arg(long, value_parser = clap::value_parser!(u16).range(5..))]
+    rounds: Option<u16>,
     /// Leaves out the peers, which need Python with torch and cuda-tile.
     #[arg(long)]
     no_peers: bool,
@@ -40,6 +40,19 @@ struct Row {
     setting: String,
     /// Its figure in each round.
     rates: Vec<f64>,
+}
+
+/// A work's rows, fastest first, and the contender that ratios are to.
+struct Measured<'a> {
+    work: &'a str,
+    ours: String,
+    rows: Vec<Row>,
+}
+
+impl Measured<'_> {
+    fn best(&self, who: &str) -> Option<&Row> {
+        self.rows.iter().find(|row| row.who == who)
+    }
 }
 
 fn main() -> Result<()> {
@@ -66,32 +79,42 @@ fn main() -> Result<()> {
     std::thread::scope(|scope| {
         let chosen: Vec<&str> = names.iter().copied().filter(|name| is_chosen(name)).collect();
         let theirs = peers.as_mut().map(|peers| scope.spawn(move || peers.compile(&chosen)));
-        works::plain::compile(&device, is_chosen)?;
+        let ours = works.iter().filter(|work| is_chosen(&work.name));
+        let launches = ours.map(|work| (work.ahead)(&device)).collect::<Result<Vec<_>>>()?;
+        // A kernel that fails here does so again when its work is prepared, which reports it.
+        device.compile_all(launches.into_iter().flatten());
         theirs.map_or(Ok(()), |thread| thread.join().expect("it does not panic"))
     })?;
 
-    println!("{device}: the median of {} rounds, and their range", args.rounds);
+    let pace =
+        |usual: Pace| Pace { rounds: args.rounds.map_or(usual.rounds, usize::from), ..usual };
+    let rounds = pace(Pace::THOROUGH).rounds;
+    println!("{device}: the median of the rounds, and their range");
     for family in works.chunk_by(|a, b| a.family.is_some() && a.family == b.family) {
         let mut measured = Vec::new();
         for work in family.iter().filter(|work| is_chosen(&work.name)) {
-            let mut rows = measure(work, &device, peers.as_mut(), args.rounds.into())?;
+            let mut rows = measure(work, &device, peers.as_mut(), pace(work.pace))?;
             let ours = rows[0].who.clone();
             rows.sort_by(|a, b| median(&b.rates).total_cmp(&median(&a.rates)));
             report((&work.name, work.unit), &rows, &ours, &device, json.as_mut())?;
-            measured.push((ours, rows));
+            measured.push(Measured { work: &work.name, ours, rows });
         }
-        if let Some(name) = family[0].family.filter(|_| measured.len() == family.len()) {
-            let (means, ours) = (geometric_means(&measured), &measured[0].0);
-            report((name, family[0].unit), &means, ours, &device, json.as_mut())?;
-            report_worst(family, &measured);
+        if let Some(name) = family[0].family.filter(|_| measured.len() > 1) {
+            let name = match measured.len() {
+                count if count == family.len() => name.to_owned(),
+                count => format!("{name}, {count} of {}", family.len()),
+            };
+            let (means, ours) = (geometric_means(&measured), &measured[0].ours);
+            report((&name, family[0].unit), &means, ours, &device, json.as_mut())?;
+            report_worst(&measured);
         }
     }
     for work in LATENCIES.iter().filter(|work| is_chosen(work.name)) {
-        let rows = (work.measure)(&device, peers.as_mut(), args.rounds.into())?;
+        let rows = (work.measure)(&device, peers.as_mut(), rounds)?;
         report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
     }
     if is_chosen(profiled::WORK.0) && device.arch() == Some(warptile::target::Arch::SM_90) {
-        let rows = profiled::measure(&device, args.rounds.into())?;
+        let rows = profiled::measure(&device, rounds)?;
         report(profiled::WORK, &rows, profiled::OURS, &device, json.as_mut())?;
     } else if is_chosen(profiled::WORK.0) {
         println!("\n{} is skipped: it needs sm_90", profiled::WORK.0);
@@ -100,10 +123,10 @@ fn main() -> Result<()> {
 }
 
 /// In each round, the geometric mean over the works of each contender's best setting.
-fn geometric_means(measured: &[(String, Vec<Row>)]) -> Vec<Row> {
+fn geometric_means(measured: &[Measured]) -> Vec<Row> {
     let mut means: Vec<Row> = Vec::new();
-    for Row { who, rates, .. } in &measured[0].1 {
-        let best = measured.iter().map(|(_, rows)| rows.iter().find(|row| row.who == *who));
+    for Row { who, rates, .. } in &measured[0].rows {
+        let best = measured.iter().map(|work| work.best(who));
         if let Some(best) = best.collect::<Option<Vec<&Row>>>()
             && means.iter().all(|mean| mean.who != *who)
         {
@@ -121,13 +144,11 @@ fn geometric_means(measured: &[(String, Vec<Row>)]) -> Vec<Row> {
 }
 
 /// Prints, for each other contender, the work of a family on which ours does worst against it.
-fn report_worst(family: &[Work], measured: &[(String, Vec<Row>)]) {
-    let best = |rows: &[Row], who: &str| {
-        rows.iter().find(|row| row.who == who).map(|row| median(&row.rates))
-    };
-    for Row { who, .. } in geometric_means(measured).iter().filter(|row| row.who != measured[0].0) {
-        let ratios = measured.iter().zip(family).filter_map(|((ours, rows), work)| {
-            Some((best(rows, ours)? / best(rows, who)?, &work.name))
+fn report_worst(measured: &[Measured]) {
+    let ours = &measured[0].ours;
+    for Row { who, .. } in geometric_means(measured).iter().filter(|row| row.who != *ours) {
+        let ratios = measured.iter().filter_map(|it| {
+            Some((median(&it.best(ours)?.rates) / median(&it.best(who)?.rates), it.work))
         });
         if let Some((ratio, work)) = ratios.min_by(|a, b| a.0.total_cmp(&b.0)) {
             println!("  at worst {ratio:.3}x {who}, on {work}");
@@ -169,7 +190,7 @@ fn measure(
     work: &Work,
     device: &Device,
     mut peers: Option<&mut Peers>,
-    rounds: usize,
+    Pace { rounds, rest }: Pace,
 ) -> Result<Vec<Row>> {
     let (timer, mut ours) = (Timer::new(device)?, (work.prepare)(device)?);
     let theirs =
@@ -191,7 +212,7 @@ fn measure(
         // A GPU's clock depends on what it has just run, so nobody keeps the same neighbour.
         rng.shuffle(&mut order);
         for turn in order.iter().copied() {
-            std::thread::sleep(timing::REST);
+            std::thread::sleep(rest);
             let samples = match (turn.checked_sub(ours.len()), &mut peers) {
                 (Some(number), Some(peers)) => peers.time(number)?,
                 _ => timer.time_work(&mut ours[turn].run)?,

@@ -45,20 +45,17 @@ impl Peers {
         for (name, text) in SCRIPTS {
             std::fs::write(scripts.path().join(name), text).into_diagnostic()?;
         }
-        // cuTile Python must use the same assembler as we do, with that assembler's own parts.
-        let assembler = Assembler::find(device.arch())?;
-        let inherited = std::env::var_os("PATH").unwrap_or_default();
-        let path = assembler
-            .path()
-            .parent()
-            .map(Into::into)
-            .into_iter()
-            .chain(std::env::split_paths(&inherited));
         let mut command = Command::new("python3");
-        command
-            .arg(scripts.path().join("worker.py"))
-            .env("PATH", std::env::join_paths(path).into_diagnostic()?);
-        command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env_remove("CUDA_ROOT");
+        command.arg(scripts.path().join("worker.py"));
+        // cuTile Python must use the same assembler as we do, with that assembler's own parts.
+        // Triton needs none, so its works also run on a host that has none.
+        if let Ok(assembler) = Assembler::find(device.arch()) {
+            let inherited = std::env::var_os("PATH").unwrap_or_default();
+            let folder = assembler.path().parent().map(Into::into);
+            let path = folder.into_iter().chain(std::env::split_paths(&inherited));
+            command.env("PATH", std::env::join_paths(path).into_diagnostic()?);
+            command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env_remove("CUDA_ROOT");
+        }
         let mut worker = command
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())

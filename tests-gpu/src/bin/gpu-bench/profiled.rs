@@ -8,7 +8,7 @@ use warptile_tests_gpu::kernels::hopper_gemm::product;
 use warptile_tests_gpu::random::normal;
 
 use crate::Row;
-use crate::timing::{REST, Timer, median};
+use crate::timing::{Pace, Timer, median};
 
 pub const WORK: (&str, &str) = ("gemm-profiled", "TFLOP/s");
 pub const OURS: &str = "capture";
@@ -56,7 +56,7 @@ pub fn measure(device: &Device, rounds: usize) -> Result<Vec<Row>> {
         vec![row(OURS, format!("{ranges} ranges a launch")), row("plain", String::new())];
     for round in 0..rounds {
         for turn in [round % 2, 1 - round % 2] {
-            std::thread::sleep(REST);
+            std::thread::sleep(Pace::THOROUGH.rest);
             let samples =
                 timer.time_work(&mut || Ok(launch(&mut c, [recording.device(), device][turn])?))?;
             rows[turn].rates.push(2e-12 * SIZE.pow(3) as f64 / (median(&samples) * 1e-3));

@@ -1,15 +1,29 @@
 //! One turn of one contender. The peers' worker does the same, with these numbers.
 
+use std::time::Duration;
+
 use miette::Result;
 use warptile::Device;
 use warptile::driver::{Buffer, Event};
 
 pub const WARM_UP: usize = 5;
 pub const SAMPLES: usize = 20;
-/// Before each turn, so that no contender inherits a clock that the last one's power use lowered.
-pub const REST: std::time::Duration = std::time::Duration::from_millis(100);
 /// Several times any L2 cache. Clearing it also lets the host queue ahead of the GPU.
 pub const FLUSH_BYTES: usize = 256 << 20;
+
+#[derive(Clone, Copy)]
+pub struct Pace {
+    /// How many turns each contender takes.
+    pub rounds: usize,
+    /// Before each turn, so that no contender inherits a clock that the last one's power use lowered.
+    pub rest: Duration,
+}
+
+impl Pace {
+    pub const THOROUGH: Pace = Pace { rounds: 15, rest: Duration::from_millis(100) };
+    /// For large families of short kernels, whose turns take about 10 ms.
+    pub const BRISK: Pace = Pace { rounds: 7, rest: Duration::from_millis(25) };
+}
 
 pub struct Timer {
     flush: Buffer,

@@ -5,12 +5,14 @@ mod attention;
 mod decode;
 mod defaults;
 mod gemm;
-pub mod plain;
+mod plain;
 mod rows;
 mod threads;
 
 use miette::Result;
 use warptile::{Device, Launch};
+
+use crate::timing::Pace;
 
 pub fn all() -> Vec<Work> {
     [
@@ -29,6 +31,7 @@ pub fn all() -> Vec<Work> {
 }
 
 type Prepare = Box<dyn Fn(&Device) -> Result<Vec<Contender>>>;
+type Ahead = Box<dyn Fn(&Device) -> Result<Vec<Launch>>>;
 
 pub struct Work {
     pub name: String,
@@ -39,6 +42,9 @@ pub struct Work {
     pub family: Option<&'static str>,
     /// Makes our contenders, and checks each one's result. Ratios are to the first one's `who`.
     pub prepare: Prepare,
+    /// Launches whose kernels are compiled beforehand, beside those of the other works.
+    pub ahead: Ahead,
+    pub pace: Pace,
 }
 
 impl Work {
@@ -47,7 +53,15 @@ impl Work {
         (amount, unit): (f64, &'static str),
         prepare: impl Fn(&Device) -> Result<Vec<Contender>> + 'static,
     ) -> Work {
-        Work { name: name.into(), unit, amount, family: None, prepare: Box::new(prepare) }
+        Work {
+            name: name.into(),
+            unit,
+            amount,
+            family: None,
+            prepare: Box::new(prepare),
+            ahead: Box::new(|_| Ok(Vec::new())),
+            pace: Pace::THOROUGH,
+        }
     }
 }
 

@@ -1,5 +1,6 @@
 //! Safe tile kernels as a user would write them, each at the best of a few tile sizes.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use miette::{Result, bail};
@@ -7,7 +8,7 @@ use warptile::Device;
 use warptile_tests_gpu::plain::{Plain, Problem, Size, all};
 
 use super::{Contender, Work};
-use crate::timing::{Timer, median};
+use crate::timing::{Pace, Timer, median};
 
 /// The family mixes kernels that arithmetic bounds with those that memory does.
 const RATE: (f64, &str) = (1e-3, "runs/ms");
@@ -17,26 +18,29 @@ fn name(plain: &Plain) -> String {
 }
 
 pub fn works() -> Vec<Work> {
-    let work = |plain: Plain| Work {
-        family: Some("plain"),
-        ..Work::new(name(&plain), RATE, move |device| {
-            let problem = Rc::new((plain.problem)(device, Size::Large)?);
-            Ok(vec![best("warptile-tile", device, &plain, &problem)?])
-        })
-    };
     all().into_iter().map(work).collect()
 }
 
-/// Compiles the chosen works' kernels on all the host's cores.
-pub fn compile(device: &Device, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-    let mut launches = Vec::new();
-    for plain in all().iter().filter(|plain| is_chosen(&name(plain))) {
+fn work(plain: Plain) -> Work {
+    // Making a large problem takes longer than timing it, so the one that was compiled for is kept.
+    let made = Rc::new(Cell::new(None));
+    let kept = made.clone();
+    let ahead = move |device: &Device| {
         let problem = (plain.problem)(device, Size::Large)?;
-        launches.extend(plain.tilings.iter().map(|tiling| problem.launch(*tiling)));
+        let launches = plain.tilings.iter().map(|tiling| problem.launch(*tiling)).collect();
+        made.set(Some(problem));
+        Ok(launches)
+    };
+    let prepare = move |device: &Device| {
+        let problem = Rc::new(kept.take().expect("`ahead` ran first"));
+        Ok(vec![best("warptile-tile", device, &plain, &problem)?])
+    };
+    Work {
+        family: Some("plain"),
+        ahead: Box::new(ahead),
+        pace: Pace::BRISK,
+        ..Work::new(name(&plain), RATE, prepare)
     }
-    // A kernel that fails does so again, when its work is prepared.
-    device.compile_all(launches);
-    Ok(())
 }
 
 /// The fastest tiling, with its results checked.
