@@ -212,7 +212,9 @@ def gemm_int4(
         left = tl.load(x + rows * k + start + tl.arange(0, bk)[None, :])
         words = tl.load(packed + (start // 8 + tl.arange(0, bk // 8)[:, None]) * n + columns)
         levels = tl.reshape(((words[:, None, :] >> shifts) & 15) - 8, (bk, bn))
-        acc = tl.dot(left, levels.to(left.dtype) * tl.load(scales + start // 128 * n + columns), acc)
+        acc = tl.dot(
+            left, levels.to(left.dtype) * tl.load(scales + start // 128 * n + columns), acc
+        )
     if parts > 1:
         tl.atomic_add(y + rows * n + columns, acc, sem="relaxed")
     else:

@@ -83,7 +83,7 @@ fn normalised(row: Vec<f32>) -> (Vec<f32>, f32) {
 }
 
 fn layer_norm_problem(device: &Device, size: Size) -> Result<Problem> {
-    let shape @ [rows, width] = size.pick([[5, 301], [5, 4000], [16_384, 4096]]);
+    let shape @ [_, width] = size.pick([[5, 301], [5, 4000], [16_384, 4096]]);
     let ((x, host), y) = (input(device, 1, shape)?, device.zeros(shape)?);
     let [(gamma, gains), (beta, shifts)] = [input(device, 2, [width])?, input(device, 3, [width])?];
     let exact = move |row| {
@@ -198,7 +198,7 @@ fn sort(y: &mut OutTile<f32>, x: &View<f32>) {
 }
 
 fn sort_problem(device: &Device, size: Size) -> Result<Problem> {
-    let shape @ [rows, width] = size.pick([[3, 27], [3, 496], [2048, 4096]]);
+    let shape @ [_, width] = size.pick([[3, 27], [3, 496], [2048, 4096]]);
     let ((x, host), y) = (input(device, 1, shape)?, device.zeros(shape)?);
     let exact = move |row| {
         let mut row = host.row([row, 0]);
@@ -217,7 +217,7 @@ fn cumsum(y: &mut OutTile<f32>, x: &View<f32>) {
 }
 
 fn cumsum_problem(device: &Device, size: Size) -> Result<Problem> {
-    let shape @ [rows, width] = size.pick([[5, 301], [5, 4000], [8192, 4096]]);
+    let shape @ [_, width] = size.pick([[5, 301], [5, 4000], [8192, 4096]]);
     let ((x, host), y) = (input(device, 1, shape)?, device.zeros(shape)?);
     let exact = move |row| {
         let mut sums = host.row([row, 0]);
