@@ -70,7 +70,7 @@ mark!(MmaInto<f32>: f8e4m3fn, f8e5m2, f16, bf16, tf32, f32);
 mark!(MmaInto<f64>: f64);
 mark!(MmaInto<i32>: i8, u8);
 
-/// An element type as a value, so that lowering is compiled once and not for every type.
+/// An element type as a value, with its sign.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Num {
     pub ty: ScalarType,

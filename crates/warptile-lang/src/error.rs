@@ -1,9 +1,8 @@
 //! Why a kernel or a launch is refused.
 
-use warptile_tile_ir::{HintError, MAX_NESTING, Padding, ScalarType, ShapeError, VerifyError};
+use warptile_tile_ir::{HintError, Padding, ScalarType, ShapeError, VerifyError};
 
-use crate::launch::MAX_TILES;
-use crate::stage::MAX_VALUES;
+use crate::limits::{MAX_NESTING, MAX_TILES, MAX_VALUES};
 
 /// A mistake in a kernel or in its arguments. Finding one needs no GPU.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
@@ -125,6 +124,14 @@ pub enum KernelError {
          or a channel, use a `let mut` of `scalar(..)`, or read it before the `if` or loop"
     ))]
     SharedChanged { what: String },
+
+    #[error(
+        "this call records nothing, so what it does to `{name}` happens once, whatever the device does"
+    )]
+    #[diagnostic(help(
+        "move it out of device control flow. If it changes nothing, mark the function `#[device]`"
+    ))]
+    HostCall { name: &'static str },
 
     #[error("the device takes this jump, which would skip the destructor of {what}")]
     #[diagnostic(help(

@@ -1,13 +1,16 @@
 #![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
 
-// The macros name this crate, and the thread level is written with them.
+// The macros name this crate, and it uses them itself.
 extern crate self as warptile_lang;
 
+mod arguments;
 mod element;
+mod emit;
 mod error;
 pub mod iket;
 mod launch;
+mod limits;
 mod memory;
 mod mistakes;
 mod range;
@@ -45,7 +48,8 @@ pub use warptile_tile_ir::Padding;
 /// What a device needs in order to run a [`Launch`].
 #[doc(hidden)]
 pub mod backend {
+    pub use crate::arguments::TensorArg;
     pub use crate::launch::{
-        Backend, BoxLayout, Code, Conditions, Key, Match, Param, Plan, Signature, TensorArg,
+        Backend, BoxLayout, Code, Conditions, Key, Match, Param, Plan, Signature,
     };
 }

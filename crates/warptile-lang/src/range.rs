@@ -6,12 +6,13 @@ use std::panic::Location;
 use warptile_simt::{LoopKind, Team, Unroll};
 use warptile_tile_ir::{Comparison, Value};
 
+use crate::arguments::Bound;
 use crate::element::Num;
-use crate::memory::Bound;
+use crate::emit::{Binary, Counter, scalar_of};
 use crate::stage::{
-    Counter, Fact, Flow, Handle, Scope, State, Traced, Tracer, at_caller, attempt, counted, record,
+    Fact, Flow, Handle, Scope, State, Traced, Tracer, at_caller, attempt, counted, record,
 };
-use crate::tile::{AnyIndex, Binary};
+use crate::tile::AnyIndex;
 use crate::{Index, Int, Operand, Tile, scalar};
 
 /// Makes a `for` over a range unroll: `for i in unroll(0..4)` gives `i` as a host value.
@@ -192,7 +193,11 @@ pub fn for_range<T: Int, I: Items<T>, S: State>(
     counted(walk.map(|walk| walk.counter), breaks, state, |scope, count, state| {
         let count = record(|tracer| {
             let (walk, count) = walk.zip(count).ok_or(crate::stage::Stop::Reported)?;
-            tracer.go_to(at).direct_loop(range.kind, range.unroll, walk.counter)?;
+            let (tracer, kind, unroll) = (tracer.go_to(at), range.kind, range.unroll);
+            if (kind, unroll) != Default::default() {
+                tracer
+                    .with_threads(|threads| threads.schedule_loop(kind, unroll, walk.counter))??;
+            }
             Ok(tracer.item(num, walk, count))
         });
         body(scope, crate::stage::pinned_to(at, || range.items.item(Tile::new(count))), state)
@@ -215,7 +220,7 @@ impl Tracer {
         if let Fact::Const(bits) = self.fact(value)
             && !(least..=greatest).contains(&from.integer(bits))
         {
-            let ty = crate::thread::scalar_of(to);
+            let ty = scalar_of(to);
             return Err(
                 warptile_simt::Error::BoundDoesNotFit { value: from.integer(bits), ty }.into()
             );

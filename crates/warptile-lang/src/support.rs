@@ -18,9 +18,9 @@ pub mod __private {
     pub use crate::launch::{Arguments, Pattern, definition};
     pub use crate::range::{for_range, range, range_in};
     pub use crate::stage::{
-        Control, Drops, Elements, Excerpt, Owner, Static, Subscript, Var, VarRef,
-        depends_on_host_state, enter, forever, leave_kernel, may_change, once, repeat, type_of,
-        watched,
+        Control, Drops, Elements, Excerpt, Lent, Owner, Static, Subscript, Var, VarRef,
+        depends_on_host_state, enter, errand, forever, leave_kernel, may_change, once, repeat,
+        type_of, watched,
     };
     pub use crate::thread::instruction;
 
@@ -40,7 +40,8 @@ pub mod __private {
             HostCast as _, HostCondition as _, HostPair as _, TileOnRight as _,
         };
         pub use crate::stage::{
-            HasNoDrop as _, ImplementsDrop as _, OtherSubscript as _, ReadInPlace as _,
+            HasNoDrop as _, ImplementsDrop as _, LentInPlace as _, LentOther as _, LentStaged as _,
+            OtherSubscript as _, ReadInPlace as _,
         };
     }
 }
@@ -122,7 +123,7 @@ impl<T> Tile<T> {
     where
         T: Truth,
     {
-        branch(Tile::new(self.handle), state, [&then, &otherwise])
+        branch(self.handle, state, [&then, &otherwise])
     }
 
     /// Whether any element is false.

@@ -17,6 +17,7 @@ mod profiling;
 mod select;
 mod strings;
 mod text;
+mod tidy;
 mod types;
 mod verify;
 

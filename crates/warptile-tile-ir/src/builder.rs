@@ -126,6 +126,11 @@ impl Builder {
         self.kernel.type_of(value)
     }
 
+    /// How many values the current kernel has.
+    pub fn value_count(&self) -> usize {
+        self.kernel.value_count()
+    }
+
     /// A new value that nothing defines yet, for the arguments of a [`Block`].
     pub fn value(&mut self, ty: TypeId) -> Value {
         self.kernel.value_types.push(ty);

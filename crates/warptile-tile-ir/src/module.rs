@@ -37,6 +37,13 @@ ids! {
     ScopeId
 }
 
+impl Value {
+    /// The value with this [`index`](Self::index), for a front end that numbers values in its own tables.
+    pub fn from_index(index: usize) -> Value {
+        Value::new(index)
+    }
+}
+
 /// The results of an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Results {

@@ -8,11 +8,11 @@ use std::panic::Location;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use warptile_tile_ir::ScalarType;
-
 use super::threads::ThreadOptions;
-use super::{BoxLayout, Launch, Pattern, TensorArg};
-use crate::memory::{Role, TensorParam, TensorRef};
+use super::{BoxLayout, Launch, Pattern};
+use crate::arguments::{Role, TensorArg, TensorParam};
+use crate::element::Num;
+use crate::memory::TensorRef;
 use crate::raw::Memory;
 use crate::stage::{At, Handle};
 use crate::{Accumulator, Element, Padding, Staged, Tile, View, Visitor};
@@ -66,7 +66,7 @@ pub struct Lists {
     pub(super) capturing_closure: Option<&'static str>,
     /// The parameter that is being bound.
     pattern: &'static Pattern,
-    pub(super) scalars: Vec<(ScalarType, u64)>,
+    pub(super) scalars: Vec<(Num, u64)>,
     pub(super) tensors: Vec<TensorParam>,
     /// The bytes of every host value. A plan adds the rest of the key.
     pub(super) key: Vec<u8>,
@@ -209,7 +209,7 @@ impl Arguments {
 
 impl<T: Element> Argument<Tile<T>> for T {
     fn bind(self, args: &mut Arguments) -> Tile<T> {
-        args.scalars.push((T::TYPE, self.to_raw()));
+        args.scalars.push((Num::of::<T>(), self.to_raw()));
         Tile::new(Handle::param(args.id, args.scalars.len() - 1, args.at))
     }
 }

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use smallvec::SmallVec;
 
-use super::{Argument, Arguments, TensorArg};
+use super::{Argument, Arguments};
+use crate::arguments::{Role, TensorArg};
 use crate::error::check_rank;
-use crate::memory::Role;
 use crate::stage::At;
 use crate::thread::{Swizzle, TensorMap};
 use crate::{Element, KernelError};

@@ -4,14 +4,12 @@ use warptile_target::{Diagnostics, Located, Span};
 use warptile_tile_ir::Hint;
 
 use super::argument::Lists;
-use super::threads::MAX_THREAD_GRID;
-use super::{Launch, Plan, TensorArg, Tiling};
+use super::{Launch, Plan};
 use crate::KernelError;
-use crate::memory::{MAX_GRID, Role, TensorParam, grid_of};
+use crate::arguments::{Role, TensorArg, TensorParam, Tiling, count_tiles};
+use crate::limits::{MAX_GRID, MAX_THREAD_GRID, MAX_TILES};
+use crate::memory::grid_of;
 use crate::stage::At;
-
-/// The most tiles that an output may be cut into.
-pub(crate) const MAX_TILES: usize = i32::MAX as usize;
 
 #[cold]
 pub(super) fn refuse<T>(
@@ -19,13 +17,6 @@ pub(super) fn refuse<T>(
     at: At,
 ) -> Result<T, Diagnostics<KernelError>> {
     Err(Located::new(error.into(), Span::from(at)).into())
-}
-
-/// How many tiles cover `size`. `tile` is a power of two, so no launch pays for a division.
-#[inline]
-pub(crate) fn count_tiles(size: usize, tile: usize) -> usize {
-    debug_assert!(tile.is_power_of_two());
-    (size >> tile.trailing_zeros()) + usize::from(size & (tile - 1) != 0)
 }
 
 /// The tile's shape must have been checked.
@@ -119,8 +110,8 @@ impl Launch {
         let counts = [scalars.len(), tensors.len()].map(|count| (count as u32).to_le_bytes());
         let head = [counts[0], counts[1], [occupancy, warps, cluster, flags]];
         key.extend_from_slice(head.as_flattened());
-        for (ty, _) in scalars.iter() {
-            key.push(*ty as u8);
+        for (num, _) in scalars.iter() {
+            key.push(num.ty as u8);
         }
         for param in tensors.iter() {
             param.tensor.key.iter().for_each(|word| key.extend_from_slice(word));
@@ -142,7 +133,7 @@ impl Launch {
             hint.check().or_else(|error| refuse(error, at))?;
         }
         let elements = args.tensors.iter().map(|param| param.tensor.element());
-        let mut elements = elements.chain(args.scalars.iter().map(|(ty, _)| *ty));
+        let mut elements = elements.chain(args.scalars.iter().map(|(num, _)| num.ty));
         if let Some(element) = elements.find(|ty| ty.bits() == 4) {
             return refuse(KernelError::Packed { element }, at);
         }

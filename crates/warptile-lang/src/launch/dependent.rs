@@ -53,7 +53,7 @@ pub fn launch_dependents() {
 #[track_caller]
 fn between_accesses(opcode: &str, op: fn(Option<Value>) -> Op) {
     attempt(|tracer| {
-        if tracer.threads.is_some() {
+        if tracer.is_thread_level() {
             return tracer.bare_instruction(opcode);
         }
         let mut tokens = tracer.memory.tokens.clone();

@@ -2,8 +2,8 @@
 
 use std::any::TypeId;
 
-use super::{BoxLayout, Launch, TensorArg};
-use crate::memory::{Condition, Role};
+use super::{BoxLayout, Launch};
+use crate::arguments::{Condition, Role, TensorArg};
 
 /// A launch that is race-free: each block has its own tile of each output, and outputs share no
 /// memory with any other argument.

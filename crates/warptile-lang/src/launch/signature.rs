@@ -5,11 +5,12 @@ use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use rustc_hash::FxHasher;
-use warptile_tile_ir::{Hint, ScalarType};
+use warptile_tile_ir::Hint;
 
 use super::threads::ThreadOptions;
 use super::{Launch, Plan};
-use crate::memory::Role;
+use crate::arguments::Role;
+use crate::element::Num;
 
 /// All of a launch that was checked, but for its scalars' values and where its tensors lie.
 ///
@@ -18,7 +19,7 @@ use crate::memory::Role;
 pub struct Signature {
     identity: Option<TypeId>,
     host: Vec<u8>,
-    scalars: Vec<ScalarType>,
+    scalars: Vec<Num>,
     tensors: Vec<(Arc<[u64]>, Role)>,
     options: Option<Box<Options>>,
     found: Match,

@@ -3,14 +3,13 @@
 use std::fmt::Write;
 
 use warptile_target::{Arch, Diagnostics};
-use warptile_tile_ir::Type;
 
 use super::check::has_many_rows;
-use super::{Code, Conditions, Launch, Plan, Tiling};
+use super::{Code, Conditions, Launch, Plan};
 use crate::KernelError;
-use crate::memory::Memory;
-use crate::stage::{self, Tracer};
-use crate::thread::Threads;
+use crate::arguments::Tiling;
+use crate::emit::{Level, Parameter, ThreadEmitter, TileEmitter};
+use crate::stage::{self, Recorded, Tracer};
 
 /// A kernel's symbol. The assembler takes only ASCII, and the suffix keeps it clear of the names of
 /// library functions.
@@ -38,17 +37,17 @@ impl Plan {
     ) -> Result<(Code, Conditions), Diagnostics<KernelError>> {
         let body = self.launch.body.take().expect("a plan is traced once");
         let Launch { args, hints, .. } = &self.launch;
-        let mut tracer =
-            Tracer::new(args.id, symbol(args.kernel.name), Memory::default(), arch, args.kernel.at);
-        tracer.threads = self.launch.bounds().map(Threads::new);
-        for (ty, _) in &args.scalars {
-            let ty = tracer.ir.intern(Type::scalar(*ty));
-            tracer.arg(ty);
-        }
+        let symbol = symbol(args.kernel.name);
+        let level = match self.launch.bounds() {
+            Some(bounds) => Level::Threads(ThreadEmitter::new(symbol, bounds).into()),
+            None => Level::Tiles(TileEmitter::new(symbol).into()),
+        };
+        let mut tracer = Tracer::new(args.id, level, arch, args.kernel.at);
+        args.scalars.iter().for_each(|(num, _)| _ = tracer.parameter(Parameter::Number(*num)));
         let output =
             self.first_output.and_then(|number| Some((number, args.tensors[number].tiling()?)));
         args.tensors.iter().for_each(|tensor| tracer.declare_tensor(tensor.clone()));
-        args.maps.iter().for_each(|_| tracer.declare_map());
+        args.maps.iter().for_each(|_| _ = tracer.with_threads(ThreadEmitter::declare_map));
         if let Some((number, Tiling { tile, group, .. })) = output
             && let Err(stop) = tracer.locate_block(
                 number,
@@ -62,17 +61,12 @@ impl Plan {
         let tracer = stage::trace(tracer, body);
         let depends_on_host_state =
             tracer.depends_on_host_state || !args.referents.iter().all(|ty| stage::is_frozen(ty));
-        let (code, memory) = match &args.threads {
-            Some(options) => {
-                let (module, memory) =
-                    tracer.finish_threads(symbol(args.kernel.name), args.kernel.at)?;
-                (Code::Threads { module, through_nvrtc: options.through_nvrtc }, memory)
-            }
-            None => {
-                let hints = tracer.hints(hints.iter().flatten().copied().collect());
-                let (module, memory) = tracer.finish(hints, args.kernel.at)?;
-                (Code::Tiles(module.into()), memory)
-            }
+        let hints = tracer.hints(hints.iter().flatten().copied().collect());
+        let (recorded, memory) = tracer.finish(hints, args.kernel.at)?;
+        let through_nvrtc = args.threads.as_ref().is_some_and(|options| options.through_nvrtc);
+        let code = match recorded {
+            Recorded::Tiles(module) => Code::Tiles(module.into()),
+            Recorded::Threads(module) => Code::Threads { module, through_nvrtc },
         };
         if self.is_dependent() {
             self.check_overlap(&code.overlap())?;

@@ -8,10 +8,8 @@ use warptile_tile_ir::Hint;
 
 use super::Launch;
 use super::check::refuse;
-use crate::memory::Role;
+use crate::arguments::Role;
 use crate::{KernelError, Visitor};
-
-pub(super) const MAX_THREAD_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
 
 #[derive(Clone, Default, PartialEq)]
 pub(super) struct ThreadOptions {

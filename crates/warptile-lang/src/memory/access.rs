@@ -5,12 +5,13 @@ use warptile_tile_ir::{
     Type, Value,
 };
 
-use super::Bound;
 use crate::KernelError;
+use crate::arguments::Bound;
 use crate::element::Num;
+use crate::emit::Binary;
 use crate::error::check_rank;
 use crate::stage::{Traced, Tracer};
-use crate::tile::{AnyIndex, Binary};
+use crate::tile::AnyIndex;
 
 /// How a load or store is carried out.
 #[derive(Clone, Copy, Hash)]
@@ -38,6 +39,7 @@ impl Tracer {
         access: Access,
         index: &[AnyIndex],
     ) -> Traced {
+        self.require_tiles("a load of a tile");
         let state = &self.memory.tensors[tensor];
         let (element, num) = (state.param.tensor.element(), state.index);
         let fill = access.fill(element)?;
@@ -159,7 +161,7 @@ impl Tracer {
             indices,
             token: Some(self.memory.tokens[tensor]),
         };
-        let types = [Type::tile(element, shape), Type::Token].map(|ty| self.ir.intern(ty));
+        let types = [Type::tile(element, shape), Type::Token].map(|ty| self.tile_ir().intern(ty));
         let results = self.push(op, &types);
         (self.reshape(results[0], tile), results[1])
     }

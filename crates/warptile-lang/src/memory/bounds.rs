@@ -6,75 +6,16 @@
 
 use warptile_tile_ir::{Op, Predicate, Value};
 
-use super::TensorParam;
 use crate::KernelError;
+use crate::arguments::{Bound, Condition};
 use crate::element::Num;
-use crate::launch::count_tiles;
-use crate::stage::{Fact, Traced, Tracer};
-use crate::tile::Binary;
-
-/// A number that the host knows at each launch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Bound {
-    Const(u64),
-    /// How many tiles of size `tile` cover an axis.
-    Count {
-        tensor: usize,
-        axis: usize,
-        tile: usize,
-    },
-}
-
-impl Bound {
-    #[inline]
-    fn evaluate<'a>(self, tensors: &impl Fn(usize) -> &'a TensorParam) -> u64 {
-        match self {
-            Bound::Const(value) => value,
-            Bound::Count { tensor, axis, tile } => {
-                let size = tensors(tensor).tensor.shape()[axis];
-                // An index that was divided counts in multiples of a tile, which can be any number.
-                (if tile.is_power_of_two() { count_tiles(size, tile) } else { size.div_ceil(tile) })
-                    as u64
-            }
-        }
-    }
-}
-
-/// Whether `low <= high`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Condition {
-    low: Bound,
-    high: Bound,
-    holds: bool,
-}
-
-impl Condition {
-    /// Whether every launch that meets this one meets `other`.
-    fn implies(self, other: Condition) -> bool {
-        let at_most = |low, high| match (low, high) {
-            (Bound::Const(low), Bound::Const(high)) => low <= high,
-            _ => low == high,
-        };
-        match (self.holds, other.holds) {
-            (true, true) => at_most(other.low, self.low) && at_most(self.high, other.high),
-            (false, false) => at_most(self.low, other.low) && at_most(other.high, self.high),
-            _ => false,
-        }
-    }
-
-    #[inline]
-    pub fn is_met_by(self, tensors: &[TensorParam]) -> bool {
-        let tensors = |number: usize| &tensors[number];
-        (self.low.evaluate(&tensors) <= self.high.evaluate(&tensors)) == self.holds
-    }
-}
+use crate::emit::Binary;
+use crate::stage::{Fact, TensorState, Traced, Tracer};
 
 impl Tracer {
     /// Whether `low <= high`, for this launch and for every other that will share its kernel.
     pub(super) fn at_most(&mut self, low: Bound, high: Bound) -> bool {
-        let tensors = |number: usize| &self.memory.tensors[number].param;
-        let condition =
-            Condition { low, high, holds: low.evaluate(&tensors) <= high.evaluate(&tensors) };
+        let condition = Condition::new(low, high, |number| &self.memory.tensors[number].param);
         // Of the constants that one count is compared with, only the nearest is kept, so the list
         // stays short however many indices there are.
         let conditions = &mut self.memory.conditions;
@@ -130,9 +71,8 @@ impl Tracer {
     /// Before an integer product of `lhs` in a `for`: states that the passes are too few for its
     /// sums to overflow, if they are. Tensor cores that saturate can then keep the sums throughout.
     pub(crate) fn bound_passes(&mut self, bytes: Num, lhs: Value) {
-        let (Some(&source), Some(&depth)) =
-            (self.ir.current().args.first(), self.shape(lhs).last())
-        else {
+        let count = self.tile_ir().current().args.first().copied();
+        let (Some(source), Some(&depth)) = (count, self.shape(lhs).last()) else {
             return;
         };
         let passes = (if bytes.signed { 1 << 16 } else { 1 << 15 }) / depth as u64;
@@ -143,6 +83,15 @@ impl Tracer {
             let predicate = Predicate::Bounded { lower: Some(0), upper: Some(passes as i64 - 1) };
             self.emit_like(Op::Assume { predicate, source }, source);
         }
+    }
+
+    /// The elements from one index along `axis` to the next, as an `i64`.
+    pub(crate) fn stride(&mut self, tensor: usize, axis: usize) -> Traced {
+        let TensorState { strides, index, .. } = &self.memory.tensors[tensor];
+        Ok(match *strides.get(axis).ok_or(KernelError::Axis { axis, rank: strides.len() })? {
+            Some(stride) => self.convert(stride, *index, Num::I64),
+            None => self.constant(Num::I64.ty, 1, &[]),
+        })
     }
 
     /// How many tiles of size `tile` cover an axis, in the tensor's index type.

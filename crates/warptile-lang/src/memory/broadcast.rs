@@ -1,7 +1,7 @@
 //! `load_like`: an input's tile in the place of an output's, broadcast as in NumPy.
 
 use super::access::Access;
-use super::{Bound, TensorParam};
+use crate::arguments::{Bound, TensorParam};
 use crate::element::Num;
 use crate::stage::{Traced, Tracer};
 use crate::tile::AnyIndex;

@@ -7,11 +7,12 @@ use warptile_tile_ir::{
     AtomicMode, Comparison, MemoryOrder, MemoryScope, Op, Type, Value, check_tile_shape,
 };
 
-use super::TensorRef;
+use super::{TensorRef, sizes};
 use crate::element::Num;
+use crate::emit::Binary;
 use crate::error::check_rank;
 use crate::stage::{Staged, Traced, Tracer, Visitor, attempt};
-use crate::tile::{AnyIndex, Binary};
+use crate::tile::AnyIndex;
 use crate::{Element, Indices, Number, Operand, OutTile, Tile, View};
 
 /// A tensor that every block adds to, and that none can read. As a kernel's parameter it takes
@@ -60,6 +61,8 @@ impl<T: Element> View<T> {
     }
 }
 
+sizes!(Accumulator);
+
 impl<T: Element> OutTile<T> {
     /// Whether each element of the tile is inside the tensor, and not past its edge.
     #[track_caller]
@@ -74,6 +77,7 @@ impl<T: Element> OutTile<T> {
 
 impl Tracer {
     fn gather(&mut self, tensor: usize, index: &[AnyIndex]) -> Traced {
+        self.require_tiles("`gather`");
         let element = self.memory.tensors[tensor].param.tensor.element();
         let (pointer, mask) = self.locate_elements(tensor, index, Vec::new())?;
         let shape = self.shape(pointer).to_vec();
@@ -87,7 +91,7 @@ impl Tracer {
             padding: Some(padding),
             token: Some(self.memory.tokens[tensor]),
         };
-        let types = [self.ir.type_of(padding), self.ir.intern(Type::Token)];
+        let types = [self.tile_ir().type_of(padding), self.tile_ir().intern(Type::Token)];
         Ok(self.push(op, &types)[0])
     }
 
@@ -105,7 +109,7 @@ impl Tracer {
             mask: Some(mask),
             token: Some(self.memory.tokens[tensor]),
         };
-        let types = [self.ir.type_of(tile), self.ir.intern(Type::Token)];
+        let types = [self.tile_ir().type_of(tile), self.tile_ir().intern(Type::Token)];
         self.push(op, &types);
         Ok(())
     }

@@ -2,13 +2,11 @@
 
 use warptile_tile_ir::{Comparison, Op, Type, Value};
 
-use super::Bound;
+use crate::arguments::Bound;
 use crate::element::Num;
+use crate::emit::Binary;
+use crate::limits::MAX_GRID;
 use crate::stage::{Fact, Traced, Tracer};
-use crate::tile::Binary;
-
-/// The most tile blocks along each axis of a hardware grid.
-pub(crate) const MAX_GRID: [u32; 3] = [(1 << 24) - 1, 65_535, 65_535];
 
 /// The hardware grid for `tiles` tiles: one row of blocks, or as few rows as will hold them.
 pub(crate) fn grid_of(tiles: u32) -> [u32; 3] {
@@ -36,7 +34,7 @@ impl Tracer {
         for (axis, size) in tile.iter().enumerate() {
             counts.push(self.count(tensor, axis, *size, Num::I32)?);
         }
-        let id = self.ir.intern(Type::scalar(num.ty));
+        let id = self.tile_ir().intern(Type::scalar(num.ty));
         let block = self.push(Op::GetTileBlockId {}, &[id; 3]);
         let mut rest = block[0];
         if many_rows {
@@ -47,7 +45,7 @@ impl Tracer {
             let tiles =
                 counts.iter().fold(one, |tiles, count| self.apply(Binary::Mul, num, tiles, *count));
             let is_spare = self.compare(Comparison::GreaterThanOrEqual, num, rest, tiles);
-            self.when(is_spare, |tracer| _ = tracer.push(Op::Return { values: [].into() }, &[]));
+            self.when(is_spare, Tracer::leave_kernel);
         }
 
         let mut index = Vec::new();

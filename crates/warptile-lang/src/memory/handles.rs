@@ -7,11 +7,9 @@ use warptile_tile_ir::{Hint, Padding};
 
 use super::access::Access;
 use crate::element::Num;
-use crate::raw::Memory;
 use crate::stage::{At, Staged, Stop, Traced, Tracer, Visitor, attempt, refused};
-use crate::thread::TensorMap;
 use crate::tile::per_axis;
-use crate::{Accumulator, Element, Indices, Operand, Scalar, Shape, Tile};
+use crate::{Element, Indices, Operand, Scalar, Shape, Tile};
 
 /// One of a launch's tensors.
 #[derive(Clone, Copy)]
@@ -27,10 +25,15 @@ impl TensorRef {
     }
 
     #[track_caller]
-    fn count<T: Element>(self, axis: usize, tile: usize) -> Scalar<T> {
+    pub fn count<T: Element>(self, axis: usize, tile: usize) -> Scalar<T> {
         Tile::record(|tracer| {
             self.resolve(tracer).and_then(|tensor| tracer.count(tensor, axis, tile, Num::of::<T>()))
         })
+    }
+
+    #[track_caller]
+    pub fn stride(self, axis: usize) -> Scalar<i64> {
+        Tile::record(|tracer| self.resolve(tracer).and_then(|tensor| tracer.stride(tensor, axis)))
     }
 }
 
@@ -175,31 +178,33 @@ impl<T: Element> OutTile<T> {
     }
 }
 
+/// Gives each type that has a `tensor` the methods that read its sizes and strides.
 macro_rules! sizes {
     ($($handle:ident)*) => {$(
         impl<T: Element> $handle<T> {
             /// The length of the whole tensor's `axis`, in elements. It must fit the type.
             #[track_caller]
             #[doc(alias = "len", alias = "shape", alias = "dim")]
-            pub fn size(&self, axis: usize) -> Scalar<i32> {
+            pub fn size(&self, axis: usize) -> $crate::Scalar<i32> {
                 self.tensor.count(axis, 1)
             }
 
             /// Like [`size`](Self::size), for an axis of 2^31 elements or more.
             #[track_caller]
-            pub fn size_i64(&self, axis: usize) -> Scalar<i64> {
+            pub fn size_i64(&self, axis: usize) -> $crate::Scalar<i64> {
                 self.tensor.count(axis, 1)
             }
 
             /// The elements from one index along `axis` to the next.
             #[track_caller]
-            pub fn stride(&self, axis: usize) -> Scalar<i64> {
-                Tile::record(|tracer| self.tensor.resolve(tracer).and_then(|tensor| tracer.stride(tensor, axis)))
+            pub fn stride(&self, axis: usize) -> $crate::Scalar<i64> {
+                self.tensor.stride(axis)
             }
         }
     )*};
 }
-sizes!(View OutTile Accumulator Memory TensorMap);
+sizes!(View OutTile);
+pub(crate) use sizes;
 
 macro_rules! options {
     ($($handle:ident { $($field:ident),* })*) => {$(

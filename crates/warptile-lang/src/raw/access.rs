@@ -118,7 +118,7 @@ pub(super) fn writing(op: impl FnOnce(&mut Tracer) -> Traced<Op>) -> Token {
 pub(super) fn reading<T>(op: impl FnOnce(&mut Tracer) -> Traced<(Op, Type)>) -> (Tile<T>, Token) {
     let results = attempt(|tracer| {
         let (op, ty) = op(tracer)?;
-        let types = [ty, Type::Token].map(|ty| tracer.ir.intern(ty));
+        let types = [ty, Type::Token].map(|ty| tracer.tile_ir().intern(ty));
         let results = tracer.push(op, &types);
         Ok([0, 1].map(|at| tracer.handle(Some(results[at]))))
     });

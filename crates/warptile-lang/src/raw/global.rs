@@ -44,17 +44,18 @@ impl<'a, T: Element> Global<'a, T> {
     #[track_caller]
     pub fn ptr(&self) -> Ptr<T> {
         Ptr::emit(|tracer| {
-            let ty = tracer.ir.intern(Type::tile(T::TYPE, [self.elements.len()]));
+            let ty = tracer.tile_ir().intern(Type::tile(T::TYPE, [self.elements.len()]));
             let elements: Vec<u64> = self.elements.iter().map(|element| element.to_raw()).collect();
             let mut global = warptile_tile_ir::Global::new(self.name, ty, elements);
             (global.alignment, global.constant, global.visibility) =
                 (self.alignment, self.constant, self.visibility);
             // Another global of the same name is added too, for the verifier to refuse.
-            let namesake = tracer.ir.globals().iter().find(|known| known.name == global.name);
+            let namesake =
+                tracer.tile_ir().globals().iter().find(|known| known.name == global.name);
             global.span = namesake.and_then(|known| known.span);
             if namesake != Some(&global) {
-                global.span = Some(tracer.span());
-                tracer.ir.add_global(global);
+                global.span = tracer.with_tiles(|tiles| tiles.span);
+                tracer.tile_ir().add_global(global);
             }
             Ok(Op::GetGlobal { name: self.name.into() })
         })
@@ -65,7 +66,7 @@ impl<'a, T: Element> Global<'a, T> {
 #[track_caller]
 pub fn producer(name: &str) {
     attempt(|tracer| {
-        tracer.ir.set_producer(name);
+        tracer.tile_ir().set_producer(name);
         Ok(())
     });
 }

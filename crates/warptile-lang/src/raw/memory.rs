@@ -3,7 +3,7 @@
 use std::marker::PhantomData;
 
 use super::{Ptr, TensorView, Token};
-use crate::memory::TensorRef;
+use crate::memory::{TensorRef, sizes};
 use crate::stage::{Staged, Visitor, attempt, with_tracer};
 use crate::{Element, OutTile, View};
 
@@ -29,6 +29,8 @@ impl<T: Element> OutTile<T> {
     }
 }
 
+sizes!(Memory);
+
 impl<T: Element> Memory<T> {
     /// A pointer to its first element.
     #[track_caller]
@@ -40,6 +42,7 @@ impl<T: Element> Memory<T> {
     #[track_caller]
     pub fn view(&self) -> TensorView<T> {
         TensorView::record(|tracer| {
+            tracer.require_tiles("a tensor view");
             self.tensor.resolve(tracer).and_then(|tensor| tracer.memory.view(tensor))
         })
     }
@@ -48,6 +51,7 @@ impl<T: Element> Memory<T> {
     #[track_caller]
     pub fn token(&self) -> Token {
         Token::record(|tracer| {
+            tracer.require_tiles("a token");
             self.tensor.resolve(tracer).map(|tensor| tracer.memory.tokens[tensor])
         })
     }

@@ -29,7 +29,7 @@ pub fn print(text: &str, tiles: &[&dyn Print], after: impl Into<Option<Token>>) 
     let after = after.into();
     writing(|tracer| {
         tracer.memory.may_write = true;
-        let text = crate::tile::printf_text(text);
+        let text = crate::emit::printf_text(text);
         let mut pieces = text.split("{}");
         let (mut format, mut values) = (pieces.next().unwrap_or_default().to_owned(), Vec::new());
         if pieces.clone().count() != tiles.len() {

@@ -9,7 +9,7 @@ use crate::{Element, Indices, MmaInto, Number, Scalar, Tile};
 #[track_caller]
 fn triple(op: Op) -> [Scalar<i32>; 3] {
     let handles = attempt(|tracer| {
-        let int = tracer.ir.intern(Type::scalar(Num::I32.ty));
+        let int = tracer.tile_ir().intern(Type::scalar(Num::I32.ty));
         let values = tracer.push(op, &[int; 3]);
         Ok([0, 1, 2].map(|axis| tracer.handle(Some(values[axis]))))
     });

@@ -65,7 +65,8 @@ impl<T: Element> TensorView<T> {
 
     pub(super) fn resolve(self, tracer: &mut Tracer) -> Traced<(Value, TensorViewType)> {
         let value = tracer.value(self.handle)?;
-        match tracer.ir.ty(tracer.ir.type_of(value)) {
+        let ir = tracer.tile_ir();
+        match ir.ty(ir.type_of(value)) {
             Type::TensorView(ty) => Ok((value, ty.clone())),
             _ => unreachable!("only tensor views get this handle"),
         }
@@ -94,7 +95,7 @@ impl Tracer {
 
     /// One result of an operation that gives a number for each of `rank` axes.
     pub(super) fn one_of_shape(&mut self, op: Op, rank: usize, axis: usize) -> Traced {
-        let ty = self.ir.intern(Type::scalar(Num::I64.ty));
+        let ty = self.tile_ir().intern(Type::scalar(Num::I64.ty));
         self.push(op, &vec![ty; rank])
             .get(axis)
             .copied()

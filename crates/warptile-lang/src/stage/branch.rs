@@ -1,15 +1,14 @@
 //! The device's `if`.
 
-use warptile_tile_ir::{Op, Value};
+use warptile_tile_ir::Value;
 
 use super::visit::{Snapshot, erased};
 use super::{Closed, Flow, Gone, Handle, Region, Staged, State, Tracer, attempt, in_kernel};
-use crate::Tile;
 
 /// Records both arms from the same state, and merges what they leave.
 #[track_caller]
 pub fn branch<S: State, V: Staged>(
-    condition: Tile<bool>,
+    condition: Handle,
     mut state: S,
     arms: [&dyn Fn(S) -> (Flow<V>, S); 2],
 ) -> (Flow<V>, S) {
@@ -26,7 +25,7 @@ pub fn branch<S: State, V: Staged>(
     (result.ok_or(Gone), state)
 }
 
-/// An `if` that is being recorded. It is not generic, so kernels do not compile it for each.
+/// An `if` that is being recorded.
 struct Branching {
     condition: Option<Value>,
     entry: Snapshot,
@@ -36,9 +35,8 @@ struct Branching {
 
 impl Branching {
     #[track_caller]
-    fn start(condition: Tile<bool>, state: &mut dyn State) -> Branching {
-        let condition =
-            attempt(|tracer| tracer.single(condition.handle, "the condition of an `if`"));
+    fn start(condition: Handle, state: &mut dyn State) -> Branching {
+        let condition = attempt(|tracer| tracer.single(condition, "the condition of an `if`"));
         let entry = Snapshot::of(state, None);
         let tokens = in_kernel(|tracer| tracer.memory.tokens.clone());
         Branching { condition, entry, tokens, arms: Vec::new() }
@@ -46,7 +44,7 @@ impl Branching {
 
     #[track_caller]
     fn open_arm() -> Region {
-        in_kernel(|tracer| tracer.open(true))
+        in_kernel(|tracer| tracer.open())
     }
 
     /// Puts `state` back as it was. An arm has a `value` unless it jumped away or failed.
@@ -117,34 +115,20 @@ impl Tracer {
     }
 
     fn emit_guard(&mut self, condition: Value, taken_when: bool, region: Closed) {
-        let mut blocks = [region.block, Default::default()];
+        let nothing = self.open();
+        let mut arms = [region.body, self.close(nothing).body];
         if !taken_when {
-            blocks.reverse();
+            arms.reverse();
         }
-        self.emit_if(condition, blocks, [vec![], vec![]]);
+        self.with_emitter(|ir| ir.branch(condition, arms, Default::default()));
     }
 
     /// Records `inside` as an `if` with no `else` and no results.
     pub(crate) fn when(&mut self, condition: Value, inside: impl FnOnce(&mut Tracer)) {
-        let region = self.open(true);
+        let region = self.open();
         inside(self);
         let region = self.close(region);
         self.emit_guard(condition, true, region);
-    }
-
-    /// An `if` that gives `yields[0]` from the first block or `yields[1]` from the second.
-    pub(crate) fn emit_if(
-        &mut self,
-        condition: Value,
-        mut blocks: [warptile_tile_ir::Block; 2],
-        yields: [Vec<Value>; 2],
-    ) -> Vec<Value> {
-        let types: Vec<_> = yields[0].iter().map(|value| self.ir.type_of(*value)).collect();
-        for (block, values) in blocks.iter_mut().zip(yields) {
-            self.terminate(block, Op::Yield { values: values.into() });
-        }
-        let [then_block, else_block] = blocks.map(Box::new);
-        self.push(Op::If { condition, then_block, else_block }, &types)
     }
 
     /// Makes a result of each value on which the arms differ.
@@ -155,20 +139,7 @@ impl Tracer {
         values: [Vec<Value>; 2],
         snapshot: &Snapshot,
     ) -> Vec<Value> {
-        // tileiras 13.3 cannot compile an `if` in a fold, where both arms are pure anyway.
-        if self.fold_depth > 0
-            && values[0]
-                .iter()
-                .zip(&values[1])
-                .all(|(a, b)| a == b || self.shape(*a).is_empty() && self.shape(*b).is_empty())
-        {
-            regions.into_iter().for_each(|region| self.inline(region));
-            let pairs = values[0].iter().zip(&values[1]);
-            return pairs
-                .map(|(a, b)| if a == b { *a } else { self.select(condition, *a, *b) })
-                .collect();
-        }
-        let mut blocks = regions.map(|region| region.block);
+        let arms = regions.map(|region| region.body);
         let [mut merged, second] = values;
         let differing: Vec<usize> =
             (0..merged.len()).filter(|slot| merged[*slot] != second[*slot]).collect();
@@ -179,13 +150,16 @@ impl Tracer {
                 // A scalar in one arm stands for a whole tile of the other's shape.
                 let (own, shape) = (pair[arm], self.shape(pair[1 - arm]).to_vec());
                 if self.shape(own).is_empty() && !shape.is_empty() {
-                    pair[arm] = self.append(&mut blocks[arm], |tracer| tracer.expand(own, &shape));
+                    self.with_tiles(|tiles| tiles.resume(&arms[arm]));
+                    pair[arm] = self.expand(own, &shape);
+                    self.with_tiles(|tiles| tiles.suspend(&arms[arm]));
                 }
                 yields[arm].push(pair[arm]);
             }
             snapshot.check_shapes(*slot, pair, self);
         }
-        for (slot, result) in differing.into_iter().zip(self.emit_if(condition, blocks, yields)) {
+        let results = self.with_emitter(|ir| ir.branch(condition, arms, yields));
+        for (slot, result) in differing.into_iter().zip(results) {
             merged[slot] = result;
         }
         merged

@@ -1,48 +1,20 @@
 //! The thread's current tracer, and how handles reach it at the user's line.
 
 use std::cell::RefCell;
-use std::mem::{self, ManuallyDrop};
+use std::mem;
 use std::panic::{self, AssertUnwindSafe, Location};
 
 use super::outcome::Abandoned;
 use super::{At, Excerpt, Handle, Stop, Traced, Tracer};
-use crate::KernelError;
+use crate::error::KernelError;
 
-thread_local! {
-    /// It is empty whenever a thread ends, so it needs no destructor.
-    static TRACER: ManuallyDrop<RefCell<Option<Tracer>>> =
-        const { ManuallyDrop::new(RefCell::new(None)) };
-}
-
-fn with_current(inside: impl FnOnce(&mut Option<Tracer>)) {
-    TRACER.with(|current| inside(&mut current.borrow_mut()));
-}
-
-/// A closure behind a pointer. A `dyn FnMut` would have each compiled again as its `FnOnce`.
-trait Erased<R> {
-    fn run(&mut self, tracer: &mut Tracer) -> R;
-}
-
-impl<R, F: FnMut(&mut Tracer) -> R> Erased<R> for F {
-    fn run(&mut self, tracer: &mut Tracer) -> R {
-        self(tracer)
-    }
-}
+thread_local!(static TRACER: RefCell<Option<Tracer>> = const { RefCell::new(None) });
 
 /// Runs `inside` on the current tracer, at the caller's line. Gives `None` outside a kernel.
 #[track_caller]
 pub(crate) fn with_tracer<R>(inside: impl FnOnce(&mut Tracer) -> R) -> Option<R> {
-    let (mut inside, mut result) = (Some(inside), None);
-    lend_tracer(Location::caller(), &mut |tracer: &mut Tracer| {
-        result = inside.take().map(|run| run(tracer))
-    });
-    result
-}
-
-/// Not generic, so that the access to the thread's storage is compiled once.
-#[inline(never)]
-fn lend_tracer(at: At, inside: &mut dyn Erased<()>) {
-    with_current(|tracer| tracer.iter_mut().for_each(|tracer| inside.run(tracer.go_to(at))));
+    let at = Location::caller();
+    TRACER.with_borrow_mut(|current| current.as_mut().map(|tracer| inside(tracer.go_to(at))))
 }
 
 /// Like [`with_tracer`], for control flow, which has no meaning outside a kernel.
@@ -60,18 +32,9 @@ pub(crate) fn attempt<R>(inside: impl FnOnce(&mut Tracer) -> Traced<R>) -> Optio
 /// Records an operation. If it is refused, the handle is one that later operations pass over.
 #[track_caller]
 pub(crate) fn record(inside: impl FnOnce(&mut Tracer) -> Traced) -> Handle {
-    let mut inside = Some(inside);
-    record_erased(&mut |tracer: &mut Tracer| {
-        inside.take().map_or(Err(Stop::Reported), |run| run(tracer))
-    })
-}
-
-#[track_caller]
-#[inline(never)]
-fn record_erased(inside: &mut dyn Erased<Traced>) -> Handle {
     let outside = Handle { launch: 0, index: None, origin: Location::caller() };
     let recorded = with_tracer(|tracer| {
-        let value = inside.run(tracer).map_err(|stop| tracer.report(stop)).ok();
+        let value = inside(tracer).map_err(|stop| tracer.report(stop)).ok();
         tracer.handle(value)
     });
     recorded.unwrap_or(outside)
@@ -103,16 +66,19 @@ pub(crate) fn refused() -> Handle {
 
 /// Makes a function's text known, as it starts to run.
 pub fn enter(excerpt: &'static Excerpt) {
-    with_current(|tracer| tracer.iter_mut().for_each(|tracer| tracer.sources.add(excerpt)));
+    TRACER.with_borrow_mut(|current| {
+        if let Some(tracer) = current {
+            tracer.visits += 1;
+            tracer.sources.add(excerpt);
+        }
+    });
 }
 
 /// Runs `body` with `tracer` current, and gives the tracer back.
 pub(crate) fn trace(tracer: Tracer, body: impl FnOnce()) -> Tracer {
-    let mut other = Some(tracer);
-    with_current(|current| mem::swap(current, &mut other));
+    let outer = TRACER.replace(Some(tracer));
     let outcome = panic::catch_unwind(AssertUnwindSafe(body));
-    with_current(|current| mem::swap(current, &mut other));
-    let mut tracer = other.expect("only this function takes the tracer");
+    let mut tracer = TRACER.replace(outer).expect("only this function takes the tracer");
     if let Err(payload) = outcome
         && !payload.is::<Abandoned>()
         && tracer.errors.is_empty()

@@ -14,7 +14,7 @@ use std::marker::PhantomData;
 use std::panic::Location;
 
 use super::{At, Tracer, with_tracer};
-use crate::KernelError;
+use crate::error::KernelError;
 
 /// A variable in scope whose type needs dropping.
 pub(super) struct Owned {

@@ -5,15 +5,15 @@ mod close;
 mod current;
 mod drops;
 mod outcome;
+mod record;
 mod region;
 mod scope;
+mod shapes;
 mod shared;
 mod source;
 mod state;
+mod tensors;
 mod visit;
-
-use std::panic::Location;
-use std::sync::Arc;
 
 pub use branch::branch;
 pub use current::enter;
@@ -21,29 +21,30 @@ pub(crate) use current::{
     at_caller, attempt, in_kernel, pinned_to, record, refused, trace, with_tracer,
 };
 pub use drops::{Drops, HasNoDrop, ImplementsDrop, Owner, watched};
+pub(crate) use outcome::Recorded;
 pub(crate) use region::{Closed, Region};
-pub(crate) use scope::{Counter, counted};
+pub(crate) use scope::counted;
 pub use scope::{Flow, Gone, Scope, forever, leave_kernel, once, repeat};
 pub(crate) use shared::is_frozen;
-pub use shared::{Control, ReadInPlace, Static, depends_on_host_state, may_change, type_of};
+pub use shared::{
+    Control, Lent, LentInPlace, LentOther, LentStaged, ReadInPlace, Static, depends_on_host_state,
+    errand, may_change, type_of,
+};
 pub use source::Excerpt;
 pub use state::{Elements, OtherSubscript, State, Subscript, Var, VarRef};
+pub(crate) use tensors::{Memory, TensorState};
 pub use visit::{Staged, Visitor};
 pub(crate) use visit::{handles_of, replace_handles};
 use warptile_target::{Arch, Located};
-use warptile_tile_ir::{Builder, ElementType, Op, ScalarType, SpanId, Type, TypeId, Value};
+use warptile_tile_ir::Value;
 
 use self::drops::Owned;
 use self::scope::Frame;
 use self::source::Sources;
-use crate::KernelError;
-use crate::memory::{Bound, Memory};
-use crate::thread::Threads;
-
-pub(crate) type At = &'static Location<'static>;
-
-/// The most values that one kernel may define. It stops a host loop that never ends.
-pub(crate) const MAX_VALUES: usize = 1 << 21;
+use crate::arguments::Bound;
+pub(crate) use crate::emit::At;
+use crate::emit::Level;
+use crate::error::KernelError;
 
 /// A value of some kernel.
 #[derive(Clone, Copy)]
@@ -78,22 +79,22 @@ pub(crate) enum Fact {
 
 /// Why an operation recorded nothing.
 pub(crate) enum Stop {
-    /// An `Arc` keeps every [`Traced`] small, and is dropped out of line.
-    Refused(Arc<KernelError>),
+    /// The box keeps every [`Traced`] small.
+    Refused(Box<KernelError>),
     /// An earlier refusal is the cause, so there is nothing to add.
     Reported,
 }
 
 impl<E: Into<KernelError>> From<E> for Stop {
     fn from(error: E) -> Stop {
-        Stop::Refused(Arc::new(error.into()))
+        Stop::Refused(Box::new(error.into()))
     }
 }
 
 pub(crate) type Traced<T = Value> = Result<T, Stop>;
 
+#[derive(Clone)]
 struct Entry {
-    value: Value,
     fact: Fact,
     in_scope: bool,
 }
@@ -103,7 +104,7 @@ struct Entry {
 /// After a refusal it goes on, to find the independent ones, but the IR is no longer kept whole.
 pub(crate) struct Tracer {
     launch: u64,
-    pub ir: Builder,
+    level: Level,
     pub memory: Memory,
     /// The architecture that hints are for, if it is known.
     pub arch: Option<Arch>,
@@ -112,20 +113,18 @@ pub(crate) struct Tracer {
     sources: Sources,
     /// Every value, by index.
     entries: Vec<Entry>,
-    /// The values in scope, oldest first.
-    in_scope: Vec<Value>,
+    /// The index of each value in scope, oldest first.
+    in_scope: Vec<usize>,
     /// What jumps can go to, outermost first. The first is the kernel.
     frames: Vec<Frame>,
     /// The variables in scope that need dropping, oldest first.
     owned: Vec<Option<Owned>>,
-    /// How many operations have been recorded.
+    /// It grows whenever something is recorded.
     recorded: usize,
+    /// It grows whenever a kernel reaches the tracer, or enters a `#[device]` function.
+    visits: usize,
     /// How many of the open regions may not run exactly once.
     conditional_depth: usize,
-    /// How many of them are bodies of reductions or scans.
-    pub fold_depth: usize,
-    /// What is recorded beside the IR, if the kernel is thread-level.
-    pub threads: Option<Threads>,
     /// Whether library code is running for the user's line, which then stays the current one.
     pinned: bool,
     /// Whether the kernel reads host state that may be different at its next launch.
@@ -136,11 +135,11 @@ pub(crate) struct Tracer {
 }
 
 impl Tracer {
-    pub fn new(launch: u64, symbol: String, memory: Memory, arch: Option<Arch>, at: At) -> Tracer {
+    pub fn new(launch: u64, level: Level, arch: Option<Arch>, at: At) -> Tracer {
         let mut tracer = Tracer {
             launch,
-            ir: Builder::new(symbol),
-            memory,
+            level,
+            memory: Memory::default(),
             arch,
             at,
             sources: Sources::default(),
@@ -149,25 +148,28 @@ impl Tracer {
             frames: vec![Frame::kernel()],
             owned: Vec::new(),
             recorded: 0,
+            visits: 0,
             conditional_depth: 0,
-            fold_depth: 0,
-            threads: None,
             pinned: false,
             depends_on_host_state: false,
             errors: Vec::new(),
             suspected: None,
         };
-        tracer.go_to(at);
+        tracer.locate_at(at);
         tracer
     }
 
     pub fn go_to(&mut self, at: At) -> &mut Tracer {
-        if !self.pinned {
-            self.at = at;
-            let span = self.span();
-            self.ir.set_span(Some(span));
+        self.visits += 1;
+        if !self.pinned && !std::ptr::eq(at, self.at) {
+            self.locate_at(at);
         }
         self
+    }
+
+    fn locate_at(&mut self, at: At) {
+        self.at = at;
+        self.level.emitter_mut().locate(at, self.sources.cached_span(at));
     }
 
     /// Whether the device decides how often the current code runs.
@@ -195,9 +197,9 @@ impl Tracer {
     /// The value behind `handle`, which must be in scope.
     pub fn value(&mut self, handle: Handle) -> Traced {
         self.check_owner(handle.launch, handle.origin)?;
-        let entry = &self.entries[handle.index.ok_or(Stop::Reported)? as usize];
-        if entry.in_scope {
-            return Ok(entry.value);
+        let index = handle.index.ok_or(Stop::Reported)? as usize;
+        if self.entries[index].in_scope {
+            return Ok(Value::from_index(index));
         }
         self.report_with_note(
             KernelError::EscapedRegion,
@@ -213,70 +215,5 @@ impl Tracer {
     pub fn with_fact(&mut self, value: Value, fact: Fact) -> Value {
         self.entries[value.index()].fact = fact;
         value
-    }
-
-    /// The shape of a tile. Any other value has none.
-    pub fn shape(&self, value: Value) -> &[usize] {
-        self.ir.ty(self.ir.type_of(value)).as_tile().map_or(&[], |tile| &tile.shape)
-    }
-
-    /// What a tile holds. A token or a view that is folded like one is taken for a `bool`, and the
-    /// verifier refuses what comes of it.
-    pub fn element_type(&self, value: Value) -> ElementType {
-        self.ir
-            .ty(self.ir.type_of(value))
-            .as_tile()
-            .map_or(ScalarType::I1.into(), |tile| tile.element)
-    }
-
-    pub fn element(&self, value: Value) -> ScalarType {
-        match self.element_type(value) {
-            ElementType::Scalar(scalar) => scalar,
-            _ => ScalarType::I1,
-        }
-    }
-
-    /// The user's line behind what is being recorded.
-    pub fn span(&mut self) -> SpanId {
-        self.sources.id(&mut self.ir, self.at)
-    }
-
-    fn define(&mut self, value: Value) -> Value {
-        if self.entries.len() == MAX_VALUES {
-            self.abandon(KernelError::TooLarge);
-        }
-        self.entries.push(Entry { value, fact: Fact::Unknown, in_scope: true });
-        self.in_scope.push(value);
-        value
-    }
-
-    /// A value that nothing defines, to stand for something that the IR has no place for.
-    pub fn marker(&mut self) -> Value {
-        let token = self.ir.intern(Type::Token);
-        let marker = self.ir.value(token);
-        self.define(marker)
-    }
-
-    /// Adds an argument to the current block.
-    pub fn arg(&mut self, ty: TypeId) -> Value {
-        let value = self.ir.arg(ty);
-        self.define(value)
-    }
-
-    /// Appends `op`, with a result of each type.
-    pub fn push(&mut self, op: Op, types: &[TypeId]) -> Vec<Value> {
-        self.recorded += 1;
-        self.ir.push(op, types).iter().map(|result| self.define(result)).collect()
-    }
-
-    /// Appends `op`, with one result.
-    pub fn emit(&mut self, op: Op, ty: Type) -> Value {
-        let ty = self.ir.intern(ty);
-        self.push(op, &[ty])[0]
-    }
-
-    /// Appends `op`, with one result of the same type as `like`.
-    pub fn emit_like(&mut self, op: Op, like: Value) -> Value {
-        self.push(op, &[self.ir.type_of(like)])[0]
     }
 }

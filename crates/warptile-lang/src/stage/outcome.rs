@@ -1,78 +1,74 @@
 //! How a trace ends: with a verified module, or with its refusals.
 
 use std::panic;
-use std::sync::Arc;
 
+use rustc_hash::FxHashSet;
 use warptile_target::{Diagnostics, Located};
-use warptile_tile_ir::{Hints, Module, Op};
+use warptile_tile_ir::{Hints, Module};
 
-use super::region::is_terminated;
-use super::{At, Stop, Tracer};
-use crate::KernelError;
-use crate::memory::Memory;
+use super::{At, Memory, Stop, Tracer};
+use crate::emit::Level;
+use crate::error::KernelError;
+
+/// A verified kernel.
+pub(crate) enum Recorded {
+    Tiles(Module),
+    Threads(warptile_simt::Module),
+}
+
+fn into_kernel_errors<E: Clone + Into<KernelError>>(
+    faults: Diagnostics<E>,
+) -> Diagnostics<KernelError> {
+    let mut lines = FxHashSet::default();
+    // One operator can record several operations with one fault, and an unrolled loop repeats it.
+    let faults = faults.all().iter().filter(|fault| lines.insert(fault.span().cloned()));
+    let errors =
+        faults.map(|fault| Located::new(fault.cause().clone().into(), fault.span().cloned()));
+    Diagnostics::check(errors.collect()).expect_err("there is at least one fault")
+}
 
 /// Unwinds out of a kernel that cannot go on, with no message: its error is already recorded.
 pub(super) struct Abandoned;
 
 impl Tracer {
-    /// Ends the kernel that was defined at `at`, and verifies it.
+    /// Ends the kernel that was defined at `at`, and verifies it. Only tile kernels have `hints`.
     pub fn finish(
         mut self,
         hints: Hints,
         at: At,
-    ) -> Result<(Module, Memory), Diagnostics<KernelError>> {
-        self.confirm_suspicion();
-        if self.errors.is_empty() {
-            self.go_to(at);
-            if !is_terminated(self.ir.current()) {
-                self.push(Op::Return { values: [].into() }, &[]);
+    ) -> Result<(Recorded, Memory), Diagnostics<KernelError>> {
+        self.locate_at(at);
+        let forgotten = self.memory.forgotten_output();
+        let forgotten = forgotten.map(|name| self.locate(KernelError::NeverStored { name }));
+        Diagnostics::check(self.errors)?;
+        Diagnostics::check(Vec::from_iter(self.suspected))?;
+        let recorded = match self.level {
+            Level::Tiles(tiles) => {
+                tiles.finish(hints).map(Recorded::Tiles).map_err(into_kernel_errors)
             }
-            let span = self.span();
-            self.ir.describe_kernel(hints, Some(span));
-            match self.ir.finish() {
-                Ok(module) => match self.memory.forgotten_output() {
-                    None => return Ok((module, self.memory)),
-                    Some(name) => self.errors.push(Located::new(
-                        KernelError::NeverStored { name },
-                        self.sources.span(at),
-                    )),
-                },
-                Err(faults) => self.errors.extend(faults.all().iter().map(|fault| {
-                    Located::new(fault.cause().clone().into(), fault.span().cloned())
-                })),
+            Level::Threads(threads) => {
+                threads.finish().map(Recorded::Threads).map_err(into_kernel_errors)
             }
-        }
-        Err(Diagnostics::check(self.errors).expect_err("there is at least one error"))
-    }
-
-    /// Ends the thread-level kernel that was defined at `at`, and verifies it.
-    pub fn finish_threads(
-        mut self,
-        symbol: String,
-        at: At,
-    ) -> Result<(warptile_simt::Module, Memory), Diagnostics<KernelError>> {
-        self.confirm_suspicion();
-        Diagnostics::check(std::mem::take(&mut self.errors))?;
-        let (body, threads) = (self.ir.close(), self.threads.expect("the kernel is thread-level"));
-        let spans = (self.sources.spans(), self.sources.span(at));
-        Ok((threads.lower(symbol, &self.ir, &body, self.entries.len(), spans)?, self.memory))
-    }
-
-    fn confirm_suspicion(&mut self) {
-        let suspected = self.suspected.take().filter(|_| self.errors.is_empty());
-        self.errors.extend(suspected);
+        }?;
+        Diagnostics::check(Vec::from_iter(forgotten))?;
+        Ok((recorded, self.memory))
     }
 
     /// `error`, at the current line.
-    pub(super) fn locate(&self, error: KernelError) -> Located<KernelError> {
+    fn locate(&self, error: KernelError) -> Located<KernelError> {
         Located::new(error, self.sources.span(self.at))
     }
 
+    /// Reports `error`, unless the kernel turns out to have a more definite fault.
+    pub(super) fn suspect(&mut self, error: KernelError) {
+        if self.suspected.is_none() {
+            self.suspected = Some(self.locate(error));
+        }
+    }
+
     pub fn report(&mut self, stop: Stop) {
-        if let Stop::Refused(error) = stop
-            && let Some(error) = Arc::into_inner(error)
-        {
-            self.report_with_note(error, None);
+        if let Stop::Refused(error) = stop {
+            self.report_with_note(*error, None);
         }
     }
 

@@ -1,17 +1,16 @@
 //! Loops, and everything else that a jump can go to.
 //!
-//! Tile IR can only jump to the innermost loop. A function or labelled block that the device leaves
+//! Both IRs can only jump to the innermost loop. A function or labelled block that the device leaves
 //! early becomes a loop that runs once, and a jump further out breaks from each loop in turn.
 
 use std::convert::Infallible;
 use std::sync::{Mutex, PoisonError};
 
-use warptile_tile_ir::{Comparison, Op, Value};
+use warptile_tile_ir::{Comparison, Value};
 
 use super::visit::{Snapshot, erased};
 use super::{Handle, Region, Staged, State, Tracer, in_kernel, with_tracer};
-use crate::element::Num;
-use crate::tile::Binary;
+use crate::emit::{Arithmetic, Binary, Counter, Edge, Loop};
 
 /// Says that a path has jumped away or failed, so nothing after it is recorded.
 #[doc(hidden)]
@@ -20,19 +19,13 @@ pub struct Gone;
 #[doc(hidden)]
 pub type Flow<V> = Result<V, Gone>;
 
-/// A count from `lower` to below `upper`, by one.
+/// How a loop counts its iterations.
 #[derive(Clone, Copy)]
-pub(crate) struct Counter {
-    pub num: Num,
-    pub lower: Value,
-    pub upper: Value,
-}
-
-#[derive(Clone, Copy)]
-pub(super) enum Shape {
-    Once,
-    Loop,
-    For(Counter),
+enum Header {
+    Uncounted,
+    Counted(Counter),
+    /// A jump may leave it, so it is an endless loop that carries its own count.
+    CountedByHand(Counter),
 }
 
 /// Where a jump goes: to the end of a frame, or with `again`, to its start.
@@ -42,16 +35,17 @@ pub(super) struct Route {
     pub again: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Jump {
     pub route: Route,
-    /// Stands in for its operands until the frame closes and they are known.
-    pub marker: Value,
+    /// How it leaves the innermost frame's body.
+    pub edge: Edge,
     pub snapshot: Snapshot,
     pub values: Vec<Value>,
 }
 
 pub(super) struct Frame {
-    pub shape: Shape,
+    pub kind: Loop,
     /// How many conditional regions are open around it.
     conditional_depth: usize,
     pub entry: Snapshot,
@@ -62,6 +56,8 @@ pub(super) struct Frame {
     pub next_count: Option<Value>,
     /// The jumps in it that no inner frame took, in order.
     pub jumps: Vec<Jump>,
+    /// Where those that leave it go, in order of first use.
+    pub exits: Vec<Route>,
     returned: bool,
 }
 
@@ -69,19 +65,20 @@ impl Frame {
     pub fn kernel() -> Frame {
         let (entry, [initial, args]) = Default::default();
         Frame {
-            shape: Shape::Once,
+            kind: Loop::Once,
             conditional_depth: 0,
             entry,
             initial,
             args,
             next_count: None,
             jumps: Vec::new(),
+            exits: Vec::new(),
             returned: false,
         }
     }
 
     pub fn runs_once(&self) -> bool {
-        matches!(self.shape, Shape::Once)
+        matches!(self.kind, Loop::Once)
     }
 
     pub fn was_left(&self) -> bool {
@@ -142,15 +139,17 @@ fn jump_to(frame: usize, state: &mut dyn State, result: Option<&mut dyn Staged>)
 /// Gives the frame and its region, unless this is outside a kernel.
 #[track_caller]
 fn start_once() -> Option<(usize, Region)> {
-    with_tracer(|tracer| tracer.open_frame(Shape::Once, Snapshot::default()))
+    with_tracer(|tracer| {
+        let (frame, region, _) = tracer.open_frame(Loop::Once, Snapshot::default(), Vec::new());
+        (frame, region)
+    })
 }
 
 /// Gives `state` the values that it has in the body. Gives the frame, its region and any counter.
 #[track_caller]
-fn start_loop(shape: Shape, state: &mut dyn State) -> (usize, Region, Option<Value>) {
+fn start_loop(header: Header, state: &mut dyn State) -> (usize, Region, Option<Value>) {
     let entry = Snapshot::of(state, None);
-    let (frame, region) = in_kernel(|tracer| tracer.open_frame(shape, entry));
-    let (count, handles) = in_kernel(Tracer::enter_loop);
+    let (frame, region, count, handles) = in_kernel(|tracer| tracer.enter_loop(header, entry));
     Snapshot::write(&handles, state, None);
     (frame, region, count)
 }
@@ -193,7 +192,7 @@ pub fn repeat<S: State, V: Staged>(
     state: S,
     body: impl Fn(&Scope<V>, S) -> (Flow<()>, S) + Sync,
 ) -> (Flow<V>, S) {
-    run_loop(Shape::Loop, state, |scope, _, state| body(scope, state))
+    run_loop(Header::Uncounted, state, |scope, _, state| body(scope, state))
 }
 
 /// A `loop` that no `break` of its own leaves.
@@ -214,12 +213,13 @@ pub(crate) fn counted<S: State>(
     body: impl FnOnce(&Scope<()>, Option<Value>, S) -> (Flow<()>, S),
 ) -> (Flow<()>, S) {
     let at = std::panic::Location::caller();
-    let shape = counter.filter(|_| !breaks).map_or(Shape::Loop, Shape::For);
-    run_loop(shape, state, |scope, mut count, mut state| {
+    let counting = if breaks { Header::CountedByHand } else { Header::Counted };
+    let header = counter.map_or(Header::Uncounted, counting);
+    run_loop(header, state, |scope, count, mut state| {
         scope.keep(());
-        if let (Some(counter), None) = (counter, count) {
+        if let (Header::CountedByHand(counter), Some(count)) = (header, count) {
             let done = Snapshot::of(&mut state, Some(&mut ()));
-            count = with_tracer(|tracer| tracer.go_to(at).count_in_loop(counter, done));
+            in_kernel(|tracer| tracer.go_to(at).count_by_hand(counter, count, done));
         }
         body(scope, count, state)
     })
@@ -227,11 +227,11 @@ pub(crate) fn counted<S: State>(
 
 #[track_caller]
 fn run_loop<S: State, V: Staged>(
-    shape: Shape,
+    header: Header,
     mut state: S,
     body: impl FnOnce(&Scope<V>, Option<Value>, S) -> (Flow<()>, S),
 ) -> (Flow<V>, S) {
-    let (frame, region, count) = start_loop(shape, &mut state);
+    let (frame, region, count) = start_loop(header, &mut state);
     let scope = Scope::new(frame);
     let (flow, mut state) = body(&scope, count, state);
     if flow.is_ok() {
@@ -263,58 +263,76 @@ impl Tracer {
         None
     }
 
-    fn open_frame(&mut self, shape: Shape, entry: Snapshot) -> (usize, Region) {
-        let initial = entry.values(self);
+    /// Gives the frame, its region, and a counted loop's count.
+    fn open_frame(
+        &mut self,
+        kind: Loop,
+        entry: Snapshot,
+        initial: Vec<Value>,
+    ) -> (usize, Region, Option<Value>) {
         let conditional_depth = self.conditional_depth;
-        self.frames.push(Frame { shape, conditional_depth, entry, initial, ..Frame::kernel() });
-        (self.frames.len() - 1, self.open(!matches!(shape, Shape::Once)))
+        let region = self.enter_region(!matches!(kind, Loop::Once));
+        let (count, args) = self.with_emitter(|ir| ir.open_loop(kind, &initial));
+        self.frames.push(Frame {
+            kind,
+            conditional_depth,
+            entry,
+            initial,
+            args,
+            ..Frame::kernel()
+        });
+        (self.frames.len() - 1, region, count)
     }
 
-    /// Gives the current loop's body its arguments: a `for`'s counter, and the carried handles.
-    fn enter_loop(&mut self) -> (Option<Value>, Vec<Handle>) {
-        let Frame { shape, entry, initial, .. } = self.frame();
-        let (shape, entry, initial) = (*shape, entry.clone(), initial.clone());
-        let count = match shape {
-            Shape::For(counter) => Some(self.arg(self.ir.type_of(counter.lower))),
-            _ => None,
-        };
-        let args: Vec<Value> =
-            initial.iter().map(|value| self.arg(self.ir.type_of(*value))).collect();
-        let handles = entry.adopt((!self.failed()).then_some(&args), self);
-        self.frame().args = args;
-        (count, handles)
+    /// Like [`open_frame`](Self::open_frame). It also gives the handles that `entry` has in the body.
+    fn enter_loop(
+        &mut self,
+        header: Header,
+        entry: Snapshot,
+    ) -> (usize, Region, Option<Value>, Vec<Handle>) {
+        let mut initial = entry.values(self);
+        let (carried, mut kind) = (initial.len(), Loop::Endless);
+        match header {
+            Header::Uncounted => {}
+            Header::Counted(counter) => kind = Loop::Counted(counter),
+            Header::CountedByHand(counter) => initial.push(counter.lower),
+        }
+        let (frame, region, count) = self.open_frame(kind, entry.clone(), initial);
+        let args = self.frame().args.clone();
+        let handles = entry.adopt((!self.failed()).then(|| &args[..carried]), self);
+        (frame, region, count.or(args.get(carried).copied()), handles)
     }
 
-    /// Makes the current `loop` count, and leave with `done` when the count runs out.
-    fn count_in_loop(&mut self, Counter { num, lower, upper }: Counter, done: Snapshot) -> Value {
-        let count = self.arg(self.ir.type_of(lower));
-        let finished = self.compare(Comparison::GreaterThanOrEqual, num, count, upper);
+    /// Leaves the current loop with `done` if its `count` has run out, and works out the next.
+    fn count_by_hand(&mut self, Counter { num, upper, .. }: Counter, count: Value, done: Snapshot) {
+        let finished =
+            self.compute(num, Arithmetic::Compare(Comparison::GreaterThanOrEqual, [count, upper]));
         let route = Route { frame: self.frames.len() - 1, again: false };
         self.when(finished, |tracer| tracer.jump(route, done));
         let next = self.with_constant(Binary::Add, num, count, 1);
-        let frame = self.frame();
-        frame.initial.push(lower);
-        frame.args.push(count);
-        frame.next_count = Some(next);
-        count
+        self.frame().next_count = Some(next);
     }
 
     /// Ends the current block with a jump that hands over `snapshot`.
     pub(super) fn jump(&mut self, route: Route, snapshot: Snapshot) {
         let mut values = snapshot.values(self);
         self.leave_owners(route.frame);
-        if self.frames.len() == 1 {
-            self.frame().returned = true;
-            self.push(Op::Return { values: [].into() }, &[]);
-            return;
+        let innermost = self.frames.len() - 1;
+        let frame = self.frame();
+        if innermost == 0 {
+            frame.returned = true;
+            return self.leave_kernel();
         }
-        let marker = self.marker();
-        if route.again && route.frame == self.frames.len() - 1 {
-            values.extend(self.frame().next_count);
-            self.push(Op::Continue { values: [marker].into() }, &[]);
+        let edge = if route == (Route { frame: innermost, again: true }) {
+            values.extend(frame.next_count);
+            Edge::Continue
         } else {
-            self.push(Op::Break { values: [marker].into() }, &[]);
-        }
-        self.frame().jumps.push(Jump { route, marker, snapshot, values });
+            Edge::Exit(frame.exits.iter().position(|known| *known == route).unwrap_or_else(|| {
+                frame.exits.push(route);
+                frame.exits.len() - 1
+            }))
+        };
+        self.with_emitter(|ir| ir.jump(edge, &values));
+        self.frame().jumps.push(Jump { route, edge, snapshot, values });
     }
 }

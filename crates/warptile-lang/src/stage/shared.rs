@@ -9,8 +9,8 @@ use std::any::type_name;
 use std::marker::PhantomData;
 
 use super::scope::Frame;
-use super::{Tracer, with_tracer};
-use crate::KernelError;
+use super::{Staged, Tracer, with_tracer};
+use crate::error::KernelError;
 
 /// How the names start of the standard types that change behind a shared reference.
 const SHARED: &[&str] = &[
@@ -80,12 +80,6 @@ impl Tracer {
         self.conditional_depth > since.conditional_depth
             || self.frames.iter().skip(since.frames).any(Frame::was_left)
     }
-
-    /// Refuses `what`, unless the kernel turns out to have a more definite fault.
-    pub(super) fn refuse_shared(&mut self, what: String) {
-        let error = self.locate(KernelError::SharedChanged { what });
-        self.suspected.get_or_insert(error);
-    }
 }
 
 #[doc(hidden)]
@@ -107,9 +101,92 @@ fn refuse_change(place: &str, ty: &str, since: Control) {
     let since = if is_pointer { Control::KERNEL_START } else { since };
     with_tracer(|tracer| {
         if tracer.is_conditional_since(since) && holds_shared_state(ty) {
-            tracer.refuse_shared(format!("`{place}`"));
+            tracer.suspect(KernelError::SharedChanged { what: format!("`{place}`") });
         }
     });
+}
+
+/// The type of a place that a call borrows.
+#[doc(hidden)]
+pub struct Lent<T: ?Sized>(pub PhantomData<T>);
+
+impl<T: ?Sized> Lent<&T> {
+    pub fn __referent(self) -> Lent<T> {
+        Lent(PhantomData)
+    }
+}
+
+/// Applies to the types that the inherent `__referent` does not.
+#[doc(hidden)]
+pub trait LentInPlace: Sized {
+    fn __referent(self) -> Self {
+        self
+    }
+}
+
+impl<T: ?Sized> LentInPlace for Lent<T> {}
+
+// Method resolution takes the first `__opaque` that applies: the inherent one, then a trait's on the
+// value, and last a trait's on a reference. It gives the type's name if that may hide shared state.
+impl<T: Copy> Lent<T> {
+    pub fn __opaque(self) -> Option<&'static str> {
+        None
+    }
+}
+
+#[doc(hidden)]
+pub trait LentStaged: Sized {
+    fn __opaque(self) -> Option<&'static str> {
+        None
+    }
+}
+
+impl<T: Staged> LentStaged for Lent<T> {}
+
+#[doc(hidden)]
+pub trait LentOther {
+    fn __opaque(self) -> Option<&'static str>;
+}
+
+impl<T: ?Sized> LentOther for &Lent<T> {
+    fn __opaque(self) -> Option<&'static str> {
+        Some(type_name::<T>())
+    }
+}
+
+/// A call, under device control flow, that borrows a value of one of the user's types.
+///
+/// Its fields cannot be seen. But if the call gives nothing, records nothing and enters no `#[device]`
+/// function, then it is only there to change the host's state.
+#[doc(hidden)]
+pub struct Errand {
+    place: &'static str,
+    is_discarded: bool,
+    /// How often the tracer had been reached before the call, if the call is such a one.
+    visits: Option<usize>,
+}
+
+#[doc(hidden)]
+#[track_caller]
+pub fn errand(place: &'static str, ty: Option<&str>, since: Control, is_discarded: bool) -> Errand {
+    let start = |tracer: &mut Tracer| tracer.is_conditional_since(since).then_some(tracer.visits);
+    let visits =
+        if ty.is_some_and(|ty| !is_frozen(ty)) { with_tracer(start).flatten() } else { None };
+    Errand { place, is_discarded, visits }
+}
+
+impl Errand {
+    #[track_caller]
+    pub fn finish<R>(self, result: R) -> R {
+        if let Some(before) = self.visits.filter(|_| self.is_discarded || size_of::<R>() == 0) {
+            with_tracer(|tracer| {
+                if tracer.visits == before + 1 {
+                    tracer.suspect(KernelError::HostCall { name: self.place });
+                }
+            });
+        }
+        result
+    }
 }
 
 /// Says that the kernel must be traced again at each launch.

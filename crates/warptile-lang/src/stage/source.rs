@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
 use warptile_target::{Source, Span};
-use warptile_tile_ir::{Builder, SpanId};
 
 use super::At;
 
@@ -21,7 +20,7 @@ pub struct Excerpt {
 pub(super) struct Sources {
     /// Each function that has run, with its last line.
     functions: Vec<(&'static Excerpt, u32, Arc<Source>)>,
-    ids: FxHashMap<*const Location<'static>, (SpanId, At)>,
+    spans: FxHashMap<*const Location<'static>, Span>,
 }
 
 impl Sources {
@@ -49,17 +48,12 @@ impl Sources {
         )
     }
 
-    /// The span behind each id that has been given out.
-    pub fn spans(&self) -> FxHashMap<SpanId, Span> {
-        self.ids.values().map(|(id, at)| (*id, self.span(at))).collect()
-    }
-
-    pub fn id(&mut self, ir: &mut Builder, at: At) -> SpanId {
-        if let Some((id, _)) = self.ids.get(&std::ptr::from_ref(at)) {
-            return *id;
+    /// Like [`span`](Self::span), for the places that operations are recorded at again and again.
+    pub fn cached_span(&mut self, at: At) -> &Span {
+        let key = std::ptr::from_ref(at);
+        if !self.spans.contains_key(&key) {
+            self.spans.insert(key, self.span(at));
         }
-        let id = ir.intern_span(self.span(at));
-        self.ids.insert(at, (id, at));
-        id
+        &self.spans[&key]
     }
 }

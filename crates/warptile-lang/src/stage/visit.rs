@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::hash::{Hash, Hasher};
 use std::marker::PhantomData;
 
-use warptile_tile_ir::Value;
+use warptile_tile_ir::{Padding, Value};
 
 use super::shared::holds_shared_state;
 use super::{Handle, State, Tracer};
 use crate::element::for_each;
-use crate::{KernelError, Padding};
+use crate::error::KernelError;
 
 /// A value that can change inside a device `if` or loop, or be the result of one.
 ///
@@ -208,13 +208,13 @@ impl Snapshot {
             tracer.report(KernelError::HostChanged { what: self.describe(part) }.into());
         }
         if let Some(part) = self.shared {
-            tracer.refuse_shared(self.describe(part));
+            tracer.suspect(KernelError::SharedChanged { what: self.describe(part) });
         }
     }
 
     /// Refuses two values for handle number `slot` unless they have one shape.
     pub fn check_shapes(&self, slot: usize, [first, second]: [Value; 2], tracer: &mut Tracer) {
-        if tracer.ir.type_of(first) != tracer.ir.type_of(second) {
+        if !tracer.level.emitter().are_alike([first, second]) {
             let (first, second) = (tracer.shape(first).to_vec(), tracer.shape(second).to_vec());
             let what = self.describe(self.owners[slot]);
             tracer.report(KernelError::ShapeChanged { what, first, second }.into());

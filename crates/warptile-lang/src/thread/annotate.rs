@@ -2,7 +2,7 @@
 
 use warptile_simt::{Intrinsic, Scalar, iket};
 
-use super::step::{Action, Typed};
+use super::record::{Typed, record};
 use crate::KernelError;
 use crate::stage::{Handle, attempt, refused};
 use crate::tile::AnyIndex;
@@ -14,22 +14,18 @@ pub(crate) fn annotate(
     name: Option<&str>,
     operands: &[AnyIndex],
 ) -> Vec<Handle> {
-    let handles = attempt(|tracer| {
-        tracer.threads.as_ref().ok_or(KernelError::NoTimer)?;
+    let operands = attempt(|tracer| {
+        if !tracer.is_thread_level() {
+            return Err(KernelError::NoTimer.into());
+        }
         let typed = |AnyIndex(handle, num): &AnyIndex| match Scalar::of(num.ty, num.signed) {
             Some(ty) => Ok((*handle, ty.into())),
             None => Err(KernelError::Threads(
                 iket::Error::PayloadType { found: num.ty.to_string() }.into(),
             )),
         };
-        let operands = operands.iter().map(typed).collect::<Result<Vec<Typed>, _>>()?;
-        let token = (intrinsic == Intrinsic::Start).then_some(Scalar::U32.into());
-        let action = Action::Annotate(intrinsic, name.map(str::to_owned));
-        let values = tracer.step(action, &operands, token.as_slice())?;
-        Ok(values.into_iter().map(|value| tracer.handle(Some(value))).collect())
+        Ok(operands.iter().map(typed).collect::<Result<Vec<Typed>, _>>()?)
     });
-    match handles {
-        Some(handles) => handles,
-        None => vec![refused()],
-    }
+    let Some(operands) = operands else { return vec![refused()] };
+    record(&operands, 1, |threads, operands| Ok(threads.annotate(intrinsic, name, operands)))
 }

@@ -4,7 +4,8 @@ use warptile_simt::PtxOperand as Fixed;
 use warptile_simt::{Scalar as Number, Type};
 
 use super::pointer::{Ptr, Space};
-use super::step::{Action, Typed, record, scalar_of, type_of};
+use super::record::{Typed, record, type_of};
+use crate::emit::{InputShape as Shape, scalar_of};
 use crate::raw::Print;
 use crate::stage::Handle;
 use crate::tile::AnyIndex;
@@ -36,16 +37,6 @@ enum Part<'a> {
     Updated(&'a mut Handle, Type),
     Fixed(Fixed),
     List(Vec<Input<'a>>),
-}
-
-/// An input with its values taken out. They are a step's operands, in order.
-pub(super) enum Shape {
-    Value,
-    Negated,
-    Selected(&'static str),
-    Updated,
-    Fixed(Fixed),
-    List(Vec<Shape>),
 }
 
 impl Input<'_> {
@@ -178,11 +169,11 @@ pub unsafe fn instruction<R: Results, const N: usize>(opcode: &str, inputs: [Inp
 }
 
 #[track_caller]
-pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, mut results: Vec<Type>) -> Handles {
+pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, results: Vec<Type>) -> Handles {
     fn split<'a>(
         input: Input<'a>,
         values: &mut Vec<Typed>,
-        updated: &mut Vec<(&'a mut Handle, Type)>,
+        updated: &mut Vec<&'a mut Handle>,
     ) -> Shape {
         match input.0 {
             Part::Value(typed, shape) => {
@@ -191,7 +182,7 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, mut results: Vec<Type>)
             }
             Part::Updated(place, ty) => {
                 values.push((*place, ty));
-                updated.push((place, ty));
+                updated.push(place);
                 Shape::Updated
             }
             Part::Fixed(operand) => Shape::Fixed(operand),
@@ -201,10 +192,12 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, mut results: Vec<Type>)
         }
     }
     let (mut values, mut updated, own) = (Vec::new(), Vec::new(), results.len());
-    let inputs = inputs.into_iter().map(|input| split(input, &mut values, &mut updated)).collect();
-    results.extend(updated.iter().map(|(_, ty)| *ty));
-    let mut handles = record(Action::Call { opcode: opcode.to_owned(), inputs }, &values, &results);
-    updated.into_iter().zip(handles.split_off(own)).for_each(|((place, _), new)| *place = new);
+    let inputs = inputs.into_iter().map(|input| split(input, &mut values, &mut updated));
+    let inputs = Vec::from_iter(inputs);
+    let mut handles = record(&values, own + updated.len(), |threads, values| {
+        threads.call(opcode, &inputs, values, &results)
+    });
+    updated.into_iter().zip(handles.split_off(own)).for_each(|(place, new)| *place = new);
     Handles(handles.into_iter())
 }
 
@@ -215,7 +208,11 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, mut results: Vec<Type>)
 /// Nothing may depend on their values.
 #[track_caller]
 pub unsafe fn undefined<T: Element>(count: usize) -> Vec<Scalar<T>> {
-    record(Action::Declare, &[], &vec![type_of::<T>(); count]).into_iter().map(Tile::new).collect()
+    let types = vec![type_of::<T>(); count];
+    record(&[], count, |threads, _| Ok(threads.undefined(&types)))
+        .into_iter()
+        .map(Tile::new)
+        .collect()
 }
 
 /// Prints `text` on the host's standard output, with each `{}` replaced by the next of `values`.
@@ -225,5 +222,8 @@ pub unsafe fn undefined<T: Element>(count: usize) -> Vec<Scalar<T>> {
 pub fn print(text: &str, values: &[&dyn Print]) {
     let typed = |AnyIndex(handle, num)| (handle, scalar_of(num).into());
     let values: Vec<Typed> = values.iter().map(|value| typed(value.erased())).collect();
-    record(Action::Print(text.to_owned()), &values, &[]);
+    record(&values, 0, |threads, values| {
+        threads.print(text, values);
+        Ok(Vec::new())
+    });
 }

@@ -2,7 +2,7 @@
 
 use warptile_simt::{Bounds, Id, Op};
 
-use super::step::{compute, type_of};
+use super::record::{compute, type_of};
 use crate::stage::attempt;
 use crate::{Element, Scalar, Tile};
 
@@ -58,7 +58,7 @@ ids! {
 
 #[track_caller]
 fn shape(of: fn(&Bounds) -> Option<[u32; 3]>) -> [usize; 3] {
-    let shape = attempt(|tracer| Ok(of(&tracer.threads()?.bounds)));
+    let shape = attempt(|tracer| tracer.with_threads(|threads| of(&threads.bounds)));
     shape.flatten().unwrap_or([1; 3]).map(|size| size as usize)
 }
 

@@ -36,11 +36,9 @@ mod annotate;
 mod atomic;
 mod call;
 mod ids;
-mod lower;
-pub(crate) mod math;
 mod mbarrier;
 mod pointer;
-mod step;
+mod record;
 mod sync;
 pub mod tma;
 mod warp;
@@ -54,7 +52,6 @@ pub use mbarrier::Mbarrier;
 pub use pointer::{
     Generic, Global, Local, Ptr, Remote, Shared, Space, dynamic_shared, registers, shared,
 };
-pub(crate) use step::{Threads, scalar_of};
 pub use sync::*;
 pub use tma::{Swizzle, TensorMap};
 pub use warp::*;

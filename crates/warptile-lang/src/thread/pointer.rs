@@ -5,9 +5,10 @@ use std::marker::PhantomData;
 use warptile_simt::{Op, Scalar as Number, Type};
 
 use super::call::sealed::{Handles, Results};
-use super::step::{Action, Typed, compute, record, scalar_of, type_of};
+use super::record::{Typed, compute, record, type_of};
 use super::{Input, instruction};
 use crate::element::Num;
+use crate::emit::{scalar_of, stored};
 use crate::memory::TensorRef;
 use crate::raw::Memory;
 use crate::stage::{self, Handle};
@@ -85,11 +86,6 @@ impl<T: Element, S: Space> Results for Ptr<T, S> {
     }
 }
 
-/// The type that holds an element in memory, where a `bool` is a byte.
-pub(super) fn stored(num: Num) -> Number {
-    if num == Num::BOOL { Number::U8 } else { scalar_of(num) }
-}
-
 #[track_caller]
 fn count(value: usize) -> Typed {
     (scalar(value as u64).handle, Number::U64.into())
@@ -97,7 +93,7 @@ fn count(value: usize) -> Typed {
 
 #[track_caller]
 fn load(pointer: Typed, num: Num, length: usize) -> Vec<Handle> {
-    let mut handles = record(Action::Load, &[pointer], &vec![stored(num).into(); length]);
+    let mut handles = record(&[pointer], length, |threads, it| Ok(threads.load(it[0], length)));
     for handle in handles.iter_mut().filter(|_| num == Num::BOOL) {
         *handle = Tile::<u8>::new(*handle).cast::<bool>().handle;
     }
@@ -112,7 +108,10 @@ fn store(pointer: Typed, num: Num, values: &[Handle]) {
             if num == Num::BOOL { Tile::<bool>::new(*value).cast::<u8>().handle } else { *value };
         operands.push((value, stored(num).into()));
     }
-    record(Action::Store, &operands, &[]);
+    record(&operands, 0, |threads, operands| {
+        threads.store(operands[0], &operands[1..]);
+        Ok(Vec::new())
+    });
 }
 
 impl<T: Element, S: Space> Ptr<T, S> {
@@ -161,8 +160,10 @@ impl<T: Element, S: Space> Ptr<T, S> {
     /// The same place, in the generic space.
     #[track_caller]
     pub fn generic(self) -> Ptr<T, Generic> {
-        let op = if S::SPACE == warptile_simt::Space::Generic { Op::Copy } else { Op::Convert };
-        Ptr::computed(op, &[self.typed()])
+        match S::SPACE {
+            warptile_simt::Space::Generic => Ptr::new(self.handle),
+            _ => Ptr::computed(Op::Convert, &[self.typed()]),
+        }
     }
 
     /// Tells a [vectorized](crate::Range::vectorized) loop what it cannot work out.
@@ -300,9 +301,10 @@ impl<T: crate::Number> Remote<T> {
 
 #[track_caller]
 fn base<T: Element>(tensor: TensorRef) -> Ptr<T> {
-    let base =
-        stage::record(|tracer| tensor.resolve(tracer).map(|tensor| tracer.memory.base(tensor)));
-    Ptr::computed(Op::Copy, &[(base, Ptr::<T>::ty())])
+    Ptr::new(stage::record(|tracer| {
+        let base = tensor.resolve(tracer).map(|tensor| tracer.memory.base(tensor))?;
+        tracer.with_threads(|threads| threads.reinterpret(base, Ptr::<T>::ty()))
+    }))
 }
 
 impl<T: Element> View<T> {

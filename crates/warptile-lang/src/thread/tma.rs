@@ -9,7 +9,7 @@ use warptile_simt::Type;
 use super::call::call;
 use super::{Input, Mbarrier, Ptr, Shared, instruction};
 use crate::error::check_rank;
-use crate::memory::TensorRef;
+use crate::memory::{TensorRef, sizes};
 use crate::stage::{self, at_caller, attempt};
 use crate::tile::AnyIndex;
 use crate::{Element, Index, Indices, Scalar, Tile};
@@ -60,11 +60,13 @@ impl<T> From<&TensorMap<T>> for Input<'_> {
     fn from(map: &TensorMap<T>) -> Self {
         let handle = stage::record(|tracer| {
             map.tensor.resolve(tracer)?;
-            Ok(tracer.threads()?.maps[map.number])
+            tracer.with_threads(|threads| threads.maps[map.number])
         });
         Input::value((handle, Type::TensorMap))
     }
 }
+
+sizes!(TensorMap);
 
 const SIGNAL: &str = "shared::cluster.global.mbarrier::complete_tx::bytes";
 

@@ -104,7 +104,7 @@ impl<T> Left<T> for [Scalar<u32>; 4] {
 }
 
 fn name<T: Element>() -> String {
-    super::step::type_of::<T>().to_string().replace('i', "s")
+    super::record::type_of::<T>().to_string().replace('i', "s")
 }
 
 /// Starts `sums = a * b`, plus the old sums if `accumulate`. They are `f32` or `i32`, and N is twice

@@ -2,53 +2,40 @@
 
 use std::ops;
 
-use warptile_tile_ir::{Comparison, Op, Overflow};
+use warptile_tile_ir::Comparison;
 
-use super::{Binary, Index, Operand, Tile, scalar};
+use super::{Index, Operand, Tile, scalar};
 use crate::element::{Num, for_each};
-use crate::stage::{Handle, record};
-use crate::thread::math::{Function, apply, is_thread_level};
+use crate::emit::{Binary, Unary};
 use crate::{Bits, Element, Int, Number, Signed};
 
 impl<T: Element> Tile<T> {
     #[track_caller]
     pub(super) fn binary(self, binary: Binary, rhs: impl Operand<T>) -> Self {
-        Tile::new(combine(binary, Num::of::<T>(), [self.handle, rhs.into_tile().handle]))
+        let operands = [self.handle, rhs.into_tile().handle];
+        Tile::record(|tracer| {
+            let [lhs, rhs] = tracer.unify(operands)?;
+            Ok(tracer.binary(binary, Num::of::<T>(), lhs, rhs))
+        })
     }
 
     #[track_caller]
     pub(crate) fn compare(self, comparison: Comparison, rhs: impl Operand<T>) -> Tile<bool> {
-        Tile::new(compare(comparison, Num::of::<T>(), [self.handle, rhs.into_tile().handle]))
+        let operands = [self.handle, rhs.into_tile().handle];
+        Tile::record(|tracer| {
+            let [lhs, rhs] = tracer.unify(operands)?;
+            Ok(tracer.compare(comparison, Num::of::<T>(), lhs, rhs))
+        })
     }
 }
 
-// These are not generic, so that no user's crate compiles them for each element type.
-
-#[track_caller]
-#[inline(never)]
-fn combine(binary: Binary, num: Num, operands: [Handle; 2]) -> Handle {
-    record(|tracer| tracer.unify(operands).map(|[lhs, rhs]| tracer.binary(binary, num, lhs, rhs)))
-}
-
-#[track_caller]
-#[inline(never)]
-fn compare(comparison: Comparison, num: Num, operands: [Handle; 2]) -> Handle {
-    record(|tracer| {
-        tracer.unify(operands).map(|[lhs, rhs]| tracer.compare(comparison, num, lhs, rhs))
-    })
-}
-
-// In brackets: the function that a thread-level kernel computes for floats.
 macro_rules! operators {
-    ($($kind:ident: $($name:ident $method:ident $assign:ident $assign_method:ident $binary:ident $(($function:ident))?),*;)*) => {$($(
+    ($($kind:ident: $($name:ident $method:ident $assign:ident $assign_method:ident $binary:ident),*;)*) => {$($(
         impl<T: $kind, R: Operand<T>> ops::$name<R> for Tile<T> {
             type Output = Tile<T>;
 
             #[track_caller]
             fn $method(self, rhs: R) -> Tile<T> {
-                $(if const { T::TYPE.is_float() } && is_thread_level() {
-                    return apply(Function::$function, [self, rhs.into_tile()]);
-                })?
                 self.binary(Binary::$binary, rhs)
             }
         }
@@ -65,7 +52,7 @@ macro_rules! operators {
 operators! {
     Number: Add add AddAssign add_assign Add, Sub sub SubAssign sub_assign Sub,
         Mul mul MulAssign mul_assign Mul, Div div DivAssign div_assign Div,
-        Rem rem RemAssign rem_assign Rem (Rem);
+        Rem rem RemAssign rem_assign Rem;
     Bits: BitAnd bitand BitAndAssign bitand_assign And, BitOr bitor BitOrAssign bitor_assign Or,
         BitXor bitxor BitXorAssign bitxor_assign Xor;
 }
@@ -98,7 +85,6 @@ macro_rules! scalar_on_left {
             type Output = Tile<$ty>;
 
             #[track_caller]
-            #[inline]
             fn $method(self, rhs: Tile<$ty>) -> Tile<$ty> {
                 ops::$name::$method(scalar(self), rhs)
             }
@@ -118,10 +104,7 @@ impl<T: Signed> ops::Neg for Tile<T> {
 
     #[track_caller]
     fn neg(self) -> Self {
-        self.unary(|source| match T::TYPE.is_float() {
-            true => Op::NegF { source },
-            false => Op::NegI { overflow: Overflow::None, source },
-        })
+        self.unary(Unary::Neg)
     }
 }
 

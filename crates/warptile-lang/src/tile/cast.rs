@@ -1,9 +1,10 @@
 //! Conversions between element types.
 
-use warptile_tile_ir::{Comparison, Op, Overflow, Rounding, ScalarType, Type, Value};
+use warptile_tile_ir::{Comparison, Op, Type, Value};
 
-use super::{Binary, Tile};
+use super::Tile;
 use crate::element::Num;
+use crate::emit::{Arithmetic, Binary};
 use crate::stage::{Fact, Tracer};
 use crate::{Element, KernelError};
 
@@ -20,9 +21,8 @@ impl<T: Element> Tile<T> {
     #[track_caller]
     pub fn bitcast<U: Element>(self) -> Tile<U> {
         self.map(|tracer, source| match (T::TYPE, U::TYPE) {
-            (from, to) if from == to => Ok(source),
             (from, to) if from.bits() == to.bits() => {
-                Ok(tracer.retype(Op::Bitcast { source }, source, Num::of::<U>()))
+                Ok(tracer.bitcast(source, Num::of::<T>(), Num::of::<U>()))
             }
             (from, to) => Err(KernelError::Bitcast { from, to }.into()),
         })
@@ -34,10 +34,16 @@ impl Tracer {
         self.emit(op, Type::tile(to.ty, self.shape(like)))
     }
 
+    fn bitcast(&mut self, source: Value, from: Num, to: Num) -> Value {
+        let result = self.compute(from, Arithmetic::Bitcast(source, to));
+        // Facts hold whether an integer is read as signed or not.
+        if from.ty == to.ty { self.with_fact(result, self.fact(source)) } else { result }
+    }
+
     pub(crate) fn convert(&mut self, source: Value, from: Num, to: Num) -> Value {
-        let rounding = Rounding::NearestEven;
         match (from.ty.is_float(), to.ty.is_float()) {
-            _ if from.ty == to.ty => source,
+            _ if from == to => source,
+            _ if from.ty == to.ty => self.bitcast(source, from, to),
             // Left to itself, the GPU would take an integer to an 8-bit float through f16.
             _ if let Some(via) =
                 [from, to].map(Num::widened).into_iter().find(|via| ![from, to].contains(via)) =>
@@ -48,26 +54,22 @@ impl Tracer {
             _ if to == Num::BOOL => self.differs(from, source, 0),
             (false, false) => self.resize(source, from, to),
             (true, false) => self.saturate(source, from, to),
-            (true, true) => self.retype(Op::FToF { rounding, source }, source, to),
-            (false, true) => self.retype(
-                Op::IToF { signedness: from.signedness(), rounding, source },
-                source,
-                to,
-            ),
+            (_, true) => self.compute(from, Arithmetic::Convert(source, to)),
         }
     }
 
     fn resize(&mut self, source: Value, from: Num, to: Num) -> Value {
         let fact = self.fact(source);
         if let Fact::Const(bits) = fact {
-            let shape = self.shape(source).to_vec();
-            return self.constant(to.ty, from.integer(bits) as u64 & to.ty.mask(), &shape);
+            let (bits, shape) =
+                (from.integer(bits) as u64 & to.ty.mask(), self.shape(source).to_vec());
+            return match shape.is_empty() {
+                true => self.scalar_constant(to, bits),
+                false => self.constant(to.ty, bits, &shape),
+            };
         }
-        if from.ty.bits() > to.ty.bits() {
-            return self.retype(Op::TruncI { overflow: Overflow::None, source }, source, to);
-        }
-        let wider = self.retype(Op::ExtI { signedness: from.signedness(), source }, source, to);
-        self.with_fact(wider, fact)
+        let result = self.compute(from, Arithmetic::Convert(source, to));
+        if from.ty.bits() > to.ty.bits() { result } else { self.with_fact(result, fact) }
     }
 
     /// Tile IR before 13.4 has no saturating conversion, and the plain one is undefined out of range.
@@ -85,16 +87,7 @@ impl Tracer {
         let too_great = self.compare(Comparison::GreaterThanOrEqual, float, source, beyond);
         let raised = self.apply(Binary::Max, float, source, least);
         let source = self.select(fits, raised, zero);
-        let (signedness, rounding) = (to.signedness(), Rounding::NearestIntToZero);
-        // ptxas may leave stale bits above a thread's narrow result, and then compare them too.
-        let wide = if self.threads.is_some() && to.ty.bits() < 32 {
-            Num { ty: ScalarType::I32, ..to }
-        } else {
-            to
-        };
-        let whole =
-            self.retype(Op::FToI { saturating: false, signedness, rounding, source }, source, wide);
-        let whole = self.convert(whole, wide, to);
+        let whole = self.compute(float, Arithmetic::Convert(source, to));
         let greatest = self.constant_like(whole, to.greatest());
         self.select(too_great, greatest, whole)
     }

@@ -2,8 +2,9 @@
 
 use warptile_tile_ir::{Direction, Literal, Op, Type, Value};
 
-use super::{Binary, Tile, scalar};
+use super::{Tile, scalar};
 use crate::element::Num;
+use crate::emit::Binary;
 use crate::stage::{
     Fact, Handle, Region, Staged, Traced, Tracer, attempt, handles_of, refused, replace_handles,
 };
@@ -190,7 +191,6 @@ impl<T: Number> Tile<T> {
 
 impl Tile<bool> {
     #[track_caller]
-    #[inline]
     fn first_true(self, axis: usize) -> Tile<i32> {
         let dims = self.dims();
         // A wrong axis has been refused already.
@@ -237,12 +237,11 @@ impl Tracer {
             };
             fold.identities.push(Literal { ty: self.element(identity), bits });
         }
-        let region = self.open(true);
-        self.fold_depth += 1;
+        let region = self.open();
         let mut args = Vec::new();
         for identity in &fold.identities {
-            let ty = self.ir.intern(Type::scalar(identity.ty));
-            let pair = [self.arg(ty), self.arg(ty)];
+            let ty = self.tile_ir().intern(Type::scalar(identity.ty));
+            let pair = self.with_tiles(|tiles| [tiles.ir.arg(ty), tiles.ir.arg(ty)]);
             args.extend(pair.map(|arg| self.handle(Some(arg))));
         }
         Ok((fold, region, args))
@@ -259,9 +258,8 @@ impl Tracer {
             .iter()
             .map(|value| self.single(*value, "the result of combining two elements"))
             .collect();
-        self.fold_depth -= 1;
-        let mut body = Box::new(self.close(region).block);
-        self.terminate(&mut body, Op::Yield { values: values? });
+        let (body, values) = (self.close(region).body, values?);
+        let body = self.with_tiles(|tiles| tiles.region(body, Op::Yield { values }));
         let Fold { axis, mut shape, sources, identities } = fold;
         let mut folded = shape.clone();
         if scan.is_none() {
@@ -270,7 +268,7 @@ impl Tracer {
         }
         let types: Vec<_> = identities
             .iter()
-            .map(|identity| self.ir.intern(Type::tile(identity.ty, &folded[..])))
+            .map(|identity| self.tile_ir().intern(Type::tile(identity.ty, &folded[..])))
             .collect();
         let (identities, sources) = (identities.into(), sources.into());
         let op = match scan {

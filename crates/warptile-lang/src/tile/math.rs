@@ -1,88 +1,72 @@
 //! Named elementwise functions.
 
-use warptile_tile_ir::{Op, Rounding, Value};
-
-use super::{Binary, Operand, Tile};
+use super::{Operand, Tile};
 use crate::element::Num;
-use crate::thread::math::{Function, apply, is_thread_level};
+use crate::emit::{Arithmetic, Binary, Unary};
 use crate::{Element, Float, Int, Number, Signed};
 
 impl<T: Element> Tile<T> {
     #[track_caller]
-    pub(super) fn unary(self, op: fn(Value) -> Op) -> Self {
-        self.map(|tracer, source| Ok(tracer.emit_like(op(source), source)))
+    pub(super) fn unary(self, op: Unary) -> Self {
+        self.map(|tracer, source| Ok(tracer.compute(Num::of::<T>(), Arithmetic::Unary(op, source))))
     }
 }
 
-impl<T: Signed> Tile<T> {
-    /// The absolute value. The least integer gives itself.
-    #[track_caller]
-    pub fn abs(self) -> Self {
-        match T::TYPE.is_float() {
-            true => self.unary(|source| Op::AbsF { source }),
-            false => self.map(|tracer, source| Ok(tracer.integer_abs(Num::of::<T>(), source))),
-        }
-    }
-}
-
-// Where PTX has no such instruction, `or` names the function that a thread-level kernel computes.
 macro_rules! unary {
-    ($($kind:ident { $($(#[$doc:meta])* $method:ident $op:expr $(, or $function:ident)?;)* })*) => {$(
+    ($($kind:ident { $($(#[$doc:meta])* $method:ident $op:ident;)* })*) => {$(
         impl<T: $kind> Tile<T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self) -> Self {
-                $(if is_thread_level() {
-                    return apply(Function::$function, [self]);
-                })?
-                self.unary($op)
+                self.unary(Unary::$op)
             }
         )*}
     )*};
 }
 
 unary! {
+    Signed {
+        /// The absolute value. The least integer gives itself.
+        abs Abs;
+    }
     Float {
         /// Rounds down to a whole number.
-        floor |source| Op::Floor { source };
+        floor Floor;
         /// Rounds up to a whole number.
-        ceil |source| Op::Ceil { source };
+        ceil Ceil;
         /// The square root, correctly rounded.
-        sqrt |source| Op::Sqrt { flush_to_zero: false, rounding: Rounding::NearestEven, source };
+        sqrt Sqrt;
         /// One over the square root.
-        rsqrt |source| Op::Rsqrt { flush_to_zero: false, source }, or Rsqrt;
+        rsqrt Rsqrt;
         /// e to this power.
-        exp |source| Op::Exp { rounding: Rounding::Full, source }, or Exp;
+        exp Exp;
         /// 2 to this power.
-        exp2 |source| Op::Exp2 { flush_to_zero: false, source }, or Exp2;
+        exp2 Exp2;
         /// The natural logarithm.
-        ln |source| Op::Log { source }, or Ln;
+        ln Ln;
         /// The logarithm to base 2.
-        log2 |source| Op::Log2 { source }, or Log2;
+        log2 Log2;
         /// The sine.
-        sin |source| Op::Sin { source }, or Sin;
+        sin Sin;
         /// The cosine.
-        cos |source| Op::Cos { source }, or Cos;
+        cos Cos;
         /// The tangent.
-        tan |source| Op::Tan { source }, or Tan;
+        tan Tan;
         /// The hyperbolic sine.
-        sinh |source| Op::Sinh { source }, or Sinh;
+        sinh Sinh;
         /// The hyperbolic cosine.
-        cosh |source| Op::Cosh { source }, or Cosh;
+        cosh Cosh;
         /// The hyperbolic tangent.
-        tanh |source| Op::Tanh { rounding: Rounding::Full, source }, or Tanh;
+        tanh Tanh;
     }
 }
 
 macro_rules! binary {
-    ($($kind:ident { $($(#[$doc:meta])* $method:ident $binary:ident $(, or $function:ident)?;)* })*) => {$(
+    ($($kind:ident { $($(#[$doc:meta])* $method:ident $binary:ident;)* })*) => {$(
         impl<T: $kind> Tile<T> {$(
             $(#[$doc])*
             #[track_caller]
             pub fn $method(self, rhs: impl Operand<T>) -> Self {
-                $(if is_thread_level() {
-                    return apply(Function::$function, [self, rhs.into_tile()]);
-                })?
                 self.binary(Binary::$binary, rhs)
             }
         )*}
@@ -108,9 +92,9 @@ binary! {
     }
     Float {
         /// `self` to the power of `rhs`.
-        powf Pow, or Pow;
+        powf Pow;
         /// The angle whose tangent is `self / rhs`.
-        atan2 Atan2, or Atan2;
+        atan2 Atan2;
     }
 }
 
@@ -130,9 +114,8 @@ impl<T: Float> Tile<T> {
     pub fn mul_add(self, factor: impl Operand<T>, addend: impl Operand<T>) -> Self {
         let handles = [self.handle, factor.into_tile().handle, addend.into_tile().handle];
         Tile::record(|tracer| {
-            let [lhs, rhs, acc] = tracer.unify(handles)?;
-            let (flush_to_zero, rounding) = (false, Rounding::NearestEven);
-            Ok(tracer.emit_like(Op::Fma { flush_to_zero, rounding, lhs, rhs, acc }, lhs))
+            let operands = tracer.unify(handles)?;
+            Ok(tracer.compute(Num::of::<T>(), Arithmetic::MulAdd(operands)))
         })
     }
 

@@ -2,8 +2,8 @@
 
 mod arithmetic;
 mod cast;
+mod checked;
 mod fold;
-mod lower;
 mod math;
 mod shape;
 
@@ -11,7 +11,6 @@ use std::fmt;
 use std::marker::PhantomData;
 
 pub use fold::{mma, reduce};
-pub(crate) use lower::{Binary, printf_text};
 use warptile_tile_ir::{Op, Type, Value, check_tile_shape};
 
 use crate::element::Num;
@@ -37,7 +36,7 @@ pub type Scalar<T> = Tile<T>;
 /// A device scalar that starts as `value`.
 #[track_caller]
 pub fn scalar<T: Element>(value: T) -> Scalar<T> {
-    Tile::record(|tracer| Ok(tracer.constant(T::TYPE, value.to_raw(), &[])))
+    Tile::record(|tracer| Ok(tracer.scalar_constant(Num::of::<T>(), value.to_raw())))
 }
 
 impl<T> Clone for Tile<T> {

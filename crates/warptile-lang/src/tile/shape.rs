@@ -5,7 +5,7 @@ use warptile_tile_ir::{Comparison, Op, Type, Value, check_tile_shape};
 use super::{AnyIndex, Indices, Shape, Tile};
 use crate::element::Num;
 use crate::error::check_rank;
-use crate::stage::{Fact, Handle, Traced, Tracer};
+use crate::stage::{Handle, Traced, Tracer};
 use crate::{Element, KernelError};
 
 fn cannot<T>(
@@ -110,15 +110,6 @@ impl Tracer {
         if axis < rank { Ok(rank) } else { Err(KernelError::Axis { axis, rank }.into()) }
     }
 
-    /// `handle` as a scalar. A tile of one element will do, since reductions keep their axis.
-    pub(crate) fn single(&mut self, handle: Handle, what: &'static str) -> Traced {
-        let value = self.value(handle)?;
-        match self.shape(value) {
-            shape if shape.iter().all(|size| *size == 1) => Ok(self.reshape(value, &[])),
-            shape => Err(KernelError::NotScalar { what, shape: shape.to_vec() }.into()),
-        }
-    }
-
     /// The shape that `shape` and `value` both broadcast to.
     pub(crate) fn shape_with(&self, shape: Vec<usize>, value: Value) -> Traced<Vec<usize>> {
         let own = self.shape(value);
@@ -150,36 +141,6 @@ impl Tracer {
             return cannot(operation, self.shape(value), shape, rule);
         }
         Ok(self.expand(value, shape))
-    }
-
-    /// Broadcasts `value` to a shape that it is known to fit.
-    pub(crate) fn expand(&mut self, value: Value, shape: &[usize]) -> Value {
-        let (own, element) = (self.shape(value), self.element_type(value));
-        match self.fact(value) {
-            _ if own == shape => value,
-            Fact::Const(bits) => self.constant(self.element(value), bits, shape),
-            _ => {
-                let ranked = [&vec![1; shape.len() - own.len()], own].concat();
-                let source = self.reshape(value, &ranked);
-                if ranked == shape {
-                    source
-                } else {
-                    self.emit(Op::Broadcast { source }, Type::tile(element, shape))
-                }
-            }
-        }
-    }
-
-    pub(crate) fn expand_like(&mut self, value: Value, like: Value) -> Value {
-        let shape = self.shape(like).to_vec();
-        self.expand(value, &shape)
-    }
-
-    pub(crate) fn reshape(&mut self, source: Value, shape: &[usize]) -> Value {
-        if self.shape(source) == shape {
-            return source;
-        }
-        self.emit(Op::Reshape { source }, Type::tile(self.element_type(source), shape))
     }
 
     fn permute(&mut self, source: Value, axes: &[usize]) -> Traced {

@@ -5,6 +5,7 @@ mod overlap;
 mod recording;
 mod refusals;
 mod threads;
+mod variables;
 
 use warptile_lang::TensorSpec;
 

@@ -8,7 +8,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Block, Expr, Pat, Stmt};
 
 use super::Lower;
-use crate::survey::{Check, Owner, Since};
+use crate::survey::{Check, Errand, Owner, Since};
 use crate::syntax::{hidden, method};
 
 /// The variable that says what controlled the code where `construct` started.
@@ -18,6 +18,11 @@ pub(super) fn control_name(construct: usize) -> Ident {
 
 fn owner_name(owner: &Owner) -> Ident {
     hidden(&format!("owner{}", owner.id))
+}
+
+/// A place as the user wrote it.
+fn written(place: &Expr) -> String {
+    place.to_token_stream().to_string().replace(' ', "").replace("__self", "self")
 }
 
 fn verbatim(tokens: TokenStream) -> Stmt {
@@ -38,6 +43,9 @@ impl<'a> Lower<'a> {
             additions.push((before, self.watch(&owners)));
             all_owners.extend(owners);
             self.visit_stmt_mut(stmt);
+            for errand in self.survey.errands(stmt) {
+                self.observe(errand, stmt);
+            }
         }
         for (stmt, (before, after)) in std::mem::take(&mut block.stmts).into_iter().zip(additions) {
             let added = |tokens: TokenStream| (!tokens.is_empty()).then(|| verbatim(tokens));
@@ -134,17 +142,31 @@ impl<'a> Lower<'a> {
         })
     }
 
+    /// Has the runtime look at the call that `stmt` is, before and after.
+    fn observe(&self, Errand { place, since }: &Errand, stmt: &mut Stmt) {
+        let Stmt::Expr(call, semicolon) = stmt else { return };
+        let (runtime, ty, is_discarded) = (self.runtime, self.type_of(place), semicolon.is_some());
+        let (text, since) = (written(place), self.control(*since));
+        let lent =
+            quote!(#text, #runtime::Lent(#ty).__referent().__opaque(), #since, #is_discarded);
+        let errand = runtime.call("errand", place.span(), lent);
+        *call = Expr::Verbatim(method(errand, "finish", place.span(), call.to_token_stream()));
+    }
+
+    fn control(&self, since: Since) -> TokenStream {
+        let runtime = self.runtime;
+        match since {
+            Since::KernelStart => quote!(#runtime::Control::KERNEL_START),
+            Since::Construct(construct) => control_name(construct).into_token_stream(),
+            Since::Statement => quote!(#runtime::Control::now()),
+        }
+    }
+
     fn check(&self, check: &Check) -> TokenStream {
         let runtime = self.runtime;
         let call = match check {
             Check::MayChange { place, since } => {
-                let since = match since {
-                    Since::KernelStart => quote!(#runtime::Control::KERNEL_START),
-                    Since::Construct(construct) => control_name(*construct).into_token_stream(),
-                    Since::Statement => quote!(#runtime::Control::now()),
-                };
-                let text = place.to_token_stream().to_string().replace(' ', "");
-                let (text, ty) = (text.replace("__self", "self"), self.type_of(place));
+                let (text, ty, since) = (written(place), self.type_of(place), self.control(*since));
                 runtime.call("may_change", place.span(), quote!(#text, #ty, #since))
             }
             Check::ReadsStatic { place, is_passed } => {

@@ -18,7 +18,7 @@ use syn::{Block, Expr, FnArg, ItemMacro, Label, Lifetime, Pat, Stmt};
 pub use self::elements::Subscript;
 pub use self::owners::Owner;
 use self::sharing::{Access, Statement, Use};
-pub use self::sharing::{Check, Since};
+pub use self::sharing::{Check, Errand, Since};
 use crate::function::Role;
 use crate::syntax::{Errors, is_mut_ref, peel};
 
@@ -97,6 +97,7 @@ pub struct Survey {
     by_node: HashMap<(*const Expr, Kind), usize>,
     targets: HashMap<*const Expr, usize>,
     checks: HashMap<*const Stmt, Vec<Check>>,
+    errands: HashMap<*const Stmt, Vec<Errand>>,
     owners: HashMap<*const Pat, Vec<Owner>>,
     left_temporaries: HashSet<*const Expr>,
 }
@@ -112,6 +113,10 @@ impl Survey {
 
     pub fn checks(&self, statement: &Stmt) -> &[Check] {
         self.checks.get(&std::ptr::from_ref(statement)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn errands(&self, statement: &Stmt) -> &[Errand] {
+        self.errands.get(&std::ptr::from_ref(statement)).map_or(&[], Vec::as_slice)
     }
 
     pub fn owners(&self, pattern: &Pat) -> &[Owner] {

@@ -68,6 +68,13 @@ pub enum Check {
     ReadsMutableStatic,
 }
 
+/// A statement that only calls a function, and lends it `place`. If the call records nothing and gives
+/// nothing, all that it can have done is change host state.
+pub struct Errand {
+    pub place: Expr,
+    pub since: Since,
+}
+
 /// The statement that is being surveyed, as things stood ahead of it.
 #[derive(Clone)]
 pub(super) struct Statement {
@@ -82,6 +89,7 @@ pub(super) struct Use {
     place: Expr,
     variable: usize,
     access: Access,
+    is_errand: bool,
 }
 
 /// The variable or static that `expr` is, or is a field of.
@@ -119,7 +127,41 @@ fn may_be_static(path: &syn::ExprPath, access: Access) -> bool {
         && (is_upper_case(last) || is_receiver)
 }
 
+/// The places that `statement` lends, if it is only a call.
+fn lent_places(statement: &Stmt) -> Vec<&Expr> {
+    let Stmt::Expr(expr, _) = statement else { return Vec::new() };
+    let (receiver, arguments) = match peel(expr) {
+        Expr::MethodCall(call) => (Some(&*call.receiver), &call.args),
+        Expr::Call(call) => (None, &call.args),
+        _ => return Vec::new(),
+    };
+    let borrows = arguments.iter().filter(|it| matches!(peel(it), Expr::Reference(_)));
+    receiver.into_iter().chain(borrows).map(|place| base(place, false)).collect()
+}
+
 impl Surveyor {
+    /// Starts on `stmt`, and gives the statement that it is in.
+    pub(super) fn enter_statement(&mut self, stmt: &Stmt) -> Option<Statement> {
+        let (variables, open) = (self.variables.len(), self.open.clone());
+        let statement = Statement { node: stmt, variables, open };
+        for place in lent_places(stmt) {
+            let Some(path) = root(place) else { continue };
+            let place = place.clone();
+            match path.path.get_ident().and_then(|name| self.lookup(&self.in_scope, name)) {
+                Some(variable) => {
+                    let (statement, access) = (statement.clone(), Access::Lend);
+                    self.uses.push(Use { statement, place, variable, access, is_errand: true });
+                }
+                None if may_be_static(path, Access::Lend) => {
+                    let errands = self.survey.errands.entry(statement.node).or_default();
+                    errands.push(Errand { place, since: Since::KernelStart });
+                }
+                None => {}
+            }
+        }
+        self.statement.replace(statement)
+    }
+
     /// Notes how `node` accesses the places among its operands, and checks it if it is one itself.
     pub(super) fn note_accesses(&mut self, node: &Expr) {
         match node {
@@ -211,7 +253,8 @@ impl Surveyor {
         }
         match variable {
             Some(variable) if variable < statement.variables && access != Access::Read => {
-                self.uses.push(Use { statement, place: place.clone(), variable, access });
+                let place = place.clone();
+                self.uses.push(Use { statement, place, variable, access, is_errand: false });
             }
             Some(_) => {}
             None if path.path.is_ident("self") => {
@@ -237,7 +280,8 @@ impl Surveyor {
     }
 
     pub(super) fn settle_uses(&mut self) {
-        for Use { statement, place, variable, access } in std::mem::take(&mut self.uses) {
+        for Use { statement, place, variable, access, is_errand } in std::mem::take(&mut self.uses)
+        {
             let constructs = &mut self.survey.constructs;
             let crossed = statement.open.iter().copied().filter(|id| {
                 constructs[*id].kind != Kind::Kernel && constructs[*id].visible.contains(&variable)
@@ -255,8 +299,16 @@ impl Surveyor {
                 None if access == Access::Change => Since::Statement,
                 None => continue,
             };
-            let checks = self.survey.checks.entry(statement.node).or_default();
-            checks.push(Check::MayChange { place, since });
+            if !is_errand {
+                let checks = self.survey.checks.entry(statement.node).or_default();
+                checks.push(Check::MayChange { place, since });
+            } else if !self.variables[variable].is_mut_ref {
+                self.survey
+                    .errands
+                    .entry(statement.node)
+                    .or_default()
+                    .push(Errand { place, since });
+            }
         }
     }
 }

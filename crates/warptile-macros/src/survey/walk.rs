@@ -3,7 +3,7 @@
 use syn::visit::{self, Visit};
 use syn::{Block, Expr, Item, Pat, Stmt, Type};
 
-use super::sharing::{Access, Statement};
+use super::sharing::Access;
 use super::{Kind, Surveyor};
 use crate::syntax::{device_range, has_let, is_assignment, peel, skip_static_code};
 
@@ -29,8 +29,7 @@ impl Visit<'_> for Surveyor {
     }
 
     fn visit_stmt(&mut self, stmt: &Stmt) {
-        let (variables, open) = (self.variables.len(), self.open.clone());
-        let outer = self.statement.replace(Statement { node: stmt, variables, open });
+        let outer = self.enter_statement(stmt);
         visit::visit_stmt(self, stmt);
         self.statement = outer;
     }

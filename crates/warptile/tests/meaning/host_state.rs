@@ -32,6 +32,23 @@ impl Statistics {
     }
 }
 
+#[derive(Default)]
+struct Log(Mutex<Vec<i32>>);
+
+impl Log {
+    fn note(&self, entry: i32) {
+        self.0.lock().unwrap().push(entry);
+    }
+
+    fn count(&self) -> i32 {
+        self.0.lock().unwrap().len() as i32
+    }
+
+    fn store(&self, y: &mut OutTile<i32>) {
+        y.store(self.count() + 1);
+    }
+}
+
 static TABLE: LazyLock<Vec<i32>> = LazyLock::new(|| vec![3, 4]);
 
 kernels! {
@@ -114,6 +131,30 @@ kernels! {
         }
         y.store(passes[0].load(Relaxed));
     } refused (SharedChanged at "fetch_add");
+
+    a_lock_behind_a_plain_method(y, n) {
+        let log = &Log::default();
+        if n < 0 { log.note(1) }
+        y.store(log.count());
+    } refused (HostCall at "log.note");
+
+    a_lock_behind_a_plain_function(y, n) {
+        static LOG: LazyLock<Log> = LazyLock::new(Log::default);
+        for _ in 0..n {
+            Log::note(&LOG, 1);
+        }
+        y.store(LOG.count());
+    } refused (HostCall at "Log::note");
+
+    plain_methods_that_give_or_record_something(y, n) {
+        let log = Log::default();
+        log.note(1);
+        if n > 0 {
+            log.store(y);
+            let count = { log.count() };
+            y.store(y.load() + count);
+        }
+    } stores 3;
 
     changes_that_the_host_decides(y, n) {
         let hits = AtomicI32::new(0);

@@ -1,0 +1,111 @@
+//! One tensor, as a launch sees it.
+
+use std::any::Any;
+use std::hash::BuildHasher;
+use std::ops::Range;
+use std::sync::Arc;
+
+use rustc_hash::FxBuildHasher;
+use warptile_tile_ir::ScalarType;
+
+use super::Layout;
+
+/// A strided view of some allocation, with all that a launch needs of it worked out once.
+///
+/// The checks that make a launch safe trust what it was made from, so a backend must run only
+/// tensors whose [`owner`](Self::owner) is of its own private type.
+pub struct TensorArg {
+    element: ScalarType,
+    shape: Box<[usize]>,
+    strides: Box<[usize]>,
+    params: Box<[u64]>,
+    allocation: usize,
+    bytes: Range<usize>,
+    pub(crate) is_disjoint: bool,
+    /// Its part of a kernel's key.
+    pub(crate) key: Box<[[u8; 8]]>,
+    /// Its key with its exact sizes and strides, and a hash of them.
+    pub(crate) layout: Arc<[u64]>,
+    pub(crate) layout_hash: u64,
+    owner: Box<dyn Any + Send + Sync>,
+}
+
+impl TensorArg {
+    /// A view whose `strides` count elements, and are positive on axes longer than 1.
+    ///
+    /// `allocation` is a number that views share if they can overlap. `offset` is where the first
+    /// element is, in bytes from a start that such views share and that is aligned to 16.
+    ///
+    /// # Panics
+    /// If there is not a stride for each size.
+    pub fn new(
+        element: ScalarType,
+        (shape, strides): (&[usize], &[usize]),
+        (allocation, offset): (usize, usize),
+        owner: Box<dyn Any + Send + Sync>,
+    ) -> TensorArg {
+        assert_eq!(shape.len(), strides.len(), "each axis has a size and a stride");
+        let layout = Layout::new(element, shape, strides, offset);
+        let key = layout.key(element);
+        let extents = layout.params().map(|word| word as u64);
+        let exact: Arc<[u64]> =
+            key.iter().copied().map(u64::from_le_bytes).chain(extents).collect();
+        TensorArg {
+            layout_hash: FxBuildHasher.hash_one(&exact),
+            layout: exact,
+            element,
+            shape: shape.into(),
+            strides: strides.into(),
+            params: [offset].into_iter().chain(layout.params()).map(|word| word as u64).collect(),
+            allocation,
+            bytes: layout.bytes(),
+            is_disjoint: layout.is_disjoint(),
+            key,
+            owner,
+        }
+    }
+
+    /// The type of its elements.
+    #[inline]
+    pub fn element(&self) -> ScalarType {
+        self.element
+    }
+
+    /// Its sizes.
+    #[inline]
+    pub fn shape(&self) -> &[usize] {
+        &self.shape
+    }
+
+    /// Its strides, in elements.
+    #[inline]
+    pub fn strides(&self) -> &[usize] {
+        &self.strides
+    }
+
+    /// Where its first element is, in bytes.
+    #[inline]
+    pub fn offset(&self) -> usize {
+        self.bytes.start
+    }
+
+    /// Whether the ranges from each one's first byte to its last have any byte in common.
+    #[inline]
+    pub fn overlaps(&self, other: &TensorArg) -> bool {
+        self.bytes.start.max(other.bytes.start) < self.bytes.end.min(other.bytes.end)
+            && self.allocation == other.allocation
+    }
+
+    /// What its backend keeps with it.
+    #[inline]
+    pub fn owner(&self) -> &dyn Any {
+        &*self.owner
+    }
+
+    /// What a kernel is passed for it: its offset, which stands for its address, then its sizes, and
+    /// its strides that are not 1.
+    #[inline]
+    pub fn params(&self) -> &[u64] {
+        &self.params
+    }
+}
