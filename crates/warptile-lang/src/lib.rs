@@ -45,11 +45,10 @@ pub use warptile_macros::kernel;
 pub use warptile_macros::ptx;
 pub use warptile_tile_ir::Padding;
 
-/// What a device needs in order to run a [`Launch`].
-#[doc(hidden)]
-pub mod backend {
+/// What a device needs in order to run a [`Launch`]. Start at [`Executor`](executor::Executor).
+pub mod executor {
     pub use crate::arguments::TensorArg;
     pub use crate::launch::{
-        Backend, BoxLayout, Code, Conditions, Key, Match, Param, Plan, Signature,
+        BoxLayout, Code, Conditions, Executor, Key, Match, Param, Plan, Signature,
     };
 }

@@ -19,7 +19,7 @@ pub mod __private {
     pub use crate::range::{for_range, range, range_in};
     pub use crate::stage::{
         Control, Drops, Elements, Excerpt, Lent, Owner, Static, Subscript, Var, VarRef,
-        depends_on_host_state, enter, errand, forever, leave_kernel, may_change, once, repeat,
+        depends_on_host_state, enter, forever, leave_kernel, may_change, once, opaque_call, repeat,
         type_of, watched,
     };
     pub use crate::thread::instruction;

@@ -20,7 +20,7 @@ pub enum Configured {
     /// The item without the code that is configured out.
     Item(Box<Item>),
     /// What asks rustc about the item's predicates.
-    Question(TokenStream),
+    Query(TokenStream),
 }
 
 /// `attribute` is the macro that is being expanded, as it would be written.
@@ -35,7 +35,7 @@ pub fn configure(attribute: TokenStream, tokens: TokenStream) -> syn::Result<Con
     if answers.is_none() && !predicates.is_empty() {
         let (holds, numbers) = (quote::format_ident!("{HOLDS}"), 0..predicates.len());
         let numbers = numbers.map(proc_macro2::Literal::usize_unsuffixed);
-        return Ok(Configured::Question(quote! {
+        return Ok(Configured::Query(quote! {
             #[#attribute] #[#holds()] #(#[cfg_attr(#predicates, #holds(#numbers))])* #tokens
         }));
     }

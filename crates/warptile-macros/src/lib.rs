@@ -75,7 +75,7 @@ fn configured(
 ) -> syn::Result<TokenStream> {
     match cfg::configure(attribute, item)? {
         Configured::Item(item) => expand(*item),
-        Configured::Question(tokens) => Ok(tokens),
+        Configured::Query(tokens) => Ok(tokens),
     }
 }
 

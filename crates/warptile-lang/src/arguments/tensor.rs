@@ -12,7 +12,7 @@ use super::Layout;
 
 /// A strided view of some allocation, with all that a launch needs of it worked out once.
 ///
-/// The checks that make a launch safe trust what it was made from, so a backend must run only
+/// The checks that make a launch safe trust what it was made from, so an executor must run only
 /// tensors whose [`owner`](Self::owner) is of its own private type.
 pub struct TensorArg {
     element: ScalarType,
@@ -96,7 +96,7 @@ impl TensorArg {
             && self.allocation == other.allocation
     }
 
-    /// What its backend keeps with it.
+    /// What its executor keeps with it.
     #[inline]
     pub fn owner(&self) -> &dyn Any {
         &*self.owner

@@ -39,7 +39,7 @@ pub struct BoxLayout {
 }
 
 impl<T: Element> Boxes<T> {
-    /// Cuts `tensor` into boxes of `shape`. This is for backends: tensors have methods.
+    /// Cuts `tensor` into boxes of `shape`. This is for executors: tensors have methods.
     #[track_caller]
     #[doc(hidden)]
     pub fn new(tensor: Arc<TensorArg>, shape: &[usize], is_written: bool) -> Self {

@@ -32,17 +32,15 @@ impl Launch {
     }
 
     /// Each tensor, in order of number, with its parameter's name and whether it is written. This is
-    /// for a [`Backend`](super::Backend).
+    /// for an [`Executor`](super::Executor).
     #[inline]
-    #[doc(hidden)]
     pub fn tensors(&self) -> impl Iterator<Item = (&'static str, &TensorArg, bool)> {
         let tensors = self.args.tensors.iter();
         tensors.map(|param| (param.name, &*param.tensor, !matches!(param.role, Role::Input)))
     }
 
-    /// Checks the arguments, for a [`Backend`](super::Backend).
+    /// Checks the arguments, for an [`Executor`](super::Executor).
     #[inline]
-    #[doc(hidden)]
     pub fn plan(mut self) -> Result<Plan, Diagnostics<KernelError>> {
         let (first_output, grid) = self.check()?;
         Ok(Plan { launch: self, first_output, grid })

@@ -5,6 +5,7 @@ mod boxes;
 mod check;
 mod code;
 pub mod dependent;
+mod executor;
 mod pattern;
 mod plan;
 mod signature;
@@ -15,6 +16,7 @@ mod threads;
 pub use argument::{Argument, Arguments, definition};
 pub use boxes::{BoxLayout, Boxes};
 pub use code::Code;
+pub use executor::Executor;
 pub use pattern::Pattern;
 pub use plan::{Conditions, Key, Param, Plan};
 pub use signature::{Match, Signature};
@@ -24,21 +26,6 @@ use warptile_target::{Arch, Diagnostics};
 use warptile_tile_ir::{Hint, Module};
 
 use crate::KernelError;
-
-/// Something that runs kernels.
-pub trait Backend {
-    /// Why a launch can fail.
-    type Error;
-
-    /// A future of queued work.
-    type Completion: Future<Output = Result<(), Self::Error>>;
-
-    /// Checks `launch`, specialises its kernel if need be, and queues it.
-    fn run(&self, launch: Launch) -> Result<(), Self::Error>;
-
-    /// Like [`run`](Self::run), with a future of the kernel's end.
-    fn run_async(&self, launch: Launch) -> Self::Completion;
-}
 
 /// A kernel with its arguments. Calling a `#[kernel]` function gives one.
 #[must_use = "nothing runs until `launch` is called"]
@@ -88,13 +75,13 @@ impl Launch {
 
     /// Queues the kernel on `device`, after what was queued there before.
     #[inline]
-    pub fn launch<B: Backend>(self, device: &B) -> Result<(), B::Error> {
+    pub fn launch<E: Executor>(self, device: &E) -> Result<(), E::Error> {
         device.run(self)
     }
 
     /// Queues the kernel now, and gives a future of its end. Dropping or forgetting the future
     /// cancels nothing and frees nothing early.
-    pub fn launch_async<B: Backend>(self, device: &B) -> B::Completion {
+    pub fn launch_async<E: Executor>(self, device: &E) -> E::Completion {
         device.run_async(self)
     }
 

@@ -1,4 +1,4 @@
-//! A launch that has been checked, as a backend sees it.
+//! A launch that has been checked, as an executor sees it.
 
 use std::any::TypeId;
 

@@ -42,7 +42,7 @@ pub struct Match {
 
 impl Match {
     /// The plan of `launch`, which must be the one that matched. It has no [key](Plan::key), since
-    /// its backend knows the kernel already.
+    /// its executor knows the kernel already.
     #[inline]
     pub fn plan(self, launch: Launch) -> Plan {
         Plan { launch, first_output: self.first_output, grid: self.grid }
@@ -52,7 +52,6 @@ impl Match {
 impl Launch {
     /// A hash that is equal for launches that match one [`Signature`].
     #[inline]
-    #[doc(hidden)]
     pub fn signature_hash(&self) -> u64 {
         let (args, mut hash) = (&*self.args, FxHasher::default());
         self.identity.hash(&mut hash);
@@ -66,7 +65,6 @@ impl Launch {
     /// What [`plan`](Self::plan) would find, if the launch matches `signature` and its outputs share
     /// no memory with other arguments. That is far quicker.
     #[inline]
-    #[doc(hidden)]
     pub fn matches(&self, signature: &Signature) -> Option<Match> {
         let args = &*self.args;
         let is_alike = signature.identity == Some(self.identity)

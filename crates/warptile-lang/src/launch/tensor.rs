@@ -20,7 +20,7 @@ pub struct Partition<T> {
 }
 
 impl<T: Element> Partition<T> {
-    /// Cuts `tensor` into tiles of shape `tile`. This is for backends: tensors have a method.
+    /// Cuts `tensor` into tiles of shape `tile`. This is for executors: tensors have a method.
     #[track_caller]
     #[inline]
     #[doc(hidden)]

@@ -28,7 +28,7 @@ pub use scope::{Flow, Gone, Scope, forever, leave_kernel, once, repeat};
 pub(crate) use shared::is_frozen;
 pub use shared::{
     Control, Lent, LentInPlace, LentOther, LentStaged, ReadInPlace, Static, depends_on_host_state,
-    errand, may_change, type_of,
+    may_change, opaque_call, type_of,
 };
 pub use source::Excerpt;
 pub use state::{Elements, OtherSubscript, State, Subscript, Var, VarRef};

@@ -159,7 +159,7 @@ impl<T: ?Sized> LentOther for &Lent<T> {
 /// Its fields cannot be seen. But if the call gives nothing, records nothing and enters no `#[device]`
 /// function, then it is only there to change the host's state.
 #[doc(hidden)]
-pub struct Errand {
+pub struct OpaqueCall {
     place: &'static str,
     is_discarded: bool,
     /// How often the tracer had been reached before the call, if the call is such a one.
@@ -168,14 +168,19 @@ pub struct Errand {
 
 #[doc(hidden)]
 #[track_caller]
-pub fn errand(place: &'static str, ty: Option<&str>, since: Control, is_discarded: bool) -> Errand {
+pub fn opaque_call(
+    place: &'static str,
+    ty: Option<&str>,
+    since: Control,
+    is_discarded: bool,
+) -> OpaqueCall {
     let start = |tracer: &mut Tracer| tracer.is_conditional_since(since).then_some(tracer.visits);
     let visits =
         if ty.is_some_and(|ty| !is_frozen(ty)) { with_tracer(start).flatten() } else { None };
-    Errand { place, is_discarded, visits }
+    OpaqueCall { place, is_discarded, visits }
 }
 
-impl Errand {
+impl OpaqueCall {
     #[track_caller]
     pub fn finish<R>(self, result: R) -> R {
         if let Some(before) = self.visits.filter(|_| self.is_discarded || size_of::<R>() == 0) {

@@ -8,7 +8,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Block, Expr, Pat, Stmt};
 
 use super::Lower;
-use crate::survey::{Check, Errand, Owner, Since};
+use crate::survey::{Check, OpaqueCall, Owner, Since};
 use crate::syntax::{hidden, method};
 
 /// The variable that says what controlled the code where `construct` started.
@@ -43,8 +43,8 @@ impl<'a> Lower<'a> {
             additions.push((before, self.watch(&owners)));
             all_owners.extend(owners);
             self.visit_stmt_mut(stmt);
-            for errand in self.survey.errands(stmt) {
-                self.observe(errand, stmt);
+            for opaque_call in self.survey.opaque_calls(stmt) {
+                self.observe(opaque_call, stmt);
             }
         }
         for (stmt, (before, after)) in std::mem::take(&mut block.stmts).into_iter().zip(additions) {
@@ -143,14 +143,14 @@ impl<'a> Lower<'a> {
     }
 
     /// Has the runtime look at the call that `stmt` is, before and after.
-    fn observe(&self, Errand { place, since }: &Errand, stmt: &mut Stmt) {
+    fn observe(&self, OpaqueCall { place, since }: &OpaqueCall, stmt: &mut Stmt) {
         let Stmt::Expr(call, semicolon) = stmt else { return };
         let (runtime, ty, is_discarded) = (self.runtime, self.type_of(place), semicolon.is_some());
         let (text, since) = (written(place), self.control(*since));
         let lent =
             quote!(#text, #runtime::Lent(#ty).__referent().__opaque(), #since, #is_discarded);
-        let errand = runtime.call("errand", place.span(), lent);
-        *call = Expr::Verbatim(method(errand, "finish", place.span(), call.to_token_stream()));
+        let opaque_call = runtime.call("opaque_call", place.span(), lent);
+        *call = Expr::Verbatim(method(opaque_call, "finish", place.span(), call.to_token_stream()));
     }
 
     fn control(&self, since: Since) -> TokenStream {

@@ -18,7 +18,7 @@ use syn::{Block, Expr, FnArg, ItemMacro, Label, Lifetime, Pat, Stmt};
 pub use self::elements::Subscript;
 pub use self::owners::Owner;
 use self::sharing::{Access, Statement, Use};
-pub use self::sharing::{Check, Errand, Since};
+pub use self::sharing::{Check, OpaqueCall, Since};
 use crate::function::Role;
 use crate::syntax::{Errors, is_mut_ref, peel};
 
@@ -97,7 +97,7 @@ pub struct Survey {
     by_node: HashMap<(*const Expr, Kind), usize>,
     targets: HashMap<*const Expr, usize>,
     checks: HashMap<*const Stmt, Vec<Check>>,
-    errands: HashMap<*const Stmt, Vec<Errand>>,
+    opaque_calls: HashMap<*const Stmt, Vec<OpaqueCall>>,
     owners: HashMap<*const Pat, Vec<Owner>>,
     left_temporaries: HashSet<*const Expr>,
 }
@@ -115,8 +115,8 @@ impl Survey {
         self.checks.get(&std::ptr::from_ref(statement)).map_or(&[], Vec::as_slice)
     }
 
-    pub fn errands(&self, statement: &Stmt) -> &[Errand] {
-        self.errands.get(&std::ptr::from_ref(statement)).map_or(&[], Vec::as_slice)
+    pub fn opaque_calls(&self, statement: &Stmt) -> &[OpaqueCall] {
+        self.opaque_calls.get(&std::ptr::from_ref(statement)).map_or(&[], Vec::as_slice)
     }
 
     pub fn owners(&self, pattern: &Pat) -> &[Owner] {

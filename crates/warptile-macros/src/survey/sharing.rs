@@ -70,7 +70,7 @@ pub enum Check {
 
 /// A statement that only calls a function, and lends it `place`. If the call records nothing and gives
 /// nothing, all that it can have done is change host state.
-pub struct Errand {
+pub struct OpaqueCall {
     pub place: Expr,
     pub since: Since,
 }
@@ -89,7 +89,7 @@ pub(super) struct Use {
     place: Expr,
     variable: usize,
     access: Access,
-    is_errand: bool,
+    is_opaque_call: bool,
 }
 
 /// The variable or static that `expr` is, or is a field of.
@@ -150,11 +150,17 @@ impl Surveyor {
             match path.path.get_ident().and_then(|name| self.lookup(&self.in_scope, name)) {
                 Some(variable) => {
                     let (statement, access) = (statement.clone(), Access::Lend);
-                    self.uses.push(Use { statement, place, variable, access, is_errand: true });
+                    self.uses.push(Use {
+                        statement,
+                        place,
+                        variable,
+                        access,
+                        is_opaque_call: true,
+                    });
                 }
                 None if may_be_static(path, Access::Lend) => {
-                    let errands = self.survey.errands.entry(statement.node).or_default();
-                    errands.push(Errand { place, since: Since::KernelStart });
+                    let opaque_calls = self.survey.opaque_calls.entry(statement.node).or_default();
+                    opaque_calls.push(OpaqueCall { place, since: Since::KernelStart });
                 }
                 None => {}
             }
@@ -254,7 +260,7 @@ impl Surveyor {
         match variable {
             Some(variable) if variable < statement.variables && access != Access::Read => {
                 let place = place.clone();
-                self.uses.push(Use { statement, place, variable, access, is_errand: false });
+                self.uses.push(Use { statement, place, variable, access, is_opaque_call: false });
             }
             Some(_) => {}
             None if path.path.is_ident("self") => {
@@ -280,7 +286,8 @@ impl Surveyor {
     }
 
     pub(super) fn settle_uses(&mut self) {
-        for Use { statement, place, variable, access, is_errand } in std::mem::take(&mut self.uses)
+        for Use { statement, place, variable, access, is_opaque_call } in
+            std::mem::take(&mut self.uses)
         {
             let constructs = &mut self.survey.constructs;
             let crossed = statement.open.iter().copied().filter(|id| {
@@ -299,15 +306,15 @@ impl Surveyor {
                 None if access == Access::Change => Since::Statement,
                 None => continue,
             };
-            if !is_errand {
+            if !is_opaque_call {
                 let checks = self.survey.checks.entry(statement.node).or_default();
                 checks.push(Check::MayChange { place, since });
             } else if !self.variables[variable].is_mut_ref {
                 self.survey
-                    .errands
+                    .opaque_calls
                     .entry(statement.node)
                     .or_default()
-                    .push(Errand { place, since });
+                    .push(OpaqueCall { place, since });
             }
         }
     }

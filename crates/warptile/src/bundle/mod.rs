@@ -6,7 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::{Arc, OnceLock};
 
-use warptile_lang::backend::Code;
+use warptile_lang::executor::Code;
 use warptile_target::Arch;
 use warptile_toolchain::{Assembler, Digest};
 

@@ -10,7 +10,7 @@ use std::{fs, thread};
 
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
-use warptile_lang::backend::Code;
+use warptile_lang::executor::Code;
 use warptile_target::{Arch, BytecodeVersion, CudaVersion, Overlap, TileTarget};
 use warptile_tile_ir::{Module, text};
 use warptile_toolchain::{Assembler, Digest, DiskCache, Options};

@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 
 use rustc_hash::FxBuildHasher;
-use warptile_lang::backend::{Code, Conditions, Plan};
+use warptile_lang::executor::{Code, Conditions, Plan};
 use warptile_target::{Arch, Diagnostics, Located, Span};
 use warptile_toolchain::Digest;
 

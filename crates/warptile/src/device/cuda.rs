@@ -12,7 +12,7 @@ use warptile_driver::{
     Access, Arg, Buffer, Context, DeviceInfo, Driver, Function, LaunchConfig, Stream,
 };
 use warptile_iket::Schema;
-use warptile_lang::backend::{Code, Param, Plan};
+use warptile_lang::executor::{Code, Param, Plan};
 use warptile_simt::Instrumentation;
 use warptile_target::{Arch, CudaVersion, Overlap};
 use warptile_toolchain::Assembler;

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use warptile_interp::{Arg, Buffer, Globals, Options, Use};
-use warptile_lang::backend::{Code, Param, Plan};
+use warptile_lang::executor::{Code, Param, Plan};
 use warptile_target::{Diagnostics, Located, Overlap};
 use warptile_tile_ir::Module;
 

@@ -15,7 +15,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use warptile_driver::{Driver, Stream};
-use warptile_lang::backend::Backend;
+use warptile_lang::executor::Executor;
 use warptile_target::{Arch, ArchSet, Located, Span};
 
 pub use self::completion::Completion;
@@ -201,7 +201,7 @@ impl Device {
     }
 }
 
-impl Backend for Device {
+impl Executor for Device {
     type Error = Error;
     type Completion = Completion;
 

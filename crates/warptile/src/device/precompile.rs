@@ -1,7 +1,7 @@
 //! Compiling kernels before their first launch.
 
 use warptile_driver::Function;
-use warptile_lang::backend::{Code, Plan};
+use warptile_lang::executor::{Code, Plan};
 use warptile_target::{Arch, Overlap};
 
 use super::cache::Cache;

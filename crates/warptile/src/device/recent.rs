@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use warptile_lang::backend::{Match, Plan, Signature};
+use warptile_lang::executor::{Match, Plan, Signature};
 
 use super::cache::Ticket;
 use crate::Launch;

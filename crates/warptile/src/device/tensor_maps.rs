@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 use warptile_driver::{L2Promotion, MapElement, MapLayout, Swizzle, TensorMap};
-use warptile_lang::backend::Plan;
+use warptile_lang::executor::Plan;
 
 use crate::Result;
 use crate::tensor::Place;

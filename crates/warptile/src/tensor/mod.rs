@@ -19,7 +19,7 @@ pub use error::TensorError;
 use error::refuse;
 pub(crate) use storage::{Place, Storage, host_bytes};
 use warptile_lang::__private::Arguments;
-use warptile_lang::backend::TensorArg;
+use warptile_lang::executor::TensorArg;
 
 use crate::raw::Memory;
 use crate::{Accumulator, Argument, Boxes, Device, Element, Partition, Result, Shape, View};

@@ -3,7 +3,7 @@
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use warptile_driver::Buffer;
-use warptile_lang::backend::TensorArg;
+use warptile_lang::executor::TensorArg;
 
 use super::{TensorError, refuse};
 use crate::{Device, Result};

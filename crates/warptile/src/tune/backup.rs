@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use warptile_driver::{Buffer, Stream};
-use warptile_lang::backend::TensorArg;
+use warptile_lang::executor::TensorArg;
 
 use crate::tensor::{Place, Storage, extent, host_bytes};
 use crate::{Device, Launch, Result};

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::time::Duration;
 
-use warptile_lang::backend::Code;
+use warptile_lang::executor::Code;
 use warptile_toolchain::Digest;
 
 use super::compare::Rules;

@@ -82,7 +82,7 @@ fn an_accumulator_shares_memory_with_nothing() -> Result<()> {
     assert_refused(aliased().launch(&device), "the output `sum` shares memory with `x`");
 
     // A GPU skips the checks of a launch that it has seen before, but not that one.
-    let mut seen = warptile::backend::Signature::default();
+    let mut seen = warptile::executor::Signature::default();
     total(&mut sum, &x).grid([2, 1, 1]).plan()?.write_signature(&mut seen);
     assert!(total(&mut sum, &x).grid([2, 1, 1]).matches(&seen).is_some());
     assert!(aliased().matches(&seen).is_none());

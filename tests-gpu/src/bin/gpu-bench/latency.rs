@@ -5,8 +5,8 @@ use std::ptr;
 use std::time::Instant;
 
 use miette::{IntoDiagnostic, Result, ensure};
-use warptile::backend::Param;
 use warptile::driver::{Access, Arg, LaunchConfig};
+use warptile::executor::Param;
 use warptile::prelude::*;
 use warptile::{Graph, Launch};
 use warptile_tests_gpu::kernels::add::add;
