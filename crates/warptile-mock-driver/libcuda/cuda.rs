@@ -222,12 +222,12 @@ exports! { s;
     cuModuleGetFunction(out: *mut usize, module: usize, name: *const c_char) {
         s.check(module)?;
         let (name, (target, is_elf)) = (CStr::from_ptr(name).to_str().unwrap(), s.modules[&module]);
-        let params = match name.split_once('_').unwrap_or((name, "")) {
+        let params = match name.trim_end_matches("_kernel").split_once('_').unwrap_or((name, "")) {
             ("takes", count) => Some(vec![8; count.parse().unwrap()]),
             ("sized", sizes) => Some(sizes.split('_').map(|size| size.parse().unwrap()).collect()),
             ("sum", "") => Some(vec![8, 8]),
             ("fault", "") => Some(vec![]),
-            _ if is_elf || name == "warptile_stamp" => None,
+            _ if is_elf || name == "warptile_stamp" || name.ends_with("_kernel") => None,
             _ => return Err(500),
         };
         *out = module + s.kernels.len() + 1;

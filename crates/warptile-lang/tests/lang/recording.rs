@@ -12,6 +12,14 @@ fn ops(module: &Module) -> Vec<&Inst> {
     ops
 }
 
+/// The module as the tracer gives it, before it is legalised.
+fn recorded(launch: Launch, arch: Option<Arch>) -> Module {
+    match launch.plan().unwrap().trace(arch).unwrap().0 {
+        executor::Code::Tiles(module) => Module::clone(&module),
+        executor::Code::Threads { .. } => panic!("it is a tile kernel"),
+    }
+}
+
 fn count(module: &Module, name: &str) -> usize {
     ops(module).iter().filter(|inst| inst.op.info().name == name).count()
 }
@@ -72,7 +80,7 @@ fn alignment_is_assumed_only_where_it_holds() {
 #[test]
 fn hints_reach_the_kernel_and_its_loads() {
     let module =
-        product_of([64, 64], [64, 64]).occupancy(3).worker_warps(8).trace_for(Arch::SM_90).unwrap();
+        recorded(product_of([64, 64], [64, 64]).occupancy(3).worker_warps(8), Some(Arch::SM_90));
     let group = |hints: &[Hint]| [HintGroup::new(Some(Arch::SM_90), hints.to_vec())];
     assert_eq!(
         module.kernels()[0].hints(),
@@ -95,7 +103,7 @@ fn each_access_to_an_output_follows_the_last() {
         out.store(1.0);
         out.store(out.load());
     }
-    let module = twice(vector().partition([64])).trace().unwrap();
+    let module = recorded(twice(vector().partition([64])), None);
     let mut last = None;
     for inst in ops(&module) {
         match inst.op {

@@ -130,10 +130,12 @@ fn each_kind_of_output_is_refused_an_alias_cold_and_warm(machine: &Machine) -> R
     #[kernel(threads = 32)]
     unsafe fn idle(_to: &warptile::raw::Memory<f32>, _from: &View<f32>) {}
 
+    /// The mock reads the sizes of its parameters from its name.
+    ///
     /// # Safety
     /// It touches no memory.
     #[kernel(threads = 32)]
-    unsafe fn idle_maps(_to: &thread::TensorMap<f32>, _from: &thread::TensorMap<f32>) {}
+    unsafe fn sized_8_4_8_4_128_128(_to: &thread::TensorMap<f32>, _from: &thread::TensorMap<f32>) {}
 
     let device = machine.device(0);
     let (all, apart) = (device.zeros::<f32>([96])?, device.zeros::<f32>([64])?);
@@ -147,7 +149,7 @@ fn each_kind_of_output_is_refused_an_alias_cold_and_warm(machine: &Machine) -> R
             (&|to, from| count(to, (0, [from, from])).grid([1; 3]), ["sums", "first"]),
             (&|to, from| exclusive(idle(to, from)), ["_to", "_from"]),
             (
-                &|to, from| exclusive(idle_maps(to.boxes_mut([8]), from.boxes([8]))),
+                &|to, from| exclusive(sized_8_4_8_4_128_128(to.boxes_mut([8]), from.boxes([8]))),
                 ["_to", "_from"],
             ),
         ]
