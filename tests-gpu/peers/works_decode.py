@@ -24,15 +24,15 @@ def projection(seed: int, rows: int, columns: int) -> torch.Tensor:
     return noise(seed, 2 / (1 << (columns.bit_length() - 1) // 2), rows, columns)
 
 
-def step(turns: torch.Tensor, x: torch.Tensor, *state: torch.Tensor) -> torch.Tensor:
+def step(cos_sin: torch.Tensor, x: torch.Tensor, *state: torch.Tensor) -> torch.Tensor:
     first_norm, second_norm, inward, out, up, down, keys, values = state
     normed = functional.rms_norm(x, [WIDTH], first_norm, 1e-5)
     heads = functional.linear(normed, inward).reshape(-1, SIZE)
-    (low, high), (cos, sin) = heads[:-SHARED].chunk(2, 1), turns
-    turned = torch.cat([low * cos - high * sin, high * cos + low * sin], 1).to(x.dtype)
-    keys[-1], values[-1] = turned[HEADS:], heads[-SHARED:]
+    (low, high), (cos, sin) = heads[:-SHARED].chunk(2, 1), cos_sin
+    rotated = torch.cat([low * cos - high * sin, high * cos + low * sin], 1).to(x.dtype)
+    keys[-1], values[-1] = rotated[HEADS:], heads[-SHARED:]
     cache = (part.transpose(0, 1)[None] for part in (keys, values))
-    queries = turned[None, :HEADS, None]
+    queries = rotated[None, :HEADS, None]
     attended = functional.scaled_dot_product_attention(queries, *cache, enable_gqa=True)
     x = x + functional.linear(attended.reshape(1, WIDTH), out)
     raised = functional.linear(functional.rms_norm(x, [WIDTH], second_norm, 1e-5), up)
@@ -42,7 +42,7 @@ def step(turns: torch.Tensor, x: torch.Tensor, *state: torch.Tensor) -> torch.Te
 def layer() -> Work:
     pairs = torch.arange(0, SIZE, 2, device="cuda", dtype=torch.float64)
     angles = (CONTEXT - 1) * 500_000.0 ** (-pairs / SIZE)
-    turns = torch.stack([angles.cos(), angles.sin()]).float()
+    cos_sin = torch.stack([angles.cos(), angles.sin()]).float()
     exact = [
         noise(0, 1, 1, WIDTH),
         noise(1, 2, WIDTH),
@@ -56,11 +56,11 @@ def layer() -> Work:
     ]
     state = [tensor.bfloat16() for tensor in exact]
     compiled, graph = torch.compile(step), torch.cuda.CUDAGraph()
-    compiled(turns, *state)
+    compiled(cos_sin, *state)
     with torch.cuda.graph(graph):
-        output = compiled(turns, *state)
-    contender: Contender = ("torch", "compiled, as a graph", partial(replay, graph, turns, state))
-    return output, step(turns, *exact), [contender]
+        output = compiled(cos_sin, *state)
+    contender: Contender = ("torch", "compiled, as a graph", partial(replay, graph, cos_sin, state))
+    return output, step(cos_sin, *exact), [contender]
 
 
 WORKS: dict[str, Callable[[], Work]] = {"decode-layer": layer}

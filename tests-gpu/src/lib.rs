@@ -14,25 +14,8 @@ mod threads;
 mod tiles;
 mod tuning;
 
-/// The kernels of the examples.
-#[path = "../../crates/warptile/examples/kernels"]
-pub mod kernels {
-    pub mod add;
-    pub mod chain;
-    pub mod experts;
-    pub mod gemm;
-    pub mod hopper_gemm;
-    pub mod layer_norm;
-    pub mod reduce;
-    pub mod softmax;
-    pub mod top_k;
-    pub mod transpose;
-}
 pub mod generated;
 pub mod helpers;
-/// The layer of the tuned kernels' example.
-#[path = "../../crates/warptile-kernels/examples/decoder_layer/layer.rs"]
-pub mod layer;
 pub mod plain;
 pub mod random;
 pub mod safe;
@@ -41,6 +24,7 @@ pub mod tuned;
 pub use profiling::lack_of_run_iket;
 pub use rig::Rig;
 use warptile::target::Feature;
+pub use warptile_examples::{kernels, layer};
 
 /// How a case must be kept apart from the others on a GPU.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -6,9 +6,7 @@ use miette::{Result, ensure};
 use warptile::prelude::*;
 use warptile::target::Arch;
 use warptile::toolchain::Options;
-
-#[path = "../../crates/warptile/examples/kernels/gemm.rs"]
-mod kernel;
+use warptile_examples::kernels::gemm as kernel;
 
 const M: usize = 384;
 const N: usize = 328;

@@ -4,9 +4,7 @@ use criterion::{Criterion, criterion_group, criterion_main};
 use cutile::compile_api::KernelCompiler;
 use warptile::target::{Arch, CudaVersion, TileTarget};
 use warptile::{TensorSpec, bf16};
-
-#[path = "../../../crates/warptile/examples/kernels/gemm.rs"]
-mod ours;
+use warptile_examples::kernels::gemm as ours;
 
 #[cutile::module]
 mod theirs {

@@ -49,31 +49,34 @@ pub fn swiglu<T: Float>(
 fn rotate_heads<T: Float, W: Float>(
     y: &mut OutTile<T>,
     x: &View<T>,
-    turns: &View<f32>,
+    cos_sin: &View<f32>,
     order: Order,
 ) {
     order.begin();
     order.wait();
     let ([tokens, heads, _, width], [token, head, _, part]) = (y.shape(), y.index());
-    let (x, turns) =
-        (x.tiles([tokens, heads, 1, width]).tma(false), turns.tiles([tokens, 1, width]).tma(false));
+    let (x, cos_sin) = (
+        x.tiles([tokens, heads, 1, width]).tma(false),
+        cos_sin.tiles([tokens, 1, width]).tma(false),
+    );
     let halves = [0, 1].map(|half| x.load((token, head, half, part)).cast::<W>());
-    let turns = [0, 1].map(|which| turns.load((token, which, part)).reshape([tokens, 1, 1, width]));
-    let [first, second] = rotate(halves, turns.map(Tile::cast));
+    let cos_sin =
+        [0, 1].map(|which| cos_sin.load((token, which, part)).reshape([tokens, 1, 1, width]));
+    let [first, second] = rotate(halves, cos_sin.map(Tile::cast));
     y.tma(false).store(first.cat(second, 2).cast());
 }
 
-/// Rotary position embedding: turns each pair of elements `i` and `i + d / 2` of each head.
+/// Rotary position embedding: rotates each pair of elements `i` and `i + d / 2` of each head.
 ///
-/// `x` and `y` have shape `[tokens, heads, d]`. `turns` has shape `[tokens, 2, d / 2]`, and holds
+/// `x` and `y` have shape `[tokens, heads, d]`. `cos_sin` has shape `[tokens, 2, d / 2]`, and holds
 /// each token's cosines and then its sines.
 pub fn rope<T: Float>(
     y: &mut Tensor<T>,
     x: &Tensor<T>,
-    turns: &Tensor<f32>,
+    cos_sin: &Tensor<f32>,
     order: Order,
 ) -> Result<()> {
-    let [tokens, heads, half] = match (x.shape(), turns.shape()) {
+    let [tokens, heads, half] = match (x.shape(), cos_sin.shape()) {
         (&[tokens, heads, size], &[count, 2, half])
             if y.shape() == x.shape() && (tokens, size) == (count, 2 * half) =>
         {
@@ -81,7 +84,7 @@ pub fn rope<T: Float>(
         }
         _ => {
             let expected = "shapes [tokens, heads, d] twice, and [tokens, 2, d / 2]";
-            return Err(Error::shapes("rope", expected, &[y.shape(), x.shape(), turns.shape()]));
+            return Err(Error::shapes("rope", expected, &[y.shape(), x.shape(), cos_sin.shape()]));
         }
     };
     let halved = |tensor: &Tensor<T>| {
@@ -93,6 +96,6 @@ pub fn rope<T: Float>(
     };
     let tile = tile_for(&[tokens, heads, half]);
     let (y, halves) = (halved(y)?.partition([tile[0], tile[1], 2, tile[2]]), halved(x)?);
-    let launch = in_working_precision!(rotate_heads::<T>(y, &halves, turns, order));
+    let launch = in_working_precision!(rotate_heads::<T>(y, &halves, cos_sin, order));
     order.queue(launch, &[], x.device())
 }

@@ -2,14 +2,14 @@
 
 use warptile::prelude::*;
 
-/// Sums as the words that memory will hold: a pair to a word, if `U` has 16 bits.
-pub fn words<U: Element>(sums: &[Scalar<f32>]) -> Vec<Scalar<u32>> {
+/// Rounds an accumulator to `U`, and packs it into 32-bit registers.
+pub fn words<U: Element>(acc: &[Scalar<f32>]) -> Vec<Scalar<u32>> {
     if U::TYPE.bits() == 32 {
-        return sums.iter().map(|sum| sum.cast::<U>().bitcast()).collect();
+        return acc.iter().map(|sum| sum.cast::<U>().bitcast()).collect();
     }
     let opcode = format!("cvt.rn.{}x2.f32", U::TYPE);
     // SAFETY: The conversion is defined for all operands, and touches no memory.
-    sums.chunks(2).map(|pair| unsafe { ptx!(opcode, pair[1], pair[0] => Scalar<u32>) }).collect()
+    acc.chunks(2).map(|pair| unsafe { ptx!(opcode, pair[1], pair[0] => Scalar<u32>) }).collect()
 }
 
 /// The numbers in `words`, each of which holds a pair of `T`.
@@ -23,7 +23,7 @@ pub fn unpacked<T: Element>(words: &[Scalar<u32>]) -> Vec<Scalar<f32>> {
     words.iter().flat_map(pair).collect()
 }
 
-/// The hardware's own, with subnormal results as zero.
+/// The hardware's approximate `ex2`, with subnormal results as zero.
 pub fn exp2(x: Scalar<f32>) -> Scalar<f32> {
     // SAFETY: It is defined for all operands, and touches no memory.
     unsafe { ptx!("ex2.approx.ftz.f32", x) }
@@ -31,8 +31,8 @@ pub fn exp2(x: Scalar<f32>) -> Scalar<f32> {
 
 /// The exponent of a score's weight in a softmax. The subtraction must come first: the rounding
 /// error of a large `top * scale` would itself overflow the weight.
-pub fn exponent(score: Tile<f32>, top: Tile<f32>, scale: Scalar<f32>) -> Tile<f32> {
-    (score - top) * scale
+pub fn exponent(score: Tile<f32>, row_max: Tile<f32>, scale: Scalar<f32>) -> Tile<f32> {
+    (score - row_max) * scale
 }
 
 /// Calls `$kernel::<T, W>`, where `W` is the type to compute in: `f64` for `f64`, and else `f32`.

@@ -45,12 +45,12 @@ fn attention<T: Half + Into<f32>>(sizes: [usize; 6], is_causal: bool) -> Vec<Cas
             |values: &[T], which: usize| padded(rig, &shapes[which], &[0, 2, 1, 3], 0, values);
         let ([queries, _], [keys, _], [values, _], mut out) =
             (stored(&q, 0)?, stored(&k, 1)?, stored(&v, 1)?, stored(&q, 0)?);
-        run(&mut |hopper| {
+        run(&mut |gpu| {
             // SAFETY: It is launched as it is.
             unsafe {
                 Attention::new(&queries, &keys, &values)
                     .causal(is_causal)
-                    .launch_for(hopper, &mut out[0])
+                    .into_launch(gpu, &mut out[0])
             }
             .unwrap()
         })?;

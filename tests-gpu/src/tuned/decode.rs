@@ -20,9 +20,9 @@ pub fn reference_step(layer: &Layer, shape: Shape) -> Result<Vec<f32>> {
 
     let normed = rms_norm(&input, &weights(0)?);
     let projected = matvec(&weights(2)?, &normed);
-    let (unturned, value) = projected.split_at((heads + shared) * head_size);
-    let turned = rope(unturned, &layer.turns.to_vec()?);
-    let (queries, key) = turned.split_at(heads * head_size);
+    let (unrotated, value) = projected.split_at((heads + shared) * head_size);
+    let rotated = rope(unrotated, &layer.cos_sin.to_vec()?);
+    let (queries, key) = rotated.split_at(heads * head_size);
     let [mut keys, mut values] =
         [widened(&layer.cache[0].to_vec()?), widened(&layer.cache[1].to_vec()?)];
     keys[(context - 1) * key.len()..].copy_from_slice(key);

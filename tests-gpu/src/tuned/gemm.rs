@@ -2,7 +2,7 @@
 
 use warptile::prelude::*;
 use warptile::{Result, f8e4m3fn, f8e5m2};
-use warptile_kernels::{Factor, Gemm, gemm};
+use warptile_kernels::{Gemm, GemmElement, gemm};
 
 use super::{assert_only_the_view_was_written, padded, versions};
 use crate::random::exactly;
@@ -13,7 +13,7 @@ fn whole<T: Element>(value: f64) -> T {
 }
 
 /// `layout` has a letter for each of `c`, `a` and `b`: `r` for row-major, or `c`.
-fn product<T: Factor, U: Element>(
+fn product<T: GemmElement, U: Element>(
     [m, n, k]: [usize; 3],
     layout: &'static str,
     misfit: usize,
@@ -40,12 +40,10 @@ fn product<T: Factor, U: Element>(
         };
         let ([a, _], [b, _]) = (operand(&left, [m, k], 1)?, operand(&right, [k, n], 2)?);
         let mut c = padded::<U>(rig, &[m, n], &order(0), misfit, &vec![whole(7777.0); m * n])?;
-        run(&mut |hopper| {
+        run(&mut |gpu| {
             // SAFETY: It is launched as it is.
             unsafe {
-                Gemm::new(&a, &b)
-                    .epilogue(|sums| sums.max(-20.0) + 1.0)
-                    .launch_for(hopper, &mut c[0])
+                Gemm::new(&a, &b).epilogue(|acc| acc.max(-20.0) + 1.0).into_launch(gpu, &mut c[0])
             }
             .unwrap()
         })?;
@@ -64,7 +62,7 @@ fn long_sums_of_fp8(columns: usize) -> Vec<Case> {
         let (a, b, mut c) =
             (ones(3)?, ones(columns)?.transpose()?, rig.device.zeros::<f32>([3, columns])?);
         // SAFETY: It is launched as it is.
-        run(&mut |hopper| unsafe { Gemm::new(&a, &b).launch_for(hopper, &mut c) }.unwrap())?;
+        run(&mut |gpu| unsafe { Gemm::new(&a, &b).into_launch(gpu, &mut c) }.unwrap())?;
         assert_eq!(c.to_vec()?, vec![20_000f32; 3 * columns]);
         Ok(())
     })
@@ -76,7 +74,7 @@ fn fast_accumulation() -> Vec<Case> {
         let (b, mut c) = (a.transpose()?, rig.device.zeros::<f32>([72, 72])?);
         let gemm = || Gemm::new(&a, &b).fast_accumulation();
         // SAFETY: It is launched as it is.
-        run(&mut |hopper| unsafe { gemm().launch_for(hopper, &mut c) }.unwrap())?;
+        run(&mut |gpu| unsafe { gemm().into_launch(gpu, &mut c) }.unwrap())?;
         let exact = (0..72 * 72).map(|at| (400 * (at / 72 % 3) * (at % 3)) as f32);
         assert_eq!(c.to_vec()?, Vec::from_iter(exact));
         Ok(())

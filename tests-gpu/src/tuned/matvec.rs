@@ -22,7 +22,7 @@ fn every_ending<T: Float>(rig: &Rig, [size, k]: [usize; 2], misfit: usize) -> Re
     let [all, x, scales, start] =
         [(1, n * k), (2, k), (3, k), (4, n)].map(|(seed, count)| normal::<T>(seed, count));
     let vector = |values: &[T]| rig.device.tensor([values.len()], values);
-    let ([weights, _], turns) = (padded(rig, &[n, k], &[0, 1], misfit, &all)?, normal(5, size));
+    let ([weights, _], cos_sin) = (padded(rig, &[n, k], &[0, 1], misfit, &all)?, normal(5, size));
     let on_device = [vector(&x)?, vector(&scales)?, vector(&start)?];
     let [all, x, scales, start] = [all, x, scales, start].map(|values| widened(&values));
     let output = |length| padded(rig, &[length], &[0], misfit, &vec![T::from_f64(0.0); length]);
@@ -47,10 +47,10 @@ fn every_ending<T: Float>(rig: &Rig, [size, k]: [usize; 2], misfit: usize) -> Re
         check(&y, &swiglu(&sums[..n / 2], &sums[n / 2..]), "the gate")?;
 
         let [mut q, mut k, mut v] = [output(4 * size)?, output(2 * size)?, output(size)?];
-        let table = rig.device.tensor([2, size / 2], &turns)?;
+        let table = rig.device.tensor([2, size / 2], &cos_sin)?;
         product.run_heads([&mut q[0], &mut k[0], &mut v[0]], &table, Order::SERIAL)?;
-        check(&q, &rope(&sums[..4 * size], &turns), "a query")?;
-        check(&k, &rope(&sums[4 * size..6 * size], &turns), "a key")?;
+        check(&q, &rope(&sums[..4 * size], &cos_sin), "a query")?;
+        check(&k, &rope(&sums[4 * size..6 * size], &cos_sin), "a key")?;
         check(&v, &sums[6 * size..], "a value")?;
     }
     Ok(())

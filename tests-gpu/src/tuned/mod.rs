@@ -9,7 +9,9 @@ pub mod rows;
 mod scaled;
 
 use warptile::prelude::*;
+use warptile::target::Arch;
 use warptile::{Launch, Result};
+use warptile_kernels::Gpu;
 
 use crate::threads::{HOPPER, Route, both_ways};
 use crate::{Case, Rig};
@@ -30,7 +32,7 @@ pub(crate) fn cases() -> Vec<Case> {
 }
 
 /// Runs the launch that it is given a way to make, for some Hopper GPU or for any device.
-type Runner<'a> = &'a dyn Fn(&mut dyn FnMut(Option<usize>) -> Launch) -> Result<()>;
+type Runner<'a> = &'a dyn Fn(&mut dyn FnMut(Option<Gpu>) -> Launch) -> Result<()>;
 
 /// A case for the tile version of a kernel, and with `has_threads` one for the Hopper version.
 fn versions(
@@ -44,7 +46,9 @@ fn versions(
     });
     // With few blocks, each takes several tiles.
     let [threads, _] = both_ways(&format!("tuned::{name}"), HOPPER, move |route: &Route| {
-        test(route.rig, &|make| route.run(&mut || make(Some(4))))
+        test(route.rig, &|make| {
+            route.run(&mut || make(Some(Gpu { arch: Arch::SM_90, multiprocessors: 4 })))
+        })
     });
     [tiles].into_iter().chain(has_threads.then_some(threads)).collect()
 }

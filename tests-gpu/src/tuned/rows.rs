@@ -23,15 +23,15 @@ pub fn rms_norm(row: &[f32], weights: &[f32]) -> Vec<f32> {
     row.iter().zip(weights).map(|(x, weight)| x / root * weight).collect()
 }
 
-/// One token's heads, each as wide as `turns`.
-pub(super) fn rope(heads: &[f32], turns: &[f32]) -> Vec<f32> {
-    let half = turns.len() / 2;
-    let turned = |at: usize| {
-        let (cos, sin) = (turns[at % half], turns[half + at % half]);
+/// One token's heads, each as wide as `cos_sin`.
+pub(super) fn rope(heads: &[f32], cos_sin: &[f32]) -> Vec<f32> {
+    let half = cos_sin.len() / 2;
+    let rotated = |at: usize| {
+        let (cos, sin) = (cos_sin[at % half], cos_sin[half + at % half]);
         heads[at] * cos
-            + sin * if at % turns.len() < half { -heads[at + half] } else { heads[at - half] }
+            + sin * if at % cos_sin.len() < half { -heads[at + half] } else { heads[at - half] }
     };
-    (0..heads.len()).map(turned).collect()
+    (0..heads.len()).map(rotated).collect()
 }
 
 pub(super) fn swiglu(gate: &[f32], up: &[f32]) -> Vec<f32> {
@@ -60,21 +60,21 @@ fn along_rows<T: Float>(rig: &Rig, [rows, columns]: [usize; 2], misfit: usize) -
     Ok(check(&y, swiglu(&x, &other), "swiglu")?)
 }
 
-fn rope_turns_each_pair(rig: &Rig, [tokens, heads, size]: [usize; 3]) -> Result<()> {
-    let (x, turns) = (normal::<bf16>(1, tokens * heads * size), normal::<f32>(2, tokens * size));
+fn rope_rotates_each_pair(rig: &Rig, [tokens, heads, size]: [usize; 3]) -> Result<()> {
+    let (x, cos_sin) = (normal::<bf16>(1, tokens * heads * size), normal::<f32>(2, tokens * size));
     let stored = || padded(rig, &[tokens, heads, size], &[1, 0, 2], 0, &x);
     let mut y = stored()?;
     kernels::rope(
         &mut y[0],
         &stored()?[0],
-        &rig.device.tensor([tokens, 2, size / 2], &turns)?,
+        &rig.device.tensor([tokens, 2, size / 2], &cos_sin)?,
         Order::SERIAL,
     )?;
     let x = widened(&x);
     let exact = x
         .chunks(heads * size)
-        .zip(turns.chunks(size))
-        .flat_map(|(heads, turns)| rope(heads, turns));
+        .zip(cos_sin.chunks(size))
+        .flat_map(|(heads, cos_sin)| rope(heads, cos_sin));
     assert!(is_near(&widened(&y[0].to_vec()?), &exact.collect::<Vec<_>>(), 0.005));
     Ok(assert_only_the_view_was_written(&y)?)
 }
@@ -98,8 +98,8 @@ pub(super) fn cases() -> Vec<Case> {
         rows::<f16>([7, 1000], 0),
         rows::<f16>([7, 1000], 1),
         rows::<f32>([2, 20_001], 0),
-        case("rope::1x1x2", |rig| rope_turns_each_pair(rig, [1, 1, 2])),
-        case("rope::5x3x80", |rig| rope_turns_each_pair(rig, [5, 3, 80])),
+        case("rope::1x1x2", |rig| rope_rotates_each_pair(rig, [1, 1, 2])),
+        case("rope::5x3x80", |rig| rope_rotates_each_pair(rig, [5, 3, 80])),
         case("shapes_that_do_not_fit_are_refused", shapes_that_do_not_fit_are_refused),
     ]
 }

@@ -46,7 +46,7 @@ pub struct Layer {
     /// The keys and the values, by token.
     pub cache: [Tensor<bf16>; 2],
     /// The new token's cosines and sines.
-    pub turns: Tensor<f32>,
+    pub cos_sin: Tensor<f32>,
     attention: DecodeAttention,
     scratch: [Tensor<bf16>; 4],
 }
@@ -68,7 +68,7 @@ impl Layer {
         let angle = |pair: usize| {
             (context - 1) as f64 * ROPE_BASE.powf(-2.0 * pair as f64 / head_size as f64)
         };
-        let turns = [f64::cos, f64::sin].map(|part| {
+        let cos_sin = [f64::cos, f64::sin].map(|part| {
             (0..head_size / 2).map(|pair| part(angle(pair)) as f32).collect::<Vec<_>>()
         });
         let zeros = |length| device.zeros([length]);
@@ -88,7 +88,7 @@ impl Layer {
                 filled(8, &[context, shared, head_size], 4.0)?,
                 filled(9, &[context, shared, head_size], 4.0)?,
             ],
-            turns: device.tensor([2, head_size / 2], &turns.concat())?,
+            cos_sin: device.tensor([2, head_size / 2], &cos_sin.concat())?,
             attention: DecodeAttention::new(device, [1, heads, head_size], context)?,
             scratch: [zeros(width)?, zeros(width)?, zeros(width)?, zeros(inner)?],
         })
@@ -110,7 +110,7 @@ impl Layer {
 
         let token = [&mut *queries, &mut newest(0)?, &mut newest(1)?];
         let product = Matvec::new(to_heads, &self.input).normalised(first_norm, EPSILON);
-        product.run_heads(token, &self.turns, order)?;
+        product.run_heads(token, &self.cos_sin, order)?;
         let inputs = [&as_heads(queries)?, &by_head(0)?, &by_head(1)?];
         self.attention.run(&mut as_heads(attended)?, inputs, order)?;
         Matvec::new(out, attended).run(middle, Some(&self.input), order)?;

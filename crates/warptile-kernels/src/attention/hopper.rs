@@ -36,7 +36,7 @@ struct Plan {
     blocks: usize,
 }
 
-/// The launch, if this version can do it. `scale` is for powers of 2.
+/// The launch, if this version can do it. `scale` includes the factor log2(e).
 pub fn launch<T: Half>(
     out: &mut Tensor<T>,
     [q, k, v]: [&Tensor<T>; 3],
@@ -50,7 +50,7 @@ pub fn launch<T: Half>(
     let blocks = if is_causal || tiles % 2 == 1 { 1 } else { 2 };
     let plan = Plan { head_size, is_causal, is_paired, blocks };
     let items = batch * heads * tiles.div_ceil(blocks << usize::from(is_paired));
-    if ![64, 128].contains(&head_size) || !is_countable(&[items, queries, k.shape()[2]]) {
+    if ![64, 128].contains(&head_size) || !fits_i32(&[items, queries, k.shape()[2]]) {
         return None;
     }
     let [q, k, v] = [(q, QUERIES), (k, KEYS / blocks), (v, KEYS / blocks)]
@@ -68,10 +68,10 @@ pub fn launch<T: Half>(
     ]))
 }
 
-/// Queries, keys or values: a ring of tiles, each of which is a box for every [`WIDTH`] columns.
+/// Queries, keys or values: a pipeline of tiles, each of which is a box for every [`WIDTH`] columns.
 struct Stream<'a, T> {
     map: &'a TensorMap<T>,
-    ring: Ring,
+    pipeline: Pipeline,
     buffers: Ptr<T, Shared>,
     shape: [usize; 2],
     blocks: usize,
@@ -79,14 +79,14 @@ struct Stream<'a, T> {
 
 impl<'a, T: Half> Stream<'a, T> {
     /// # Safety
-    /// As for [`Ring::new`].
+    /// As for [`Pipeline::new`].
     unsafe fn new(
         map: &'a TensorMap<T>,
         shape: [usize; 2],
         [stages, readers, blocks]: [usize; 3],
     ) -> Self {
         let buffers = dynamic_shared(stages * shape[0] * shape[1], 1024);
-        Stream { map, ring: Ring::new(stages, readers, blocks), buffers, shape, blocks }
+        Stream { map, pipeline: Pipeline::new(stages, readers, blocks), buffers, shape, blocks }
     }
 
     fn elements(&self) -> usize {
@@ -105,9 +105,9 @@ impl<'a, T: Half> Stream<'a, T> {
     /// Loads this block's share of the tile that starts at `row`, and moves on.
     ///
     /// # Safety
-    /// As for [`Ring::claim`]. The blocks of the cluster all load the same tiles.
+    /// As for [`Pipeline::claim`]. The blocks of the cluster all load the same tiles.
     unsafe fn load(&self, at: &mut Cursor, [batch, head, row]: [Scalar<i32>; 3]) {
-        let barrier = self.ring.claim(*at, 2 * self.elements());
+        let barrier = self.pipeline.claim(*at, 2 * self.elements());
         let share = if self.blocks > 1 {
             cluster_rank() * (self.shape[0] / self.blocks) as i32
         } else {
@@ -125,14 +125,14 @@ impl<'a, T: Half> Stream<'a, T> {
                 blocks => self.map.load_multicast(to, corner, barrier, (1 << blocks) - 1),
             }
         }
-        *at = self.ring.next(*at);
+        *at = self.pipeline.next(*at);
     }
 
     /// # Safety
-    /// As for [`Ring::release`].
+    /// As for [`Pipeline::release`].
     unsafe fn release(&self, at: &mut Cursor) {
-        self.ring.release(*at);
-        *at = self.ring.next(*at);
+        self.pipeline.release(*at);
+        *at = self.pipeline.next(*at);
     }
 }
 
@@ -191,9 +191,9 @@ fn for_items<T: Half, S: Staged>(
 #[derive(Staged)]
 struct Carried {
     softmax: Softmax,
-    /// The last step's weights, which have yet to meet their values.
+    /// The last step's weights, which have yet to be multiplied by their values.
     weights: Vec<Scalar<u32>>,
-    sums: Vec<Scalar<f32>>,
+    acc: Vec<Scalar<f32>>,
 }
 
 /// One warpgroup's view of the block.
@@ -226,7 +226,7 @@ impl<T: Half> Consumer<'_, T> {
     ///
     /// # Safety
     /// As for [`wgmma::mma`], with the keys loaded.
-    unsafe fn start_scores(&self, held: &[[Scalar<u32>; 4]], at: Cursor) -> Vec<Scalar<f32>> {
+    unsafe fn start_qk(&self, held: &[[Scalar<u32>; 4]], at: Cursor) -> Vec<Scalar<f32>> {
         let k = &self.streams[1];
         let keys = Descriptor::k_major(k.buffers, SWIZZLE).offset(k.stage(at));
         let mut scores = undefined(KEYS / 2);
@@ -243,17 +243,17 @@ impl<T: Half> Consumer<'_, T> {
         scores
     }
 
-    /// Starts to add the carried weights times the values at `at` to the sums.
+    /// Starts to add the carried weights times the values at `at` to the accumulator.
     ///
     /// # Safety
-    /// As for [`wgmma::mma`] and [`Ring::wait_full`].
-    unsafe fn start_sums(&self, carried: &mut Carried, at: Cursor) {
+    /// As for [`wgmma::mma`] and [`Pipeline::wait_full`].
+    unsafe fn start_pv(&self, carried: &mut Carried, at: Cursor) {
         let v = &self.streams[2];
         let values = Descriptor::mn_major(v.buffers, SWIZZLE, v.across(WIDTH)).offset(v.stage(at));
-        v.ring.wait_full(at);
+        v.pipeline.wait_full(at);
         wgmma::fence();
         for (slice, weights) in carried.weights.as_chunks::<4>().0.iter().enumerate() {
-            wgmma::mma(&mut carried.sums, *weights, values.offset(slice * SLICE * WIDTH), true);
+            wgmma::mma(&mut carried.acc, *weights, values.offset(slice * SLICE * WIDTH), true);
         }
         wgmma::commit();
     }
@@ -282,10 +282,10 @@ impl<T: Half> Consumer<'_, T> {
         masked: Option<(Item, Scalar<i32>)>,
     ) {
         let ([_, k, v], group) = (self.streams, self.warp / 4);
-        k.ring.wait_full(at[1]);
+        k.pipeline.wait_full(at[1]);
         sync_named(1 + group, 256);
-        let mut scores = self.start_scores(held, at[1]);
-        self.start_sums(carried, at[2]);
+        let mut scores = self.start_qk(held, at[1]);
+        self.start_pv(carried, at[2]);
         arrive_named(2 - group, 256);
         wgmma::wait(1);
         k.release(&mut at[1]);
@@ -295,7 +295,7 @@ impl<T: Half> Consumer<'_, T> {
         let decay = carried.softmax.weigh(&mut scores, self.scale);
         wgmma::wait(0);
         v.release(&mut at[2]);
-        decay.apply_if_needed(&mut carried.sums);
+        decay.apply_if_needed(&mut carried.acc);
         carried.weights = words::<T>(&scores);
     }
 
@@ -305,10 +305,10 @@ impl<T: Half> Consumer<'_, T> {
     /// Both warpgroups must reach it, for each item that is loaded.
     unsafe fn attend(&self, at: &mut [Cursor; 3], item: Item) -> Vec<Scalar<f32>> {
         let ([q, k, v], plan) = (self.streams, self.plan);
-        q.ring.wait_full(at[0]);
+        q.pipeline.wait_full(at[0]);
         let held = self.hold_queries();
-        k.ring.wait_full(at[1]);
-        let mut scores = self.start_scores(&held, at[1]);
+        k.pipeline.wait_full(at[1]);
+        let mut scores = self.start_qk(&held, at[1]);
         wgmma::wait(0);
         k.release(&mut at[1]);
         // The product needed every warp's queries, so none of them is still reading.
@@ -319,7 +319,7 @@ impl<T: Half> Consumer<'_, T> {
         let mut carried = Carried {
             softmax,
             weights: words::<T>(&scores),
-            sums: vec![scalar(0.0); plan.head_size / 2],
+            acc: vec![scalar(0.0); plan.head_size / 2],
         };
 
         let unmasked = (item.reach.max(0) / KEYS as i32).min(item.steps - 1);
@@ -331,12 +331,12 @@ impl<T: Half> Consumer<'_, T> {
         for _ in (0..unmasked).no_unroll() {
             self.step(&mut carried, at, &held, None);
         }
-        self.start_sums(&mut carried, at[2]);
+        self.start_pv(&mut carried, at[2]);
         let factors = carried.softmax.finish();
         wgmma::wait(0);
         v.release(&mut at[2]);
-        factors.apply(&mut carried.sums);
-        carried.sums
+        factors.apply(&mut carried.acc);
+        carried.acc
     }
 }
 
@@ -354,12 +354,12 @@ unsafe fn attention<T: Half>(
         [Stream::new(&q, [QUERIES, plan.head_size], [1, CONSUMERS, 1]), shared(&k), shared(&v)];
     // The shuffle shows the assembler that a warp's threads all take the same role.
     let warp = shuffle(warp_id_u32(), 0);
-    let stager = Stager::new(out, 2, 4 * CONSUMERS, warp);
-    meet();
+    let tma_store = TmaStore::new(out, 2, 4 * CONSUMERS, warp);
+    cluster_sync();
 
     if warp >= 4 * CONSUMERS as u32 {
         wgmma::shrink_registers(40);
-        in_one_thread(warp, 4 * CONSUMERS, || {
+        in_elected_thread(warp, 4 * CONSUMERS, || {
             let ([queries, keys, values], group) = (&streams, q.size(1) as u32 / k.size(1) as u32);
             for_items([&q, &k], plan, &mut [Cursor::start(); 3], |at: &mut [Cursor; 3], item| {
                 let shared = (item.head as u32 / group) as i32;
@@ -388,15 +388,15 @@ unsafe fn attention<T: Half>(
                 scalar(0),
             ];
             for (number, part) in consumer.attend(at, item).chunks(WIDTH / 2).enumerate() {
-                stager.store(number, &words::<T>(part), &origin);
+                tma_store.store(number, &words::<T>(part), &origin);
             }
         });
         // The second warpgroup has given one turn more than the first has taken.
         if warp < 4 {
             sync_named(1, 256);
         }
-        stager.finish();
+        tma_store.finish();
     }
     // The other block still signals this one's barriers.
-    meet();
+    cluster_sync();
 }

@@ -7,8 +7,7 @@ mod tiles;
 use warptile::Launch;
 use warptile::prelude::*;
 
-use crate::hopper::multiprocessors;
-use crate::{Error, Half, Result};
+use crate::{Error, Gpu, Half, Result};
 
 /// The widest head that a tile holds well.
 const WIDEST_HEAD: usize = 256;
@@ -54,15 +53,15 @@ impl<'a, T: Half> Attention<'a, T> {
     pub fn run(self, out: &mut Tensor<T>) -> Result<()> {
         let device = out.device().clone();
         // SAFETY: It is launched as it is.
-        Ok(unsafe { self.launch_for(multiprocessors(&device), out) }?.launch(&device)?)
+        Ok(unsafe { self.into_launch(Gpu::of(&device), out) }?.launch(&device)?)
     }
 
-    /// The launch for a Hopper GPU with so many multiprocessors, or with `None` for any device.
+    /// The launch that [`run`](Self::run) would make on `gpu`, for a bundle, a tuner or a profiler.
+    /// With `None` it is the tile kernel's, which any device can run.
     ///
     /// # Safety
-    /// The launch's options stay as they are.
-    #[doc(hidden)]
-    pub unsafe fn launch_for(self, hopper: Option<usize>, out: &mut Tensor<T>) -> Result<Launch> {
+    /// Its grid, threads, cluster and shared memory are not changed.
+    pub unsafe fn into_launch(self, gpu: Option<Gpu>, out: &mut Tensor<T>) -> Result<Launch> {
         let [q, k, v] = self.inputs;
         let shapes = [out.shape(), q.shape(), k.shape(), v.shape()];
         let fits = |[batch, heads, _, size]: [usize; 4],
@@ -91,9 +90,10 @@ impl<'a, T: Half> Attention<'a, T> {
             });
         }
         let scale = (scale * std::f32::consts::LOG2_E).min(f32::MAX);
-        let threads = hopper.filter(|_| !self.is_portable).and_then(|multiprocessors| {
-            hopper::launch(out, self.inputs, scale, self.is_causal, multiprocessors)
-        });
+        let threads =
+            gpu.and_then(Gpu::hopper).filter(|_| !self.is_portable).and_then(|multiprocessors| {
+                hopper::launch(out, self.inputs, scale, self.is_causal, multiprocessors)
+            });
         threads.map_or_else(|| Ok(tiles::launch(out, self.inputs, scale, self.is_causal)?), Ok)
     }
 }

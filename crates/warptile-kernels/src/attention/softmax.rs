@@ -1,4 +1,4 @@
-//! A softmax that goes along its rows a step at a time, on the sums of a `wgmma`.
+//! The online softmax, on the accumulator of a `wgmma`.
 //!
 //! A thread holds parts of two rows, and four neighbouring threads share them.
 
@@ -35,7 +35,7 @@ fn fold_rows(
 
 /// # Safety
 /// The whole warp must reach it.
-unsafe fn across_threads(
+unsafe fn quad_reduce(
     value: Scalar<f32>,
     combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>,
 ) -> Scalar<f32> {
@@ -50,7 +50,7 @@ pub struct Softmax {
     totals: [Scalar<f32>; 2],
 }
 
-/// What to multiply each row's sums by.
+/// What to multiply each row of the accumulator by.
 pub struct Factors([Scalar<f32>; 2]);
 
 #[device]
@@ -60,15 +60,15 @@ impl Softmax {
         Softmax { bases: [scalar(f32::MIN); 2], totals: [scalar(0.0); 2] }
     }
 
-    /// Turns `scores` into weights, and gives what that does to the sums of the earlier ones.
+    /// Turns `scores` into weights, and gives the factors that rescale the accumulator to match.
     ///
     /// # Safety
     /// The whole warp must reach it.
     pub unsafe fn weigh(&mut self, scores: &mut [Scalar<f32>], scale: Scalar<f32>) -> Factors {
-        let (tops, old) = (fold_rows(scores, Scalar::max), self.bases);
+        let (maxima, old) = (fold_rows(scores, Scalar::max), self.bases);
         self.bases = [0, 1].map(|row| {
-            let top = across_threads(tops[row], Scalar::max);
-            ((top - old[row]) * scale).gt(SLACK).select(top, old[row])
+            let row_max = quad_reduce(maxima[row], Scalar::max);
+            ((row_max - old[row]) * scale).gt(SLACK).select(row_max, old[row])
         });
         for (at, score) in scores.iter_mut().enumerate() {
             *score = exp2(exponent(*score, self.bases[row_of(at)], scale));
@@ -85,7 +85,7 @@ impl Softmax {
     /// The whole warp must reach it.
     pub unsafe fn finish(self) -> Factors {
         Factors(self.totals.map(|part| {
-            let total = across_threads(part, |a, b| a + b);
+            let total = quad_reduce(part, |a, b| a + b);
             total.eq(0.0).select(0.0, ptx!("rcp.approx.ftz.f32", total))
         }))
     }
@@ -93,8 +93,8 @@ impl Softmax {
 
 #[device]
 impl Factors {
-    pub fn apply(&self, sums: &mut [Scalar<f32>]) {
-        for (at, sum) in sums.iter_mut().enumerate() {
+    pub fn apply(&self, acc: &mut [Scalar<f32>]) {
+        for (at, sum) in acc.iter_mut().enumerate() {
             *sum *= self.0[row_of(at)];
         }
     }
@@ -103,9 +103,9 @@ impl Factors {
     ///
     /// # Safety
     /// The whole warp must reach it.
-    pub unsafe fn apply_if_needed(&self, sums: &mut [Scalar<f32>]) {
+    pub unsafe fn apply_if_needed(&self, acc: &mut [Scalar<f32>]) {
         if warp_any((self.0[0] != 1.0) | (self.0[1] != 1.0)) {
-            self.apply(sums);
+            self.apply(acc);
         }
     }
 }

@@ -10,15 +10,15 @@ use crate::numbers::exponent;
 const QUERIES: usize = 128;
 const KEYS: usize = 128;
 
-/// A softmax that is part way along its rows: their greatest score so far, and their sums.
+/// For each row: its greatest score so far, its sum of weights, and its weighted sum of values.
 #[derive(Clone, Copy, Staged)]
-struct Running {
-    top: Tile<f32>,
+struct OnlineSoftmax {
+    row_max: Tile<f32>,
     total: Tile<f32>,
-    sums: Tile<f32>,
+    acc: Tile<f32>,
 }
 
-/// `k` is transposed, and `scale` is for powers of 2. With `is_ragged`, the keys do not fill their last tile.
+/// `k` is transposed, and `scale` includes the factor log2(e). With `is_ragged`, the keys do not fill their last tile.
 ///
 /// The assembler overlaps one step's second product with the next one's softmax, but only if `scale`
 /// is a constant, and no `select` makes the last factor.
@@ -42,7 +42,7 @@ fn attention<T: Half>(
     };
     let shared = head / group;
 
-    let step = |so_far: Running, j: Scalar<u32>, is_masked: bool| {
+    let step = |so_far: OnlineSoftmax, j: Scalar<u32>, is_masked: bool| {
         let mut scores = mma(
             queries,
             k.load((batch, shared, 0, j)).reshape([size, keys]),
@@ -52,20 +52,20 @@ fn attention<T: Half>(
             let places = Tile::<i32>::iota(keys).reshape([1, keys]) + j as i32 * keys as i32;
             scores = places.lt(limits).select(scores, f32::NEG_INFINITY);
         }
-        let top = so_far.top.max(scores.reduce_max(1));
-        let [weights, decay] =
-            [scores, so_far.top].map(|it| raw::exp2(exponent(it, top, scalar(scale)), true));
+        let row_max = so_far.row_max.max(scores.reduce_max(1));
+        let [weights, decay] = [scores, so_far.row_max]
+            .map(|it| raw::exp2(exponent(it, row_max, scalar(scale)), true));
         let values = v.load((batch, shared, j, 0)).reshape([keys, size]);
-        Running {
-            top,
+        OnlineSoftmax {
+            row_max,
             total: so_far.total.mul_add(decay, weights.sum(1)),
-            sums: mma(weights.cast(), values, so_far.sums * decay),
+            acc: mma(weights.cast(), values, so_far.acc * decay),
         }
     };
     // The least number, and not an infinity, so that a row with no key yet makes no NaN.
-    let (top, total, sums) =
+    let (row_max, total, acc) =
         (Tile::full([rows, 1], f32::MIN), Tile::zeros([rows, 1]), Tile::zeros([rows, size]));
-    let mut state = Running { top, total, sums };
+    let mut state = OnlineSoftmax { row_max, total, acc };
     let ends = if is_causal {
         [reach.max(0).min(length), (reach + (rows as i32 - 1)).min(length)]
     } else {
@@ -84,7 +84,7 @@ fn attention<T: Half>(
         }
     }
     let factor = state.total.max(f32::MIN_POSITIVE).recip();
-    out.store((state.sums * factor).cast::<T>().reshape([1, 1, rows, size]));
+    out.store((state.acc * factor).cast::<T>().reshape([1, 1, rows, size]));
 }
 
 pub fn launch<T: Half>(

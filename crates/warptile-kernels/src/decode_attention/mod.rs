@@ -21,7 +21,7 @@ struct Split<'a, T: Half> {
     /// Each one's greatest score, whose weight is 1, and its total weight, along a last axis of 2.
     /// They are not folded into one logarithm, since a large score would swallow the total.
     stats: Tensor<f32>,
-    /// For powers of 2.
+    /// The scale of the scores times log2(e), for use with `exp2`.
     scale: f32,
 }
 
@@ -46,7 +46,7 @@ impl DecodeAttention {
 
     /// `out` has the shape of `q`. `k` and `v` have shape `[batch, heads / group, keys, d]`.
     ///
-    /// The weights that `order` speaks of are all the keys and values but each head's last.
+    /// With [`Order::overlapped`], all keys and values but each head's last count as weights: they are read early.
     pub fn run<T: Half>(
         &mut self,
         out: &mut Tensor<T>,

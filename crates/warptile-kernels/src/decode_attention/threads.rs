@@ -11,8 +11,8 @@ use warptile::raw::Memory;
 use warptile::thread::*;
 
 use super::{KEYS, Split};
-use crate::deal::{ADD, at, in_warp, is_in_vectors};
 use crate::numbers::{exp2, exponent, words};
+use crate::row_partition::{ADD, at, is_vector_aligned, warp_reduce};
 use crate::{Half, Order};
 
 const WARP_KEYS: usize = 16;
@@ -28,12 +28,12 @@ const LARGEST_GROUP: usize = 8;
 unsafe fn multiply<T: Half>(
     left: &[Scalar<u32>],
     right: &[Scalar<u32>],
-    sums: [Scalar<f32>; 2],
+    acc: [Scalar<f32>; 2],
 ) -> [Scalar<f32>; 2] {
     let opcode = format!("mma.sync.aligned.m16n8k16.row.col.f32.{0}.{0}.f32", T::TYPE);
     let left = [left[0], scalar(0), left[1], scalar(0)];
-    let sums = [sums[0], sums[1], scalar(0.0), scalar(0.0)];
-    let [first, second, ..] = ptx!(opcode, left, [right[0], right[1]], sums => [Scalar<f32>; 4]);
+    let acc = [acc[0], acc[1], scalar(0.0), scalar(0.0)];
+    let [first, second, ..] = ptx!(opcode, left, [right[0], right[1]], acc => [Scalar<f32>; 4]);
     [first, second]
 }
 
@@ -82,18 +82,22 @@ unsafe fn attend<T: Half>(
     let query = vectors(query, size, (member, 4));
     let scores = keys.iter().flat_map(|key| {
         let pairs = query.chunks(2).zip(key.chunks(2));
-        pairs.fold([scalar(0.0); 2], |sums, (query, key)| multiply::<T>(query, key, sums))
+        pairs.fold([scalar(0.0); 2], |acc, (query, key)| multiply::<T>(query, key, acc))
     });
     let scores: Vec<_> = scores
         .zip(own_keys)
         .map(|(score, key)| key.le(last).select(score, f32::NEG_INFINITY))
         .collect();
-    let in_quad = |own: Scalar<f32>, combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>| {
+    let quad_reduce = |own: Scalar<f32>, combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>| {
         [1, 2].into_iter().fold(own, |value, mask| combine(value, shuffle_xor(value, mask)))
     };
-    let top = in_quad(scores.iter().fold(scalar(f32::MIN), |top, it| top.max(*it)), Scalar::max);
-    let weights: Vec<_> = scores.iter().map(|score| exp2(exponent(*score, top, scale))).collect();
-    let total = in_quad(weights[0] + weights[1] + (weights[2] + weights[3]), ADD);
+    let row_max = quad_reduce(
+        scores.iter().fold(scalar(f32::MIN), |row_max, it| row_max.max(*it)),
+        Scalar::max,
+    );
+    let weights: Vec<_> =
+        scores.iter().map(|score| exp2(exponent(*score, row_max, scale))).collect();
+    let total = quad_reduce(weights[0] + weights[1] + (weights[2] + weights[3]), ADD);
     let weights = words::<T>(&weights);
 
     // For each warp and head: the sums, then the greatest score and the total weight.
@@ -101,17 +105,17 @@ unsafe fn attend<T: Half>(
     let slots = shared::<f32>(WARPS * group * pitch, 16);
     let slot = slots.offset((warp_id() * group as i32 + quad) * pitch as i32);
     for half in unroll(0..size / 64) {
-        let sums: [[Scalar<f32>; 2]; 8] = std::array::from_fn(|element| {
+        let acc: [[Scalar<f32>; 2]; 8] = std::array::from_fn(|element| {
             let (word, halves) = (half * 4 + element / 2, [0x5410, 0x7632][element % 2]);
             let pair = |key: usize| ptx!("prmt.b32", values[key][word], values[key + 1][word], halves => Scalar<u32>);
             multiply::<T>(&weights, &[pair(0), pair(2)], [scalar(0.0); 2])
         });
         if quad < group as i32 {
             for four in unroll(0..4) {
-                let vector: [_; 4] = std::array::from_fn(|at| sums[four % 2 * 4 + at][four / 2]);
+                let vector: [_; 4] = std::array::from_fn(|at| acc[four % 2 * 4 + at][four / 2]);
                 slot.offset(member * 16).offset(half * 64 + four * 4).store_vector(vector);
             }
-            slot.offset(size).store_vector([top, total]);
+            slot.offset(size).store_vector([row_max, total]);
         }
     }
     sync_block();
@@ -121,20 +125,20 @@ unsafe fn attend<T: Half>(
         let of_warp = |warp: usize| slots.offset(row * pitch as i32).offset(warp * group * pitch);
         let states: [[Scalar<f32>; 2]; WARPS] =
             std::array::from_fn(|warp| of_warp(warp).offset(size).load_vector());
-        let top = states.iter().fold(states[0][0], |top, state| top.max(state[0]));
-        let (mut total, mut sums) = (scalar(0.0), [scalar(0.0); 4]);
-        for (warp, [its_top, its_total]) in states.into_iter().enumerate() {
+        let row_max = states.iter().fold(states[0][0], |row_max, state| row_max.max(state[0]));
+        let (mut total, mut acc) = (scalar(0.0), [scalar(0.0); 4]);
+        for (warp, [part_max, part_total]) in states.into_iter().enumerate() {
             let (weight, some) = (
-                exp2(exponent(its_top, top, scale)),
+                exp2(exponent(part_max, row_max, scale)),
                 of_warp(warp).offset(column).load_vector::<4>(),
             );
-            total = its_total.mul_add(weight, total);
-            sums = std::array::from_fn(|at| some[at].mul_add(weight, sums[at]));
+            total = part_total.mul_add(weight, total);
+            acc = std::array::from_fn(|at| some[at].mul_add(weight, acc[at]));
         }
         let place = [batch, head, part, row];
-        at(parts, &place).offset(column).store_vector(sums);
+        at(parts, &place).offset(column).store_vector(acc);
         if column == 0 {
-            at(stats, &place).store_vector([top, total]);
+            at(stats, &place).store_vector([row_max, total]);
         }
     }
 }
@@ -155,18 +159,18 @@ unsafe fn merge<T: Half>(
     let start = |all: &View<f32>| at(&all.raw(), &[batch, head, scalar(0), row]);
     let (own, apart) = (start(parts).offset(thread_id()), parts.stride(2) as i32);
     order.wait();
-    let (mut top, mut total, mut sum) = (scalar(f32::MIN), scalar(0.0), scalar(0.0));
+    let (mut row_max, mut total, mut sum) = (scalar(f32::MIN), scalar(0.0), scalar(0.0));
     for round in (0..count.div_ceil(32)).no_unroll() {
         let (first, part) = (round * 32, round * 32 + lane_id());
-        let [its_top, its_total] =
+        let [part_max, part_total] =
             start(stats).offset(part.min(count - 1) as i64 * stats.stride(2)).load_vector();
         let values: [_; 32] =
             std::array::from_fn(|lane| own.read((first + lane as i32).min(count - 1) * apart));
-        let its_top = part.lt(count).select(its_top, f32::NEG_INFINITY);
-        let higher = top.max(in_warp([its_top], Scalar::max));
-        let [weight, decay] = [its_top, top].map(|it| exp2(exponent(it, higher, scale)));
-        total = total.mul_add(decay, in_warp([its_total * weight], ADD));
-        (top, sum) = (higher, sum * decay);
+        let part_max = part.lt(count).select(part_max, f32::NEG_INFINITY);
+        let higher = row_max.max(warp_reduce([part_max], Scalar::max));
+        let [weight, decay] = [part_max, row_max].map(|it| exp2(exponent(it, higher, scale)));
+        total = total.mul_add(decay, warp_reduce([part_total * weight], ADD));
+        (row_max, sum) = (higher, sum * decay);
         for (lane, value) in values.into_iter().enumerate() {
             sum = value.mul_add(shuffle(weight, lane), sum);
         }
@@ -183,7 +187,7 @@ pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> Option<[Laun
     let fits = matches!(size, 64 | 128)
         && (1..=LARGEST_GROUP).contains(&group)
         && [batch, heads, count].iter().all(|blocks| (1..=65_535).contains(blocks))
-        && [&*q, cache[0], cache[1]].into_iter().all(is_in_vectors);
+        && [&*q, cache[0], cache[1]].into_iter().all(is_vector_aligned);
     let [batch, heads, count] = [batch, heads, count].map(|blocks| blocks as u32);
     // SAFETY: The sizes and the alignment fit, the grids are as asked, and the launches check `out`.
     fits.then(|| unsafe {

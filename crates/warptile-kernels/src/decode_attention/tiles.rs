@@ -34,11 +34,11 @@ fn attend<T: Half>(
     let scores = mma(queries, keys.transpose(), Tile::zeros([rows, KEYS]));
     let scores = is_key.select(scores, f32::NEG_INFINITY);
     // The least number, and not an infinity, so that a part whose keys all score that makes no NaN.
-    let top = scores.reduce_max(1).max(f32::MIN);
-    let weights = raw::exp2(exponent(scores, top, scale), true);
-    let sums = mma(weights.cast(), values, Tile::<f32>::zeros([rows, size]));
-    parts.tma(false).store(sums.reshape([1, 1, 1, rows, size]));
-    stats.tma(false).store(top.cat(weights.sum(1), 1).reshape([1, 1, 1, rows, 2]));
+    let row_max = scores.reduce_max(1).max(f32::MIN);
+    let weights = raw::exp2(exponent(scores, row_max, scale), true);
+    let acc = mma(weights.cast(), values, Tile::<f32>::zeros([rows, size]));
+    parts.tma(false).store(acc.reshape([1, 1, 1, rows, size]));
+    stats.tma(false).store(row_max.cat(weights.sum(1), 1).reshape([1, 1, 1, rows, 2]));
 }
 
 #[kernel]
@@ -54,20 +54,20 @@ fn merge<T: Half>(
     let ([_, _, _, size], [batch, head, row, _]) = (out.shape(), out.index());
     let parts = parts.tiles([1, 1, PARTS, 1, size]).tma(false);
     let totals = stats.tiles([1, 1, PARTS, 1, 1]).tma(false);
-    let tops = totals.padding(Padding::NegInf);
-    let (mut top, mut total, mut sums) =
+    let maxima = totals.padding(Padding::NegInf);
+    let (mut row_max, mut total, mut acc) =
         (Tile::full([1, 1], f32::MIN), Tile::zeros([1, 1]), Tile::zeros([1, size]));
     for some in 0..parts.count(2) {
-        let [tops, totals] = [(&tops, 0), (&totals, 1)]
+        let [maxima, totals] = [(&maxima, 0), (&totals, 1)]
             .map(|(all, which)| all.load((batch, head, some, row, which)).reshape([PARTS, 1]));
-        let higher = top.max(tops.reduce_max(0));
-        let [weights, decay] = [tops, top].map(|it| exponent(it, higher, scale).exp2());
-        sums = sums * decay
+        let higher = row_max.max(maxima.reduce_max(0));
+        let [weights, decay] = [maxima, row_max].map(|it| exponent(it, higher, scale).exp2());
+        acc = acc * decay
             + (parts.load((batch, head, some, row, 0)).reshape([PARTS, size]) * weights).sum(0);
-        (top, total) = (higher, total * decay + (totals * weights).sum(0));
+        (row_max, total) = (higher, total * decay + (totals * weights).sum(0));
     }
     out.tma(false).store(
-        (sums * total.eq(0.0).select(0.0, total.recip())).cast::<T>().reshape([1, 1, 1, size]),
+        (acc * total.eq(0.0).select(0.0, total.recip())).cast::<T>().reshape([1, 1, 1, size]),
     );
 }
 

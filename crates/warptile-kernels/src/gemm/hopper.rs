@@ -1,7 +1,7 @@
-//! The Hopper version: persistent blocks, in each of which one thread loads for the warpgroups that sum.
+//! The Hopper version: persistent blocks, each with a producer thread and consumer warpgroups.
 //!
-//! Two blocks form a cluster, and each loads half of the operand that they share. A tile's sums are
-//! rounded into spare registers, and stored a box at a time while the next tile is summed.
+//! Two blocks form a cluster, and each loads half of the operand that they share. A tile's
+//! accumulator is rounded into spare registers, and stored a box at a time during the next tile's main loop.
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "as in a kernel, each contract covers a whole body")]
 
@@ -30,8 +30,7 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
     let is_transposed = operands.map(|operand| operand.strides()[1] != 1);
     let has_words = U::TYPE.bits() == 32 || U::TYPE.bits() == 16 && U::TYPE.is_float();
     let has_operands = T::TYPE.bits() == 16 || is_transposed == [false; 2];
-    if !has_words || !has_operands || !operands.iter().all(|operand| is_countable(operand.shape()))
-    {
+    if !has_words || !has_operands || !operands.iter().all(|operand| fits_i32(operand.shape())) {
         return Ok(None);
     }
     let (promotes, [depth, _]) = (T::TYPE.bits() == 8 && !is_fast, depths::<T>());
@@ -62,7 +61,7 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
     ))
 }
 
-/// One operand's buffers in the ring.
+/// One operand's buffers in the pipeline.
 struct Operand<'a, T> {
     map: &'a TensorMap<T>,
     buffers: Ptr<T, Shared>,
@@ -170,14 +169,14 @@ unsafe fn add_promoted<T: MmaInto<f32>>(
 
 /// The order of the tiles: down bands, which go back and forth, so that what the blocks read at one
 /// time stays in the L2 cache.
-struct Walk {
+struct TileScheduler {
     plan: Plan,
     /// The clusters' worth of tiles along M and N.
     counts: [Scalar<u32>; 2],
 }
 
 #[device]
-impl Walk {
+impl TileScheduler {
     fn length(&self) -> Scalar<u32> {
         self.counts[0] * self.counts[1]
     }
@@ -215,37 +214,37 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
     let operands = [Operand::new(a, &plan, 0), Operand::new(once.as_ref().unwrap_or(b), &plan, 1)];
     // The shuffle shows the assembler that a warp's threads all take the same role.
     let warp = shuffle(warp_id_u32(), 0);
-    let stager = Stager::new(c, STORE_BUFFERS, 4 * consumers, warp);
-    let ring = Ring::new(plan.stages(), consumers, plan.blocks());
+    let tma_store = TmaStore::new(c, STORE_BUFFERS, 4 * consumers, warp);
+    let pipeline = Pipeline::new(plan.stages(), consumers, plan.blocks());
     if thread_id() == 128 * consumers as i32 {
         a.prefetch();
         b.prefetch();
         c.prefetch();
     }
-    meet();
+    cluster_sync();
 
     let steps = (a.size(usize::from(!plan.is_transposed[0])) as u32).div_ceil(depth as u32);
     let counts = [0, 1]
         .map(|axis| (c.size(axis) as u32).div_ceil((plan.tile[axis] * plan.cluster[axis]) as u32));
-    let (walk, stride) = (Walk { plan, counts }, cluster_count()[0] as u32);
+    let (scheduler, stride) = (TileScheduler { plan, counts }, cluster_count()[0] as u32);
 
     if warp >= 4 * consumers as u32 {
         if consumers > 1 {
             wgmma::shrink_registers(40);
         }
-        in_one_thread(warp, 4 * consumers, || {
+        in_elected_thread(warp, 4 * consumers, || {
             let (mut index, mut at) = (cluster_id_u32()[0], Cursor::start());
             // Every other tile goes back along K, and so starts with what the L2 cache still holds.
             let mut goes_back = scalar(false);
-            while index < walk.length() {
-                let corner = walk.corner(index);
+            while index < scheduler.length() {
+                let corner = scheduler.corner(index);
                 for step in (0..steps).no_unroll() {
                     let k = goes_back.select(steps - 1 - step, step) * depth as u32;
-                    let barrier = ring.claim(at, plan.stage_bytes());
+                    let barrier = pipeline.claim(at, plan.stage_bytes());
                     for (operand, origin) in operands.iter().zip(corner) {
                         operand.load(at, [origin, k as i32], barrier);
                     }
-                    at = ring.next(at);
+                    at = pipeline.next(at);
                 }
                 (index, goes_back) = (index + stride, !goes_back);
             }
@@ -257,47 +256,47 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
         let (mut index, mut at) = (cluster_id_u32()[0], Cursor::start());
         let matrices =
             [operands[0].matrix(warp / 4 * GROUP_ROWS as u32), operands[1].matrix(scalar(0))];
-        let (length, in_box) = (plan.tile[1] / 2, stager.words_in_box());
-        let boxes = (plan.tile[1] / stager.columns()) as u32;
+        let (length, in_box) = (plan.tile[1] / 2, tma_store.words_in_box());
+        let boxes = (plan.tile[1] / tma_store.columns()) as u32;
         // The last tile's words, where they go, and the first of their boxes that is still to store.
         let mut held = undefined::<u32>(if plan.defers { boxes as usize * in_box } else { 0 });
         let (mut origin, mut next_box) = ([scalar(0); 2], scalar(boxes));
         let store_held = |held: &[Scalar<u32>], origin: &[Scalar<i32>], which: Scalar<u32>| {
             for (number, words) in held.chunks(in_box).enumerate() {
                 if which == number as u32 {
-                    stager.store(number, words, origin);
+                    tma_store.store(number, words, origin);
                 }
             }
         };
-        while index < walk.length() {
+        while index < scheduler.length() {
             let mut acc = if plan.promotes { vec![scalar(0.0); length] } else { undefined(length) };
-            let ([row, column], mut last) = (walk.corner(index), at);
+            let ([row, column], mut last) = (scheduler.corner(index), at);
             for step in (0..steps).no_unroll() {
                 let stage = [0, 1]
                     .map(|axis| matrices[axis].offset(at.stage * operands[axis].stage_elements()));
-                ring.wait_full(at);
+                pipeline.wait_full(at);
                 if plan.promotes {
-                    add_promoted(&mut acc, &operands, stage, plan, || ring.release(at));
+                    add_promoted(&mut acc, &operands, stage, plan, || pipeline.release(at));
                 } else {
                     start_products(&mut acc, &operands, stage, step > 0);
                     // This step stays in flight, and the one before gives its stage back.
                     wgmma::wait(1);
                     if step > 0 {
-                        ring.release(last);
+                        pipeline.release(last);
                     }
                 }
                 if plan.defers && next_box < boxes {
                     store_held(&held, &origin, next_box);
                     next_box += 1;
                 }
-                (last, at) = (at, ring.next(at));
+                (last, at) = (at, pipeline.next(at));
             }
             for which in (next_box..boxes).no_unroll() {
                 store_held(&held, &origin, which);
             }
             if !plan.promotes {
                 wgmma::wait(0);
-                ring.release(last);
+                pipeline.release(last);
             }
 
             origin = [row + (warp * WARP_ROWS as u32) as i32, column];
@@ -305,8 +304,8 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
             if plan.defers {
                 (held, next_box) = (words::<U>(&finished), scalar(0));
             } else {
-                for (number, part) in finished.chunks(stager.columns() / 2).enumerate() {
-                    stager.store(number, &words::<U>(part), &origin);
+                for (number, part) in finished.chunks(tma_store.columns() / 2).enumerate() {
+                    tma_store.store(number, &words::<U>(part), &origin);
                 }
             }
             index += stride;
@@ -314,8 +313,8 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
         for which in (next_box..boxes).no_unroll() {
             store_held(&held, &origin, which);
         }
-        stager.finish();
+        tma_store.finish();
     }
     // The other block still signals this one's barriers.
-    meet();
+    cluster_sync();
 }

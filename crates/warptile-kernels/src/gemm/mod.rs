@@ -10,23 +10,26 @@ use warptile::prelude::*;
 use warptile::{Launch, f8e4m3fn, f8e5m2};
 
 use crate::error::require_apart;
-use crate::hopper::multiprocessors;
-use crate::{Error, Result};
+use crate::{Error, Gpu, Result};
 
 /// An element that [`Gemm`] multiplies: `bf16`, `f16`, `f8e4m3fn` or `f8e5m2`.
-pub trait Factor: MmaInto<f32> {}
+pub trait GemmElement: MmaInto<f32> {}
 
-impl Factor for bf16 {}
+impl GemmElement for bf16 {}
 
-impl Factor for f16 {}
+impl GemmElement for f16 {}
 
-impl Factor for f8e4m3fn {}
+impl GemmElement for f8e4m3fn {}
 
-impl Factor for f8e5m2 {}
+impl GemmElement for f8e5m2 {}
 
 /// `c = a * b`, as [`Gemm`] does it.
 #[track_caller]
-pub fn gemm<T: Factor, U: Element>(c: &mut Tensor<U>, a: &Tensor<T>, b: &Tensor<T>) -> Result<()> {
+pub fn gemm<T: GemmElement, U: Element>(
+    c: &mut Tensor<U>,
+    a: &Tensor<T>,
+    b: &Tensor<T>,
+) -> Result<()> {
     Gemm::new(a, b).run(c)
 }
 
@@ -43,7 +46,7 @@ pub struct Gemm<'a, T, E = ()> {
     is_fast: bool,
 }
 
-impl<'a, T: Factor> Gemm<'a, T> {
+impl<'a, T: GemmElement> Gemm<'a, T> {
     /// `a`, of shape `[m, k]`, times `b`, of shape `[k, n]`.
     pub fn new(
         a: &'a Tensor<T>,
@@ -53,8 +56,8 @@ impl<'a, T: Factor> Gemm<'a, T> {
     }
 }
 
-impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<'a, T, E> {
-    /// Applies `epilogue` to the sums before they are rounded. It captures nothing, and works element
+impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<'a, T, E> {
+    /// Applies `epilogue` to the accumulator before it is rounded. It captures nothing, and works element
     /// by element: it may be given a tile or a scalar.
     pub fn epilogue<F: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static>(
         self,
@@ -86,18 +89,18 @@ impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<
     pub fn run<U: Element>(self, c: &mut Tensor<U>) -> Result<()> {
         let device = c.device().clone();
         // SAFETY: It is launched as it is.
-        Ok(unsafe { self.launch_for(multiprocessors(&device), c) }?.launch(&device)?)
+        Ok(unsafe { self.into_launch(Gpu::of(&device), c) }?.launch(&device)?)
     }
 
-    /// The launch for a Hopper GPU with so many multiprocessors, or with `None` for any device.
+    /// The launch that [`run`](Self::run) would make on `gpu`, for a bundle, a tuner or a profiler.
+    /// With `None` it is the tile kernel's, which any device can run.
     ///
     /// # Safety
-    /// The launch's options stay as they are.
-    #[doc(hidden)]
+    /// Its grid, threads, cluster and shared memory are not changed.
     #[track_caller]
-    pub unsafe fn launch_for<U: Element>(
+    pub unsafe fn into_launch<U: Element>(
         self,
-        hopper: Option<usize>,
+        gpu: Option<Gpu>,
         c: &mut Tensor<U>,
     ) -> Result<Launch> {
         let [a, b] = self.operands;
@@ -108,7 +111,7 @@ impl<'a, T: Factor, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<
         }
         require_apart(("c", c), [("a", a), ("b", b)])?;
         let is_fast = self.is_fast && T::TYPE.bits() == 8;
-        if let Some(multiprocessors) = hopper.filter(|_| !self.is_portable) {
+        if let Some(multiprocessors) = gpu.and_then(Gpu::hopper).filter(|_| !self.is_portable) {
             let launch = match c.strides() {
                 // The transpose of a product is the product of the transposes, the other way round.
                 [1, across] if *across > 1 => hopper::launch(

@@ -6,10 +6,10 @@ use crate::hopper::{GROUP_ROWS, ROW_BYTES, SHARED_BYTES, WARP_ROWS};
 
 const MOST_STAGES: usize = 8;
 
-/// The tiles along M that are summed together, so that they read the same columns at one time.
+/// How many tiles along M run at the same time, and so share the right operand in the L2 cache.
 pub const BAND: usize = 16;
 
-/// The boxes that each warp can have on their way out.
+/// How many TMA stores each warp can have in flight.
 pub const STORE_BUFFERS: usize = 2;
 
 /// What the kernel is specialised on. Each pair is for M and then for N.
@@ -25,7 +25,7 @@ pub struct Plan {
     pub store_bytes: usize,
     /// Whether each stage's products are summed from zero and then added in `f32`, as FP8 needs.
     pub promotes: bool,
-    /// Whether a tile is stored while the next is summed.
+    /// Whether a tile's stores overlap the next tile's main loop.
     pub defers: bool,
     /// Whether there is one band, so that no column of the right operand is wanted again later.
     pub is_one_band: bool,
@@ -59,7 +59,7 @@ impl Plan {
             let (defers, is_one_band) = (output_bytes == 2 && !promotes, counts[0] <= BAND);
             Plan { tile, cluster, is_transposed, store_bytes, promotes, defers, is_one_band }
         });
-        // A narrower tile reads more for each sum, which costs about as much as 32 more columns.
+        // A narrower tile loads more bytes for each multiplication, which costs about as much as 32 more columns.
         let cost = |plan: &Plan| {
             plan.clusters(size).div_ceil(multiprocessors / plan.blocks()) * (plan.tile[1] + 32)
         };

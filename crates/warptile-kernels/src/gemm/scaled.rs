@@ -33,7 +33,7 @@ impl Scale for f8e5m3fnu {
 #[kernel]
 fn gemm_fp4<S: Scale, U: Element>(c: &mut OutTile<U>, bytes: [View<u8>; 2], scales: [View<S>; 2]) {
     let (shape, index): ([usize; 2], [_; 2]) = (c.shape(), c.index());
-    let mut sums = Tile::<f32>::zeros(shape);
+    let mut acc = Tile::<f32>::zeros(shape);
     for k in 0..bytes[0].tiles([shape[0], DEPTH / 2]).count(1) {
         let [(a, a_scales), (b, b_scales)] = [0, 1].map(|side| {
             let (rows, place) = (shape[side], [index[side], k]);
@@ -42,9 +42,9 @@ fn gemm_fp4<S: Scale, U: Element>(c: &mut OutTile<U>, bytes: [View<u8>; 2], scal
             let scales = scales[side].tiles([rows, DEPTH / S::BLOCK]).load(place);
             (raw::unpack::<f4e2m1fn>(pairs).reshape([rows, DEPTH]), scales)
         });
-        sums = raw::mmaf_scaled(a, b.transpose(), sums, a_scales, b_scales.transpose());
+        acc = raw::mmaf_scaled(a, b.transpose(), acc, a_scales, b_scales.transpose());
     }
-    c.store(sums.cast::<U>());
+    c.store(acc.cast::<U>());
 }
 
 /// The launch of `c = a * transpose(b)`, for FP4 operands. It needs sm_100 or later, or the interpreter.

@@ -28,7 +28,7 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
 ) -> Launch {
     let tile = [0, 1].map(|axis| c.shape()[axis].next_power_of_two().clamp(16, 128));
     let steps = (128 / T::TYPE.bytes(), is_fast);
-    // A long product makes up for the time that one large block spends starting and ending.
+    // With one large block on a multiprocessor, nothing hides its prologue and epilogue. A long K repays that.
     if a.shape()[1] >= 4096 && c.len() >= 1 << 24 && c.shape().iter().all(|size| *size >= 256) {
         return gemm(c.partition([128, 256]).grouped(8), a, b, steps, epilogue)
             .occupancy(1)

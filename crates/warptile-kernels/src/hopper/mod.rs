@@ -2,13 +2,12 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "as in a kernel, each contract covers a whole body")]
 
-mod ring;
-mod stager;
+mod pipeline;
+mod tma_store;
 
-pub(crate) use ring::{Cursor, Ring, in_one_thread, meet};
-pub(crate) use stager::{Stager, WARP_ROWS};
+pub(crate) use pipeline::{Cursor, Pipeline, cluster_sync, in_elected_thread};
+pub(crate) use tma_store::{TmaStore, WARP_ROWS};
 use warptile::prelude::*;
-use warptile::target::Arch;
 use warptile::thread::Swizzle;
 
 /// The layout of every operand in shared memory, and the bytes of its rows.
@@ -28,13 +27,7 @@ impl Half for f16 {}
 
 impl Half for bf16 {}
 
-/// How many multiprocessors `device` has, if it is a Hopper GPU.
-pub(crate) fn multiprocessors(device: &Device) -> Option<usize> {
-    let stream = device.stream().filter(|_| device.arch() == Some(Arch::SM_90))?;
-    Some(stream.context().device().multiprocessors as usize)
-}
-
 /// Whether a kernel can count the elements along each axis, and a tile past them, in an `i32`.
-pub(crate) fn is_countable(shape: &[usize]) -> bool {
+pub(crate) fn fits_i32(shape: &[usize]) -> bool {
     shape.iter().all(|size| *size < 1 << 30)
 }

@@ -10,8 +10,8 @@ use crate::{Error, Order, Result};
 
 /// `weights * x`, summed in `f32`, or for `f64` in that. `weights` has shape `[n, k]`, and `x` has shape `[k]`.
 ///
-/// Each way to run it fuses a following step, which then costs no kernel of its own. The weights
-/// that an [`Order`] speaks of are `weights`.
+/// Each way to run it fuses a following step, which then costs no kernel of its own. With
+/// [`Order::overlapped`], `weights` is read early.
 #[derive(Clone, Copy, Debug)]
 #[must_use = "it does nothing until it is run"]
 pub struct Matvec<'a, T: Float> {
@@ -24,28 +24,28 @@ pub struct Matvec<'a, T: Float> {
 /// What messages call the outputs of [`Matvec::run_heads`].
 const OUTPUTS: [&str; 3] = ["outputs[0]", "outputs[1]", "outputs[2]"];
 
-/// What follows the sums.
+/// What is applied to the product before it is stored.
 #[derive(Clone, Copy)]
-enum Ending<'a, T: Float> {
+enum Epilogue<'a, T: Float> {
     Plus(Option<&'a Tensor<T>>),
     Gated,
-    /// The first two outputs are turned, and a third is not.
-    Turned(&'a Tensor<f32>),
+    /// RoPE applies to the first two outputs, and not to a third.
+    Rotated(&'a Tensor<f32>),
 }
 
-impl<'a, T: Float> Ending<'a, T> {
-    /// As a kernel takes it: the residual, the turns, and whether it is gated.
+impl<'a, T: Float> Epilogue<'a, T> {
+    /// As a kernel takes it: the residual, the cosines and sines, and whether it is gated.
     fn arguments(self) -> (Option<&'a Tensor<T>>, Option<&'a Tensor<f32>>, bool) {
         match self {
-            Ending::Plus(residual) => (residual, None, false),
-            Ending::Gated => (None, None, true),
-            Ending::Turned(turns) => (None, Some(turns), false),
+            Epilogue::Plus(residual) => (residual, None, false),
+            Epilogue::Gated => (None, None, true),
+            Epilogue::Rotated(cos_sin) => (None, Some(cos_sin), false),
         }
     }
 }
 
-/// A view whose first axis is split in three, so that the `rows` that end together, which lie
-/// `span` apart, differ only along the middle one.
+/// Splits the first axis into `[groups, rows, span]`. An epilogue combines `rows` results that lie
+/// `span` apart, such as the two halves of a head for RoPE. In this view they differ only along axis 1.
 fn grouped<T: Float>(tensor: &Tensor<T>, rows: usize, span: usize) -> Result<Tensor<T>> {
     let (shape, strides, apart) = (tensor.shape(), tensor.strides(), span.max(1));
     let outer = [rows * apart, apart, 1].map(|apart| apart * strides[0]);
@@ -70,7 +70,7 @@ impl<'a, T: Float> Matvec<'a, T> {
         let (n, shapes) = (self.rows()?, [y.shape(), residual.unwrap_or(y).shape()]);
         self.require(shapes == [[n]; 2], "weights of [n, k], with [n] and [n]", &shapes)?;
         self.require_apart(("y", y), residual.map(|residual| ("residual", residual)))?;
-        self.queue(vec![grouped(y, 1, n)?], [1, n], Ending::Plus(residual), order)
+        self.queue(vec![grouped(y, 1, n)?], [1, n], Epilogue::Plus(residual), order)
     }
 
     /// Writes the [`swiglu`](crate::swiglu) of the product's halves to `y`, of shape `[n / 2]`.
@@ -80,22 +80,22 @@ impl<'a, T: Float> Matvec<'a, T> {
         let fits = y.shape() == [n / 2] && n % 2 == 0;
         self.require(fits, "weights of [2 * n, k], with [n]", &[y.shape()])?;
         self.require_apart(("y", y), [])?;
-        self.queue(vec![grouped(y, 1, n / 2)?], [2, n / 2], Ending::Gated, order)
+        self.queue(vec![grouped(y, 1, n / 2)?], [2, n / 2], Epilogue::Gated, order)
     }
 
     /// Shares the product among one token's queries, keys and values, in that order, and applies
     /// [`rope`](crate::rope) to the first two.
     ///
-    /// Each output is a vector of whole heads of size `d`, and `turns` has shape `[2, d / 2]`.
+    /// Each output is a vector of whole heads of size `d`, and `cos_sin` has shape `[2, d / 2]`.
     #[track_caller]
     pub fn run_heads(
         self,
         outputs: [&mut Tensor<T>; 3],
-        turns: &Tensor<f32>,
+        cos_sin: &Tensor<f32>,
         order: Order,
     ) -> Result<()> {
-        let (n, half) = (self.rows()?, turns.len() / 2);
-        let shapes = [outputs[0].shape(), outputs[1].shape(), outputs[2].shape(), turns.shape()];
+        let (n, half) = (self.rows()?, cos_sin.len() / 2);
+        let shapes = [outputs[0].shape(), outputs[1].shape(), outputs[2].shape(), cos_sin.shape()];
         let fits = matches!(shapes, [&[q], &[k], &[v], [2, 1..=usize::MAX]]
             if q + k + v == n && [q, k, v].iter().all(|length| length % (2 * half) == 0));
         let expected = "weights of [n, k], with three vectors of heads that make n, and [2, d / 2]";
@@ -103,10 +103,10 @@ impl<'a, T: Float> Matvec<'a, T> {
         let named = Vec::from_iter(OUTPUTS.into_iter().zip(outputs.iter().map(|output| &**output)));
         for (nth, output) in named.iter().enumerate() {
             self.require_apart(*output, named[..nth].iter().copied())?;
-            require_apart(*output, [("turns", turns)])?;
+            require_apart(*output, [("cos_sin", cos_sin)])?;
         }
         let outputs = outputs.iter().map(|output| grouped(output, 2, half));
-        self.queue(outputs.collect::<Result<_>>()?, [2, half], Ending::Turned(turns), order)
+        self.queue(outputs.collect::<Result<_>>()?, [2, half], Epilogue::Rotated(cos_sin), order)
     }
 
     /// `n`, if the inputs agree.
@@ -139,19 +139,19 @@ impl<'a, T: Float> Matvec<'a, T> {
         self,
         mut outputs: Vec<Tensor<T>>,
         [rows, span]: [usize; 2],
-        ending: Ending<'_, T>,
+        epilogue: Epilogue<'_, T>,
         order: Order,
     ) -> Result<()> {
         let (weights, device) = (grouped(self.weights, rows, span)?, self.x.device());
         let whole = Matvec { weights: &weights, ..self };
-        if let Some(launch) = threads::launch(&mut outputs, whole, ending, order) {
+        if let Some(launch) = threads::launch(&mut outputs, whole, epilogue, order) {
             return order.queue(launch, &["weights"], device);
         }
         let mut first = 0;
-        for (y, ending) in outputs.iter_mut().zip([ending, ending, Ending::Plus(None)]) {
+        for (y, epilogue) in outputs.iter_mut().zip([epilogue, epilogue, Epilogue::Plus(None)]) {
             let part = weights.slice(0, first..first + y.shape()[0])?;
             first += y.shape()[0];
-            let launch = tiles::launch(y, Matvec { weights: &part, ..self }, ending, order);
+            let launch = tiles::launch(y, Matvec { weights: &part, ..self }, epilogue, order);
             order.queue(launch, &[], device)?;
         }
         Ok(())

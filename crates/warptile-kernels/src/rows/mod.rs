@@ -10,13 +10,38 @@ use warptile::prelude::*;
 
 use crate::{Error, Order, Result};
 
-/// The softmax of each row of `x`. Both have shape `[rows, columns]`.
+/// The softmax of each row of `x`, as [`Softmax`] does it.
 pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Result<()> {
-    if x.shape().len() != 2 || y.shape() != x.shape() {
-        return Err(Error::shapes("softmax", "two matrices of one shape", &[y.shape(), x.shape()]));
+    Softmax::new(x).run(y, order)
+}
+
+/// The softmax of each row of a matrix.
+#[must_use = "nothing runs until `run` is called"]
+pub struct Softmax<'a, T> {
+    x: &'a Tensor<T>,
+    is_portable: bool,
+}
+
+impl<'a, T: Float> Softmax<'a, T> {
+    /// `x` has shape `[rows, columns]`.
+    pub fn new(x: &'a Tensor<T>) -> Self {
+        Softmax { x, is_portable: false }
     }
-    let launch = threads::softmax(y, x, order).unwrap_or_else(|| tiles::softmax(y, x, order));
-    order.queue(launch, &[], x.device())
+
+    /// Uses the tile kernel, whatever the device.
+    pub fn portable(self) -> Self {
+        Softmax { is_portable: true, ..self }
+    }
+
+    /// Queues it. `y` has the shape of `x`, and is overwritten.
+    pub fn run(self, y: &mut Tensor<T>, order: Order) -> Result<()> {
+        let (x, shapes) = (self.x, [y.shape(), self.x.shape()]);
+        if x.shape().len() != 2 || y.shape() != x.shape() {
+            return Err(Error::shapes("softmax", "two matrices of one shape", &shapes));
+        }
+        let launch = if self.is_portable { None } else { threads::softmax(y, x, order) };
+        order.queue(launch.unwrap_or_else(|| tiles::softmax(y, x, order)), &[], x.device())
+    }
 }
 
 /// `y = x / sqrt(mean(x * x) + epsilon) * weights`, along each row of `x`.
@@ -37,10 +62,4 @@ pub fn rms_norm<T: Float>(
     let launch = threads::rms_norm(y, [x, weights], epsilon, order);
     let launch = launch.unwrap_or_else(|| tiles::rms_norm(y, [x, weights], epsilon, order));
     order.queue(launch, &["weights"], x.device())
-}
-
-/// [`softmax`] by the tile kernel, whatever the device.
-#[doc(hidden)]
-pub fn softmax_in_tiles<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>) -> Result<()> {
-    Order::SERIAL.queue(tiles::softmax(y, x, Order::SERIAL), &[], x.device())
 }

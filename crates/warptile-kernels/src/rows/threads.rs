@@ -10,54 +10,62 @@ use warptile::raw::Memory;
 use warptile::thread::*;
 
 use crate::Order;
-use crate::deal::{ADD, Deal, PLAINLY, ahead_of_writes, at, in_warp};
 use crate::numbers::{dot, exp2, unpacked};
+use crate::row_partition::{ADD, PLAIN_LOAD, RowPartition, at, load_evict_last, warp_reduce};
 
 /// # Safety
-/// The tensors fit `deal`, which sets the threads, and there is a block for each row.
+/// The tensors fit `partition`, which sets the threads, and there is a block for each row.
 #[kernel(threads = 128)]
-unsafe fn softmax_rows<T: Float>(y: &Memory<T>, x: &View<T>, deal: Deal, order: Order) {
+unsafe fn softmax_rows<T: Float>(
+    y: &Memory<T>,
+    x: &View<T>,
+    partition: RowPartition,
+    order: Order,
+) {
     order.begin();
     order.wait();
     let [row, ..] = block_id();
     let scores =
-        unpacked::<T>(&deal.load(at(&x.raw(), &[row]), f64::NEG_INFINITY, ahead_of_writes));
-    // Each warp weighs against its own greatest score, so the block meets only once.
-    let top = in_warp(scores.iter().copied(), Scalar::max).max(f32::MIN);
-    let weights: Vec<_> = scores.iter().map(|score| exp2((*score - top) * LOG2_E)).collect();
-    let [tops, totals] = deal.gather([top, in_warp(weights.iter().copied(), ADD)], [f32::MIN, 0.0]);
-    let highest = in_warp([tops], Scalar::max);
-    let [own, each] = [top, tops].map(|top| exp2((top - highest) * LOG2_E));
-    let factor = ptx!("div.approx.f32", own, in_warp([totals * each], ADD));
-    deal.store(at(y, &[row]), &weights.iter().map(|weight| *weight * factor).collect::<Vec<_>>());
+        unpacked::<T>(&partition.load(at(&x.raw(), &[row]), f64::NEG_INFINITY, load_evict_last));
+    // Each warp subtracts its own maximum and corrects it later, so the block needs only one barrier.
+    let row_max = warp_reduce(scores.iter().copied(), Scalar::max).max(f32::MIN);
+    let weights: Vec<_> = scores.iter().map(|score| exp2((*score - row_max) * LOG2_E)).collect();
+    let [maxima, totals] =
+        partition.gather([row_max, warp_reduce(weights.iter().copied(), ADD)], [f32::MIN, 0.0]);
+    let highest = warp_reduce([maxima], Scalar::max);
+    let [own, each] = [row_max, maxima].map(|row_max| exp2((row_max - highest) * LOG2_E));
+    let factor = ptx!("div.approx.f32", own, warp_reduce([totals * each], ADD));
+    partition
+        .store(at(y, &[row]), &weights.iter().map(|weight| *weight * factor).collect::<Vec<_>>());
 }
 
 pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Option<Launch> {
-    let deal = Deal::of(&[x, y], 2)?;
-    // SAFETY: The tensors fit the deal, and `finish` sets the launch by it and checks `y`.
-    Some(deal.finish(unsafe { softmax_rows::<T>(y, x, deal, order) }, [x.shape()[0], 1]))
+    let partition = RowPartition::of(&[x, y], 2)?;
+    // SAFETY: The tensors fit the partition, and `finish` sets the launch by it and checks `y`.
+    Some(partition.finish(unsafe { softmax_rows::<T>(y, x, partition, order) }, [x.shape()[0], 1]))
 }
 
 /// # Safety
-/// The tensors fit `deal`, which sets the threads, and there is a block for each row.
+/// The tensors fit `partition`, which sets the threads, and there is a block for each row.
 #[kernel(threads = 128)]
 unsafe fn normalise<T: Float>(
     y: &Memory<T>,
     x: &View<T>,
     weights: &View<T>,
     epsilon: Scalar<f32>,
-    deal: Deal,
+    partition: RowPartition,
     order: Order,
 ) {
     order.begin();
-    let ([row, ..], weights) = (block_id(), deal.load(weights.as_ptr(), 0.0, PLAINLY));
+    let ([row, ..], weights) = (block_id(), partition.load(weights.as_ptr(), 0.0, PLAIN_LOAD));
     order.wait();
-    let values = unpacked::<T>(&deal.load(at(&x.raw(), &[row]), 0.0, ahead_of_writes));
-    let [squares] = deal.gather([in_warp([dot(&values, &values)], ADD)], [0.0]);
-    let factor = in_warp([squares], ADD).mul_add((deal.length() as f32).recip(), epsilon).rsqrt();
+    let values = unpacked::<T>(&partition.load(at(&x.raw(), &[row]), 0.0, load_evict_last));
+    let [squares] = partition.gather([warp_reduce([dot(&values, &values)], ADD)], [0.0]);
+    let factor =
+        warp_reduce([squares], ADD).mul_add((partition.length() as f32).recip(), epsilon).rsqrt();
     let scaled =
         values.iter().zip(unpacked::<T>(&weights)).map(|(value, weight)| *value * factor * weight);
-    deal.store(at(y, &[row]), &scaled.collect::<Vec<_>>());
+    partition.store(at(y, &[row]), &scaled.collect::<Vec<_>>());
 }
 
 pub fn rms_norm<T: Float>(
@@ -66,12 +74,10 @@ pub fn rms_norm<T: Float>(
     epsilon: f32,
     order: Order,
 ) -> Option<Launch> {
-    let deal = Deal::of(&[x, y, weights], 2)?;
-    // SAFETY: The tensors fit the deal, and `finish` sets the launch by it and checks `y`.
-    Some(
-        deal.finish(
-            unsafe { normalise::<T>(y, x, weights, epsilon, deal, order) },
-            [x.shape()[0], 1],
-        ),
-    )
+    let partition = RowPartition::of(&[x, y, weights], 2)?;
+    // SAFETY: The tensors fit the partition, and `finish` sets the launch by it and checks `y`.
+    Some(partition.finish(
+        unsafe { normalise::<T>(y, x, weights, epsilon, partition, order) },
+        [x.shape()[0], 1],
+    ))
 }

@@ -34,18 +34,18 @@ fn softmax_rows<T: Float, W: Float>(y: &mut OutTile<T>, x: &View<T>, is_whole: b
     let x = x.tiles([rows, width]).padding(Padding::NegInf).tma(false);
     let own = x.load([i, j]);
     // If the cast came first, the assembler would wait for each vector before it loaded the next.
-    let mut top = own.reduce_max(1).cast::<W>();
-    let weigh = |scores: Tile<T>, top: Tile<W>| exp(scores.cast::<W>() - top);
+    let mut row_max = own.reduce_max(1).cast::<W>();
+    let weigh = |scores: Tile<T>, row_max: Tile<W>| exp(scores.cast::<W>() - row_max);
     let mut total = Tile::<W>::zeros([rows, 1]);
     if !is_whole {
         for k in 0..x.count(1) {
-            top = top.max(x.load([i, k]).cast::<W>().reduce_max(1));
+            row_max = row_max.max(x.load([i, k]).cast::<W>().reduce_max(1));
         }
         for k in 0..x.count(1) {
-            total += weigh(x.load([i, k]), top).sum(1);
+            total += weigh(x.load([i, k]), row_max).sum(1);
         }
     }
-    let weights = weigh(own, top);
+    let weights = weigh(own, row_max);
     y.tma(false).store((weights * if is_whole { weights.sum(1) } else { total }.recip()).cast());
 }
 

@@ -3,7 +3,7 @@
 use miette::{Result, ensure};
 use warptile::f8e4m3fn;
 use warptile::prelude::*;
-use warptile_kernels::{Factor, Gemm};
+use warptile_kernels::{Gemm, GemmElement};
 use warptile_tests_gpu::random::{exactly, normal_bulk};
 
 use super::{Contender, Work, flops};
@@ -30,13 +30,13 @@ pub fn works() -> Vec<Work> {
 }
 
 /// With `as_weights`, the right matrix is stored as N x K, and only the best version is timed.
-fn work<T: Factor>(name: &str, [m, n, k]: [usize; 3], as_weights: bool) -> Work {
+fn work<T: GemmElement>(name: &str, [m, n, k]: [usize; 3], as_weights: bool) -> Work {
     Work::new(name, flops(2 * m * n * k), move |device| {
         prepare::<T>(device, [m, n, k], as_weights, false)
     })
 }
 
-fn prepare<T: Factor>(
+fn prepare<T: GemmElement>(
     device: &Device,
     [m, n, k]: [usize; 3],
     as_weights: bool,

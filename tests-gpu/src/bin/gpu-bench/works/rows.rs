@@ -19,7 +19,7 @@ pub fn works() -> Vec<Work> {
     let amount = bytes(4 * ROWS * COLUMNS);
     let softmaxes: [(&str, Kernel); 2] = [
         ("warptile", |y, x, _| kernels::softmax(y, x, Order::SERIAL)),
-        ("warptile-tile", |y, x, _| kernels::softmax_in_tiles(y, x)),
+        ("warptile-tile", |y, x, _| kernels::Softmax::new(x).portable().run(y, Order::SERIAL)),
     ];
     let norm: Kernel = |y, x, weights| kernels::rms_norm(y, x, weights, EPSILON, Order::SERIAL);
     vec![

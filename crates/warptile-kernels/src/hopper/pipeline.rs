@@ -1,10 +1,11 @@
-//! The barriers of a ring of buffers that one thread fills and some warpgroups read.
+//! A pipeline: a circular queue of stages in shared memory, which a producer thread fills through
+//! TMA and consumer warpgroups read. Each stage has a full barrier and an empty one.
 
 use warptile::prelude::*;
 use warptile::thread::*;
 
 #[derive(Clone, Copy)]
-pub struct Ring {
+pub struct Pipeline {
     full: Mbarrier,
     empty: Mbarrier,
     stages: u32,
@@ -12,7 +13,7 @@ pub struct Ring {
     blocks: u32,
 }
 
-/// Where one side stands in a ring.
+/// A producer's or a consumer's next stage, and the phase of its barrier.
 #[derive(Clone, Copy, Staged)]
 pub struct Cursor {
     pub stage: Scalar<u32>,
@@ -26,10 +27,10 @@ impl Cursor {
 }
 
 #[device]
-impl Ring {
+impl Pipeline {
     /// # Safety
-    /// The whole block must reach it, and then [`meet`], before the ring is used.
-    pub unsafe fn new(stages: usize, readers: usize, blocks: usize) -> Ring {
+    /// The whole block must reach it, and then [`cluster_sync`], before the pipeline is used.
+    pub unsafe fn new(stages: usize, readers: usize, blocks: usize) -> Pipeline {
         let (full, empty) = (Mbarrier::array(stages), Mbarrier::array(stages));
         if thread_id() == 0 {
             for stage in unroll(0..stages) {
@@ -38,7 +39,7 @@ impl Ring {
             }
             Mbarrier::fence_init();
         }
-        Ring { full, empty, stages: stages as u32, blocks: blocks as u32 }
+        Pipeline { full, empty, stages: stages as u32, blocks: blocks as u32 }
     }
 
     pub fn next(&self, at: Cursor) -> Cursor {
@@ -57,7 +58,7 @@ impl Ring {
     }
 
     /// # Safety
-    /// The reader has not yet released this cursor, and has released the one a whole ring before.
+    /// The reader has not yet released this cursor, and has released the stage's previous use.
     pub unsafe fn wait_full(&self, at: Cursor) {
         self.full.at(at.stage).wait(at.parity);
     }
@@ -80,7 +81,7 @@ impl Ring {
 ///
 /// # Safety
 /// Every thread of the cluster must reach it.
-pub unsafe fn meet() {
+pub unsafe fn cluster_sync() {
     if cluster_shape() == [1; 3] {
         return sync_block();
     }
@@ -88,13 +89,13 @@ pub unsafe fn meet() {
     ptx!("barrier.cluster.wait");
 }
 
-/// Runs `load` in one thread of warp `chosen`. Nested so, the assembler knows that it is alone.
+/// Runs `load` in one thread of warp `chosen`. From the nested `if`s, ptxas can tell that only one runs it.
 ///
 /// # Safety
 /// The whole warp must reach it, and `warp` is the same in all its threads.
 #[device]
 #[allow(clippy::collapsible_if)]
-pub unsafe fn in_one_thread(warp: Scalar<u32>, chosen: usize, load: impl Fn() + Sync) {
+pub unsafe fn in_elected_thread(warp: Scalar<u32>, chosen: usize, load: impl Fn() + Sync) {
     if warp == chosen as u32 {
         if elect() {
             load();

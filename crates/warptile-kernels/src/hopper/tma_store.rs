@@ -1,4 +1,4 @@
-//! Storing a warpgroup's sums. Each warp stages its own rows, so none waits for another.
+//! Storing a warpgroup's accumulator through shared memory and TMA. Each warp stages its own rows, so none waits for another.
 
 use warptile::prelude::*;
 use warptile::thread::*;
@@ -7,18 +7,18 @@ use warptile::thread::*;
 pub const WARP_ROWS: usize = 16;
 
 /// A warp's buffers for the boxes of `map`, which have [`WARP_ROWS`] rows that fill its swizzle.
-pub struct Stager<'a, U> {
+pub struct TmaStore<'a, U> {
     map: &'a TensorMap<U>,
     buffers: Ptr<u8, Shared>,
     count: usize,
 }
 
 #[device]
-impl<'a, U: Element> Stager<'a, U> {
+impl<'a, U: Element> TmaStore<'a, U> {
     /// `count` buffers for each of `warps`, of which this is number `warp`.
     pub fn new(map: &'a TensorMap<U>, count: usize, warps: usize, warp: Scalar<u32>) -> Self {
         let buffers = dynamic_shared::<u8>(warps * count * map.bytes(), 1024);
-        Stager { map, buffers: buffers.offset(warp * (count * map.bytes()) as u32), count }
+        TmaStore { map, buffers: buffers.offset(warp * (count * map.bytes()) as u32), count }
     }
 
     /// The columns of a box.

@@ -15,34 +15,34 @@ const LANES: usize = 8;
 /// A way to load a vector, which is in bounds and aligned.
 type Fetch = unsafe fn(Ptr<u32>) -> [Scalar<u32>; 4];
 
-pub const PLAINLY: Fetch = Ptr::load_vector;
+pub const PLAIN_LOAD: Fetch = Ptr::load_vector;
 
-/// For a kernel that writes as much as it reads. If what is read ranks highest in the L2 cache, what
-/// is written leaves it sooner, and the whole runs 4% faster.
+/// A load for a kernel that writes as much as it reads. With its loads marked `evict_last`, the L2
+/// cache writes its stores back sooner, and the kernel runs 4% faster.
 ///
 /// # Safety
 /// The vector is in bounds and aligned.
-pub unsafe fn ahead_of_writes(place: Ptr<u32>) -> [Scalar<u32>; 4] {
+pub unsafe fn load_evict_last(place: Ptr<u32>) -> [Scalar<u32>; 4] {
     let policy = ptx!("createpolicy.fractional.L2::evict_last.b64" => Scalar<u64>);
     ptx!("ld.global.L1::no_allocate.L2::cache_hint.v4.b32", place, policy)
 }
 
-/// How a row is dealt out to a block's threads, a vector at a time.
+/// How a row is divided among a block's threads, in vectors of 16 bytes.
 #[derive(Clone, Copy, Staged)]
-pub struct Deal {
+pub struct RowPartition {
     vectors: usize,
     threads: usize,
 }
 
-impl Deal {
-    /// The deal for the rows of `tensors`, with about `each` vectors a thread, if these kernels can
-    /// take them. They all have one length.
-    pub fn of<T: Float>(tensors: &[&Tensor<T>], each: usize) -> Option<Deal> {
+impl RowPartition {
+    /// The partition that gives each thread about `each` vectors of a row. All of `tensors` have rows
+    /// of one length. It is `None` if they are misaligned, or too long for registers.
+    pub fn of<T: Float>(tensors: &[&Tensor<T>], each: usize) -> Option<RowPartition> {
         let length = *tensors[0].shape().last()?;
         let fits = length.is_multiple_of(LANES) && (1..=65_536).contains(&length);
         let threads = (length / LANES).div_ceil(each).next_multiple_of(32).min(1024);
-        (fits && tensors.iter().all(|it| is_in_vectors(it) && it.shape()[0] < 1 << 30))
-            .then_some(Deal { vectors: length / LANES, threads })
+        (fits && tensors.iter().all(|it| is_vector_aligned(it) && it.shape()[0] < 1 << 30))
+            .then_some(RowPartition { vectors: length / LANES, threads })
     }
 
     pub fn length(self) -> usize {
@@ -55,7 +55,7 @@ impl Deal {
 }
 
 #[device]
-impl Deal {
+impl RowPartition {
     /// Each of this thread's vectors of the row at `start`, and whether the row has it.
     fn places<T: Element>(
         self,
@@ -93,7 +93,8 @@ impl Deal {
         }
     }
 
-    /// The `values` of each warp's first lane, a warp to a lane, and `fill` in the other lanes.
+    /// Exchanges values through shared memory. In every warp, lane `i` gets the `values` of warp `i`'s
+    /// first lane, or `fill` if the block has no such warp.
     ///
     /// # Safety
     /// The whole block must reach it, once.
@@ -119,11 +120,11 @@ type Combine = fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>;
 
 pub const ADD: Combine = |a, b| a + b;
 
-/// `values` of the whole warp, combined, in every lane.
+/// Reduces the `values` of all the warp's lanes, and gives every lane the result.
 ///
 /// # Safety
 /// The whole warp must reach it.
-pub unsafe fn in_warp(
+pub unsafe fn warp_reduce(
     values: impl IntoIterator<Item = Scalar<f32>>,
     combine: Combine,
 ) -> Scalar<f32> {
@@ -132,7 +133,7 @@ pub unsafe fn in_warp(
 }
 
 /// Whether `tensor` is on a GPU, with rows of 16-bit elements that start at whole vectors.
-pub fn is_in_vectors<T: Element>(tensor: &Tensor<T>) -> bool {
+pub fn is_vector_aligned<T: Element>(tensor: &Tensor<T>) -> bool {
     let is_aligned = tensor
         .buffer()
         .is_some_and(|(buffer, offset)| (buffer.address() + offset as u64).is_multiple_of(16));

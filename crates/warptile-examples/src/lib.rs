@@ -1,0 +1,24 @@
+//! The kernels of the published examples, for the tests, the benchmarks and the demo.
+//!
+//! The files stay beside their examples, so that a packaged example builds alone. No other crate
+//! reaches into another's folder.
+
+/// The kernels of the examples.
+#[path = "../../warptile/examples/kernels"]
+pub mod kernels {
+    pub mod add;
+    pub mod chain;
+    pub mod experts;
+    pub mod gemm;
+    pub mod hopper_gemm;
+    pub mod layer_norm;
+    pub mod reduce;
+    pub mod softmax;
+    pub mod top_k;
+    pub mod transpose;
+}
+
+/// The layer of the tuned kernels' example.
+#[cfg(feature = "layer")]
+#[path = "../../warptile-kernels/examples/decoder_layer/layer.rs"]
+pub mod layer;

@@ -1,0 +1,26 @@
+//! What the choice of a kernel depends on.
+
+use warptile::Device;
+use warptile::target::Arch;
+
+/// The GPU that a launch is made for. It need not be present.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gpu {
+    /// Its architecture.
+    pub arch: Arch,
+    /// How many multiprocessors it has, which sets the grid of a persistent kernel.
+    pub multiprocessors: usize,
+}
+
+impl Gpu {
+    /// The GPU of `device`, or `None` for the interpreter.
+    pub fn of(device: &Device) -> Option<Gpu> {
+        let multiprocessors = device.stream()?.context().device().multiprocessors as usize;
+        Some(Gpu { arch: device.arch()?, multiprocessors })
+    }
+
+    /// The multiprocessors, if the Hopper kernels can run on it. Their clusters have two blocks.
+    pub(crate) fn hopper(self) -> Option<usize> {
+        (self.arch == Arch::SM_90 && self.multiprocessors >= 2).then_some(self.multiprocessors)
+    }
+}
