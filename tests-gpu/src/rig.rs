@@ -37,6 +37,11 @@ impl Rig {
         Rig { assemblers, sampled, ..self }
     }
 
+    /// Whether kernels go to NVIDIA's compilers as well as to the device.
+    pub fn is_assembling(&self) -> bool {
+        !self.assemblers.is_empty()
+    }
+
     /// Runs the launch that `make` gives, and waits for it.
     pub fn run(&self, mut make: impl FnMut() -> Launch) -> Result<()> {
         self.assemble(&mut make)?;

@@ -6,10 +6,11 @@
 
 use std::process::ExitCode;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Completion, Trial};
+use warptile::sim::FailureKind;
 use warptile::target::CudaVersion;
 use warptile::toolchain::{Assembler, Nvrtc, RECOMMENDED};
-use warptile::{Device, Error, KernelError};
+use warptile::{Device, Error, RecordingError};
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
 
 fn is_set(variable: &str) -> bool {
@@ -19,42 +20,42 @@ fn is_set(variable: &str) -> bool {
 fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
     let is_full = is_set("WARPTILE_TEST_FULL");
     let cannot_run = match case.need {
-        Some(Need::Threads { .. } | Need::Gpu(_) | Need::RunIket { .. } | Need::TwoDevices) => true,
+        Some(Need::Gpu(_) | Need::RunIket { .. } | Need::TwoDevices) => true,
         Some(Need::Memory(_)) => !is_full,
-        Some(Need::Feature(_)) | None => false,
+        Some(Need::Feature(_) | Need::Threads { .. }) | None => false,
     };
     let ignored = cannot_run || assemblers.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
-    let trial = Trial::test(format!("{group}::{}", case.name), move || {
+    let trial = Trial::ignorable_test(format!("{group}::{}", case.name), move || {
         let assemblers = assemblers.ok_or("`cargo xtask test` installs the assemblers")?;
         let rig = Rig::new(Device::interpreter(), None).assembling(assemblers, !is_full);
-        (case.run)(&rig).map_err(|error| format!("{error:?}").into())
-    });
-    trial.with_ignored_flag(ignored)
-}
-
-/// The interpreter refuses a thread-level kernel, which by then the compilers have taken.
-fn compiling(case: Case, has_tools: bool) -> Trial {
-    let trial = Trial::test(format!("assemblers::{}", case.name), move || {
-        match (case.run)(&Rig::new(Device::interpreter(), None)) {
-            Err(Error::Kernel(errors)) if *errors.first().cause() == KernelError::NeedsGpu => {
-                Ok(())
+        match (case.run)(&rig) {
+            Ok(()) => Ok(Completion::Completed),
+            Err(Error::Recording(RecordingError::NeedsGpu)) => {
+                Ok(Completion::ignored_with("only a GPU records"))
             }
-            outcome => Err(format!("{outcome:?}").into()),
+            Err(Error::Simulator(report))
+                if matches!(report.cause().kind, FailureKind::Unsupported { .. })
+                    && case.name.contains("::images::") =>
+            {
+                Ok(Completion::ignored_with(report.to_string()))
+            }
+            Err(error) => Err(format!("{error:?}").into()),
         }
     });
-    trial.with_ignored_flag(!has_tools && !is_set("WARPTILE_REQUIRE_TOOLS"))
+    trial.with_ignored_flag(ignored)
 }
 
 fn main() -> ExitCode {
     let assemblers: Option<Vec<_>> =
         CudaVersion::ASSEMBLERS.iter().copied().map(Assembler::installed).collect();
-    let interpreted = cases().into_iter().map(|case| trial("interpreter", case, Some(Vec::new())));
+    let assemblers = assemblers.filter(|_| Nvrtc::installed(RECOMMENDED).is_some());
+    // The simulator runs PTX, so the way through NVRTC is another case only where it is compiled.
+    let is_cuda_cpp =
+        |case: &Case| matches!(case.need, Some(Need::Threads { through_nvrtc: true, .. }));
+    let interpreted = cases().into_iter().filter(|case| !is_cuda_cpp(case));
+    let interpreted = interpreted.map(|case| trial("interpreter", case, Some(Vec::new())));
     // These count traces, which assembling would add to, or take minutes on the interpreter.
     let assembled = cases().into_iter().filter(|case| case.isolation != Isolation::Serial);
-    let has_tools = assemblers.is_some() && Nvrtc::installed(RECOMMENDED).is_some();
-    let assembled = assembled.map(|case| match case.need {
-        Some(Need::Threads { .. }) => compiling(case, has_tools),
-        _ => trial("assemblers", case, assemblers.clone()),
-    });
+    let assembled = assembled.map(|case| trial("assemblers", case, assemblers.clone()));
     libtest_mimic::run(&Arguments::from_args(), interpreted.chain(assembled).collect()).exit_code()
 }

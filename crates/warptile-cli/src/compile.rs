@@ -10,6 +10,7 @@ use warptile_target::{Arch, BytecodeVersion};
 use warptile_tile_ir::{Module, text};
 use warptile_toolchain::{Assembler, Nvrtc, Options, Ptxas};
 
+use crate::language::Language;
 use crate::output;
 use crate::tile_file::{self, TileFile};
 
@@ -55,10 +56,8 @@ pub fn run(Arguments { file, target, output, emit, iket, nvrtc }: Arguments) -> 
         .into_diagnostic()
         .wrap_err_with(|| format!("could not read {name}"))?;
     let text = String::from_utf8_lossy(&bytes);
-    let is_named = |extension| file.extension().is_some_and(|its| its == extension);
-    let is_ptx =
-        is_named("ptx") || text.lines().any(|line| line.trim_start().starts_with(".version"));
-    let compiled = if is_named("simt") || warptile_simt::Module::is_text(&text) {
+    let language = Language::of(&file, &bytes);
+    let compiled = if language == Language::Simt {
         let text = std::str::from_utf8(&bytes)
             .into_diagnostic()
             .wrap_err_with(|| format!("{name} is not saved as UTF-8"))?;
@@ -80,7 +79,7 @@ pub fn run(Arguments { file, target, output, emit, iket, nvrtc }: Arguments) -> 
             help = "use `--emit ptx`",
             "only thread-level IR can be written as CUDA C++, and {name} is not that"
         );
-    } else if is_ptx && !warptile_bytecode::is_bytecode(&bytes) {
+    } else if language == Language::Ptx {
         from_ptx(&name, &text, target, emit)?
     } else {
         from_tiles(TileFile::read(file)?, target.arch(), emit)?

@@ -6,6 +6,7 @@ mod cache;
 mod compile;
 mod doctor;
 mod iket;
+mod language;
 mod output;
 mod profile;
 mod ptx;

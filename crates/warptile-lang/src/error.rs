@@ -276,12 +276,6 @@ pub enum KernelError {
     #[diagnostic(help("round the grid up, and let the extra blocks find no work"))]
     PartialCluster { grid: [u32; 3], cluster: [u32; 3] },
 
-    #[error("the interpreter runs only tile kernels, and this one is thread-level")]
-    #[diagnostic(help(
-        "launch it on `Device::cuda`; with no GPU, `trace_threads` still checks it"
-    ))]
-    NeedsGpu,
-
     #[error("this kernel goes through NVRTC, and warptile was built without it")]
     #[diagnostic(help("run `cargo add warptile --features nvrtc`, or drop `through_nvrtc`"))]
     NeedsNvrtc,

@@ -50,6 +50,8 @@ errors! {
     Driver(warptile_driver::Error),
     /// A kernel panicked on the interpreter, or failed one of its checks.
     Interpreter(warptile_interp::Report),
+    /// A thread-level kernel panicked on the CPU, or failed one of the simulator's checks.
+    Simulator(warptile_sim::Report),
 }
 
 impl Error {
@@ -64,6 +66,7 @@ impl Error {
             Error::Threads(errors) => errors.first().span(),
             Error::Encode(errors) => errors.first().span(),
             Error::Interpreter(report) => report.span(),
+            Error::Simulator(report) => report.span(),
             Error::Toolchain(_) | Error::Bundle(_) | Error::Recording(_) | Error::Driver(_) => None,
         }
     }

@@ -21,7 +21,7 @@ pub use tune::{Outcome, TuneError, Tuner, Tuning};
 pub use warptile_lang::*;
 pub use {
     warptile_bytecode as bytecode, warptile_driver as driver, warptile_interp as interp,
-    warptile_simt as simt, warptile_target as target, warptile_tile_ir as ir,
+    warptile_sim as sim, warptile_simt as simt, warptile_target as target, warptile_tile_ir as ir,
     warptile_toolchain as toolchain,
 };
 

@@ -217,8 +217,8 @@ fn both_panic<A: Element, B: Element, R: Element>(
         // Rust goes on to show both sides of a comparison, which only the device knows.
         let message = message.lines().next().unwrap_or_default();
         match run(&[pair]).expect_err("the kernel does not fail") {
-            Error::Interpreter(report) => {
-                assert!(report.to_string().contains(message), "{report}, not {message}")
+            error @ (Error::Interpreter(_) | Error::Simulator(_)) => {
+                assert!(error.to_string().contains(message), "{error}, not {message}")
             }
             Error::Driver(error) => {
                 let failed = [Status::LAUNCH_FAILED, Status::ASSERT].map(Some);

@@ -189,7 +189,7 @@ fn the_gemm_records_with_no_spill_and_no_serialised_wgmma(rig: &Rig) -> Result<(
     let (a, mut c) = (rig.tensor(&[256, 320], |_| bf16::ONE)?, rig.device.zeros([256, 256])?);
     // SAFETY: `c` is a tensor of its own.
     let mut launch = || unsafe { hopper_gemm::product(&mut c, &a, &a, 2) };
-    if rig.device.arch().is_none() {
+    if rig.is_assembling() {
         for how in [Instrumentation::Capture, Instrumentation::RunIket] {
             let module = launch().trace_threads()?.instrumented(how);
             let ptx = module.ptx("sm_90a".parse().unwrap())?;

@@ -1,6 +1,6 @@
 //! Thread-level kernels. Each case runs twice: as PTX, and as CUDA C++ through NVRTC.
 //!
-//! With no GPU a case ends at its kernel, which the real compilers must take for each target.
+//! With no GPU a case runs on the simulator, and the real compilers must take its kernel for each target.
 
 mod examples;
 mod images;
@@ -82,7 +82,7 @@ impl Route<'_> {
 
     /// Runs the launch that `make` gives, and waits for it.
     pub fn run(&self, make: &mut dyn FnMut() -> Launch) -> Result<()> {
-        if self.rig.device.arch().is_none() {
+        if self.rig.is_assembling() {
             self.assemble(&make().trace_threads()?)?;
         }
         self.launch(make())?;

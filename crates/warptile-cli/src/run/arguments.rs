@@ -1,6 +1,7 @@
 //! Matching a command line's arguments to a kernel's parameters.
 
 use std::ffi::OsString;
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -23,25 +24,7 @@ pub fn bind(module: &Module, kernel: &Kernel, given: &[PathBuf]) -> Result<Bound
     let element =
         |param| module.ty(kernel.type_of(param)).as_tile().expect("parameters are scalars").element;
     let params = Vec::from_iter(kernel.body().args.iter().copied().map(element));
-    let named = |nth: usize| format!("parameter {nth} ({})", params[nth]);
-    if given.len() != params.len() {
-        let list =
-            Vec::from_iter(params.iter().enumerate().map(|(nth, ty)| format!("{nth}: {ty}")));
-        let culprit = match given.get(params.len()) {
-            Some(extra) => {
-                format!("there is no parameter {} for `{}`", params.len(), extra.display())
-            }
-            None => format!("{} has no argument", named(given.len())),
-        };
-        bail!(
-            help =
-                format!("after `--`, give one argument for each parameter: ({})", list.join(", ")),
-            "{culprit}: `{}` takes {} arguments, but was given {}",
-            kernel.name(),
-            params.len(),
-            given.len()
-        );
-    }
+    let named = require_count(kernel.name(), &params, given)?;
     let mut bound = Bound::default();
     for (nth, (param, text)) in params.iter().zip(given).enumerate() {
         let arg = match param {
@@ -56,11 +39,50 @@ pub fn bind(module: &Module, kernel: &Kernel, given: &[PathBuf]) -> Result<Bound
     Ok(bound)
 }
 
+/// Refuses `given` unless it has an argument for each of `params`. It gives a way to name a parameter.
+pub fn require_count<'a>(
+    kernel: &str,
+    params: &'a [impl Display],
+    given: &[PathBuf],
+) -> Result<impl Fn(usize) -> String + 'a> {
+    let named = move |nth: usize| format!("parameter {nth} ({})", params[nth]);
+    if given.len() != params.len() {
+        let list =
+            Vec::from_iter(params.iter().enumerate().map(|(nth, ty)| format!("{nth}: {ty}")));
+        let culprit = match given.get(params.len()) {
+            Some(extra) => {
+                format!("there is no parameter {} for `{}`", params.len(), extra.display())
+            }
+            None => format!("{} has no argument", named(given.len())),
+        };
+        bail!(
+            help =
+                format!("after `--`, give one argument for each parameter: ({})", list.join(", ")),
+            "{culprit}: `{kernel}` takes {} arguments, but was given {}",
+            params.len(),
+            given.len()
+        );
+    }
+    Ok(named)
+}
+
 impl Bound {
+    /// What reports call the arrays.
+    pub fn names(&self) -> Vec<String> {
+        self.arrays.iter().map(|(name, _)| name.display().to_string()).collect()
+    }
+
     fn pointer(&mut self, pointee: ScalarType, path: &Path) -> Result<Arg> {
         if !path.exists() && path.to_string_lossy().parse::<f64>().is_ok() {
             bail!(help = "give it a .npy file", "it is a pointer, and this is a number");
         }
+        let buffer = self.array(path)?;
+        self.arrays[buffer].1.check_holds(pointee)?;
+        Ok(Arg::Pointer { buffer, offset: 0 })
+    }
+
+    /// The number of the array in the file at `path`, which is read if it is new.
+    pub fn array(&mut self, path: &Path) -> Result<usize> {
         let (whole, name) =
             (fs::canonicalize(path).into_diagnostic()?, path.file_name().unwrap_or_default());
         let buffer =
@@ -75,13 +97,12 @@ impl Bound {
             self.arrays.push((name.to_owned(), Array::read(&whole)?));
             self.paths.push(whole);
         }
-        self.arrays[buffer].1.check_holds(pointee)?;
-        Ok(Arg::Pointer { buffer, offset: 0 })
+        Ok(buffer)
     }
 }
 
 /// The bits of `text` as a number of type `ty`. An integer may be signed or unsigned.
-fn number(ty: ScalarType, text: &str) -> Result<u64> {
+pub fn number(ty: ScalarType, text: &str) -> Result<u64> {
     let Some(format) = ty.float_format() else {
         let (least, most) =
             (if ty.bits() == 1 { 0 } else { -(1 << (ty.bits() - 1)) }, i128::from(ty.mask()));

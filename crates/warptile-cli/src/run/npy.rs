@@ -12,8 +12,10 @@ pub struct Array {
     file: Vec<u8>,
     data_start: usize,
     /// NumPy's letter for the kind of element.
-    kind: char,
-    size: usize,
+    pub kind: char,
+    /// The bytes of an element.
+    pub size: usize,
+    pub shape: Vec<usize>,
     is_big_endian: bool,
 }
 
@@ -76,7 +78,7 @@ impl Array {
             );
         }
         let is_big_endian = descr.starts_with('>');
-        let mut array = Array { file, data_start, kind, size, is_big_endian };
+        let mut array = Array { file, data_start, kind, size, shape, is_big_endian };
         array.swap_if_big_endian();
         Ok(array)
     }

@@ -132,3 +132,52 @@ fn wrong_options_are_refused() {
     let on_gpu = run(&machine, "--grid 1 --device cuda:0 -- a.npy a.npy 1 0");
     assert_refused(on_gpu, 1, &["tileiras"]);
 }
+
+/// Scales a tensor map's first row into `to`, or stores nothing if `to` is null.
+const ROW: &str = ".version 8.0
+.target sm_90
+.address_size 64
+.entry row(.param .align 64 .b8 map[128], .param .u64 to, .param .b32 by) {
+    .reg .b64 %map, %to; .reg .b32 %x, %by, %at; .reg .pred %p;
+    .shared .align 128 .b8 box[16]; .shared .b64 full;
+    mov.u32 %at, %tid.x; setp.eq.u32 %p, %at, 0; cvta.param.u64 %map, map;
+    @%p mbarrier.init.shared.b64 [full], 1;
+    @%p mbarrier.arrive.expect_tx.shared.b64 _, [full], 16;
+    @%p cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [box], [%map, {0, 0}], [full];
+    bar.sync 0;
+    wait: mbarrier.try_wait.parity.shared.b64 %p, [full], 0; @!%p bra wait;
+    ld.param.u64 %to, [to]; setp.eq.u64 %p, %to, 0; @%p ret;
+    mad.wide.u32 %to, %at, 4, %to; mov.u32 %x, box; mad.lo.u32 %at, %at, 4, %x;
+    ld.shared.b32 %x, [%at]; ld.param.b32 %by, [by]; mul.f32 %x, %x, %by;
+    st.global.b32 [%to], %x;
+}
+";
+
+#[test]
+fn ptx_runs_on_the_simulator() {
+    let machine = machine();
+    fs::write(machine.path("row.ptx"), ROW.replace('\n', "\r\n")).unwrap();
+    let row =
+        npy("'<f4'", "False", "(1, 4)", [1f32, 2.0, 3.0, 4.0].map(f32::to_le_bytes).as_flattened());
+    fs::write(machine.path("row.npy"), row).unwrap();
+    let run = |rest: &str| {
+        let mut command = machine.command(&format!("run row.ptx --out out {rest}"));
+        machine.run(command.current_dir(machine.path("")))
+    };
+    run("--grid 1 --block 4 -- map:1x4:row.npy é.npy 0.5").expect(0, &[]);
+    assert_eq!(fs::read(machine.path("out/é.npy")).unwrap(), floats([0.5, 1.0, 1.5, 2.0]));
+    run("--grid 2 --block 4 -- map:1x4:row.npy 0 0.5").expect(0, &[]);
+    for (rest, parts) in [
+        (
+            "--grid 1 --block 4 -- map:1x4:row.npy 8 0.5",
+            &["address 0x8 is out of bounds", "row.ptx:16"][..],
+        ),
+        ("--grid 1 --block 4 -- map:1x4:row.npy é.npy", &["parameter 2 (.b32 by) has no argument"]),
+        ("--grid 1 --block 4 -- row.npy é.npy 1", &["parameter 0", "map:BOX"]),
+        ("--grid 1 --block 4 -- map:4:row.npy é.npy 1", &["the shape [1, 4]"]),
+        ("--grid 1 --block 4 -- map:1x3:row.npy é.npy 1", &["not a multiple of 16", "row.ptx:10"]),
+        ("--grid 1 -- map:1x4:row.npy é.npy 1", &["--block"]),
+    ] {
+        assert_refused(run(rest), 1, parts);
+    }
+}

@@ -3,37 +3,48 @@
 use std::mem;
 use std::sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard, Weak};
 
-use warptile_interp::{Arg, Buffer, Globals, Options, Use};
+use warptile_interp::{Arg, Buffer, Globals, Options, Summary, Use};
 use warptile_lang::executor::{Code, Param, Plan};
-use warptile_target::{Diagnostics, Located, Overlap};
+use warptile_target::Overlap;
 use warptile_tile_ir::Module;
 
 use super::cache::Cache;
 use super::cuda::lock;
 use super::graph;
+use super::simulator::{self, Threads};
+use crate::Result;
 use crate::tensor::{Place, Storage};
-use crate::{KernelError, Result};
 
 #[derive(Default)]
 pub(super) struct Interpreter {
     pub kernels: Cache<Kernel>,
     options: Options,
+    /// If it stands for a Hopper GPU: how many multiprocessors that has.
+    pub hopper: Option<usize>,
     /// What the launches use that, on a GPU, a dependent launch could still overlap.
     in_flight: Mutex<Vec<(Weak<Storage>, Use)>>,
 }
 
 pub(super) struct Kernel {
-    loaded: Arc<(Arc<Module>, Mutex<Globals>)>,
+    loaded: Loaded,
     pub overlap: Overlap,
 }
+
+enum Loaded {
+    Tiles(Arc<Tiles>),
+    Threads(Arc<Threads>),
+}
+
+type Tiles = (Arc<Module>, Mutex<Globals>);
 
 impl Kernel {
     pub fn new(code: Code) -> Result<Kernel> {
         let overlap = code.overlap();
-        let Code::Tiles(module) = code else {
-            return Err(Diagnostics::from(Located::new(KernelError::NeedsGpu, overlap.span)).into());
+        let loaded = match code {
+            Code::Tiles(module) => Loaded::Tiles(Arc::new((module, Mutex::default()))),
+            Code::Threads { module, .. } => Loaded::Threads(Arc::new(Threads::new(&module)?)),
         };
-        Ok(Kernel { overlap, loaded: Arc::new((module, Mutex::default())) })
+        Ok(Kernel { overlap, loaded })
     }
 }
 
@@ -44,14 +55,19 @@ pub(super) enum Step {
 }
 
 pub(super) struct Launch {
-    loaded: Arc<(Arc<Module>, Mutex<Globals>)>,
+    call: Call,
     grid: [u32; 3],
-    args: Vec<Arg>,
     /// Each is there once, with whether it is written.
     allocations: Vec<(Arc<Storage>, bool)>,
     /// What reports call each allocation.
     names: Vec<String>,
     is_dependent: bool,
+}
+
+/// A kernel with its arguments.
+enum Call {
+    Tiles(Arc<Tiles>, Vec<Arg>),
+    Threads(simulator::Call),
 }
 
 enum Lock<'a> {
@@ -60,8 +76,8 @@ enum Lock<'a> {
 }
 
 impl Interpreter {
-    pub fn new(options: Options) -> Interpreter {
-        Interpreter { options, ..Interpreter::default() }
+    pub fn new(options: Options, hopper: Option<usize>) -> Interpreter {
+        Interpreter { options, hopper, ..Interpreter::default() }
     }
 
     /// The plan's tensors must all be in host memory.
@@ -79,16 +95,23 @@ impl Interpreter {
                 names.len() - 1
             });
             allocations[buffer].1 |= is_output;
-            pointers.push(Arg::Pointer { buffer, offset: *offset });
+            pointers.push((buffer, *offset));
         }
-        let args = plan.params().map(|param| match param {
+        let arg = |param| match param {
             Param::Scalar(bits) => Arg::Scalar(bits),
-            Param::Address(number) => pointers[number],
+            Param::Address(nth) => {
+                Arg::Pointer { buffer: pointers[nth].0, offset: pointers[nth].1 }
+            }
             Param::Map(_) => unreachable!("only a thread-level kernel has tensor maps"),
-        });
-        let (loaded, args) = (kernel.loaded.clone(), args.collect());
+        };
+        let call = match &kernel.loaded {
+            Loaded::Tiles(tiles) => Call::Tiles(tiles.clone(), plan.params().map(arg).collect()),
+            Loaded::Threads(threads) => {
+                Call::Threads(simulator::Call::new(threads, plan, &pointers))
+            }
+        };
         let (grid, is_dependent) = (plan.grid(), plan.is_dependent());
-        let step = Step::Launch(Launch { loaded, grid, args, allocations, names, is_dependent });
+        let step = Step::Launch(Launch { call, grid, allocations, names, is_dependent });
         graph::record_on_cpu(step).map_or(Ok(()), |step| self.take(&step))
     }
 
@@ -114,7 +137,9 @@ impl Interpreter {
             Some(used)
         });
         let summary = launch.run(&self.options, &Vec::from_iter(producer))?;
-        in_flight.retain(|_| !summary.waited_first);
+        // The simulator does not tell when a kernel waited, so nothing is taken to overlap it.
+        let is_settled = summary.waited_first || matches!(launch.call, Call::Threads(_));
+        in_flight.retain(|_| !is_settled);
         for used in summary.uses {
             let storage = Arc::downgrade(&launch.allocations[used.buffer].0);
             in_flight.retain(|(other, old)| !other.ptr_eq(&storage) || *old != used);
@@ -126,7 +151,7 @@ impl Interpreter {
 }
 
 impl Launch {
-    fn run(&self, options: &Options, producer: &[Use]) -> Result<warptile_interp::Summary> {
+    fn run(&self, options: &Options, producer: &[Use]) -> Result<Summary> {
         // Locking in order of address keeps launches from deadlocking each other.
         let mut order = Vec::from_iter(self.allocations.iter().enumerate());
         order.sort_unstable_by_key(|(_, (storage, _))| Arc::as_ptr(storage));
@@ -137,14 +162,25 @@ impl Launch {
                 false => Lock::Read(storage.host()),
             });
         }
+        let ((module, globals), args) = match &self.call {
+            Call::Tiles(tiles, args) => (&**tiles, args),
+            Call::Threads(call) => {
+                let mut buffers =
+                    Vec::from_iter(locks.iter_mut().flatten().map(|lock| match lock {
+                        Lock::Read(bytes) => warptile_sim::Buffer::ReadOnly(bytes),
+                        Lock::Write(bytes) => warptile_sim::Buffer::Writable(bytes),
+                    }));
+                call.run(self.grid, options, &self.names, &mut buffers)?;
+                return Ok(Summary::default());
+            }
+        };
         let mut buffers = Vec::from_iter(locks.iter_mut().flatten().map(|lock| match lock {
             Lock::Read(bytes) => Buffer::ReadOnly(bytes),
             Lock::Write(bytes) => Buffer::Writable(bytes),
         }));
-        let (module, globals) = &*self.loaded;
         let mut globals = (!module.globals().is_empty()).then(|| lock(globals));
         let name = module.kernels()[0].name();
-        let mut launch = warptile_interp::Launch::new(module, name, self.grid, &self.args);
+        let mut launch = warptile_interp::Launch::new(module, name, self.grid, args);
         if let Some(globals) = &mut globals {
             launch = launch.globals(globals);
         }

@@ -8,6 +8,7 @@ mod interpreter;
 mod precompile;
 mod recent;
 mod recording;
+mod simulator;
 mod staging;
 mod tensor_maps;
 
@@ -78,14 +79,36 @@ impl Device {
         Ok(Device(Engine::Cuda(Arc::new(Cuda { stream, gpu, recorder }))))
     }
 
-    /// A CPU interpreter, which reports whatever Tile IR leaves undefined.
+    /// A CPU interpreter, which reports whatever Tile IR leaves undefined. It runs a thread-level
+    /// kernel on the [simulator](crate::sim), as Hopper's PTX.
     pub fn interpreter() -> Device {
         Device(Engine::Interpreter(Arc::default()))
     }
 
     /// A CPU interpreter with its own order of blocks and limits.
     pub fn interpreter_with(options: warptile_interp::Options) -> Device {
-        Device(Engine::Interpreter(Arc::new(Interpreter::new(options))))
+        Device(Engine::Interpreter(Arc::new(Interpreter::new(options, None))))
+    }
+
+    /// A CPU interpreter that stands for a Hopper GPU with this many multiprocessors, so that a
+    /// library takes the thread-level kernels that it would take there.
+    pub fn interpreter_as_hopper(
+        multiprocessors: usize,
+        options: warptile_interp::Options,
+    ) -> Device {
+        Device(Engine::Interpreter(Arc::new(Interpreter::new(
+            options,
+            Some(multiprocessors.max(1)),
+        ))))
+    }
+
+    /// How many multiprocessors it has, if it is a Hopper GPU or stands for one.
+    pub fn hopper_multiprocessors(&self) -> Option<usize> {
+        match &self.0 {
+            Engine::Cuda(cuda) => (cuda.gpu.arch == Arch::SM_90)
+                .then(|| cuda.gpu.context.device().multiprocessors as usize),
+            Engine::Interpreter(interpreter) => interpreter.hopper,
+        }
     }
 
     /// The GPU's name, or `CPU interpreter`.

@@ -6,6 +6,7 @@ mod gates;
 mod interpreting;
 mod launching;
 mod manual;
+mod simulating;
 mod tensors;
 mod tuning;
 

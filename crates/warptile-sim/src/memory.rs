@@ -1,0 +1,139 @@
+//! The address space, and the bytes behind it.
+//!
+//! The top 24 bits of a generic address name a region: one of the launch's buffers, a variable of
+//! the module, or the window of a state space. Each buffer starts in the middle of its region, so an
+//! access before its start or past its end is still known to belong to it.
+
+use std::ops::Range;
+
+use crate::order::Shadow;
+
+const REGION_BITS: u32 = 40;
+const MIDDLE: u64 = 1 << (REGION_BITS - 1);
+
+/// The region of the module's first variable. The buffers' regions start at 1.
+const FIRST_VARIABLE: usize = 1 << 16;
+
+/// The generic address of each state space's address 0, and of the first function.
+pub(crate) const SHARED_WINDOW: u64 = 0xF0_0000 << REGION_BITS;
+pub(crate) const LOCAL_WINDOW: u64 = 0xF1_0000 << REGION_BITS;
+pub(crate) const PARAM_WINDOW: u64 = 0xF2_0000 << REGION_BITS;
+pub(crate) const FUNCTION_WINDOW: u64 = 0xF3_0000 << REGION_BITS;
+
+/// A shared address has its block's rank in the cluster above this many bits, as on a GPU.
+pub(crate) const RANK_SHIFT: u32 = 24;
+/// The shared address of a block's first byte. A GPU reserves what lies below.
+pub(crate) const SHARED_START: u64 = 1024;
+
+/// Global memory that a launch is given.
+#[derive(Debug)]
+pub enum Buffer<'a> {
+    /// A write to it is reported. Its reads cannot race, so they are not recorded.
+    ReadOnly(&'a [u8]),
+    /// The kernel may read and write it.
+    Writable(&'a mut [u8]),
+}
+
+/// The address of byte `offset` of the launch's buffer number `buffer`.
+pub fn address(buffer: usize, offset: usize) -> u64 {
+    (((buffer as u64 + 1) << REGION_BITS) + MIDDLE).wrapping_add(offset as u64)
+}
+
+/// The address of the module's variable number `index`.
+pub(crate) fn variable_address(index: usize) -> u64 {
+    address(FIRST_VARIABLE - 1 + index, 0)
+}
+
+/// The window that holds a generic `address`, and the offset in it.
+pub(crate) fn split_window(address: u64) -> (u64, u64) {
+    (address >> REGION_BITS << REGION_BITS, address & ((1 << REGION_BITS) - 1))
+}
+
+/// The little-endian number in up to 8 `bytes`.
+pub(crate) fn word(bytes: &[u8]) -> u64 {
+    bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte))
+}
+
+/// A buffer or a variable.
+pub(crate) struct Region<'a> {
+    pub name: String,
+    pub buffer: Buffer<'a>,
+    pub shadow: Shadow,
+}
+
+impl Region<'_> {
+    pub fn bytes(&self) -> &[u8] {
+        match &self.buffer {
+            Buffer::ReadOnly(bytes) => bytes,
+            Buffer::Writable(bytes) => bytes,
+        }
+    }
+}
+
+/// Global and constant memory: the launch's buffers, and then the module's variables.
+pub(crate) struct Global<'a> {
+    pub regions: Vec<Region<'a>>,
+    pub buffers: usize,
+}
+
+impl Global<'_> {
+    /// The region that `address` belongs to, and its distance from that region's first byte.
+    pub fn find(&self, address: u64) -> Option<(usize, i64)> {
+        let number = (address >> REGION_BITS) as usize;
+        let index = match number.checked_sub(FIRST_VARIABLE) {
+            Some(variable) => Some(self.buffers + variable).filter(|it| *it < self.regions.len()),
+            None => number.checked_sub(1).filter(|it| *it < self.buffers),
+        };
+        Some((index?, split_window(address).1 as i64 - MIDDLE as i64))
+    }
+}
+
+/// Shared or local memory, which starts uninitialised.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    pub bytes: Vec<u8>,
+    is_written: Vec<bool>,
+}
+
+impl Scratch {
+    /// Makes it `length` bytes long. What it gains is uninitialised.
+    pub fn resize(&mut self, length: usize) {
+        self.bytes.resize(length, 0);
+        self.is_written.resize(length, false);
+    }
+
+    /// Whether none of `range` holds a value. A word with only some bytes written may be padding.
+    pub fn is_undefined(&self, range: Range<usize>) -> bool {
+        !self.is_written[range].contains(&true)
+    }
+
+    pub fn write(&mut self, offset: usize, bytes: &[u8], is_defined: bool) {
+        let range = offset..offset + bytes.len();
+        self.bytes[range.clone()].copy_from_slice(bytes);
+        self.is_written[range].fill(is_defined);
+    }
+}
+
+/// A checked address.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Place {
+    pub memory: Memory,
+    pub offset: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(crate) enum Memory {
+    /// That of a [`Region`].
+    Global(usize),
+    /// That of the block with this rank in the cluster.
+    Shared(usize),
+    /// That of this lane of the running warp.
+    Local(usize),
+    Param,
+}
+
+impl Place {
+    pub fn plus(self, bytes: usize) -> Place {
+        Place { offset: self.offset + bytes, ..self }
+    }
+}
