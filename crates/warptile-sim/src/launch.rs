@@ -92,9 +92,12 @@ impl fmt::Debug for Launch<'_> {
 impl<'a> Launch<'a> {
     /// A launch of `grid` blocks of `block` threads. `args` has the little-endian bytes of each
     /// parameter. A pointer is an [`address`](crate::address).
+    ///
+    /// As on a GPU, a `block` of (1, 1, 1) stands for the one that the kernel's `.reqntid` gives.
     pub fn new(program: &'a Program, grid: [u32; 3], block: [u32; 3], args: &'a [Vec<u8>]) -> Self {
         let (cluster, is_clustered) =
             (program.cluster.unwrap_or([1; 3]), program.cluster.is_some());
+        let block = program.block.filter(|_| block == [1; 3]).unwrap_or(block);
         let shape = Shape { grid, block, cluster, is_clustered, dynamic_shared: 0 };
         Launch { program, shape, args, options: Options::default(), names: &[], output: None }
     }
