@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use warptile_interp::Options;
-use warptile_lang::backend::{Param, Plan};
+use warptile_lang::executor::{Param, Plan};
 use warptile_sim::{self as sim, MapElement, Program, TensorMap};
 use warptile_simt::{Module, Target};
 use warptile_target::Arch;
