@@ -23,6 +23,8 @@ if ((${#wheels[@]})); then
   export PYTHONPATH=$work/site${PYTHONPATH:+:$PYTHONPATH}
 fi
 
-gzip -dc "$here/@PROGRAM@.gz" >"$work/@PROGRAM@"
+for packed in "$here/@PROGRAM@.gz" "$here"/*.so.gz; do
+  gzip -dc "$packed" >"$work/$(basename "$packed" .gz)"
+done
 chmod +x "$work/@PROGRAM@"
 "$work/@PROGRAM@" "$@"

@@ -31,3 +31,4 @@ fi
 cargo xtask lint
 cargo xtask test
 cargo xtask packages
+cargo xtask python

@@ -12,7 +12,7 @@ permissions:
   contents: read
 
 env:
-  # The oldest supported Rust. The API snapshot is read from this release's rustdoc.
+  # The oldest supported Rust.
   RUSTUP_TOOLCHAIN: "1.95"
 
 jobs:
@@ -22,7 +22,7 @@ jobs:
       - uses: actions/checkout@v4
       - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile default --target x86_64-pc-windows-msvc
       - run: ci/cpu.sh
-      - run: cargo check --workspace --locked --target x86_64-pc-windows-msvc
+      - run: PYO3_CROSS_PYTHON_VERSION=3.10 cargo check --workspace --locked --target x86_64-pc-windows-msvc
       - run: PATH=$PWD/target/ci-tools/bin:$PATH cargo deny check advisories
 
   weekly:

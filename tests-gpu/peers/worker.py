@@ -4,6 +4,7 @@
 `prepare WORK` makes and checks that work's contenders, and lists them as [who, setting].
 `expected` gives the result that they were checked against, flattened.
 `time INDEX WARM_UP SAMPLES FLUSH_BYTES` gives one contender's samples in milliseconds.
+`calls ROUNDS` times `python-call`, and gives [who, microseconds in each round] for each contender.
 """
 
 import importlib
@@ -57,6 +58,8 @@ def replies() -> Iterator[object]:
         elif verb == "compile":
             plain_search.compile_ahead(words)
             yield None
+        elif verb == "calls":
+            yield importlib.import_module("python_call").measure(int(words[0]))
         elif verb == "expected":
             yield expected.flatten().tolist()
         else:

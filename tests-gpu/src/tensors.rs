@@ -11,6 +11,7 @@ pub fn cases() -> Vec<Case> {
         case!(every_rank_works),
         case!(strided_views_read_and_write_only_their_elements),
         case!(load_like_broadcasts_as_numpy_does),
+        case!(a_broadcast_view_is_an_input_and_never_an_output),
         case!(load_like_refuses_a_smaller_input),
         case!(empty_tensors_read_as_padding),
         case!(each_tile_gets_one_block_in_any_order),
@@ -344,5 +345,22 @@ fn a_tensor_of_another_gpu_is_refused(rig: &Rig) -> Result<()> {
     );
     copy(there.partition([4]), &other.tensor([4], &here.to_vec()?)?).launch(other)?;
     assert_eq!(there.to_vec()?, [0, 1, 2, 3]);
+    Ok(())
+}
+
+fn a_broadcast_view_is_an_input_and_never_an_output(rig: &Rig) -> Result<()> {
+    let mut y = rig.device.zeros([5, 64])?;
+    for (shape, exact) in [([1, 64], (|at| at % 64) as fn(i32) -> i32), ([5, 1], |at| at / 64)] {
+        let mut x = counting(rig, &shape)?.broadcast([5, 64])?;
+        rig.run(|| copy(y.partition([4, 64]), &x))?;
+        assert_eq!(y.to_vec()?, Vec::from_iter((0..320).map(exact)));
+        let refused = copy(x.partition([4, 64]), &y).launch(&rig.device).unwrap_err();
+        assert!(refused.to_string().contains("may overlap"), "{refused}");
+    }
+    // A product would load through a tensor map if it could.
+    let a = rig.tensor(&[64], |at| f16::from_f32(at as f32))?.broadcast([128, 64])?;
+    let (b, mut c) = (rig.tensor(&[64, 128], |_| f16::ONE)?, rig.device.zeros::<f32>([128, 128])?);
+    rig.run(|| crate::kernels::gemm::gemm(c.partition([128, 128]), &a, &b, 64, |acc| acc))?;
+    assert_eq!(c.to_vec()?, [2016.0; 128 * 128]);
     Ok(())
 }

@@ -11,6 +11,8 @@ use warptile::Device;
 use crate::shell::{self, cargo, root};
 
 const MAX_BUNDLE_BYTES: u64 = 8 << 20;
+/// The Python extension module that `gpu-bench` looks for beside itself.
+const EXTENSION: &str = "libwarptile_tests.so";
 /// Random kernels build tensor maps in memory of the driver's, which the sanitizer takes for a stray write.
 const UNSANITARY: &[&str] = &["panics::", "faults::", "leaks::", "run_iket", "generated::kernels"];
 
@@ -32,6 +34,15 @@ pub struct Options {
     /// Filters and flags for the program itself. `-- --help` lists them.
     #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
     args: Vec<OsString>,
+}
+
+impl Options {
+    /// Whether the filters may choose the benchmark `python-call`.
+    fn may_call_python(&self) -> bool {
+        let words = Vec::from_iter(self.args.iter().map(|word| word.to_string_lossy()));
+        let has_filter = words.first().is_some_and(|word| !word.starts_with('-'));
+        !has_filter || words.iter().any(|word| "python-call".contains(&**word))
+    }
 }
 
 pub fn run(program: &str, options: &Options) -> Result<()> {
@@ -58,10 +69,18 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
         build.args(["--", "-Copt-level=3"]);
     }
     shell::run(&mut build)?;
-    let built = shell::target_dir()?
-        .join("gpu")
-        .join(program)
-        .with_extension(std::env::consts::EXE_EXTENSION);
+    let folder = shell::target_dir()?.join("gpu");
+    let built = folder.join(program).with_extension(std::env::consts::EXE_EXTENSION);
+    let has_extension =
+        program == "gpu-bench" && cfg!(target_os = "linux") && options.may_call_python();
+    if has_extension {
+        // Naming the suite too gives the dependencies the features that they were just built with.
+        let packages = "--package warptile-tests-gpu --package warptile-tests-python";
+        shell::run(&mut cargo(&format!("build --locked --profile gpu --lib {packages}")))?;
+    }
+    let files = Vec::from_iter(
+        [built.clone()].into_iter().chain(has_extension.then(|| folder.join(EXTENSION))),
+    );
     let Some(folder) = &options.bundle else {
         let skipped = if options.sanitize { UNSANITARY } else { &[] };
         let run = |command: &mut Command| {
@@ -75,7 +94,7 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
         }
         return Ok(());
     };
-    let bytes = bundle(program, &built, folder).into_diagnostic();
+    let bytes = bundle(program, &files, folder).into_diagnostic();
     let bytes =
         bytes.wrap_err_with(|| format!("could not write a bundle to {}", folder.display()))?;
     ensure!(
@@ -87,14 +106,19 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
 }
 
 /// Gives the bytes written.
-fn bundle(program: &str, built: &Path, folder: &Path) -> std::io::Result<u64> {
+fn bundle(program: &str, files: &[PathBuf], folder: &Path) -> std::io::Result<u64> {
     fs::create_dir_all(folder)?;
-    let packed = fs::File::create(folder.join(program).with_extension("gz"))?;
-    let status = Command::new("gzip").arg("-cn").arg(built).stdout(packed.try_clone()?).status()?;
-    if !status.success() {
-        return Err(std::io::Error::other(format!("gzip failed: {status}")));
+    let mut bytes = 0;
+    for file in files {
+        let name = folder.join(file.file_name().unwrap_or_default()).with_added_extension("gz");
+        let packed = fs::File::create(name)?;
+        let status =
+            Command::new("gzip").arg("-cn").arg(file).stdout(packed.try_clone()?).status()?;
+        if !status.success() {
+            return Err(std::io::Error::other(format!("gzip failed: {status}")));
+        }
+        bytes += packed.metadata()?.len();
     }
-    let bytes = packed.metadata()?.len();
     // Copying the script first gives it its permissions.
     let (template, script) = (root().join("ci/bundle-run.sh"), folder.join("run"));
     let script_bytes = fs::copy(&template, &script)?;

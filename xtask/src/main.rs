@@ -5,6 +5,7 @@ mod demo;
 mod gpu;
 mod packages;
 mod ptx_certify;
+mod python;
 mod shell;
 mod unsafe_report;
 
@@ -30,6 +31,8 @@ enum Task {
         #[arg(long)]
         full: bool,
     },
+    /// Builds the Python wheels, installs them in a new environment, and tests them.
+    Python(python::Options),
     /// Runs the tests that need a GPU. Fails if there is none.
     GpuTest(gpu::Options),
     /// Times kernels on a GPU beside their peers. `--json FILE` also writes a line for each result.
@@ -46,6 +49,7 @@ fn main() -> miette::Result<()> {
         Task::Test { full } => checks::test(full),
         Task::Lint => checks::lint(),
         Task::Packages { full } => packages::run(full),
+        Task::Python(options) => python::test(&options),
         Task::GpuTest(options) => gpu::run("gpu-test", &options),
         Task::GpuBench(options) => gpu::run("gpu-bench", &options),
         Task::PtxCertify(options) => ptx_certify::run(&options),

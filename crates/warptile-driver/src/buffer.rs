@@ -4,8 +4,8 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::{fmt, mem};
 
-use crate::order::{Handover, Users};
-use crate::{Access, Error, Owner, Stream};
+use crate::order::Users;
+use crate::{Access, Context, Error, Loan, Owner, Stream};
 
 /// Bytes of device memory. Clones are the same memory.
 ///
@@ -19,7 +19,7 @@ pub(crate) struct Allocation {
     address: u64,
     len: usize,
     /// The id of the stream that may do anything to it with no more ordering, or 0. It changes only
-    /// in a [`Handover`].
+    /// in a [`Handover`](crate::order::Handover).
     pub sole_user: AtomicUsize,
     pub users: Mutex<Users>,
     pub origin: Origin,
@@ -94,22 +94,9 @@ impl Buffer {
         allowed: Access,
         work: impl FnOnce(&Buffer) -> T,
     ) -> Result<T, Error> {
-        struct Loan(Buffer);
-
-        impl Drop for Loan {
-            fn drop(&mut self) {
-                let Loan(buffer) = self;
-                if Handover::to(buffer.stream()).end_loan(buffer).is_err() {
-                    // SAFETY: the call takes no argument.
-                    let _ =
-                        buffer.stream().context().enter(|api| unsafe { api.cuCtxSynchronize() });
-                }
-            }
-        }
-
-        stream.enter("borrowed memory", |_, _| Ok(()))?;
-        let loan = Loan(Buffer::wrap(stream, address, len, allowed, Origin::Elsewhere));
-        Ok(work(&loan.0))
+        // SAFETY: the caller's contract is the same, and the loan ends before this returns.
+        let loan = unsafe { Loan::new(stream, address, len, allowed) }?;
+        Ok(work(loan.buffer()))
     }
 
     pub(crate) fn wrap(
@@ -176,6 +163,12 @@ impl Buffer {
     /// [`Stream::read`], on its own stream.
     pub fn read(&self, offset: usize, into: &mut [u8]) -> Result<(), Error> {
         self.stream().read(self, offset, into)
+    }
+
+    /// Refuses work in `context` that would do `access` to it, unless that is allowed.
+    pub(crate) fn require_usable(&self, context: &Context, access: Access) -> Result<(), Error> {
+        context.require_same(self.stream().context(), "buffer")?;
+        crate::lock(&self.0.users).permit(access)
     }
 
     /// The address at `offset`, if `bytes` bytes follow it.

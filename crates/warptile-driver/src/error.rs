@@ -113,8 +113,11 @@ pub enum Error {
     CaptureEnded,
 
     /// Another library is capturing a stream that is shared with it.
-    #[error("another library is capturing this stream, and its graph would not keep buffers alive")]
-    #[diagnostic(help("end that capture first, or capture with warptile"))]
+    #[error("another library is capturing this stream, and its graph cannot hold this work")]
+    #[diagnostic(help(
+        "allocate, wait and copy outside the capture. \
+         A launch can go into it after `Stream::join_foreign_captures`"
+    ))]
     ForeignCapture,
 
     /// Work would write to memory that was borrowed for reading.

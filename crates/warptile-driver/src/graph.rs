@@ -26,19 +26,24 @@ impl Recording {
         kernel: Option<&Function>,
     ) -> Result<(), Error> {
         for (buffer, access) in buffers {
-            context.require_same(buffer.stream().context(), "buffer")?;
-            lock(&buffer.0.users).permit(access)?;
-            let held = self.buffers.entry(Arc::as_ptr(&buffer.0).addr());
-            let (_, most) = held.or_insert_with(|| (buffer.clone(), access));
-            *most = access.max(*most);
+            buffer.require_usable(context, access)?;
+            self.keep_buffer(buffer, access);
         }
-        if let Some(kernel) = kernel {
-            self.functions.entry(Arc::as_ptr(&kernel.0).addr()).or_insert_with(|| kernel.clone());
-            self.labels.retain(|label| *label != kernel.label());
-            self.labels.push(kernel.label());
-            self.labels.drain(..self.labels.len().saturating_sub(REMEMBERED));
-        }
+        kernel.inspect(|kernel| self.keep_kernel(kernel));
         Ok(())
+    }
+
+    pub fn keep_buffer(&mut self, buffer: &Buffer, access: Access) {
+        let held = self.buffers.entry(Arc::as_ptr(&buffer.0).addr());
+        let (_, most) = held.or_insert_with(|| (buffer.clone(), access));
+        *most = access.max(*most);
+    }
+
+    pub fn keep_kernel(&mut self, kernel: &Function) {
+        self.functions.entry(Arc::as_ptr(&kernel.0).addr()).or_insert_with(|| kernel.clone());
+        self.labels.retain(|label| *label != kernel.label());
+        self.labels.push(kernel.label());
+        self.labels.drain(..self.labels.len().saturating_sub(REMEMBERED));
     }
 }
 

@@ -130,7 +130,7 @@ impl Stream {
         &self,
         buffers: impl Iterator<Item = (&'a Buffer, Access)> + Clone,
         kernel: Option<&Function>,
-        call: impl FnOnce(&Api, CUstream) -> Result<(), Error>,
+        call: impl Fn(&Api, CUstream) -> Result<(), Error>,
     ) -> Result<(), Error> {
         if let Some(recording) = &self.0.recording {
             let mut recording = lock(recording);
@@ -138,9 +138,9 @@ impl Stream {
             recording.hold(self.context(), &mut { buffers }, kernel)?;
             return self.context().enter(|api| call(api, self.0.raw));
         }
-        self.run(
+        let queued = self.run(
             "queued work",
-            buffers,
+            buffers.clone(),
             #[inline(always)]
             |api, stream| {
                 let queued = call(api, stream);
@@ -149,7 +149,13 @@ impl Stream {
                 }
                 queued
             },
-        )
+        );
+        match queued {
+            Err(Error::ForeignCapture) => {
+                self.submit_to_foreign_capture(&mut { buffers }, kernel, &call)
+            }
+            queued => queued,
+        }
     }
 
     /// Queues `what`, which a graph cannot hold, after the other streams' uses of `buffers`.

@@ -34,6 +34,8 @@ pub(crate) struct Queue {
     pub recording: Option<Mutex<Option<Recording>>>,
     /// Whether another library's safe code can start a capture on it.
     pub is_shared: AtomicBool,
+    /// Whether work may go into such a capture.
+    pub joins_captures: AtomicBool,
     pub watcher: Watcher,
     /// What keeps a borrowed stream alive.
     owner: Option<Owner>,
@@ -57,7 +59,8 @@ impl Stream {
     /// after the last clone and the last buffer that used the stream, which is never destroyed here.
     ///
     /// The per-thread default stream is refused, since it is another queue on each thread. Work is
-    /// refused while the other library is capturing the stream.
+    /// refused while the other library is capturing the stream, unless it
+    /// [joins such captures](Self::join_foreign_captures).
     ///
     /// # Safety
     ///
@@ -96,6 +99,7 @@ impl Stream {
             tag: TAGS.fetch_add(1, Ordering::Relaxed),
             recording: recording.map(|recording| Mutex::new(Some(recording))),
             is_shared: AtomicBool::new(owner.is_some()),
+            joins_captures: AtomicBool::new(false),
             watcher: Watcher::default(),
             owner,
             context: context.clone(),
@@ -147,19 +151,12 @@ impl Stream {
             if self.0.recording.is_some() {
                 return Err(Error::Capturing { what });
             }
-            if self.0.is_shared.load(Ordering::Relaxed) {
-                self.require_running(api)?;
+            // Another library's graph would keep our addresses, and not their buffers.
+            if self.0.is_shared.load(Ordering::Relaxed) && self.is_capturing(api)? {
+                return Err(Error::ForeignCapture);
             }
             calls(api, self.0.raw)
         })
-    }
-
-    /// Another library's graph would keep our addresses, and not their buffers.
-    fn require_running(&self, api: &Api) -> Result<(), Error> {
-        let mut status = CU_STREAM_CAPTURE_STATUS_NONE;
-        // SAFETY: `self` keeps the stream alive, and the pointer is to a local.
-        unsafe { api.cuStreamIsCapturing(self.0.raw, &mut status) }?;
-        if status == CU_STREAM_CAPTURE_STATUS_NONE { Ok(()) } else { Err(Error::ForeignCapture) }
     }
 }
 

@@ -16,6 +16,7 @@ mod launcher;
 mod lower;
 mod matches;
 mod ptx;
+mod python;
 mod shadowing;
 mod std_macros;
 mod survey;
@@ -66,6 +67,15 @@ pub fn ptx(call: proc_macro::TokenStream) -> proc_macro::TokenStream {
 #[proc_macro_derive(Staged)]
 pub fn derive_staged(item: proc_macro::TokenStream) -> proc_macro::TokenStream {
     finish(syn::parse(item).and_then(|item| derive::expand(&Runtime::find(), item)))
+}
+
+/// Use it as `warptile_python::function`.
+#[proc_macro_attribute]
+pub fn python_function(
+    choices: proc_macro::TokenStream,
+    item: proc_macro::TokenStream,
+) -> proc_macro::TokenStream {
+    finish(syn::parse(item).and_then(|function| python::expand(choices.into(), function)))
 }
 
 fn configured(

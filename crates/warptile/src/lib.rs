@@ -14,7 +14,7 @@ pub use compile::compile;
 pub use device::{CompiledKernel, Completion, Device, Graph, Recording, RecordingError};
 pub use error::{Error, Result};
 #[cfg(feature = "dlpack")]
-pub use tensor::DlPack;
+pub use tensor::{Borrowed, DlDevice, DlPack};
 pub use tensor::{Tensor, TensorError};
 #[cfg(feature = "tune")]
 pub use tune::{Outcome, TuneError, Tuner, Tuning};

@@ -12,6 +12,9 @@ use crate::shell::{self, cargo, command, crates, output, read, root};
 
 const COMMAND: &str = "warptile-cli";
 
+/// Only Python can run its example, which `cargo xtask python` does.
+const BRIDGE: &str = "warptile-python";
+
 /// What only a crate that launches kernels, or the command, may depend on.
 const HEAVY: [&str; 2] = ["warptile-driver", "clap"];
 const LAUNCHING: [&str; 3] = ["warptile", "warptile-driver", "warptile-kernels"];
@@ -26,7 +29,7 @@ const FEATURELESS: &str = include_str!("featureless.rs.txt");
 pub fn run(full: bool) -> Result<()> {
     let outside = Outside::new(full)?;
     let packaged = Origin::Packages(package(&outside, full)?);
-    for name in crates()?.iter().filter(|name| *name != COMMAND) {
+    for name in crates()?.iter().filter(|name| ![COMMAND, BRIDGE].contains(&name.as_str())) {
         alone(&outside, &packaged, name)?;
     }
     new_user(&outside, &packaged)?;
@@ -43,8 +46,8 @@ pub fn run(full: bool) -> Result<()> {
 /// Packages every crate, and gives the folder in which they are unpacked.
 fn package(outside: &Outside, verify: bool) -> Result<std::path::PathBuf> {
     eprintln!("packaging");
-    let mut package = cargo("package --quiet --workspace --locked --allow-dirty");
-    package.args(["--exclude", "xtask", "--exclude", "warptile-tests-gpu"]);
+    let mut package = cargo("package --quiet --locked --allow-dirty");
+    package.args(crates()?.iter().map(|name| format!("--package={name}")));
     // The projects build every library's package in any case.
     package.args((!verify).then_some("--no-verify"));
     shell::run(outside.building(&mut package))?;

@@ -1,6 +1,6 @@
 //! Sharing a process with another CUDA library.
 
-use warptile_driver::{Buffer, LaunchConfig};
+use warptile_driver::{Access, Buffer, Capture, Error, LaunchConfig, Loan, Stream};
 use warptile_mock_driver::{Mock, kernel};
 
 #[test]
@@ -26,4 +26,33 @@ fn a_future_does_not_spoil_a_capture_in_the_global_mode() {
     assert!(mock.capture_globally(|| stream.completion().wait().unwrap()));
     // A thread in the default mode does spoil it.
     assert!(!mock.capture_globally(|| _ = stream.synchronize()));
+}
+
+#[test]
+fn work_joins_a_foreign_capture_only_when_told_to_and_keeps_its_own_memory() {
+    let mock = Mock::new();
+    let stream = mock.stream(0);
+    let [ours, theirs] = [4, 8].map(|bytes| Buffer::zeroed(&stream, bytes).unwrap());
+    stream.synchronize().unwrap();
+    mock.log();
+
+    let capture = Capture::begin(stream.context()).unwrap();
+    // SAFETY: The capture outlives every use of its stream, and `theirs` outlives the graph.
+    let shared = unsafe { Stream::from_raw(stream.context(), capture.stream().as_raw(), ()) };
+    let shared = shared.unwrap();
+    assert_eq!(shared.fill(&ours, 1), Err(Error::ForeignCapture));
+    // SAFETY: As above, and the graph is launched once all else has finished.
+    let [written, read] = unsafe {
+        shared.join_foreign_captures();
+        [Access::Write, Access::Read].map(|it| Loan::new(&shared, theirs.address(), 8, it).unwrap())
+    };
+    shared.fill(&ours, 1).unwrap();
+    shared.fill(written.buffer(), 2).unwrap();
+    assert_eq!(shared.fill(read.buffer(), 3), Err(Error::ReadOnly));
+    assert_eq!(Buffer::new(&shared, 4).unwrap_err(), Error::ForeignCapture);
+    drop((ours, written, read));
+
+    capture.finish().unwrap().launch(&stream).unwrap();
+    stream.synchronize().unwrap();
+    assert_eq!(mock.log(), ["fill 4 with 1", "fill 8 with 2"]);
 }

@@ -65,6 +65,11 @@ impl<'a> Layout<'a> {
         self.extent() > limit || self.pairs().any(|(size, stride)| size.max(stride) > limit)
     }
 
+    /// Whether an axis has a stride of 0, which a tensor map cannot describe.
+    pub fn is_broadcast(self) -> bool {
+        self.strides.contains(&0)
+    }
+
     /// A power of two that divides its address.
     pub fn alignment(self) -> u64 {
         (if self.offset.is_multiple_of(VECTOR_BYTES) { VECTOR_BYTES } else { 1 }) as u64
@@ -85,7 +90,9 @@ impl<'a> Layout<'a> {
 
     /// Everything that the kernel is specialised on, in whole words: one, up to rank 5.
     pub fn key(self, element: ScalarType) -> Box<[[u8; 8]]> {
-        let flags = u8::from(self.is_empty()) | u8::from(self.is_wide()) << 1;
+        let flags = u8::from(self.is_empty())
+            | u8::from(self.is_wide()) << 1
+            | u8::from(self.is_broadcast()) << 3;
         let mut key = vec![element as u8, flags | u8::from(self.alignment() > 1) << 2];
         // No axis is 0, so the first 0 ends the key.
         key.extend(self.axes().map(|axis| {

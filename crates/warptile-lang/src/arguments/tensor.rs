@@ -31,7 +31,7 @@ pub struct TensorArg {
 }
 
 impl TensorArg {
-    /// A view whose `strides` count elements, and are positive on axes longer than 1.
+    /// A view whose `strides` count elements.
     ///
     /// `allocation` is a number that views share if they can overlap. `offset` is where the first
     /// element is, in bytes from a start that such views share and that is aligned to 16.

@@ -6,7 +6,7 @@ use warptile_tile_ir::{
 };
 
 use crate::KernelError;
-use crate::arguments::Bound;
+use crate::arguments::{Bound, Layout};
 use crate::element::Num;
 use crate::emit::Binary;
 use crate::error::check_rank;
@@ -64,7 +64,7 @@ impl Tracer {
             return Ok(self.load_in_range(tensor, tile, access, indices).0);
         };
         let (view, shape, indices) = self.partition(tensor, tile, Some(access.padding), indices);
-        let (hints, token) = (self.access_hints(access), Some(self.memory.tokens[tensor]));
+        let (hints, token) = (self.access_hints(tensor, access), Some(self.memory.tokens[tensor]));
         let op = Op::LoadViewMasked { hints, view, indices, mask, token };
         let loaded = self.emit(op, Type::tile(element, shape));
         Ok(self.reshape(loaded, tile))
@@ -122,7 +122,7 @@ impl Tracer {
         let op = Op::StoreViewTko {
             order: MemoryOrder::Weak,
             scope: None,
-            hints: self.access_hints(access),
+            hints: self.access_hints(tensor, access),
             in_bounds: vec![false; indices.len()].into(),
             tile: self.reshape(tile, &shape),
             view,
@@ -155,7 +155,7 @@ impl Tracer {
         let op = Op::LoadViewTko {
             order: MemoryOrder::Weak,
             scope: None,
-            hints: self.access_hints(access),
+            hints: self.access_hints(tensor, access),
             in_bounds: vec![false; indices.len()].into(),
             view,
             indices,
@@ -185,8 +185,10 @@ impl Tracer {
         (self.emit(Op::MakePartitionView { source }, ty), tile, indices.into())
     }
 
-    fn access_hints(&self, access: Access) -> Option<Hints> {
-        let hints = [access.tma.map(Hint::AllowTma), access.latency.map(Hint::Latency)];
+    fn access_hints(&self, tensor: usize, access: Access) -> Option<Hints> {
+        let is_broadcast = Layout::of(&self.memory.tensors[tensor].param.tensor).is_broadcast();
+        let tma = if is_broadcast { Some(false) } else { access.tma };
+        let hints = [tma.map(Hint::AllowTma), access.latency.map(Hint::Latency)];
         Some(self.hints(hints.into_iter().flatten().collect())).filter(|groups| !groups.is_empty())
     }
 

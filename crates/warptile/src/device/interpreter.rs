@@ -88,6 +88,9 @@ impl Interpreter {
         let mut pointers = Vec::new();
         for (name, tensor, is_output) in plan.launch().tensors() {
             let Place { storage, offset } = Place::of(tensor);
+            if is_output {
+                storage.require_writable()?;
+            }
             let known = allocations.iter().position(|(known, _)| Arc::ptr_eq(known, storage));
             let buffer = known.unwrap_or_else(|| {
                 allocations.push((storage.clone(), false));

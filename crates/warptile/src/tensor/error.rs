@@ -34,8 +34,16 @@ pub enum TensorError {
     Range { start: usize, end: usize, axis: usize, shape: Vec<usize> },
 
     #[error("shape {shape:?} cannot have strides {strides:?}")]
-    #[diagnostic(help("give each axis a stride of 1 or more"))]
+    #[diagnostic(help("give each axis a stride, of less than 2^63"))]
     Strides { shape: Vec<usize>, strides: Vec<usize> },
+
+    #[error("a view cannot take steps of 0")]
+    #[diagnostic(help("take steps of 1 or more, or repeat an axis with `broadcast`"))]
+    Step,
+
+    #[error("shape {shape:?} cannot be broadcast to {to:?}")]
+    #[diagnostic(help("aligned from the last axis, each size must be 1 or the new size"))]
+    Broadcast { shape: Vec<usize>, to: Vec<usize> },
 
     #[error("shape {shape:?} with strides {strides:?} reaches past the end of the allocation")]
     #[diagnostic(help("only {available} elements follow the view's first"))]
@@ -55,7 +63,7 @@ pub enum TensorError {
 
     #[error("the tensor cannot pass through DLPack: {reason}")]
     #[diagnostic(help(
-        "it must be of DLPack 1, on the same GPU, of the same type, with positive strides"
+        "it must be of DLPack 1, on the same device, of the same type, with no negative stride"
     ))]
     DlPack { reason: String },
 

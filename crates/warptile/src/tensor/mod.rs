@@ -14,7 +14,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 #[cfg(feature = "dlpack")]
-pub use dlpack::DlPack;
+pub use dlpack::{Borrowed, DlDevice, DlPack};
 pub use error::TensorError;
 use error::refuse;
 pub(crate) use storage::{Place, Storage, host_bytes};
@@ -29,7 +29,7 @@ use crate::{Accumulator, Argument, Boxes, Device, Element, Partition, Result, Sh
 /// Clones, slices and transposes are views: they share the memory, which is freed after the last of
 /// them and after the kernels that use it.
 pub struct Tensor<T> {
-    /// It lies within its storage, its strides are positive, and its owner is a [`Place`].
+    /// It lies within its storage, no stride is negative, and its owner is a [`Place`].
     view: Arc<TensorArg>,
     element: PhantomData<T>,
 }
@@ -102,7 +102,7 @@ impl<T: Element> Tensor<T> {
         strides: Vec<usize>,
         offset: usize,
     ) -> Result<Self> {
-        if shape.len() != strides.len() || strides.iter().any(|stride| stride.cast_signed() < 1) {
+        if shape.len() != strides.len() || strides.iter().any(|stride| stride.cast_signed() < 0) {
             return refuse(TensorError::Strides { shape, strides });
         }
         let offset = match count(&shape) {

@@ -14,6 +14,8 @@ pub(crate) struct Storage {
     gpu: Option<Buffer>,
     pub device: Device,
     pub bytes: usize,
+    /// Whether it is a copy of host memory that was lent only for reading.
+    is_read_only: bool,
 }
 
 /// Where a tensor starts. Only this crate can make one, so it marks the tensors that were checked.
@@ -61,14 +63,28 @@ impl Storage {
     pub fn zeroed(device: &Device, bytes: usize) -> Result<Arc<Storage>> {
         let gpu = device.stream().map(|stream| Buffer::zeroed(stream, bytes)).transpose()?;
         let host = RwLock::new(host_bytes(if gpu.is_some() { 0 } else { bytes })?);
-        let storage = Arc::new(Storage { host, gpu, device: device.clone(), bytes });
+        let storage =
+            Arc::new(Storage { host, gpu, device: device.clone(), bytes, is_read_only: false });
         device.record_zeroing(&storage)?;
         Ok(storage)
     }
 
     pub fn over(device: &Device, buffer: Buffer) -> Arc<Storage> {
         let (device, bytes) = (device.clone(), buffer.len());
-        Arc::new(Storage { host: RwLock::default(), gpu: Some(buffer), device, bytes })
+        let (host, gpu) = (RwLock::default(), Some(buffer));
+        Arc::new(Storage { host, gpu, device, bytes, is_read_only: false })
+    }
+
+    /// `device` is an interpreter.
+    #[cfg(feature = "dlpack")]
+    pub fn on_host(device: &Device, contents: Vec<u8>, is_read_only: bool) -> Arc<Storage> {
+        let (device, bytes) = (device.clone(), contents.len());
+        Arc::new(Storage { host: RwLock::new(contents), gpu: None, device, bytes, is_read_only })
+    }
+
+    /// Refuses a write to host memory as the driver would on a GPU.
+    pub fn require_writable(&self) -> Result<()> {
+        if self.is_read_only { Err(warptile_driver::Error::ReadOnly.into()) } else { Ok(()) }
     }
 
     /// Its memory, if that is on a GPU.
@@ -97,6 +113,7 @@ impl Storage {
 
     pub fn write(&self, offset: usize, from: &[u8]) -> Result<()> {
         self.device.require_live("a copy from the host")?;
+        self.require_writable()?;
         self.device.settle();
         match &self.gpu {
             Some(buffer) => buffer.write(offset, from)?,

@@ -41,8 +41,11 @@ impl<T: Element> Tensor<T> {
     pub fn step_by(&self, axis: usize, step: usize) -> Result<Self> {
         let (size, mut shape, mut strides) =
             (self.size(axis)?, self.shape().to_vec(), self.strides().to_vec());
+        if step == 0 {
+            return refuse(TensorError::Step);
+        }
         let step = step.min(size.max(1));
-        shape[axis] = size.div_ceil(step.max(1));
+        shape[axis] = size.div_ceil(step);
         strides[axis] = strides[axis].saturating_mul(step);
         self.viewed(shape, strides, 0)
     }
@@ -80,6 +83,25 @@ impl<T: Element> Tensor<T> {
         }
         let strides = row_major(&shape);
         self.viewed(shape, strides, 0)
+    }
+
+    /// Repeats the tensor along its axes of size 1, and along new leading axes, as NumPy does. Those
+    /// axes get a stride of 0, so the result cannot be an output.
+    #[track_caller]
+    #[doc(alias = "expand", alias = "broadcast_to")]
+    pub fn broadcast(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
+        let to = shape.as_ref().to_vec();
+        let mut pairs = self.shape().iter().rev().zip(to.iter().rev());
+        if to.len() < self.shape().len() || pairs.any(|(own, new)| own != new && *own != 1) {
+            return refuse(TensorError::Broadcast { shape: self.shape().to_vec(), to });
+        }
+        let added = to.len() - self.shape().len();
+        let stride = |axis: usize| match axis.checked_sub(added) {
+            Some(own) if self.shape()[own] == to[axis] => self.strides()[own],
+            _ => usize::from(to[axis] <= 1),
+        };
+        let strides = (0..to.len()).map(stride).collect();
+        self.viewed(to, strides, 0)
     }
 
     /// Any view that starts at this one's first element and stays within the allocation.

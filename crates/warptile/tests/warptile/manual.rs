@@ -3,6 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// Only Python can run its code, so that is quoted from packages which are tested.
+const PYTHON_PAGE: &str = "docs/python.md";
+
 fn root() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../..")
 }
@@ -56,10 +59,26 @@ fn the_readme_lists_every_page() {
 #[test]
 fn every_page_with_rust_is_a_doctest() {
     let library = read("crates/warptile/src/lib.rs");
-    for page in pages().chain(["README.md".to_owned()]) {
+    for page in pages().filter(|page| page != PYTHON_PAGE).chain(["README.md".to_owned()]) {
         let text = read(&page);
         assert!(!text.contains("```rust,ignore"), "{page} has Rust that is not compiled");
         let is_included = library.contains(&format!("../{page}\")]"));
         assert!(is_included || !text.contains("```rust"), "add {page} to `mod manual`");
+    }
+}
+
+#[test]
+fn the_code_for_python_is_quoted_from_tested_packages() {
+    let sources = [
+        "examples/pytorch/src/lib.rs",
+        "examples/pytorch/python/fused_ops/torch.py",
+        "tests-gpu/python/src/lib.rs",
+    ];
+    let sources = sources.map(read).concat();
+    for page in [PYTHON_PAGE, "crates/warptile-python/README.md"] {
+        for block in read(page).split("```").skip(1).step_by(2) {
+            let code = block.strip_prefix("rust").or(block.strip_prefix("python"));
+            assert!(sources.contains(code.unwrap_or_default().trim()), "{page} misquotes {block}");
+        }
     }
 }

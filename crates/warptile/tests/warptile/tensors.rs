@@ -63,7 +63,8 @@ fn bad_shapes_and_views_are_refused() -> warptile::Result<()> {
     assert_refused(x.slice(2, ..), "there is no axis 2 in shape [2, 3]");
     assert_refused(x.slice(1, 2..4), "2..4 is not within axis 1 of shape [2, 3]");
     assert_refused(x.select(0, big), &format!("{big}..{big} is not within axis 0 of shape [2, 3]"));
-    assert_refused(x.step_by(1, 0), "shape [2, 3] cannot have strides [3, 0]");
+    assert_refused(x.step_by(1, 0), "a view cannot take steps of 0");
+    assert_refused(x.broadcast([4, 3]), "shape [2, 3] cannot be broadcast to [4, 3]");
     assert_refused(x.permute([1, 1]), "[1, 1] is not an order of the axes of shape [2, 3]");
     assert_refused(x.select(0, 0)?.transpose(), "there is no axis 1 in shape [3]");
     assert_refused(x.reshape([4]), "6 elements do not fill a tensor of shape [4]");

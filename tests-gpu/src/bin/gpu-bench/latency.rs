@@ -24,8 +24,11 @@ pub struct Latency {
     pub measure: fn(&Device, Option<&mut Peers>, usize) -> Result<Vec<Row>>,
 }
 
-pub const LATENCIES: &[Latency] =
-    &[Latency { name: "launch", measure: launch }, Latency { name: "pdl-chain", measure: chain }];
+pub const LATENCIES: &[Latency] = &[
+    Latency { name: "launch", measure: launch },
+    Latency { name: "pdl-chain", measure: chain },
+    Latency { name: "python-call", measure: python_call },
+];
 
 fn rows<'a>(names: impl IntoIterator<Item = (&'a str, &'a str)>) -> Vec<Row> {
     let row = |(who, setting): (&str, &str)| Row {
@@ -187,4 +190,17 @@ fn chain(device: &Device, mut peers: Option<&mut Peers>, rounds: usize) -> Resul
         }
     }
     Ok(rows)
+}
+
+/// The host's time for one call from Python with three of PyTorch's tensors. The peers' process times
+/// both sides.
+fn python_call(_: &Device, peers: Option<&mut Peers>, rounds: usize) -> Result<Vec<Row>> {
+    let Some(peers) = peers.filter(|_| crate::peers::extension().is_some()) else {
+        println!(
+            "\npython-call is skipped: it needs the peers, and what `cargo xtask gpu-bench` builds"
+        );
+        return Ok(Vec::new());
+    };
+    let row = |(who, rates)| Row { who, setting: String::new(), rates };
+    Ok(peers.time_calls(rounds)?.into_iter().map(row).collect())
 }

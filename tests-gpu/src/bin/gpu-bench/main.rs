@@ -111,7 +111,9 @@ fn main() -> Result<()> {
     }
     for work in LATENCIES.iter().filter(|work| is_chosen(work.name)) {
         let rows = (work.measure)(&device, peers.as_mut(), rounds)?;
-        report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
+        if !rows.is_empty() {
+            report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
+        }
     }
     if is_chosen(profiled::WORK.0) && device.arch() == Some(warptile::target::Arch::SM_90) {
         let rows = profiled::measure(&device, rounds)?;

@@ -1,6 +1,7 @@
 //! The Python process that runs the peers. It is idle while we are timed, and we while it is.
 
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, ChildStdout, Command, Stdio};
 
 use miette::{IntoDiagnostic, Result, WrapErr, ensure};
@@ -19,6 +20,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "worker.py",
     "contest.py",
     "timing.py",
+    "python_call.py",
     "plain.py",
     "plain_search.py",
     "plain_gemm.py",
@@ -32,6 +34,12 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "works_decode.py"
 ];
 
+/// The Python extension module of `tests-gpu/python`, if it was built beside this program.
+pub fn extension() -> Option<PathBuf> {
+    let path = std::env::current_exe().ok()?.with_file_name("libwarptile_tests.so");
+    path.exists().then_some(path)
+}
+
 pub struct Peers {
     worker: Child,
     replies: BufReader<ChildStdout>,
@@ -44,6 +52,9 @@ impl Peers {
         let scripts = tempfile::tempdir().into_diagnostic()?;
         for (name, text) in SCRIPTS {
             std::fs::write(scripts.path().join(name), text).into_diagnostic()?;
+        }
+        if let Some(extension) = extension() {
+            std::fs::copy(extension, scripts.path().join("warptile_tests.so")).into_diagnostic()?;
         }
         let mut command = Command::new("python3");
         command.arg(scripts.path().join("worker.py"));
@@ -87,6 +98,11 @@ impl Peers {
             &self.ask(&format!("time {number} {WARM_UP} {SAMPLES} {FLUSH_BYTES}"))?,
         )
         .into_diagnostic()
+    }
+
+    /// For each contender of `python-call`, its name and its microseconds in each round.
+    pub fn time_calls(&mut self, rounds: usize) -> Result<Vec<(String, Vec<f64>)>> {
+        serde_json::from_str(&self.ask(&format!("calls {rounds}"))?).into_diagnostic()
     }
 
     fn ask(&mut self, request: &str) -> Result<String> {

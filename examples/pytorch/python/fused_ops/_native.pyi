@@ -1,0 +1,9 @@
+from typing import Any, Protocol
+
+class _Tensor(Protocol):
+    def __dlpack_device__(self) -> tuple[Any, int]: ...
+
+def swiglu(y: _Tensor, gate: _Tensor, up: _Tensor) -> None: ...
+def swiglu_backward(
+    d_gate: _Tensor, d_up: _Tensor, d_y: _Tensor, gate: _Tensor, up: _Tensor
+) -> None: ...
