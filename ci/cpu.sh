@@ -32,3 +32,4 @@ cargo xtask lint
 cargo xtask test
 cargo xtask packages
 cargo xtask python
+cargo xtask generate

@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 
 import plain_search
+import sweep
 import torch
 from contest import Contender, Work
 from timing import sample
@@ -34,9 +35,10 @@ def works() -> dict[str, Callable[[], Work]]:
 def prepare(work: str) -> tuple[torch.Tensor, list[Contender]]:
     if work in plain_search.KERNELS:
         return torch.empty(0), [("triton", *plain_search.best(work))]
-    if work not in works():
+    make = sweep.find(work) or works().get(work)
+    if make is None:
         return torch.empty(0), []
-    output, expected, contenders = works()[work]()
+    output, expected, contenders = make()
     for who, setting, run in contenders:
         output.fill_(math.nan)
         made = run()

@@ -7,7 +7,7 @@ use warptile::profile::Release;
 use warptile::target::CudaVersion;
 use warptile::toolchain::{Nvrtc, RECOMMENDED};
 
-use crate::shell::{cargo, install, python, run, target_dir};
+use crate::shell::{cargo, install, python, root, run, target_dir};
 
 pub fn test(full: bool) -> Result<()> {
     for version in CudaVersion::ASSEMBLERS {
@@ -79,4 +79,12 @@ pub fn lint() -> Result<()> {
     run(&mut python("-m ruff check ."))?;
     run(&mut python("-m ruff format --check ."))?;
     run(&mut python("-m mypy"))
+}
+
+pub fn generate() -> Result<()> {
+    let (folder, target) = (root().join("examples/generate"), target_dir()?.join("generate"));
+    for words in ["fmt --check", "clippy --all-targets -- -D warnings", "test"] {
+        run(cargo(words).current_dir(&folder).env("CARGO_TARGET_DIR", &target))?;
+    }
+    Ok(())
 }

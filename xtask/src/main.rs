@@ -33,6 +33,8 @@ enum Task {
     },
     /// Builds the Python wheels, installs them in a new environment, and tests them.
     Python(python::Options),
+    /// Lints and tests `examples/generate`, which has a workspace of its own.
+    Generate,
     /// Runs the tests that need a GPU. Fails if there is none.
     GpuTest(gpu::Options),
     /// Times kernels on a GPU beside their peers. `--json FILE` also writes a line for each result.
@@ -50,6 +52,7 @@ fn main() -> miette::Result<()> {
         Task::Lint => checks::lint(),
         Task::Packages { full } => packages::run(full),
         Task::Python(options) => python::test(&options),
+        Task::Generate => checks::generate(),
         Task::GpuTest(options) => gpu::run("gpu-test", &options),
         Task::GpuBench(options) => gpu::run("gpu-bench", &options),
         Task::PtxCertify(options) => ptx_certify::run(&options),

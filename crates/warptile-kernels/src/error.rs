@@ -14,10 +14,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[non_exhaustive]
 #[expect(missing_docs, reason = "the message says what the fields are")]
 pub enum Error {
-    /// The tensors do not fit each other.
-    #[error("`{kernel}` takes {expected}, not {found}")]
-    #[diagnostic(help("change the tensors' shapes, or pass views of them"))]
-    Shapes { kernel: &'static str, expected: &'static str, found: String },
+    /// An argument does not fit the call, or the other arguments.
+    #[error("`{kernel}` needs `{argument}` to have {expected}, not {found}")]
+    #[diagnostic(help("change `{argument}`, or pass a view of it"))]
+    Shapes { kernel: &'static str, argument: &'static str, expected: String, found: String },
 
     /// Compiling or launching failed.
     #[error(transparent)]
@@ -25,14 +25,49 @@ pub enum Error {
     Launch(#[from] warptile::Error),
 }
 
-impl Error {
-    pub(crate) fn shapes(
-        kernel: &'static str,
-        expected: &'static str,
-        found: &[&[usize]],
-    ) -> Error {
-        let found: Vec<String> = found.iter().map(|shape| format!("{shape:?}")).collect();
-        Error::Shapes { kernel, expected, found: found.join(", ") }
+/// Checks the arguments of the call with this name.
+#[derive(Clone, Copy)]
+pub(crate) struct Check(pub &'static str);
+
+impl Check {
+    pub fn that(
+        self,
+        holds: bool,
+        argument: &'static str,
+        expected: impl fmt::Display,
+        found: impl fmt::Debug,
+    ) -> Result<()> {
+        if holds {
+            return Ok(());
+        }
+        let (expected, found) = (expected.to_string(), format!("{found:?}"));
+        Err(Error::Shapes { kernel: self.0, argument, expected, found })
+    }
+
+    /// The sizes of a tensor that must have these `axes`.
+    pub fn sizes<T: Element, const N: usize>(
+        self,
+        argument: &'static str,
+        tensor: &Tensor<T>,
+        axes: [&str; N],
+    ) -> Result<[usize; N]> {
+        let expected = fmt::from_fn(|f| write!(f, "shape [{}]", axes.join(", ")));
+        self.that(tensor.shape().len() == N, argument, expected, tensor.shape())?;
+        Ok(crate::views::last(tensor.shape()))
+    }
+
+    pub fn shape<T: Element>(
+        self,
+        argument: &'static str,
+        tensor: &Tensor<T>,
+        shape: &[usize],
+    ) -> Result<()> {
+        self.that(
+            tensor.shape() == shape,
+            argument,
+            format_args!("shape {shape:?}"),
+            tensor.shape(),
+        )
     }
 }
 

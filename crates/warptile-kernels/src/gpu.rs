@@ -13,8 +13,11 @@ pub struct Gpu {
 }
 
 impl Gpu {
-    /// The GPU of `device`, or `None` for the interpreter.
+    /// The GPU that `device` is or stands for, or `None` for the plain interpreter.
     pub fn of(device: &Device) -> Option<Gpu> {
+        if let Some(multiprocessors) = device.hopper_multiprocessors() {
+            return Some(Gpu { arch: Arch::SM_90, multiprocessors });
+        }
         let multiprocessors = device.stream()?.context().device().multiprocessors as usize;
         Some(Gpu { arch: device.arch()?, multiprocessors })
     }

@@ -37,15 +37,29 @@ pub fn exponent(score: Tile<f32>, row_max: Tile<f32>, scale: Scalar<f32>) -> Til
 
 /// Calls `$kernel::<T, W>`, where `W` is the type to compute in: `f64` for `f64`, and else `f32`.
 macro_rules! in_working_precision {
-    ($kernel:ident::<$element:ty>($($argument:expr),*)) => {
+    ($kernel:ident::<$element:ty $(, $other:ty)*>($($argument:expr),* $(,)?)) => {
         if const { size_of::<$element>() == size_of::<f64>() } {
-            $kernel::<$element, f64>($($argument),*)
+            $kernel::<$element, f64 $(, $other)*>($($argument),*)
         } else {
-            $kernel::<$element, f32>($($argument),*)
+            $kernel::<$element, f32 $(, $other)*>($($argument),*)
         }
     };
 }
 pub(crate) use in_working_precision;
+
+/// The least finite number. A running maximum starts there and not at an infinity, so that a row with
+/// nothing in it yet makes no NaN.
+pub fn least<W: Float>() -> W {
+    W::from_f64(if size_of::<W>() == size_of::<f64>() { f64::MIN } else { f32::MIN.into() })
+}
+
+/// In `f32` it is the hardware's own, with subnormal results as zero.
+pub fn exp<W: Float>(x: Tile<W>) -> Tile<W> {
+    if size_of::<W>() > size_of::<f32>() {
+        return x.exp();
+    }
+    warptile::raw::exp2(x.cast::<f32>() * std::f32::consts::LOG2_E, true).cast()
+}
 
 pub fn silu<W: Float>(x: Tile<W>) -> Tile<W> {
     x / (scalar(W::from_f64(1.0)) + (-x).exp())

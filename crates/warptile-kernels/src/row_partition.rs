@@ -7,7 +7,9 @@ use warptile::prelude::*;
 use warptile::raw::Memory;
 use warptile::thread::*;
 
+use crate::Gpu;
 use crate::numbers::words;
+use crate::views::ending_in;
 
 /// The elements of a vector of 16 bytes.
 const LANES: usize = 8;
@@ -39,9 +41,10 @@ impl RowPartition {
     /// of one length. It is `None` if they are misaligned, or too long for registers.
     pub fn of<T: Float>(tensors: &[&Tensor<T>], each: usize) -> Option<RowPartition> {
         let length = *tensors[0].shape().last()?;
-        let fits = length.is_multiple_of(LANES) && (1..=65_536).contains(&length);
+        let fits =
+            T::TYPE.bits() == 16 && length.is_multiple_of(LANES) && (1..=65_536).contains(&length);
         let threads = (length / LANES).div_ceil(each).next_multiple_of(32).min(1024);
-        (fits && tensors.iter().all(|it| is_vector_aligned(it) && it.shape()[0] < 1 << 30))
+        (fits && tensors.iter().all(|it| has_aligned_rows(it) && it.shape()[0] < 1 << 30))
             .then_some(RowPartition { vectors: length / LANES, threads })
     }
 
@@ -132,13 +135,11 @@ pub unsafe fn warp_reduce(
     [16, 8, 4, 2, 1].into_iter().fold(own, |value, mask| combine(value, shuffle_xor(value, mask)))
 }
 
-/// Whether `tensor` is on a GPU, with rows of 16-bit elements that start at whole vectors.
-pub fn is_vector_aligned<T: Element>(tensor: &Tensor<T>) -> bool {
-    let is_aligned = tensor
-        .buffer()
-        .is_some_and(|(buffer, offset)| (buffer.address() + offset as u64).is_multiple_of(16));
-    let fits = |outer: &[usize]| outer.iter().all(|stride| stride.is_multiple_of(LANES));
-    T::TYPE.bits() == 16 && is_aligned && matches!(tensor.strides(), [outer @ .., 1] if fits(outer))
+/// Whether `tensor` is on a GPU, or a device that stands for one, with rows that start at whole vectors.
+pub fn has_aligned_rows<T: Element>(tensor: &Tensor<T>) -> bool {
+    // A tensor map asks the same of a layout.
+    let vector = || ending_in(&vec![1; tensor.shape().len()], [16 / T::TYPE.bytes()]);
+    Gpu::of(tensor.device()).is_some() && tensor.boxes(vector()).is_possible()
 }
 
 /// Where `indices` lie along the first axes of `tensor`.

@@ -32,7 +32,7 @@ fn attention<T: Half + Into<f32>>(sizes: [usize; 6], is_causal: bool) -> Vec<Cas
         T::TYPE,
         if is_causal { "_causal" } else { "" }
     );
-    versions(&name, n > 0 && [64, 128].contains(&size), move |rig, run| {
+    versions(&name, n > 0 && size <= 128, move |rig, run| {
         let shapes = [[batch, heads, m, size], [batch, shared, n, size]];
         let [q, mut k, v] = [(1, 0), (2, 1), (3, 1)]
             .map(|(seed, which)| normal::<T>(seed, shapes[which].iter().product()));
@@ -80,6 +80,8 @@ pub(super) fn cases() -> Vec<Case> {
         attention::<f16>([2, 1, 1, 130, 333, 64], true),
         attention::<bf16>([1, 2, 2, 290, 140, 64], true),
         attention::<bf16>([1, 2, 1, 20, 50, 40], true),
+        attention::<f16>([1, 2, 1, 200, 260, 96], false),
+        attention::<bf16>([1, 1, 1, 140, 140, 72], true),
     ];
     cases.into_iter().flatten().collect()
 }

@@ -11,8 +11,8 @@ pub(super) fn cases() -> Vec<Case> {
         case("extremes::f64_is_computed_in_f64", f64_is_computed_in_f64),
         case("extremes::aliases_are_refused_by_name_cold_and_warm", aliases_are_refused),
     ];
-    // A GPU takes heads of 80 to the tile kernels, and those of 128 to the thread-level ones.
-    for size in [80, 128] {
+    // A GPU takes heads of 136 to the tile kernels, and those of 128 to the thread-level ones.
+    for size in [136, 128] {
         let name = |name| format!("extremes::{name}::{size}");
         cases.extend([
             case(&name("large_scores::f16"), move |rig| large_scores::<f16>(rig, size, 6e4)),

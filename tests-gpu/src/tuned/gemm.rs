@@ -8,7 +8,7 @@ use super::{assert_only_the_view_was_written, padded, versions};
 use crate::random::exactly;
 use crate::{Case, Rig, case};
 
-fn whole<T: Element>(value: f64) -> T {
+pub(super) fn whole<T: Element>(value: f64) -> T {
     T::from_raw(T::TYPE.float_format().unwrap().encode(value))
 }
 
@@ -88,7 +88,10 @@ fn refusals(rig: &Rig) -> Result<()> {
     assert_eq!(message(wide.clone()), "the output `c` shares memory with `b`");
     let column_major = wide.reshape([128, 64])?.transpose()?;
     assert_eq!(message(column_major), "the output `c` shares memory with `b`");
-    assert!(message(wide.transpose()?).ends_with("not [128, 64], [64, 64], [64, 128]"));
+    assert_eq!(
+        message(wide.transpose()?),
+        "`gemm` needs `c` to have shape [64, 128], not [128, 64]"
+    );
     Ok(())
 }
 

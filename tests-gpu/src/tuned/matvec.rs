@@ -71,7 +71,7 @@ fn a_gate_needs_two_halves(rig: &Rig) -> Result<()> {
     let refusal = Matvec::new(&weights, &x).run_gated(&mut rig.device.zeros([2])?, Order::SERIAL);
     assert_eq!(
         refusal.unwrap_err().to_string(),
-        "`Matvec` takes weights of [2 * n, k], with [n], not [5, 2], [2]"
+        "`Matvec` needs `weights` to have an even number of rows, not 5"
     );
     Ok(())
 }

@@ -4,9 +4,12 @@ pub mod attention;
 pub mod decode;
 mod extremes;
 mod gemm;
+mod masks;
 mod matvec;
+mod products;
 pub mod rows;
 mod scaled;
+mod tokens;
 
 use warptile::prelude::*;
 use warptile::target::Arch;
@@ -25,6 +28,9 @@ pub(crate) fn cases() -> Vec<Case> {
         decode::cases,
         scaled::cases,
         extremes::cases,
+        masks::cases,
+        products::cases,
+        tokens::cases,
     ]
     .iter()
     .flat_map(|cases| cases())
@@ -53,12 +59,17 @@ fn versions(
     [tiles].into_iter().chain(has_threads.then_some(threads)).collect()
 }
 
-/// A case for functions that choose their own kernels.
+/// A case for functions that choose their own kernels. With no GPU it runs a second time on a device that
+/// stands for a Hopper, where they choose the thread-level ones.
 fn case(name: &str, test: impl Fn(&Rig) -> warptile_kernels::Result<()> + Send + 'static) -> Case {
-    Case::new(format!("tuned::{name}"), move |rig| match test(rig) {
-        Err(warptile_kernels::Error::Launch(error)) => Err(error),
-        Err(error) => panic!("{error}"),
-        Ok(()) => Ok(()),
+    Case::new(format!("tuned::{name}"), move |rig| {
+        let stand_in = Rig::new(Device::interpreter_as_hopper(4, Default::default()), None);
+        let rigs = [rig].into_iter().chain(rig.device.stream().is_none().then_some(&stand_in));
+        match rigs.into_iter().try_for_each(&test) {
+            Err(warptile_kernels::Error::Launch(error)) => Err(error),
+            Err(error) => panic!("{error}"),
+            Ok(()) => Ok(()),
+        }
     })
 }
 

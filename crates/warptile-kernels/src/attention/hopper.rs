@@ -7,12 +7,14 @@
 
 use warptile::Launch;
 use warptile::prelude::*;
+use warptile::raw::Memory;
 use warptile::thread::wgmma::{self, Descriptor};
 use warptile::thread::*;
 
 use super::softmax::Softmax;
 use crate::hopper::*;
 use crate::numbers::words;
+use crate::row_partition;
 
 const CONSUMERS: usize = 2;
 const QUERIES: usize = CONSUMERS * GROUP_ROWS;
@@ -28,6 +30,7 @@ const SLICE: usize = 16;
 /// What the kernel is specialised on.
 #[derive(Clone, Copy, Staged)]
 struct Plan {
+    /// Rounded up to a whole [`SLICE`]. Tensor maps pad the loads and clip the stores.
     head_size: usize,
     is_causal: bool,
     /// Whether each block takes a short tile of queries with a long one, to even out causal work.
@@ -38,7 +41,7 @@ struct Plan {
 
 /// The launch, if this version can do it. `scale` includes the factor log2(e).
 pub fn launch<T: Half>(
-    out: &mut Tensor<T>,
+    (out, lse): (&mut Tensor<T>, Option<&mut Tensor<f32>>),
     [q, k, v]: [&Tensor<T>; 3],
     scale: f32,
     is_causal: bool,
@@ -48,9 +51,9 @@ pub fn launch<T: Half>(
     let tiles = queries.div_ceil(QUERIES);
     let is_paired = is_causal && batch * heads * tiles >= 2 * multiprocessors;
     let blocks = if is_causal || tiles % 2 == 1 { 1 } else { 2 };
-    let plan = Plan { head_size, is_causal, is_paired, blocks };
+    let plan = Plan { head_size: head_size.next_multiple_of(SLICE), is_causal, is_paired, blocks };
     let items = batch * heads * tiles.div_ceil(blocks << usize::from(is_paired));
-    if ![64, 128].contains(&head_size) || !fits_i32(&[items, queries, k.shape()[2]]) {
+    if head_size > 2 * WIDTH || !fits_i32(&[items, queries, k.shape()[2]]) {
         return None;
     }
     let [q, k, v] = [(q, QUERIES), (k, KEYS / blocks), (v, KEYS / blocks)]
@@ -60,7 +63,7 @@ pub fn launch<T: Half>(
         return None;
     }
     // SAFETY: The shapes agree, the boxes and the launch follow the plan, and the launch checks `out`.
-    let launch = unsafe { attention(out, [q, k, v], scale, plan) }.exclusive_outputs();
+    let launch = unsafe { attention(out, lse, [q, k, v], scale, plan) }.exclusive_outputs();
     Some(launch.cluster(blocks as u32).grid([
         (items.min(multiprocessors / blocks) * blocks) as u32,
         1,
@@ -299,14 +302,20 @@ impl<T: Half> Consumer<'_, T> {
         carried.weights = words::<T>(&scores);
     }
 
-    /// The output for `item`.
+    /// The output for `item`, and the log-sum-exp of the thread's two rows.
     ///
     /// # Safety
     /// Both warpgroups must reach it, for each item that is loaded.
-    unsafe fn attend(&self, at: &mut [Cursor; 3], item: Item) -> Vec<Scalar<f32>> {
+    unsafe fn attend(
+        &self,
+        at: &mut [Cursor; 3],
+        item: Item,
+    ) -> (Vec<Scalar<f32>>, [Scalar<f32>; 2]) {
         let ([q, k, v], plan) = (self.streams, self.plan);
         q.pipeline.wait_full(at[0]);
         let held = self.hold_queries();
+        // TMA will overwrite what was just read.
+        tma::fence_shared();
         k.pipeline.wait_full(at[1]);
         let mut scores = self.start_qk(&held, at[1]);
         wgmma::wait(0);
@@ -332,11 +341,11 @@ impl<T: Half> Consumer<'_, T> {
             self.step(&mut carried, at, &held, None);
         }
         self.start_pv(&mut carried, at[2]);
-        let factors = carried.softmax.finish();
+        let (factors, lse) = carried.softmax.finish(self.scale);
         wgmma::wait(0);
         v.release(&mut at[2]);
         factors.apply(&mut carried.acc);
-        carried.acc
+        (carried.acc, lse)
     }
 }
 
@@ -345,13 +354,14 @@ impl<T: Half> Consumer<'_, T> {
 #[kernel(threads = 384, occupancy = 1)]
 unsafe fn attention<T: Half>(
     out: &TensorMap<T>,
+    lse: Option<Memory<f32>>,
     [q, k, v]: [TensorMap<T>; 3],
     scale: Scalar<f32>,
     plan: Plan,
 ) {
-    let shared = |map| Stream::new(map, [KEYS, plan.head_size], [STAGES, CONSUMERS, plan.blocks]);
-    let streams =
-        [Stream::new(&q, [QUERIES, plan.head_size], [1, CONSUMERS, 1]), shared(&k), shared(&v)];
+    let columns = plan.head_size.next_multiple_of(WIDTH);
+    let shared = |map| Stream::new(map, [KEYS, columns], [STAGES, CONSUMERS, plan.blocks]);
+    let streams = [Stream::new(&q, [QUERIES, columns], [1, CONSUMERS, 1]), shared(&k), shared(&v)];
     // The shuffle shows the assembler that a warp's threads all take the same role.
     let warp = shuffle(warp_id_u32(), 0);
     let tma_store = TmaStore::new(out, 2, 4 * CONSUMERS, warp);
@@ -387,8 +397,17 @@ unsafe fn attention<T: Half>(
                 item.first_row + (warp * WARP_ROWS as u32) as i32,
                 scalar(0),
             ];
-            for (number, part) in consumer.attend(at, item).chunks(WIDTH / 2).enumerate() {
+            let (acc, sums) = consumer.attend(at, item);
+            for (number, part) in acc.chunks(WIDTH / 2).enumerate() {
                 tma_store.store(number, &words::<T>(part), &origin);
+            }
+            if let Some(lse) = &lse {
+                for (down, sum) in [0, 8].into_iter().zip(sums) {
+                    let row = origin[2] + lane_id() / 4 + down;
+                    if (lane_id() % 4 == 0) & (row < lse.size(2)) {
+                        row_partition::at(lse, &[item.batch, item.head, row]).store(sum);
+                    }
+                }
             }
         });
         // The second warpgroup has given one turn more than the first has taken.

@@ -4,6 +4,8 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "as in a kernel, each contract covers a whole body")]
 
+use std::f32::consts::LN_2;
+
 use warptile::prelude::*;
 use warptile::thread::*;
 
@@ -79,15 +81,18 @@ impl Softmax {
         Factors(decay)
     }
 
-    /// What makes each row's weights add up to 1.
+    /// What makes each row's weights add up to 1, and the logarithm of what they added up to.
     ///
     /// # Safety
     /// The whole warp must reach it.
-    pub unsafe fn finish(self) -> Factors {
-        Factors(self.totals.map(|part| {
-            let total = quad_reduce(part, |a, b| a + b);
-            total.eq(0.0).select(0.0, ptx!("rcp.approx.ftz.f32", total))
-        }))
+    pub unsafe fn finish(self, scale: Scalar<f32>) -> (Factors, [Scalar<f32>; 2]) {
+        let totals = self.totals.map(|part| quad_reduce(part, |a, b| a + b));
+        let factors =
+            totals.map(|total| total.eq(0.0).select(0.0, ptx!("rcp.approx.ftz.f32", total)));
+        let lse = [0, 1].map(|row| {
+            self.bases[row].mul_add(scale * LN_2, ptx!("lg2.approx.f32", totals[row]) * LN_2)
+        });
+        (Factors(factors), lse)
     }
 }
 

@@ -1,9 +1,15 @@
 //! The portable version.
 
+use std::f32::consts::LN_2;
+
 use warptile::prelude::*;
 use warptile::{Launch, Result, raw};
 
+use super::Attention;
+use super::mask::{Mask, Rule, contains, fold_tiles};
+use super::scores::Factors;
 use crate::Half;
+use crate::cache::{Places, capacity, load_tile};
 use crate::numbers::exponent;
 
 /// The queries of a block, and the keys that it takes at once.
@@ -18,44 +24,49 @@ struct OnlineSoftmax {
     acc: Tile<f32>,
 }
 
-/// `k` is transposed, and `scale` includes the factor log2(e). With `is_ragged`, the keys do not fill their last tile.
+/// `k` is transposed, unless it is paged. With `is_ragged`, the keys may not fill their last tile.
 ///
-/// The assembler overlaps one step's second product with the next one's softmax, but only if `scale`
+/// The assembler overlaps one step's second product with the next one's softmax, but only if the scale
 /// is a constant, and no `select` makes the last factor.
 #[kernel]
 fn attention<T: Half>(
     out: &mut OutTile<T>,
+    mut lse: Option<OutTile<f32>>,
     [q, k, v]: [View<T>; 3],
-    scale: f32,
-    (keys, group): (usize, i32),
-    (is_causal, is_ragged): (bool, bool),
+    (rule, places): (Rule<Scalar<i32>, View<i32>>, Option<Places>),
+    factors: Factors,
+    (keys, group, is_ragged): (usize, i32, bool),
 ) {
     let ([_, _, rows, size], [batch, head, block, _]) = (out.shape(), out.index());
-    let (queries, length) = (q.load_like(out).reshape([rows, size]), v.size(2));
-    let (k, v) = (k.tiles([1, 1, size, keys]), v.tiles([1, 1, keys, size]));
-    // The keys that the block's first query sees, and those that each does.
-    let reach = length - q.size(2) + block * rows as i32 + 1;
-    let limits = if is_causal {
-        (Tile::<i32>::iota(rows).reshape([rows, 1]) + reach).min(length)
-    } else {
-        length
-    };
-    let shared = head / group;
+    let (queries, shared) = (q.load_like(out).reshape([rows, size]), head / group);
+    let table = places.and_then(|(table, _)| table);
+    let longest = capacity(&table, v.size(2));
+    let length = places.map_or(longest, |(_, lengths)| lengths.gather([batch]).max(0).min(longest));
+    let (mask, top) = (Mask { rule, lengths: [q.size(2), length] }, block * rows as i32);
+    let seen = mask.keys_of(top + Tile::iota(rows).reshape([rows, 1]));
+    let ends = [top, top + (rows as i32 - 1)].map(|query| mask.keys_of(query));
 
     let step = |so_far: OnlineSoftmax, j: Scalar<u32>, is_masked: bool| {
-        let mut scores = mma(
-            queries,
-            k.load((batch, shared, 0, j)).reshape([size, keys]),
-            Tile::<f32>::zeros([rows, keys]),
-        );
+        let across = if table.is_some() {
+            load_tile(&k, &table, (batch, shared, j), [keys, size]).transpose()
+        } else {
+            k.tiles([1, 1, size, keys]).load((batch, shared, 0, j)).reshape([size, keys])
+        };
+        let mut scores = factors.capped(mma(queries, across, Tile::zeros([rows, keys])));
+        let at = Tile::<i32>::iota(keys) + j as i32 * keys as i32;
         if is_masked {
-            let places = Tile::<i32>::iota(keys).reshape([1, keys]) + j as i32 * keys as i32;
-            scores = places.lt(limits).select(scores, f32::NEG_INFINITY);
+            let is_seen = if mask.skips_keys() { contains(seen, at) } else { at < seen[1] };
+            scores = is_seen.select(scores, f32::NEG_INFINITY);
         }
         let row_max = so_far.row_max.max(scores.reduce_max(1));
         let [weights, decay] = [scores, so_far.row_max]
-            .map(|it| raw::exp2(exponent(it, row_max, scalar(scale)), true));
-        let values = v.load((batch, shared, j, 0)).reshape([keys, size]);
+            .map(|it| raw::exp2(exponent(it, row_max, scalar(factors.outer)), true));
+        let mut values = load_tile(&v, &table, (batch, shared, j), [keys, size]);
+        if is_masked && places.is_some() {
+            // The unused part of a cache may hold a NaN, which a weight of 0 would not hide.
+            values = contains([ends[0][0], ends[1][1]], at.reshape([keys, 1]))
+                .select(values, T::from_f64(0.0));
+        }
         OnlineSoftmax {
             row_max,
             total: so_far.total.mul_add(decay, weights.sum(1)),
@@ -65,46 +76,43 @@ fn attention<T: Half>(
     // The least number, and not an infinity, so that a row with no key yet makes no NaN.
     let (row_max, total, acc) =
         (Tile::full([rows, 1], f32::MIN), Tile::zeros([rows, 1]), Tile::zeros([rows, size]));
-    let mut state = OnlineSoftmax { row_max, total, acc };
-    let ends = if is_causal {
-        [reach.max(0).min(length), (reach + (rows as i32 - 1)).min(length)]
-    } else {
-        [length; 2]
-    };
-    // Capped by the count of tiles, the indices need no guards.
-    let [whole, all] =
-        [ends[0] as u32 / keys as u32, (ends[1].max(0) as u32).div_ceil(keys as u32)]
-            .map(|end| end.min(v.count(2) as u32));
-    for j in 0..whole {
-        state = step(state, j, false);
-    }
-    if is_causal || is_ragged {
-        for j in whole..all {
-            state = step(state, j, true);
-        }
-    }
+    let count =
+        if table.is_some() { scalar(i32::MAX) } else { v.tiles([1, 1, keys, size]).count(2) };
+    let edges = [mask.skips_keys(), is_ragged];
+    let state = fold_tiles(ends, (keys, count), edges, OnlineSoftmax { row_max, total, acc }, step);
     let factor = state.total.max(f32::MIN_POSITIVE).recip();
     out.store((state.acc * factor).cast::<T>().reshape([1, 1, rows, size]));
+    if let Some(lse) = &mut lse {
+        lse.tma(false).store(
+            (state.row_max * (factors.outer * LN_2) + state.total.ln()).reshape([1, 1, rows, 1]),
+        );
+    }
 }
 
+/// The size of a tile along an axis of `size`.
+pub fn fitted(size: usize, most: usize) -> usize {
+    size.next_power_of_two().clamp(16, most)
+}
+
+/// `lse` has a last axis of 1.
 pub fn launch<T: Half>(
-    out: &mut Tensor<T>,
-    [q, k, v]: [&Tensor<T>; 3],
-    scale: f32,
-    is_causal: bool,
+    (out, lse): (&mut Tensor<T>, Option<&mut Tensor<f32>>),
+    call: &Attention<'_, T>,
+    factors: Factors,
 ) -> Result<Launch> {
-    let fitted = |size: usize, most: usize| size.next_power_of_two().clamp(16, most);
-    let (size, length) = (q.shape()[3].next_power_of_two().max(16), k.shape()[2]);
-    let (rows, keys) =
-        (fitted(q.shape()[2], QUERIES), fitted(length, if size > 128 { KEYS / 2 } else { KEYS }));
-    let group = (q.shape()[1] / k.shape()[1]).max(1) as i32;
-    let inputs = [q, &k.permute([0, 1, 3, 2])?, v];
-    let launch = attention(
-        out.partition([1, 1, rows, size]),
-        inputs,
-        scale,
-        (keys, group),
-        (is_causal, length % keys != 0),
+    let ([q, k, v], rule) = (call.inputs, call.rule());
+    let (size, length) = (fitted(q.shape()[3], usize::MAX), call.key_shape()[2]);
+    let places = call.cache.map(crate::KvCache::places);
+    let is_paged = matches!(places, Some((Some(_), _)));
+    let (rows, keys) = (
+        fitted(q.shape()[2], QUERIES),
+        fitted(length, if size > 128 || is_paged { KEYS / 2 } else { KEYS }),
     );
+    let group = (q.shape()[1] / k.shape()[1]).max(1) as i32;
+    let k = &if is_paged { k.clone() } else { k.transpose()? };
+    let is_ragged = length % keys != 0 || rule.0 || rule.2.is_some() || places.is_some();
+    let (out, lse) =
+        (out.partition([1, 1, rows, size]), lse.map(|lse| lse.partition([1, 1, rows, 1])));
+    let launch = attention(out, lse, [q, k, v], (rule, places), factors, (keys, group, is_ragged));
     Ok(launch.occupancy(1).worker_warps(if rows == QUERIES { 8 } else { 4 }))
 }

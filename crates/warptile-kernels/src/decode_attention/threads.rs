@@ -10,9 +10,10 @@ use warptile::prelude::*;
 use warptile::raw::Memory;
 use warptile::thread::*;
 
-use super::{KEYS, Split};
+use super::{KEYS, Reach, Split, seen_keys, used_parts};
+use crate::cache::Places;
 use crate::numbers::{exp2, exponent, words};
-use crate::row_partition::{ADD, at, is_vector_aligned, warp_reduce};
+use crate::row_partition::{ADD, at, has_aligned_rows, warp_reduce};
 use crate::{Half, Order};
 
 const WARP_KEYS: usize = 16;
@@ -61,18 +62,37 @@ unsafe fn attend<T: Half>(
     stats: &Memory<f32>,
     q: &View<T>,
     cache: [View<T>; 2],
-    scale: Scalar<f32>,
+    reach: Reach<Scalar<i32>, Places>,
+    (inner, scale): (Option<Scalar<f32>>, Scalar<f32>),
     (group, size, order): (usize, usize, Order),
 ) {
     order.begin();
     let ([head, part, batch], [k, v]) = (block_id(), &cache);
-    let (quad, member, last) = (lane_id() >> 2, lane_id() & 3, k.size(2) - 1);
+    if reach.1.is_some() {
+        order.wait();
+    }
+    let seen @ [start, end] =
+        seen_keys(&reach, k.size(2), |lengths| at(&lengths.raw(), &[batch]).load());
+    if reach.0.is_some() || reach.1.is_some() {
+        let used = used_parts(seen);
+        if (part < used[0]) | (part >= used[1]) {
+            order.wait();
+            return;
+        }
+    }
+    let (quad, member, last) = (lane_id() >> 2, lane_id() & 3, end - 1);
     let first = part * KEYS as i32 + warp_id() * WARP_KEYS as i32;
     // Only the newest key and value may still be on their way.
     if last - first < WARP_KEYS as i32 {
         order.wait();
     }
-    let row = |all: &View<T>, key: Scalar<i32>| at(&all.raw(), &[batch, head, key.min(last)]);
+    let row = |all: &View<T>, key: Scalar<i32>| {
+        let key = reach.0.map_or(key, |_| key.max(start)).min(last);
+        let Some((Some(table), _)) = reach.1 else { return at(&all.raw(), &[batch, head, key]) };
+        let page = key as u32 / all.size(2) as u32;
+        let number = at(&table.raw(), &[batch, page as i32]).load().max(0).min(all.size(0) - 1);
+        at(&all.raw(), &[number, head, key - page as i32 * all.size(2)])
+    };
     let own_keys = [0, 1, 8, 9].map(|key| first + member * 2 + key);
     let keys = [0, 8].map(|key| vectors(row(k, first + quad + key), size, (member, 4)));
     let values = own_keys.map(|key| vectors(row(v, key), size, (quad, 8)));
@@ -86,7 +106,10 @@ unsafe fn attend<T: Half>(
     });
     let scores: Vec<_> = scores
         .zip(own_keys)
-        .map(|(score, key)| key.le(last).select(score, f32::NEG_INFINITY))
+        .map(|(score, key)| {
+            let is_seen = reach.0.map_or(key <= last, |_| (key >= start) & (key <= last));
+            is_seen.select(inner.map_or(score, |inner| (score * inner).tanh()), f32::NEG_INFINITY)
+        })
         .collect();
     let quad_reduce = |own: Scalar<f32>, combine: fn(Scalar<f32>, Scalar<f32>) -> Scalar<f32>| {
         [1, 2].into_iter().fold(own, |value, mask| combine(value, shuffle_xor(value, mask)))
@@ -115,8 +138,10 @@ unsafe fn attend<T: Half>(
                 let vector: [_; 4] = std::array::from_fn(|at| acc[four % 2 * 4 + at][four / 2]);
                 slot.offset(member * 16).offset(half * 64 + four * 4).store_vector(vector);
             }
-            slot.offset(size).store_vector([row_max, total]);
         }
+    }
+    if (quad < group as i32) & (member == 0) {
+        slot.offset(size).store_vector([row_max, total]);
     }
     sync_block();
 
@@ -151,17 +176,20 @@ unsafe fn merge<T: Half>(
     out: &Memory<T>,
     parts: &View<f32>,
     stats: &View<f32>,
-    scale: Scalar<f32>,
-    order: Order,
+    (reach, keys): (Reach<Scalar<i32>, Places>, Scalar<i32>),
+    (scale, order): (Scalar<f32>, Order),
 ) {
     order.begin();
-    let ([row, head, batch], count) = (block_id(), parts.size(2));
+    let [row, head, batch] = block_id();
     let start = |all: &View<f32>| at(&all.raw(), &[batch, head, scalar(0), row]);
     let (own, apart) = (start(parts).offset(thread_id()), parts.stride(2) as i32);
     order.wait();
+    let [skipped, count] =
+        used_parts(seen_keys(&reach, keys, |lengths| at(&lengths.raw(), &[batch]).load()));
     let (mut row_max, mut total, mut sum) = (scalar(f32::MIN), scalar(0.0), scalar(0.0));
-    for round in (0..count.div_ceil(32)).no_unroll() {
-        let (first, part) = (round * 32, round * 32 + lane_id());
+    for round in (0..(count - skipped).div_ceil(32)).no_unroll() {
+        let first = skipped + round * 32;
+        let part = first + lane_id();
         let [part_max, part_total] =
             start(stats).offset(part.min(count - 1) as i64 * stats.stride(2)).load_vector();
         let values: [_; 32] =
@@ -182,23 +210,35 @@ unsafe fn merge<T: Half>(
 
 /// The two launches, if this version can do the work.
 pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> Option<[Launch; 2]> {
-    let Split { out, q, cache, parts, stats, scale } = split;
+    let Split { out, q, cache, reach, parts, stats, factors } = split;
     let [batch, heads, count, group, size] = *parts.shape() else { return None };
     let fits = matches!(size, 64 | 128)
         && (1..=LARGEST_GROUP).contains(&group)
         && [batch, heads, count].iter().all(|blocks| (1..=65_535).contains(blocks))
-        && [&*q, cache[0], cache[1]].into_iter().all(is_vector_aligned);
+        && [&*q, cache[0], cache[1]].into_iter().all(has_aligned_rows);
     let [batch, heads, count] = [batch, heads, count].map(|blocks| blocks as u32);
     // SAFETY: The sizes and the alignment fit, the grids are as asked, and the launches check `out`.
     fits.then(|| unsafe {
         [
-            attend(&mut *parts, &mut *stats, &*q, *cache, *scale, (group, size, order))
-                .grid([heads, count, batch]),
-            merge::<T>(out, &*parts, &*stats, *scale, order).threads(size as u32).grid([
-                group as u32,
-                heads,
-                batch,
-            ]),
+            attend(
+                &mut *parts,
+                &mut *stats,
+                &*q,
+                *cache,
+                *reach,
+                (factors.inner, factors.outer),
+                (group, size, order),
+            )
+            .grid([heads, count, batch]),
+            merge::<T>(
+                out,
+                &*parts,
+                &*stats,
+                (*reach, cache[0].shape()[2] as i32),
+                (factors.outer, order),
+            )
+            .threads(size as u32)
+            .grid([group as u32, heads, batch]),
         ]
         .map(Launch::exclusive_outputs)
     })

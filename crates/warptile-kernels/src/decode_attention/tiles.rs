@@ -1,9 +1,11 @@
 //! The portable version.
 
 use warptile::prelude::*;
-use warptile::{Launch, Padding, raw};
+use warptile::{Launch, raw};
 
-use super::{KEYS, Split};
+use super::{KEYS, Reach, Split, seen_keys, used_parts};
+use crate::attention::scores::Factors;
+use crate::cache::{Places, load_tile};
 use crate::numbers::exponent;
 use crate::{Half, Order};
 
@@ -19,20 +21,30 @@ fn attend<T: Half>(
     stats: &mut OutTile<f32>,
     q: &View<T>,
     cache: [View<T>; 2],
-    scale: Scalar<f32>,
-    order: Order,
+    reach: Reach<Scalar<i32>, Places>,
+    (factors, order): (Factors, Order),
 ) {
     order.begin();
     order.wait();
     let ([_, _, _, rows, size], [batch, head, part, group, _]) = (parts.shape(), parts.index());
+    let seen = seen_keys(&reach, cache[0].size(2), |lengths| lengths.gather([batch]));
+    let [first, end] = used_parts(seen);
+    if (part < first) | (part >= end) {
+        return;
+    }
     let queries =
         q.tiles([1, 1, rows, size]).tma(false).load((batch, head, group, 0)).reshape([rows, size]);
-    let [keys, values] = cache.each_ref().map(|all| {
-        all.tiles([1, 1, KEYS, size]).load((batch, head, part, 0)).reshape([KEYS, size])
-    });
-    let is_key = Tile::<i32>::iota(KEYS).reshape([1, KEYS]) < cache[0].size(2) - part * KEYS as i32;
-    let scores = mma(queries, keys.transpose(), Tile::zeros([rows, KEYS]));
-    let scores = is_key.select(scores, f32::NEG_INFINITY);
+    let table = reach.1.and_then(|(table, _)| table);
+    let [keys, mut values] =
+        cache.map(|all| load_tile(&all, &table, (batch, head, part), [KEYS, size]));
+    let places = part * KEYS as i32 + Tile::iota(KEYS);
+    let is_key = (places >= seen[0]) & (places < seen[1]);
+    if reach.0.is_some() || reach.1.is_some() {
+        // The unused part of a cache may hold a NaN, which a weight of 0 would not hide.
+        values = is_key.reshape([KEYS, 1]).select(values, T::from_f64(0.0));
+    }
+    let scores = factors.capped(mma(queries, keys.transpose(), Tile::zeros([rows, KEYS])));
+    let (scores, scale) = (is_key.select(scores, f32::NEG_INFINITY), scalar(factors.outer));
     // The least number, and not an infinity, so that a part whose keys all score that makes no NaN.
     let row_max = scores.reduce_max(1).max(f32::MIN);
     let weights = raw::exp2(exponent(scores, row_max, scale), true);
@@ -46,24 +58,30 @@ fn merge<T: Half>(
     out: &mut OutTile<T>,
     parts: &View<f32>,
     stats: &View<f32>,
-    scale: Scalar<f32>,
-    order: Order,
+    (reach, keys): (Reach<Scalar<i32>, Places>, Scalar<i32>),
+    (scale, order): (Scalar<f32>, Order),
 ) {
     order.begin();
     order.wait();
     let ([_, _, _, size], [batch, head, row, _]) = (out.shape(), out.index());
     let parts = parts.tiles([1, 1, PARTS, 1, size]).tma(false);
-    let totals = stats.tiles([1, 1, PARTS, 1, 1]).tma(false);
-    let maxima = totals.padding(Padding::NegInf);
+    let stats = stats.tiles([1, 1, PARTS, 1, 1]).tma(false);
+    let [first, end] = used_parts(seen_keys(&reach, keys, |lengths| lengths.gather([batch])));
     let (mut row_max, mut total, mut acc) =
         (Tile::full([1, 1], f32::MIN), Tile::zeros([1, 1]), Tile::zeros([1, size]));
-    for some in 0..parts.count(2) {
-        let [maxima, totals] = [(&maxima, 0), (&totals, 1)]
-            .map(|(all, which)| all.load((batch, head, some, row, which)).reshape([PARTS, 1]));
+    for some in
+        first as u32 / PARTS as u32..(end as u32).div_ceil(PARTS as u32).min(parts.count(2) as u32)
+    {
+        let numbers = (some as i32 * PARTS as i32 + Tile::iota(PARTS)).reshape([PARTS, 1]);
+        let is_used = (numbers >= first) & (numbers < end);
+        let [maxima, totals] = [(0, f32::NEG_INFINITY), (1, 0.0)].map(|(which, unused)| {
+            is_used.select(stats.load((batch, head, some, row, which)).reshape([PARTS, 1]), unused)
+        });
+        let sums =
+            is_used.select(parts.load((batch, head, some, row, 0)).reshape([PARTS, size]), 0.0);
         let higher = row_max.max(maxima.reduce_max(0));
         let [weights, decay] = [maxima, row_max].map(|it| exponent(it, higher, scale).exp2());
-        acc = acc * decay
-            + (parts.load((batch, head, some, row, 0)).reshape([PARTS, size]) * weights).sum(0);
+        acc = acc * decay + (sums * weights).sum(0);
         (row_max, total) = (higher, total * decay + (totals * weights).sum(0));
     }
     out.tma(false).store(
@@ -72,12 +90,18 @@ fn merge<T: Half>(
 }
 
 pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> [Launch; 2] {
-    let Split { out, q, cache, parts, stats, scale } = split;
+    let Split { out, q, cache, reach, parts, stats, factors } = split;
     let width = q.shape()[3].next_power_of_two().max(LEAST_ROWS);
     let outputs =
         (parts.partition([1, 1, 1, LEAST_ROWS, width]), stats.partition([1, 1, 1, LEAST_ROWS, 2]));
     [
-        attend(outputs.0, outputs.1, &*q, *cache, *scale, order).occupancy(2),
-        merge(out.partition([1, 1, 1, width]), &*parts, &*stats, *scale, order),
+        attend(outputs.0, outputs.1, &*q, *cache, *reach, (*factors, order)).occupancy(2),
+        merge(
+            out.partition([1, 1, 1, width]),
+            &*parts,
+            &*stats,
+            (*reach, cache[0].shape()[2] as i32),
+            (factors.outer, order),
+        ),
     ]
 }

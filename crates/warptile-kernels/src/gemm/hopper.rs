@@ -8,57 +8,86 @@
 use warptile::prelude::*;
 use warptile::thread::wgmma::{self, Descriptor};
 use warptile::thread::*;
-use warptile::{Launch, Result};
+use warptile::{Boxes, Launch, Result};
 
+use super::Accumulation;
+use super::epilogue::{self, Activation, Epilogue, FloatView, Terms};
 use super::plan::{BAND, Plan, STORE_BUFFERS};
 use crate::hopper::*;
 use crate::numbers::words;
+use crate::views::{ending_in, last};
 
 /// The elements along K of one stage, and of one `wgmma`.
 const fn depths<T: Element>() -> [usize; 2] {
     [ROW_BYTES / T::TYPE.bytes(), 32 / T::TYPE.bytes()]
 }
 
-/// The launch, if this version can do the product. The operands have shapes `[m, k]` and `[n, k]`.
+fn is_transposed<T: Element>(operand: &Tensor<T>) -> bool {
+    last(operand.strides()) != [1]
+}
+
+/// The shape of a box of one matrix in `tensor`, which may be a batch of them.
+fn in_one_matrix<T: Element>(tensor: &Tensor<T>, shape: [usize; 2]) -> Vec<usize> {
+    ending_in(&vec![1; tensor.shape().len()], shape)
+}
+
+/// The boxes of a block's share of an operand's tile, which has `extent` rows.
+fn boxes<T: Element>(operand: &Tensor<T>, extent: usize, sharers: usize) -> Result<Boxes<T>> {
+    let [depth, _] = depths::<T>();
+    let boxes = match is_transposed(operand) {
+        true => operand.transpose()?.boxes(in_one_matrix(operand, [depth / sharers, depth])),
+        false => operand.boxes(in_one_matrix(operand, [extent / sharers, depth])),
+    };
+    Ok(boxes.swizzle(SWIZZLE))
+}
+
+/// Whether the kernel can read an operand whose last axis is K.
+pub fn can_read<T: Element>(operand: &Tensor<T>) -> Result<bool> {
+    let has_layout = T::TYPE.bits() == 16 || !is_transposed(operand);
+    Ok(has_layout && fits_i32(operand.shape()) && boxes(operand, GROUP_ROWS, 1)?.is_possible())
+}
+
+pub fn can_write<U: Element>() -> bool {
+    U::TYPE.bits() == 32 || U::TYPE.bits() == 16 && U::TYPE.is_float()
+}
+
+/// The launch, if this version can do the product. The operands have shapes `[m, k]` and `[n, k]`,
+/// and `c` may have columns of padding. A split has as many parts as [`parts`](super::plan::parts) gave.
 pub fn launch<T: MmaInto<f32>, U: Element>(
     c: &mut Tensor<U>,
     operands: [&Tensor<T>; 2],
-    (multiprocessors, is_fast): (usize, bool),
-    epilogue: impl Fn(Tile<f32>) -> Tile<f32> + Sync + 'static,
+    (multiprocessors, accumulation, is_split): (usize, Accumulation, bool),
+    (epilogue, activation): (&Epilogue, impl Activation),
 ) -> Result<Option<Launch>> {
-    let size = [c.shape()[0], c.shape()[1]];
-    let is_transposed = operands.map(|operand| operand.strides()[1] != 1);
-    let has_words = U::TYPE.bits() == 32 || U::TYPE.bits() == 16 && U::TYPE.is_float();
-    let has_operands = T::TYPE.bits() == 16 || is_transposed == [false; 2];
-    if !has_words || !has_operands || !operands.iter().all(|operand| fits_i32(operand.shape())) {
+    if c.is_empty() || !can_write::<U>() || !can_read(operands[0])? || !can_read(operands[1])? {
         return Ok(None);
     }
-    let (promotes, [depth, _]) = (T::TYPE.bits() == 8 && !is_fast, depths::<T>());
-    let plan = Plan::choose(size, is_transposed, U::TYPE.bytes(), promotes, multiprocessors);
-    let boxes = |axis: usize| {
-        let (operand, sharers) = (operands[axis], plan.cluster[1 - axis]);
-        let boxes = match is_transposed[axis] {
-            true => operand.transpose()?.boxes([depth / sharers, depth]),
-            false => operand.boxes([plan.tile[axis] / sharers, depth]),
-        };
-        Result::<_>::Ok(boxes.swizzle(SWIZZLE))
-    };
+    let size: [usize; 2] = last(c.shape());
+    let (matrices, promotes) =
+        (c.len() / size[0] / size[1], T::TYPE.bits() == 8 && accumulation != Accumulation::Fast);
+    let plan = Plan::choose(
+        size,
+        matrices,
+        operands.map(is_transposed),
+        U::TYPE.bytes(),
+        promotes,
+        multiprocessors,
+    );
+    let (plan, clusters) = (Plan { is_split, ..plan }, matrices * plan.clusters(size));
+    let [a, b] = [0, 1].map(|axis| boxes(operands[axis], plan.tile[axis], plan.cluster[1 - axis]));
     let swizzle = if plan.store_bytes == ROW_BYTES { SWIZZLE } else { Swizzle::Bytes64 };
-    let (a, b) = (boxes(0)?, boxes(1)?);
-    let c = c.boxes_mut([WARP_ROWS, plan.store_bytes / U::TYPE.bytes()]).swizzle(swizzle);
-    if !(a.is_possible() && b.is_possible() && c.is_possible()) {
+    let ranks = [c.shape().len(), operands[0].shape().len(), operands[1].shape().len()];
+    let shape = in_one_matrix(c, [WARP_ROWS, plan.store_bytes / U::TYPE.bytes()]);
+    let c = c.boxes_mut(shape).swizzle(swizzle);
+    if !c.is_possible() || !fits_i32(&[clusters]) {
         return Ok(None);
     }
-    let blocks = plan.clusters(size).min(multiprocessors / plan.blocks()) * plan.blocks();
+    let blocks = clusters.min(multiprocessors / plan.blocks()) * plan.blocks();
     // SAFETY: The shapes agree, the boxes and the launch follow the plan, and the launch checks `c`.
-    let launch = unsafe { gemm(c, a, b, plan, epilogue) }.exclusive_outputs();
-    Ok(Some(
-        launch.threads(128 * (plan.consumers() as u32 + 1)).cluster(plan.blocks() as u32).grid([
-            blocks as u32,
-            1,
-            1,
-        ]),
-    ))
+    let launch =
+        unsafe { gemm(c, a?, b?, epilogue.terms(), (plan, ranks), activation) }.exclusive_outputs();
+    let launch = launch.threads(128 * (plan.consumers() as u32 + 1)).cluster(plan.blocks() as u32);
+    Ok(Some(launch.grid([blocks as u32, 1, 1])))
 }
 
 /// One operand's buffers in the pipeline.
@@ -67,18 +96,20 @@ struct Operand<'a, T> {
     buffers: Ptr<T, Shared>,
     /// The tile's extent along M or N.
     extent: usize,
+    rank: usize,
     is_transposed: bool,
     /// How many blocks want the same tile of it.
     sharers: usize,
 }
 
 impl<'a, T: Element> Operand<'a, T> {
-    fn new(map: &'a TensorMap<T>, plan: &Plan, axis: usize) -> Self {
+    fn new(map: &'a TensorMap<T>, plan: &Plan, axis: usize, rank: usize) -> Self {
         let buffers = dynamic_shared(plan.stages() * plan.tile[axis] * depths::<T>()[0], 1024);
         Operand {
             map,
             buffers,
             extent: plan.tile[axis],
+            rank,
             is_transposed: plan.is_transposed[axis],
             sharers: plan.cluster[1 - axis],
         }
@@ -88,17 +119,21 @@ impl<'a, T: Element> Operand<'a, T> {
         (self.extent * depths::<T>()[0]) as u32
     }
 
-    /// Loads this block's share of the tile at `[origin, k]`.
+    /// Loads this block's share of the tile at `[origin, k]`, in that `matrix` if it is a batch.
     ///
     /// # Safety
     /// The stage has been claimed with `barrier`, and the sharers are the whole cluster.
-    unsafe fn load(&self, at: Cursor, [origin, k]: [Scalar<i32>; 2], barrier: Mbarrier) {
-        let ([depth, _], [rows, _]) = (depths::<T>(), self.map.shape());
+    unsafe fn load(&self, at: Cursor, [matrix, origin, k]: [Scalar<i32>; 3], barrier: Mbarrier) {
+        let [depth, _] = depths::<T>();
+        let rows = self.map.elements() / depth;
         let share = if self.sharers > 1 { cluster_rank() * rows as i32 } else { scalar(0) };
         let to = self.buffers.offset(at.stage * self.stage_elements()).offset(share * depth as i32);
-        let copy = |to, corner| match self.sharers {
-            1 => self.map.load(to, corner, barrier),
-            blocks => self.map.load_multicast(to, corner, barrier, (1 << blocks) - 1),
+        let copy = |to, [row, column]: [Scalar<i32>; 2]| {
+            let corner = &[matrix, row, column][3 - self.rank..];
+            match self.sharers {
+                1 => self.map.load(to, corner, barrier),
+                blocks => self.map.load_multicast(to, corner, barrier, (1 << blocks) - 1),
+            }
         };
         if !self.is_transposed {
             return copy(to, [origin + share, k]);
@@ -173,17 +208,36 @@ struct TileScheduler {
     plan: Plan,
     /// The clusters' worth of tiles along M and N.
     counts: [Scalar<u32>; 2],
+    /// The matrices of the output, if it is a batch or is split.
+    matrices: Option<Scalar<u32>>,
+    /// The steps along all of K.
+    steps: Scalar<u32>,
 }
 
 #[device]
 impl TileScheduler {
     fn length(&self) -> Scalar<u32> {
-        self.counts[0] * self.counts[1]
+        self.matrices
+            .iter()
+            .fold(self.counts[0] * self.counts[1], |length, matrices| length * *matrices)
     }
 
-    /// The first row and column of this block's tile, in the cluster's part number `index`.
-    fn corner(&self, index: Scalar<u32>) -> [Scalar<i32>; 2] {
+    /// The first step along K for that matrix of the output, and how many there are.
+    fn steps(&self, matrix: Scalar<i32>) -> [Scalar<u32>; 2] {
+        let Some(parts) = self.matrices.filter(|_| self.plan.is_split) else {
+            return [scalar(0), self.steps];
+        };
+        let share = self.steps.div_ceil(parts);
+        [matrix as u32 * share, share.min(self.steps - matrix as u32 * share)]
+    }
+
+    /// The matrix, first row and first column of this block's tile, in the cluster's part number `index`.
+    fn corner(&self, index: Scalar<u32>) -> [Scalar<i32>; 3] {
         let (Plan { tile, cluster, .. }, [rows, columns]) = (self.plan, self.counts);
+        let (matrix, index) = match self.matrices {
+            Some(_) => (index / (rows * columns), index % (rows * columns)),
+            None => (scalar(0), index),
+        };
         let band = (BAND / cluster[0]) as u32;
         let number = index / (columns * band);
         let (rest, height) = (index - number * columns * band, (rows - number * band).min(band));
@@ -192,26 +246,31 @@ impl TileScheduler {
             number * band + rest - across * height,
             if number % 2 == 0 { across } else { columns - 1 - across },
         ];
-        [0, 1].map(|axis| {
+        let [row, column] = [0, 1].map(|axis| {
             ((place[axis] * cluster[axis] as u32 + cluster_rank_u32() % cluster[axis] as u32)
                 * tile[axis] as u32) as i32
-        })
+        });
+        [matrix as i32, row, column]
     }
 }
 
 /// # Safety
-/// The maps and the launch are as [`launch`] makes them for `plan`.
+/// The arguments and the launch are as [`launch`] makes them. `ranks` are those of the three maps.
 #[kernel(threads = 384, occupancy = 1)]
 unsafe fn gemm<T: MmaInto<f32>, U: Element>(
     c: &TensorMap<U>,
     a: &TensorMap<T>,
     b: &TensorMap<T>,
-    plan: Plan,
-    epilogue: impl Fn(Tile<f32>) -> Tile<f32> + Sync,
+    terms: Terms<Scalar<f32>, FloatView>,
+    (plan, ranks): (Plan, [usize; 3]),
+    activation: impl Fn(Tile<f32>) -> Tile<f32> + Sync,
 ) {
     let (consumers, [depth, _]) = (plan.consumers(), depths::<T>());
     let once = plan.is_one_band.then(|| b.evict_first());
-    let operands = [Operand::new(a, &plan, 0), Operand::new(once.as_ref().unwrap_or(b), &plan, 1)];
+    let operands = [
+        Operand::new(a, &plan, 0, ranks[1]),
+        Operand::new(once.as_ref().unwrap_or(b), &plan, 1, ranks[2]),
+    ];
     // The shuffle shows the assembler that a warp's threads all take the same role.
     let warp = shuffle(warp_id_u32(), 0);
     let tma_store = TmaStore::new(c, STORE_BUFFERS, 4 * consumers, warp);
@@ -223,10 +282,14 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
     }
     cluster_sync();
 
-    let steps = (a.size(usize::from(!plan.is_transposed[0])) as u32).div_ceil(depth as u32);
-    let counts = [0, 1]
-        .map(|axis| (c.size(axis) as u32).div_ceil((plan.tile[axis] * plan.cluster[axis]) as u32));
-    let (scheduler, stride) = (TileScheduler { plan, counts }, cluster_count()[0] as u32);
+    let steps =
+        (a.size(ranks[1] - 1 - usize::from(plan.is_transposed[0])) as u32).div_ceil(depth as u32);
+    let counts = [0, 1].map(|axis| {
+        (c.size(ranks[0] - 2 + axis) as u32).div_ceil((plan.tile[axis] * plan.cluster[axis]) as u32)
+    });
+    let matrices = (ranks[0] == 3).then(|| c.size(0) as u32);
+    let (scheduler, stride) =
+        (TileScheduler { plan, counts, matrices, steps }, cluster_count()[0] as u32);
 
     if warp >= 4 * consumers as u32 {
         if consumers > 1 {
@@ -237,12 +300,13 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
             // Every other tile goes back along K, and so starts with what the L2 cache still holds.
             let mut goes_back = scalar(false);
             while index < scheduler.length() {
-                let corner = scheduler.corner(index);
+                let [matrix, corner @ ..] = scheduler.corner(index);
+                let [first, steps] = scheduler.steps(matrix);
                 for step in (0..steps).no_unroll() {
-                    let k = goes_back.select(steps - 1 - step, step) * depth as u32;
+                    let k = (first + goes_back.select(steps - 1 - step, step)) * depth as u32;
                     let barrier = pipeline.claim(at, plan.stage_bytes());
                     for (operand, origin) in operands.iter().zip(corner) {
-                        operand.load(at, [origin, k as i32], barrier);
+                        operand.load(at, [matrix, origin, k as i32], barrier);
                     }
                     at = pipeline.next(at);
                 }
@@ -260,7 +324,7 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
         let boxes = (plan.tile[1] / tma_store.columns()) as u32;
         // The last tile's words, where they go, and the first of their boxes that is still to store.
         let mut held = undefined::<u32>(if plan.defers { boxes as usize * in_box } else { 0 });
-        let (mut origin, mut next_box) = ([scalar(0); 2], scalar(boxes));
+        let (mut origin, mut next_box) = (vec![scalar(0); ranks[0]], scalar(boxes));
         let store_held = |held: &[Scalar<u32>], origin: &[Scalar<i32>], which: Scalar<u32>| {
             for (number, words) in held.chunks(in_box).enumerate() {
                 if which == number as u32 {
@@ -270,7 +334,8 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
         };
         while index < scheduler.length() {
             let mut acc = if plan.promotes { vec![scalar(0.0); length] } else { undefined(length) };
-            let ([row, column], mut last) = (scheduler.corner(index), at);
+            let ([matrix, row, column], mut last) = (scheduler.corner(index), at);
+            let [_, steps] = scheduler.steps(matrix);
             for step in (0..steps).no_unroll() {
                 let stage = [0, 1]
                     .map(|axis| matrices[axis].offset(at.stage * operands[axis].stage_elements()));
@@ -299,8 +364,9 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
                 pipeline.release(last);
             }
 
-            origin = [row + (warp * WARP_ROWS as u32) as i32, column];
-            let finished: Vec<_> = acc.iter().map(|sum| epilogue(*sum)).collect();
+            origin =
+                [matrix, row + (warp * WARP_ROWS as u32) as i32, column][3 - ranks[0]..].to_vec();
+            let finished = epilogue::apply_in_registers(&acc, &origin, &terms, &activation);
             if plan.defers {
                 (held, next_box) = (words::<U>(&finished), scalar(0));
             } else {

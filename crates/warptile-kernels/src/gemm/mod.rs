@@ -1,18 +1,28 @@
 //! Matrix multiplication.
 
+mod block_scaled;
+mod epilogue;
+mod grouped;
 mod hopper;
 mod plan;
+mod product;
 mod scaled;
 mod tiles;
 
+pub use block_scaled::block_scaled_gemm;
+pub use epilogue::FloatTensor;
+use epilogue::{Epilogue, Role};
+pub use grouped::grouped_gemm;
+use product::Product;
 pub use scaled::{Scale, scaled_gemm};
 use warptile::prelude::*;
-use warptile::{Launch, f8e4m3fn, f8e5m2};
+use warptile::{Launch, f8e4m3fn, f8e5m2, tf32};
 
-use crate::error::require_apart;
-use crate::{Error, Gpu, Result};
+use crate::error::{Check, require_apart};
+use crate::views::{ending_in, last};
+use crate::{Gpu, Result};
 
-/// An element that [`Gemm`] multiplies: `bf16`, `f16`, `f8e4m3fn` or `f8e5m2`.
+/// An element that [`Gemm`] multiplies: `bf16`, `f16`, `f8e4m3fn`, `f8e5m2`, `tf32` or `f32`.
 pub trait GemmElement: MmaInto<f32> {}
 
 impl GemmElement for bf16 {}
@@ -22,6 +32,18 @@ impl GemmElement for f16 {}
 impl GemmElement for f8e4m3fn {}
 
 impl GemmElement for f8e5m2 {}
+
+impl GemmElement for tf32 {}
+
+impl GemmElement for f32 {}
+
+/// What accuracy a product may give up.
+#[derive(Clone, Copy, Debug, PartialEq, Staged)]
+enum Accumulation {
+    Exact,
+    Fast,
+    Tf32,
+}
 
 /// `c = a * b`, as [`Gemm`] does it.
 #[track_caller]
@@ -33,17 +55,18 @@ pub fn gemm<T: GemmElement, U: Element>(
     Gemm::new(a, b).run(c)
 }
 
-/// A product of matrices, summed in `f32`. Any of them may be a transposed view.
+/// `epilogue(a * b * scales + bias) + residual`, summed in `f32`.
 ///
-/// On Hopper, a thread-level kernel runs if tensor maps can describe all three, `c` has 16 or 32
-/// bits and rows of a multiple of 16 bytes, and FP8 operands are contiguous along K. Everything else
-/// goes to a tile kernel.
+/// Any tensor may be a strided or transposed view. For a batch of products, `c` has a first axis more,
+/// and so has each operand that the batch does not share. The scales, the bias and the residual
+/// broadcast to the shape of `c`, as in NumPy. The same call always gives the same bits.
 #[must_use = "nothing runs until `run` is called"]
 pub struct Gemm<'a, T, E = ()> {
     operands: [&'a Tensor<T>; 2],
-    epilogue: E,
+    activation: E,
+    epilogue: Epilogue,
+    accumulation: Accumulation,
     is_portable: bool,
-    is_fast: bool,
 }
 
 impl<'a, T: GemmElement> Gemm<'a, T> {
@@ -52,23 +75,63 @@ impl<'a, T: GemmElement> Gemm<'a, T> {
         a: &'a Tensor<T>,
         b: &'a Tensor<T>,
     ) -> Gemm<'a, T, impl Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + use<T>> {
-        Gemm { operands: [a, b], epilogue: |acc| acc, is_portable: false, is_fast: false }
+        let (epilogue, accumulation) = (Epilogue::default(), Accumulation::Exact);
+        Gemm { operands: [a, b], activation: |acc| acc, epilogue, accumulation, is_portable: false }
+    }
+}
+
+impl<E> Gemm<'_, f32, E> {
+    /// Rounds the operands to `tf32`, which has 10 bits of fraction, so that the tensor cores can
+    /// multiply them.
+    #[doc(alias = "allow_tf32")]
+    pub fn tf32(self) -> Self {
+        Gemm { accumulation: Accumulation::Tf32, ..self }
     }
 }
 
 impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> Gemm<'a, T, E> {
-    /// Applies `epilogue` to the accumulator before it is rounded. It captures nothing, and works element
-    /// by element: it may be given a tile or a scalar.
+    /// Applies `epilogue` to the accumulator. It works element by element: it may be given a tile or a
+    /// scalar. It captures nothing, so values go in through [`scale`](Self::scale) and its kin.
+    #[doc(alias = "activation")]
     pub fn epilogue<F: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static>(
         self,
         epilogue: F,
     ) -> Gemm<'a, T, F> {
-        Gemm {
-            operands: self.operands,
-            epilogue,
-            is_portable: self.is_portable,
-            is_fast: self.is_fast,
+        const {
+            assert!(
+                size_of::<F>() == 0,
+                "an epilogue cannot capture: pass values with `Gemm::scale`, `scales`, `bias` or `residual`"
+            );
         }
+        let Gemm { operands, epilogue: terms, accumulation, is_portable, .. } = self;
+        Gemm { operands, activation: epilogue, epilogue: terms, accumulation, is_portable }
+    }
+
+    /// Multiplies the product by `alpha`. A new value compiles nothing.
+    pub fn scale(mut self, alpha: f32) -> Self {
+        self.epilogue.alpha = Some(alpha * self.epilogue.alpha.unwrap_or(1.0));
+        self
+    }
+
+    /// Multiplies the product by `scales`. For FP8, call it once for each operand: with shape `[1]` for
+    /// a whole tensor, `[m, 1]` for the rows of `a`, or `[n]` for the columns of `b`.
+    pub fn scales(self, scales: impl Into<FloatTensor>) -> Self {
+        self.with(scales.into(), Role::Scale)
+    }
+
+    /// Adds `bias` before the epilogue.
+    pub fn bias(self, bias: impl Into<FloatTensor>) -> Self {
+        self.with(bias.into(), Role::Bias)
+    }
+
+    /// Adds `residual` after the epilogue. It shares no memory with `c`.
+    pub fn residual(self, residual: impl Into<FloatTensor>) -> Self {
+        self.with(residual.into(), Role::Residual)
+    }
+
+    fn with(mut self, tensor: FloatTensor, role: Role) -> Self {
+        self.epilogue.tensors.push((tensor, role));
+        self
     }
 
     /// Lets FP8 products be summed in the tensor cores along all of K, as cuBLAS's fast accumulation
@@ -76,7 +139,7 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
     /// the sum of every 128 products is added to an `f32`. Other types are not affected.
     #[doc(alias = "fast_acc", alias = "use_fast_accum")]
     pub fn fast_accumulation(self) -> Self {
-        Gemm { is_fast: true, ..self }
+        if T::TYPE.bits() == 8 { Gemm { accumulation: Accumulation::Fast, ..self } } else { self }
     }
 
     /// Uses the tile kernel, whatever the device.
@@ -85,52 +148,51 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
     }
 
     /// Queues the product on the device of `c`, of shape `[m, n]`, which it overwrites.
+    ///
+    /// It may allocate, to split a long K among blocks or to align the rows of a large matrix.
     #[track_caller]
-    pub fn run<U: Element>(self, c: &mut Tensor<U>) -> Result<()> {
-        let device = c.device().clone();
-        // SAFETY: It is launched as it is.
-        Ok(unsafe { self.into_launch(Gpu::of(&device), c) }?.launch(&device)?)
+    pub fn run<U: Element>(mut self, c: &mut Tensor<U>) -> Result<()> {
+        let product = self.check(Gpu::of(c.device()), c)?;
+        product.queue(c, (&self.epilogue, self.activation))
     }
 
-    /// The launch that [`run`](Self::run) would make on `gpu`, for a bundle, a tuner or a profiler.
-    /// With `None` it is the tile kernel's, which any device can run.
+    /// The product as one launch for `gpu`, for a bundle, a tuner or a profiler. It is what
+    /// [`run`](Self::run) launches whenever that allocates nothing. With `None` it is the tile kernel's,
+    /// which any device can run.
     ///
     /// # Safety
     /// Its grid, threads, cluster and shared memory are not changed.
     #[track_caller]
     pub unsafe fn into_launch<U: Element>(
-        self,
+        mut self,
         gpu: Option<Gpu>,
         c: &mut Tensor<U>,
     ) -> Result<Launch> {
-        let [a, b] = self.operands;
-        let shapes = [c.shape(), a.shape(), b.shape()];
-        if !matches!(shapes, [[m, n], [rows, k], [depth, columns]] if (m, n, k) == (rows, columns, depth))
-        {
-            return Err(Error::shapes("gemm", "shapes [m, n], [m, k] and [k, n]", &shapes));
+        self.check(gpu, c)?.launch(c, (&self.epilogue, self.activation))
+    }
+
+    #[track_caller]
+    fn check<U: Element>(&mut self, gpu: Option<Gpu>, c: &Tensor<U>) -> Result<Product<T>> {
+        let (check, [a, b]) = (Check("gemm"), self.operands);
+        for (name, operand) in [("a", a), ("b", b)] {
+            check.that(
+                matches!(operand.shape().len(), 2 | 3),
+                name,
+                "2 or 3 axes",
+                operand.shape(),
+            )?;
         }
+        let ([m, k], [n]) = (last(a.shape()), last(b.shape()));
+        let batched = if a.shape().len() == 3 { a.shape() } else { b.shape() };
+        check.shape("b", b, &ending_in(&batched[batched.len() - b.shape().len()..], [k, n]))?;
+        check.shape("c", c, &ending_in(batched, [m, n]))?;
         require_apart(("c", c), [("a", a), ("b", b)])?;
-        let is_fast = self.is_fast && T::TYPE.bits() == 8;
-        if let Some(multiprocessors) = gpu.and_then(Gpu::hopper).filter(|_| !self.is_portable) {
-            let launch = match c.strides() {
-                // The transpose of a product is the product of the transposes, the other way round.
-                [1, across] if *across > 1 => hopper::launch(
-                    &mut c.transpose()?,
-                    [&b.transpose()?, a],
-                    (multiprocessors, is_fast),
-                    self.epilogue,
-                )?,
-                _ => hopper::launch(
-                    c,
-                    [a, &b.transpose()?],
-                    (multiprocessors, is_fast),
-                    self.epilogue,
-                )?,
-            };
-            if let Some(launch) = launch {
-                return Ok(launch);
-            }
-        }
-        Ok(tiles::launch(c, [a, b], is_fast, self.epilogue))
+        self.epilogue.fit(c)?;
+        Ok(Product {
+            operands: [a.clone(), b.clone()],
+            accumulation: self.accumulation,
+            multiprocessors: gpu.map(|gpu| gpu.multiprocessors),
+            is_on_hopper: gpu.and_then(Gpu::hopper).is_some() && !self.is_portable,
+        })
     }
 }

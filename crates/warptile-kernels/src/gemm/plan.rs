@@ -29,11 +29,43 @@ pub struct Plan {
     pub defers: bool,
     /// Whether there is one band, so that no column of the right operand is wanted again later.
     pub is_one_band: bool,
+    /// Whether each matrix of the output is the product over its share of K.
+    pub is_split: bool,
+}
+
+/// Into how many parts to split the `steps` along K. None of them is empty.
+///
+/// It compares estimates in clocks. A block's step is bound by its loads or by its products, all blocks
+/// by the GPU's memory, and a split also pays for its partial sums and two more launches.
+pub fn parts(size: [usize; 2], steps: usize, multiprocessors: usize) -> usize {
+    const BLOCK_BYTES_A_CLOCK: usize = 48;
+    const MEMORY_BYTES_A_CLOCK: usize = 1600;
+    const LAUNCHES: usize = 8000;
+    let clocks = |parts: &usize| {
+        let plan = Plan::choose(size, *parts, [false; 2], 4, false, multiprocessors);
+        let loaded = (plan.tile[0].min(size[0]) + plan.tile[1].min(size[1])) * ROW_BYTES;
+        let step = (loaded / BLOCK_BYTES_A_CLOCK).max(plan.tile[0] * plan.tile[1] / 64).max(200);
+        let blocks = plan.waves(size, *parts, multiprocessors) * steps.div_ceil(*parts) * step;
+        let memory = (size[0] + size[1]) * steps * ROW_BYTES / MEMORY_BYTES_A_CLOCK;
+        let split = LAUNCHES + parts * size[0] * size[1] * 8 / MEMORY_BYTES_A_CLOCK;
+        blocks.max(memory) + if *parts > 1 { split } else { 0 }
+    };
+    let filling = |columns: usize| {
+        multiprocessors / (size[0].div_ceil(2 * GROUP_ROWS) * size[1].div_ceil(columns))
+    };
+    if filling(256) < 2 || steps < 16 {
+        return 1;
+    }
+    let counts = [1, filling(64), filling(128), filling(256)];
+    let counts = counts.map(|parts| steps.div_ceil(steps.div_ceil(parts.max(1))));
+    counts.into_iter().min_by_key(clocks).expect("there are candidates")
 }
 
 impl Plan {
+    /// For an output of `matrices`, each of `size`.
     pub fn choose(
         size: [usize; 2],
+        matrices: usize,
         is_transposed: [bool; 2],
         output_bytes: usize,
         promotes: bool,
@@ -57,13 +89,25 @@ impl Plan {
             };
             // Partial sums take the registers that a finished tile would wait in.
             let (defers, is_one_band) = (output_bytes == 2 && !promotes, counts[0] <= BAND);
-            Plan { tile, cluster, is_transposed, store_bytes, promotes, defers, is_one_band }
+            Plan {
+                tile,
+                cluster,
+                is_transposed,
+                store_bytes,
+                promotes,
+                defers,
+                is_one_band,
+                is_split: false,
+            }
         });
         // A narrower tile loads more bytes for each multiplication, which costs about as much as 32 more columns.
-        let cost = |plan: &Plan| {
-            plan.clusters(size).div_ceil(multiprocessors / plan.blocks()) * (plan.tile[1] + 32)
-        };
+        let cost = |plan: &Plan| plan.waves(size, matrices, multiprocessors) * (plan.tile[1] + 32);
         candidates.min_by_key(cost).expect("there are candidates")
+    }
+
+    /// How many tiles the busiest block takes.
+    fn waves(&self, size: [usize; 2], matrices: usize, multiprocessors: usize) -> usize {
+        (matrices * self.clusters(size)).div_ceil(multiprocessors / self.blocks())
     }
 
     pub fn blocks(&self) -> usize {

@@ -4,7 +4,8 @@ use warptile::ir::ScalarType;
 use warptile::prelude::*;
 use warptile::{Launch, f4e2m1fn, f8e4m3fn, f8e5m3fnu, f8e8m0fnu, raw};
 
-use crate::{Error, Result};
+use crate::Result;
+use crate::error::Check;
 
 /// The elements along K of each step.
 const DEPTH: usize = 128;
@@ -56,23 +57,15 @@ pub fn scaled_gemm<S: Scale, U: Element>(
     (a, a_scales): (&Tensor<u8>, &Tensor<S>),
     (b, b_scales): (&Tensor<u8>, &Tensor<S>),
 ) -> Result<Launch> {
-    let shapes = [c.shape(), a.shape(), a_scales.shape(), b.shape(), b_scales.shape()];
-    let tile = match shapes {
-        [&[m, n], &[_, half], ..]
-            if shapes[1..]
-                == [m, n]
-                    .map(|rows| [[rows, half], [rows, half.div_ceil(S::BLOCK / 2)]])
-                    .as_flattened()[..] =>
-        {
-            // tileiras 13.4 takes a minute on a tile of 128 with f8e5m3fnu scales.
-            let most = if S::TYPE == ScalarType::F8E5M3FNU { 64 } else { 128 };
-            [m, n].map(|size| size.next_power_of_two().clamp(64, most))
-        }
-        _ => {
-            let expected =
-                "shapes [m, n], [m, k / 2], [m, k / block], [n, k / 2] and [n, k / block]";
-            return Err(Error::shapes("scaled_gemm", expected, &shapes));
-        }
-    };
+    let check = Check("scaled_gemm");
+    let ([m, half], [n, _]) =
+        (check.sizes("a", a, ["m", "k / 2"])?, check.sizes("b", b, ["n", "k / 2"])?);
+    check.shape("b", b, &[n, half])?;
+    check.shape("a_scales", a_scales, &[m, half.div_ceil(S::BLOCK / 2)])?;
+    check.shape("b_scales", b_scales, &[n, half.div_ceil(S::BLOCK / 2)])?;
+    check.shape("c", c, &[m, n])?;
+    // tileiras 13.4 takes a minute on a tile of 128 with f8e5m3fnu scales.
+    let most = if S::TYPE == ScalarType::F8E5M3FNU { 64 } else { 128 };
+    let tile = [m, n].map(|size| size.next_power_of_two().clamp(64, most));
     Ok(gemm_fp4(c.partition(tile).grouped(8), [a, b], [a_scales, b_scales]))
 }

@@ -1,38 +1,119 @@
-//! The portable version.
+//! The portable version, and the sum of a product that was split along K.
 
 use warptile::prelude::*;
 use warptile::{Launch, raw};
 
+use super::epilogue::{self, Activation, Epilogue, FloatView, Terms, with_view};
+use super::{Accumulation, GemmElement};
+use crate::views::{ending_in, last, widest_tile};
+
+/// The bytes along K of each step.
+pub const STEP_BYTES: usize = 128;
+
+/// The tile at `index` of a matrix, or of matrix `batch` in a batch of them.
+fn load_matrix<T: Element, I: Int, J: Int>(
+    x: &View<T>,
+    [rows, columns]: [usize; 2],
+    batch: Scalar<i32>,
+    (i, j): (Scalar<I>, Scalar<J>),
+) -> Tile<T> {
+    match x.rank() {
+        2 => x.tiles([rows, columns]).load((i, j)),
+        _ => x.tiles([1, rows, columns]).load((batch, i, j)).reshape([rows, columns]),
+    }
+}
+
+fn store<U: Element>(
+    c: &mut OutTile<U>,
+    acc: Tile<f32>,
+    terms: &Terms<Scalar<f32>, FloatView>,
+    activation: impl Fn(Tile<f32>) -> Tile<f32>,
+) {
+    let load = |number: usize| with_view!(&terms.1[number].0, |view| view.load_like(c));
+    let finished = epilogue::apply(acc.reshape(c.dims()), terms, activation, load);
+    c.store(finished.cast::<U>());
+}
+
+/// With `is_split`, each matrix of `c` is the product over its share of K.
 #[kernel]
-fn gemm<T: MmaInto<f32>, U: Element>(
+fn gemm<T: GemmElement, U: Element>(
     c: &mut OutTile<U>,
     a: &View<T>,
     b: &View<T>,
-    (depth, is_fast): (usize, bool),
-    epilogue: impl Fn(Tile<f32>) -> Tile<f32>,
+    terms: Terms<Scalar<f32>, FloatView>,
+    (accumulation, is_split): (Accumulation, bool),
+    activation: impl Fn(Tile<f32>) -> Tile<f32>,
 ) {
-    let ([rows, columns], [i, j]) = (c.shape(), c.index());
-    let (a, b) = (a.tiles([rows, depth]), b.tiles([depth, columns]));
+    let ([rows, columns], [i, j], batch) = (last(&c.dims()), last(&c.indices()), c.indices()[0]);
+    let depth = STEP_BYTES / T::TYPE.bytes();
+    let steps = a.tiles(ending_in(&vec![1; a.rank()], [rows, depth])).count(a.rank() - 1);
+    let multiply = |left: Tile<T>, right: Tile<T>, acc| match accumulation {
+        Accumulation::Tf32 => mma(left.cast::<warptile::tf32>(), right.cast(), acc),
+        _ => raw::mmaf(left, right, acc, accumulation == Accumulation::Fast),
+    };
     let mut acc = Tile::<f32>::zeros([rows, columns]);
-    for k in 0..a.count(1) {
-        acc = raw::mmaf(a.load([i, k]), b.load([k, j]), acc, is_fast);
+    if is_split {
+        let share = (steps as u32).div_ceil(c.size(0) as u32);
+        for k in batch as u32 * share..((batch as u32 + 1) * share).min(steps as u32) {
+            let left = load_matrix(a, [rows, depth], batch, (i, k));
+            acc = multiply(left, load_matrix(b, [depth, columns], batch, (k, j)), acc);
+        }
+    } else {
+        for k in 0..steps {
+            let left = load_matrix(a, [rows, depth], batch, (i, k));
+            acc = multiply(left, load_matrix(b, [depth, columns], batch, (k, j)), acc);
+        }
     }
-    c.store(epilogue(acc).cast::<U>());
+    store(c, acc, &terms, activation);
 }
 
-pub fn launch<T: MmaInto<f32>, U: Element>(
+/// The tile of a product of this size.
+pub fn tile_for(size: [usize; 2]) -> [usize; 2] {
+    size.map(|size| size.next_power_of_two().clamp(16, 128))
+}
+
+pub fn launch<T: GemmElement, U: Element>(
     c: &mut Tensor<U>,
     [a, b]: [&Tensor<T>; 2],
-    is_fast: bool,
-    epilogue: impl Fn(Tile<f32>) -> Tile<f32> + 'static,
+    options: (Accumulation, bool),
+    (epilogue, activation): (&Epilogue, impl Activation),
 ) -> Launch {
-    let tile = [0, 1].map(|axis| c.shape()[axis].next_power_of_two().clamp(16, 128));
-    let steps = (128 / T::TYPE.bytes(), is_fast);
+    let (size, [depth]) = (last(c.shape()), last(a.shape()));
     // With one large block on a multiprocessor, nothing hides its prologue and epilogue. A long K repays that.
-    if a.shape()[1] >= 4096 && c.len() >= 1 << 24 && c.shape().iter().all(|size| *size >= 256) {
-        return gemm(c.partition([128, 256]).grouped(8), a, b, steps, epilogue)
-            .occupancy(1)
-            .worker_warps(8);
+    let is_large = T::TYPE.bits() <= 16
+        && depth >= 4096
+        && c.len() >= 1 << 24
+        && size.iter().all(|size| *size >= 256);
+    let tile =
+        ending_in(&vec![1; c.shape().len()], if is_large { [128, 256] } else { tile_for(size) });
+    let launch = gemm(c.partition(tile).grouped(8), a, b, epilogue.terms(), options, activation);
+    if is_large { launch.occupancy(1).worker_warps(8) } else { launch.occupancy(2) }
+}
+
+#[kernel]
+fn add_parts<U: Element>(
+    c: &mut OutTile<U>,
+    parts: &View<f32>,
+    terms: Terms<Scalar<f32>, FloatView>,
+    at_once: usize,
+    activation: impl Fn(Tile<f32>) -> Tile<f32>,
+) {
+    let ([rows, columns], [i, j]) = (c.shape(), c.index());
+    let parts = parts.tiles([at_once, rows, columns]);
+    let mut acc = Tile::<f32>::zeros([at_once, rows, columns]);
+    for some in 0..parts.count(0) {
+        acc += parts.load([some, i, j]);
     }
-    gemm(c.partition(tile).grouped(8), a, b, steps, epilogue).occupancy(2)
+    store(c, acc.sum(0), &terms, activation);
+}
+
+/// The launch that writes the sum of `parts` to `c`. It adds them in a fixed order.
+pub fn finish<U: Element>(
+    c: &mut Tensor<U>,
+    parts: &Tensor<f32>,
+    (epilogue, activation): (&Epilogue, impl Activation),
+) -> Launch {
+    let (at_once, elements) = if parts.shape()[0] <= 16 { (4, 512) } else { (32, 128) };
+    let tile = widest_tile(c.shape(), elements);
+    add_parts(c.partition(tile), parts, epilogue.terms(), at_once, activation)
 }

@@ -5,8 +5,10 @@ mod tiles;
 
 use warptile::prelude::*;
 
-use crate::error::require_apart;
-use crate::{Error, Order, Result};
+use crate::error::{Check, require_apart};
+use crate::{Order, Result};
+
+const CHECK: Check = Check("Matvec");
 
 /// `weights * x`, summed in `f32`, or for `f64` in that. `weights` has shape `[n, k]`, and `x` has shape `[k]`.
 ///
@@ -67,8 +69,9 @@ impl<'a, T: Float> Matvec<'a, T> {
     /// Writes the product to `y`, plus `residual` if there is one. Both have shape `[n]`.
     #[track_caller]
     pub fn run(self, y: &mut Tensor<T>, residual: Option<&Tensor<T>>, order: Order) -> Result<()> {
-        let (n, shapes) = (self.rows()?, [y.shape(), residual.unwrap_or(y).shape()]);
-        self.require(shapes == [[n]; 2], "weights of [n, k], with [n] and [n]", &shapes)?;
+        let n = self.rows()?;
+        CHECK.shape("y", y, &[n])?;
+        residual.map_or(Ok(()), |residual| CHECK.shape("residual", residual, &[n]))?;
         self.require_apart(("y", y), residual.map(|residual| ("residual", residual)))?;
         self.queue(vec![grouped(y, 1, n)?], [1, n], Epilogue::Plus(residual), order)
     }
@@ -77,8 +80,8 @@ impl<'a, T: Float> Matvec<'a, T> {
     #[track_caller]
     pub fn run_gated(self, y: &mut Tensor<T>, order: Order) -> Result<()> {
         let n = self.rows()?;
-        let fits = y.shape() == [n / 2] && n % 2 == 0;
-        self.require(fits, "weights of [2 * n, k], with [n]", &[y.shape()])?;
+        CHECK.that(n % 2 == 0, "weights", "an even number of rows", n)?;
+        CHECK.shape("y", y, &[n / 2])?;
         self.require_apart(("y", y), [])?;
         self.queue(vec![grouped(y, 1, n / 2)?], [2, n / 2], Epilogue::Gated, order)
     }
@@ -95,12 +98,19 @@ impl<'a, T: Float> Matvec<'a, T> {
         order: Order,
     ) -> Result<()> {
         let (n, half) = (self.rows()?, cos_sin.len() / 2);
-        let shapes = [outputs[0].shape(), outputs[1].shape(), outputs[2].shape(), cos_sin.shape()];
-        let fits = matches!(shapes, [&[q], &[k], &[v], [2, 1..=usize::MAX]]
-            if q + k + v == n && [q, k, v].iter().all(|length| length % (2 * half) == 0));
-        let expected = "weights of [n, k], with three vectors of heads that make n, and [2, d / 2]";
-        self.require(fits, expected, &shapes)?;
+        CHECK.shape("cos_sin", cos_sin, &[2, half.max(1)])?;
         let named = Vec::from_iter(OUTPUTS.into_iter().zip(outputs.iter().map(|output| &**output)));
+        for (name, output) in &named {
+            let [length] = CHECK.sizes(name, output, ["heads * d"])?;
+            CHECK.that(
+                length % (2 * half) == 0,
+                name,
+                format_args!("whole heads of {}", 2 * half),
+                length,
+            )?;
+        }
+        let total: usize = outputs.iter().map(|output| output.len()).sum();
+        CHECK.that(total == n, "outputs", format_args!("{n} elements in all"), total)?;
         for (nth, output) in named.iter().enumerate() {
             self.require_apart(*output, named[..nth].iter().copied())?;
             require_apart(*output, [("cos_sin", cos_sin)])?;
@@ -111,15 +121,10 @@ impl<'a, T: Float> Matvec<'a, T> {
 
     /// `n`, if the inputs agree.
     fn rows(self) -> Result<usize> {
-        let shapes = [self.x.shape(), self.scales.unwrap_or(self.x).shape()];
-        let fits = matches!(*self.weights.shape(), [_, k] if shapes == [[k]; 2]);
-        self.require(fits, "weights of [n, k], with [k] and scales of [k]", &shapes)?;
-        Ok(self.weights.shape()[0])
-    }
-
-    fn require(self, fits: bool, expected: &'static str, others: &[&[usize]]) -> Result<()> {
-        let found = || [&[self.weights.shape()], others].concat();
-        fits.then_some(()).ok_or_else(|| Error::shapes("Matvec", expected, &found()))
+        let [n, k] = CHECK.sizes("weights", self.weights, ["n", "k"])?;
+        CHECK.shape("x", self.x, &[k])?;
+        self.scales.map_or(Ok(()), |scales| CHECK.shape("scales", scales, &[k]))?;
+        Ok(n)
     }
 
     /// One call may take several launches, none of which sees all its tensors.

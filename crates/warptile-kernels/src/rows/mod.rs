@@ -1,65 +1,79 @@
-//! Kernels that go along the rows of a matrix: softmax and RMSNorm.
+//! Kernels that go along the last axis of a tensor of any rank.
 //!
-//! On a GPU, thread-level kernels take rows of up to 65,536 `f16` or `bf16` that are whole vectors of
-//! 16 bytes. Tile kernels take the rest.
+//! A row that fits a tile is read once. A wider one is first [summarised](summary) by many blocks. On
+//! a GPU, thread-level kernels take plain softmax and RMSNorm of aligned 16-bit rows of 512 to 32,768.
 
+mod cross_entropy;
+mod norm;
+mod softmax;
+mod summary;
 mod threads;
-mod tiles;
 
+pub use cross_entropy::{cross_entropy, cross_entropy_in_place};
+pub use norm::{Norm, rms_norm};
+pub use softmax::{Softmax, softmax, softmax_in_place};
 use warptile::prelude::*;
 
-use crate::{Error, Order, Result};
+use crate::Result;
+use crate::error::Check;
+use crate::views::ending_in;
 
-/// The softmax of each row of `x`, as [`Softmax`] does it.
-pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Result<()> {
-    Softmax::new(x).run(y, order)
+/// The most columns of a tile, and the fewest elements.
+const WIDEST: usize = 8192;
+const SMALLEST: usize = 2048;
+
+/// The length of the rows of `x`.
+fn columns<T: Element>(check: Check, argument: &'static str, x: &Tensor<T>) -> Result<usize> {
+    check.that(!x.shape().is_empty(), argument, "at least one axis", x.shape())?;
+    Ok(x.shape()[x.shape().len() - 1])
 }
 
-/// The softmax of each row of a matrix.
-#[must_use = "nothing runs until `run` is called"]
-pub struct Softmax<'a, T> {
-    x: &'a Tensor<T>,
-    is_portable: bool,
+/// The elements from one row to the next, if that is the same throughout.
+fn row_stride<T: Element>(x: &Tensor<T>) -> Option<usize> {
+    let mut outer = x.shape().iter().zip(x.strides()).rev().skip(1).filter(|(size, _)| **size > 1);
+    let Some((size, stride)) = outer.next() else {
+        return Some(x.len().next_multiple_of(16).max(1));
+    };
+    let span =
+        |span: usize, (size, stride): (&usize, &usize)| (*stride == span).then(|| span * size);
+    outer.try_fold(size * stride, span).map(|_| *stride)
 }
 
-impl<'a, T: Float> Softmax<'a, T> {
-    /// `x` has shape `[rows, columns]`.
-    pub fn new(x: &'a Tensor<T>) -> Self {
-        Softmax { x, is_portable: false }
+/// How one call views its tensors: as matrices if all of them allow it, and otherwise as they are.
+#[derive(Clone, Copy)]
+struct Layout {
+    is_flat: bool,
+}
+
+impl Layout {
+    fn of(row_strides: &[Option<usize>]) -> Layout {
+        Layout { is_flat: row_strides.iter().all(Option::is_some) }
     }
 
-    /// Uses the tile kernel, whatever the device.
-    pub fn portable(self) -> Self {
-        Softmax { is_portable: true, ..self }
-    }
-
-    /// Queues it. `y` has the shape of `x`, and is overwritten.
-    pub fn run(self, y: &mut Tensor<T>, order: Order) -> Result<()> {
-        let (x, shapes) = (self.x, [y.shape(), self.x.shape()]);
-        if x.shape().len() != 2 || y.shape() != x.shape() {
-            return Err(Error::shapes("softmax", "two matrices of one shape", &shapes));
-        }
-        let launch = if self.is_portable { None } else { threads::softmax(y, x, order) };
-        order.queue(launch.unwrap_or_else(|| tiles::softmax(y, x, order)), &[], x.device())
+    fn view<T: Element>(self, x: &Tensor<T>) -> Result<Tensor<T>> {
+        let last = x.shape().len() - 1;
+        let Some(stride) = row_stride(x).filter(|_| self.is_flat && last != 1) else {
+            return Ok(x.clone());
+        };
+        let shape = [x.shape()[..last].iter().product(), x.shape()[last]];
+        Ok(x.as_strided(shape, [stride, x.strides()[last]])?)
     }
 }
 
-/// `y = x / sqrt(mean(x * x) + epsilon) * weights`, along each row of `x`.
-///
-/// `x` and `y` have shape `[rows, columns]`, and `weights` has shape `[columns]`.
-pub fn rms_norm<T: Float>(
-    y: &mut Tensor<T>,
-    x: &Tensor<T>,
-    weights: &Tensor<T>,
-    epsilon: f32,
-    order: Order,
-) -> Result<()> {
-    let shapes = [y.shape(), x.shape(), weights.shape()];
-    if !matches!(shapes, [_, [_, columns], [length]] if columns == length && shapes[0] == shapes[1])
-    {
-        return Err(Error::shapes("rms_norm", "shapes [m, n], [m, n] and [n]", &shapes));
+/// The tile for a tensor of `shape`, which has at least two axes.
+fn tile_for(shape: &[usize]) -> Vec<usize> {
+    let width = shape[shape.len() - 1].next_power_of_two().min(WIDEST);
+    ending_in(&vec![1; shape.len()], [(SMALLEST / width).max(1), width])
+}
+
+fn is_wide(shape: &[usize]) -> bool {
+    shape[shape.len() - 1] > WIDEST
+}
+
+/// This block's tile of `x`, or of `y` itself if there is no `x`.
+fn load_input<T: Element>(y: &OutTile<T>, x: Option<View<T>>, padding: Padding) -> Tile<T> {
+    match x {
+        Some(x) => x.tiles(y.dims()).padding(padding).load(&y.indices()[..]),
+        None => y.padding(padding).load(),
     }
-    let launch = threads::rms_norm(y, [x, weights], epsilon, order);
-    let launch = launch.unwrap_or_else(|| tiles::rms_norm(y, [x, weights], epsilon, order));
-    order.queue(launch, &["weights"], x.device())
 }

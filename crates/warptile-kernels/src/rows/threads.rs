@@ -13,6 +13,11 @@ use crate::Order;
 use crate::numbers::{dot, exp2, unpacked};
 use crate::row_partition::{ADD, PLAIN_LOAD, RowPartition, at, load_evict_last, warp_reduce};
 
+/// Shorter rows leave a block too little to do, and longer ones spill its registers.
+fn partition<T: Float>(tensors: &[&Tensor<T>]) -> Option<RowPartition> {
+    RowPartition::of(tensors, 2).filter(|_| matches!(tensors[0].shape(), [_, 512..=32_768]))
+}
+
 /// # Safety
 /// The tensors fit `partition`, which sets the threads, and there is a block for each row.
 #[kernel(threads = 128)]
@@ -40,7 +45,7 @@ unsafe fn softmax_rows<T: Float>(
 }
 
 pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Option<Launch> {
-    let partition = RowPartition::of(&[x, y], 2)?;
+    let partition = partition(&[x, y])?;
     // SAFETY: The tensors fit the partition, and `finish` sets the launch by it and checks `y`.
     Some(partition.finish(unsafe { softmax_rows::<T>(y, x, partition, order) }, [x.shape()[0], 1]))
 }
@@ -74,7 +79,7 @@ pub fn rms_norm<T: Float>(
     epsilon: f32,
     order: Order,
 ) -> Option<Launch> {
-    let partition = RowPartition::of(&[x, y, weights], 2)?;
+    let partition = partition(&[x, y, weights])?;
     // SAFETY: The tensors fit the partition, and `finish` sets the launch by it and checks `y`.
     Some(partition.finish(
         unsafe { normalise::<T>(y, x, weights, epsilon, partition, order) },

@@ -27,9 +27,12 @@ struct Args {
     /// Also writes each contender's best result, as a line of JSON.
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
-    /// How many times each contender takes its turn [default: 15, or 7 in the `plain` family]
+    /// How many times each contender takes its turn [default: 15, or 7 in the large families]
     #[arg(long, value_parser = clap::value_parser!(u16).range(5..))]
     rounds: Option<u16>,
+    /// What the sweeps draw their shapes from [default: a new one]
+    #[arg(long)]
+    seed: Option<u64>,
     /// Leaves out the peers, which need Python with torch and cuda-tile.
     #[arg(long)]
     no_peers: bool,
@@ -60,7 +63,8 @@ fn main() -> Result<()> {
     let is_chosen = |name: &str| {
         args.filters.is_empty() || args.filters.iter().any(|filter| name.contains(filter))
     };
-    let works = works::all();
+    let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
+    let works = works::all(seed);
     let names = works.iter().map(|work| &*work.name).chain(LATENCIES.iter().map(|work| work.name));
     let names: Vec<&str> = names.chain([profiled::WORK.0]).collect();
     ensure!(
@@ -89,7 +93,7 @@ fn main() -> Result<()> {
     let pace =
         |usual: Pace| Pace { rounds: args.rounds.map_or(usual.rounds, usize::from), ..usual };
     let rounds = pace(Pace::THOROUGH).rounds;
-    println!("{device}: the median of the rounds, and their range");
+    println!("{device}, seed {seed}: the median of the rounds, and their range");
     for family in works.chunk_by(|a, b| a.family.is_some() && a.family == b.family) {
         let mut measured = Vec::new();
         for work in family.iter().filter(|work| is_chosen(&work.name)) {

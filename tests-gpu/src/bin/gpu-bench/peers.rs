@@ -21,6 +21,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "contest.py",
     "timing.py",
     "python_call.py",
+    "sweep.py",
     "plain.py",
     "plain_search.py",
     "plain_gemm.py",

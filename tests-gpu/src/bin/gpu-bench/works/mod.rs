@@ -7,6 +7,7 @@ mod defaults;
 mod gemm;
 mod plain;
 mod rows;
+mod sweep;
 mod threads;
 
 use miette::Result;
@@ -14,7 +15,8 @@ use warptile::{Device, Launch};
 
 use crate::timing::Pace;
 
-pub fn all() -> Vec<Work> {
+/// `seed` draws the shapes of the sweeps.
+pub fn all(seed: u64) -> Vec<Work> {
     [
         add::works,
         gemm::works,
@@ -27,6 +29,7 @@ pub fn all() -> Vec<Work> {
     ]
     .iter()
     .flat_map(|works| works())
+    .chain(sweep::works(seed))
     .collect()
 }
 
