@@ -1,9 +1,7 @@
 //! What every load, store and atomic goes through, once its elements are known to be in bounds.
 
 use std::hint::black_box;
-use std::ops::Range;
 
-use warptile_target::Span;
 use warptile_tile_ir::{Inst, MemoryOrder, MemoryScope, ScalarType, Value};
 
 use crate::code::Step;
@@ -12,20 +10,6 @@ use crate::memory::{self, Address, Allocation, DEFINED, Run, Touch, UNWRITTEN};
 use crate::order::{Action, Conflict, Manner, Token};
 use crate::tile::{Tile, Words};
 use crate::{FailureKind, Origin, Report, undefined};
-
-/// A launch's reads of one buffer, or its writes.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Use {
-    /// The buffer's place in the launch's list.
-    pub buffer: usize,
-    /// From the first byte that it touched to the last.
-    pub bytes: Range<usize>,
-    /// Whether these are the writes.
-    pub writes: bool,
-    /// The first operation that made one.
-    pub span: Option<Span>,
-}
 
 /// One execution of a memory operation.
 #[derive(Clone, Copy)]

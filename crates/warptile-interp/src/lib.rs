@@ -15,8 +15,8 @@ mod schedule;
 mod tile;
 mod undefined;
 
-pub use access::Use;
 pub use failure::{Failure, FailureKind, Origin, Report};
 pub use launch::{Arg, Launch, MAX_GRID, Options, Summary, run};
 pub use memory::{Buffer, Globals};
+pub use warptile_target::Use;
 pub use {warptile_target as target, warptile_tile_ir as ir};

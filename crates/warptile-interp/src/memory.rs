@@ -288,11 +288,8 @@ impl<'a> Memory<'a> {
             self.allocations[..self.buffer_count].iter().flatten().enumerate()
         {
             for (touch, writes) in allocation.touched.into_iter().zip([false, true]) {
-                uses.extend(touch.map(|Touch { start, end, span }| Use {
-                    buffer,
-                    bytes: start..end,
-                    writes,
-                    span: module.locate(span),
+                uses.extend(touch.map(|Touch { start, end, span }| {
+                    Use::new(buffer, start..end, writes, module.locate(span))
                 }));
             }
         }

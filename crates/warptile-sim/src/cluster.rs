@@ -1,11 +1,13 @@
 //! What the warps of a cluster share: shared memory, barriers, and the numbering of actors.
 
+use std::collections::{BTreeMap, VecDeque};
 use std::mem;
 
 use rustc_hash::FxHashMap;
 
-use crate::memory::Scratch;
+use crate::memory::{Place, Scratch};
 use crate::order::{Clock, Releases, Shadow, Stamp};
+use crate::tensor_map::MAP_BYTES;
 use crate::warp::{Arrivals, Ticket};
 
 pub(crate) const NAMED_BARRIERS: usize = 16;
@@ -31,6 +33,8 @@ impl Barrier {
 
 pub(crate) struct Mbarrier {
     pub init: Stamp,
+    /// Whether a fence has followed `init`.
+    pub is_fenced: bool,
     pub actor: u32,
     pub phase: u32,
     pub count: i64,
@@ -57,6 +61,21 @@ impl Mbarrier {
     }
 }
 
+/// What the other warps of its warpgroup need to know of a warp's `wgmma`s.
+#[derive(Clone, Default)]
+pub(crate) struct Wgmmas {
+    pub issued: u32,
+    /// Its recent fences, newest first: how many it had issued then, and what it had done and knew.
+    pub fences: VecDeque<(u32, Clock)>,
+}
+
+/// An access to a block's shared memory that the block must outlast.
+pub(crate) struct Visit {
+    pub stamp: Stamp,
+    /// The round of the cluster's barrier that it comes before, unless it is asynchronous.
+    pub round: Option<u32>,
+}
+
 #[derive(Default)]
 pub(crate) struct Block {
     pub id: [u32; 3],
@@ -67,16 +86,25 @@ pub(crate) struct Block {
     pub live_threads: u32,
     pub barriers: [Barrier; NAMED_BARRIERS],
     /// The valid ones, by their offsets in shared memory.
-    pub mbarriers: FxHashMap<usize, Mbarrier>,
-    /// How many `wgmma`s each warp has issued.
-    pub wgmmas: Vec<u32>,
+    pub mbarriers: BTreeMap<usize, Mbarrier>,
+    /// Each warp's progress.
+    pub wgmmas: Vec<Wgmmas>,
     /// What its atomic writes of block scope have released.
     pub releases: Releases,
-    /// For each actor, its last access to this block's memory that the block must outlast.
-    pub visits: FxHashMap<u32, Stamp>,
+    /// The last visit of each actor, and with `true` the last signal of each thread of another block.
+    pub visits: FxHashMap<(u32, bool), Visit>,
+    /// How many rounds of the cluster's barrier it has waited for.
+    pub cluster_rounds: u32,
+    /// What each tensor map held when the block last acquired it.
+    pub acquired_maps: FxHashMap<Place, [u8; MAP_BYTES]>,
+    /// What `setmaxnreg` has given up and not taken, summed over warps, for each of their threads.
+    pub spare_registers: u64,
+    pub has_launched_dependents: bool,
     /// What its exited threads knew.
     pub exited: Clock,
+    /// Its clocks read the sum of these.
     pub steps: u64,
+    pub slept: u64,
 }
 
 /// A channel on which asynchronous operations complete. Each number is a thread's in the cluster.
@@ -87,6 +115,8 @@ pub(crate) enum Channel {
     BulkWrites(u32),
     /// That of the warpgroup which this thread starts.
     Wgmmas(u32),
+    /// The kernel ahead of a dependent launch.
+    Producer,
 }
 
 pub(crate) struct Cluster {

@@ -76,6 +76,22 @@ pub enum FailureKind {
     #[diagnostic(help("run `fence.proxy.async` after that access, and before the barrier"))]
     MissingProxyFence { place: String, access: &'static str, other: String },
 
+    #[error("a kernel has written the tensor map at {place}, and this block has not acquired it")]
+    #[diagnostic(help("run `fence.proxy.tensormap::generic.acquire` on it after each change"))]
+    MissingMapFence { place: String },
+
+    #[error(
+        "a race with the previous kernel at {place}: this {access} is not ordered after the wait"
+    )]
+    #[diagnostic(help("run `griddepcontrol.wait` first"))]
+    BeforeWait { place: String, access: &'static str },
+
+    #[error("no `wgmma.fence` lies between this wgmma and the writes of its registers")]
+    #[diagnostic(help(
+        "run `wgmma.fence` before the first wgmma, and after writing its registers"
+    ))]
+    MissingWgmmaFence,
+
     #[error("a register is used while a wgmma may still be writing it")]
     #[diagnostic(help("commit the wgmma, and wait for its group with `wgmma.wait_group`"))]
     AccumulatorInFlight,
@@ -91,6 +107,10 @@ pub enum FailureKind {
     #[error("a barrier is misused: {reason}")]
     #[diagnostic(help("give all its users the same count, and initialise an mbarrier first"))]
     Barrier { reason: String },
+
+    #[error("block {block:?} may not have started when its shared memory is used")]
+    #[diagnostic(help("pass the cluster's barrier first"))]
+    NotStarted { block: [u32; 3] },
 
     #[error("block {block:?} may exit while its shared memory is in use")]
     #[diagnostic(help("before it exits, wait for its bulk stores and for its cluster"))]

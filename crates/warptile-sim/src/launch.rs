@@ -2,9 +2,11 @@
 
 use std::fmt;
 
-use crate::memory::{Global, Region};
+use warptile_target::Plain;
+
+use crate::memory::{Contents, Global, Region};
 use crate::schedule::Machine;
-use crate::{Buffer, FailureKind, Program, Report};
+use crate::{Buffer, FailureKind, Globals, Program, Report, Use, Warnings};
 
 /// The largest grid that a GPU runs.
 pub const MAX_GRID: [u32; 3] = [i32::MAX as u32, 65_535, 65_535];
@@ -32,6 +34,18 @@ impl Default for Options {
     fn default() -> Options {
         Options { seed: None, step_budget: 1 << 28, memory_limit: 1 << 32, resident_blocks: 4096 }
     }
+}
+
+/// What a run that ended well has found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Summary {
+    /// What is doubtful in the kernel.
+    pub warnings: Warnings,
+    /// What it read and wrote of its buffers.
+    pub uses: Vec<Use>,
+    /// Whether it waited for the kernel ahead of it before it let its dependents start.
+    pub waited_first: bool,
 }
 
 /// The sizes of a launch.
@@ -80,6 +94,8 @@ pub struct Launch<'a> {
     args: &'a [Vec<u8>],
     options: Options,
     names: &'a [String],
+    globals: Option<&'a mut Globals>,
+    producer: &'a [Use],
     output: Option<&'a mut dyn FnMut(&str)>,
 }
 
@@ -99,7 +115,8 @@ impl<'a> Launch<'a> {
             (program.cluster.unwrap_or([1; 3]), program.cluster.is_some());
         let block = program.block.filter(|_| block == [1; 3]).unwrap_or(block);
         let shape = Shape { grid, block, cluster, is_clustered, dynamic_shared: 0 };
-        Launch { program, shape, args, options: Options::default(), names: &[], output: None }
+        let (options, names, globals, producer, output) = Default::default();
+        Launch { program, shape, args, options, names, globals, producer, output }
     }
 
     /// Gives each block this much dynamic shared memory.
@@ -129,8 +146,27 @@ impl<'a> Launch<'a> {
         Launch { output: Some(output), ..self }
     }
 
-    /// Runs every block. After a failure, `buffers` hold whatever was stored before it.
+    /// Starts from the variables that an earlier launch of this program left in `globals`, and leaves
+    /// them there. They otherwise have their initial values.
+    pub fn globals(self, globals: &'a mut Globals) -> Self {
+        Launch { globals: Some(globals), ..self }
+    }
+
+    /// Makes this a dependent launch, which overlaps kernels that make these uses of its buffers.
+    pub fn overlapping(self, producer: &'a [Use]) -> Self {
+        Launch { producer, ..self }
+    }
+
+    /// Runs every block, and prints any warnings with [`eprintln!`]. After a failure, `buffers` hold
+    /// whatever was stored before it.
     pub fn run(self, buffers: &mut [Buffer<'_>]) -> Result<(), Report> {
+        let warnings = self.examine(buffers)?.warnings;
+        warnings.iter().for_each(|warning| eprintln!("warning: {}", Plain(warning)));
+        Ok(())
+    }
+
+    /// As [`run`](Self::run), but it returns the warnings, with what a dependent launch must know.
+    pub fn examine(self, buffers: &mut [Buffer<'_>]) -> Result<Summary, Report> {
         let program = self.program;
         let refuse = |reason| FailureKind::Launch { reason }.at(program.span.clone());
         self.check_shape().map_err(refuse)?;
@@ -140,32 +176,52 @@ impl<'a> Launch<'a> {
         if taken > limit {
             return Err(FailureKind::MemoryLimit { limit }.at(program.span.clone()));
         }
-        let mut variables = Vec::from_iter(program.variables.iter().map(|it| it.initial_bytes()));
-        let mut global = Global { regions: Vec::new(), buffers: buffers.len() };
-        let mut add =
-            |name, buffer| global.regions.push(Region { name, buffer, shadow: Default::default() });
+        let mut fresh = Globals::default();
+        let Globals(variables) = self.globals.unwrap_or(&mut fresh);
+        if !variables
+            .iter()
+            .map(|it| it.len() as u64)
+            .eq(program.variables.iter().map(|it| it.bytes))
+        {
+            *variables = program.variables.iter().map(|it| it.initial_bytes()).collect();
+        }
+        let mut global = Global { regions: Vec::new(), buffers: buffers.len(), heap_bytes: 0 };
         for (nth, buffer) in buffers.iter_mut().enumerate() {
             let name = self.names.get(nth).cloned().unwrap_or_else(|| format!("buffer {nth}"));
-            match buffer {
-                Buffer::ReadOnly(bytes) => add(name, Buffer::ReadOnly(bytes)),
-                Buffer::Writable(bytes) => add(name, Buffer::Writable(bytes)),
-            }
-        }
-        for (variable, bytes) in program.variables.iter().zip(&mut variables) {
-            let buffer = if variable.is_constant {
-                Buffer::ReadOnly(bytes)
-            } else {
-                Buffer::Writable(bytes)
+            let contents = match buffer {
+                Buffer::ReadOnly(bytes) => Contents::ReadOnly(bytes),
+                Buffer::Writable(bytes) => Contents::Writable(bytes),
             };
-            add(format!("`{}`", variable.name), buffer);
+            global.regions.push(Region::new(name, contents));
+        }
+        for (variable, bytes) in program.variables.iter().zip(variables) {
+            let contents = match variable.is_constant {
+                true => Contents::ReadOnly(bytes),
+                false => Contents::Writable(bytes),
+            };
+            global.regions.push(Region::new(format!("`{}`", variable.name), contents));
         }
         let (mut standard, mut given) = (|text: &str| print!("{text}"), self.output);
         let output: &mut dyn FnMut(&str) = match &mut given {
             Some(output) => output,
             None => &mut standard,
         };
-        let (shape, options, releases) = (self.shape, self.options, Default::default());
-        Machine { program, shape, options, params, global, releases, output, epoch: 0, taken }.run()
+        let Launch { shape, options, producer, .. } = self;
+        let (releases, summary, epoch) = Default::default();
+        Machine {
+            program,
+            shape,
+            options,
+            params,
+            global,
+            releases,
+            producer,
+            summary,
+            output,
+            epoch,
+            taken,
+        }
+        .run()
     }
 
     fn check_shape(&self) -> Result<(), String> {

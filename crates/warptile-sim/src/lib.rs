@@ -11,10 +11,13 @@ mod order;
 mod program;
 mod schedule;
 mod tensor_map;
+mod warning;
 mod warp;
 
 pub use failure::{Failure, FailureKind, Report, Thread};
-pub use launch::{Launch, MAX_GRID, Options};
-pub use memory::{Buffer, address};
+pub use launch::{Launch, MAX_GRID, Options, Summary};
+pub use memory::{Buffer, Globals, address};
 pub use program::{Param, Program};
 pub use tensor_map::{MapElement, TensorMap};
+pub use warning::{Warning, WarningKind, Warnings};
+pub use warptile_target::Use;

@@ -34,6 +34,11 @@ pub enum Buffer<'a> {
     Writable(&'a mut [u8]),
 }
 
+/// The values of a module's variables, which last from one launch of a [`Program`](crate::Program)
+/// to the next.
+#[derive(Clone, Debug, Default)]
+pub struct Globals(pub(crate) Vec<Vec<u8>>);
+
 /// The address of byte `offset` of the launch's buffer number `buffer`.
 pub fn address(buffer: usize, offset: usize) -> u64 {
     (((buffer as u64 + 1) << REGION_BITS) + MIDDLE).wrapping_add(offset as u64)
@@ -50,30 +55,57 @@ pub(crate) fn split_window(address: u64) -> (u64, u64) {
 }
 
 /// The little-endian number in up to 8 `bytes`.
+#[inline]
 pub(crate) fn word(bytes: &[u8]) -> u64 {
-    bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte))
+    match *bytes {
+        [a, b, c, d] => u32::from_le_bytes([a, b, c, d]).into(),
+        _ => bytes.iter().rfold(0, |word, byte| word << 8 | u64::from(*byte)),
+    }
 }
 
-/// A buffer or a variable.
+/// A buffer, a variable, or what `malloc` gave.
 pub(crate) struct Region<'a> {
     pub name: String,
-    pub buffer: Buffer<'a>,
+    pub contents: Contents<'a>,
     pub shadow: Shadow,
+    /// The bytes that its reads and its writes span, each with the first such instruction.
+    pub touched: [Option<(Range<usize>, u32)>; 2],
 }
 
-impl Region<'_> {
+pub(crate) enum Contents<'a> {
+    ReadOnly(&'a [u8]),
+    Writable(&'a mut [u8]),
+    Heap(Vec<u8>),
+}
+
+impl<'a> Region<'a> {
+    pub fn new(name: String, contents: Contents<'a>) -> Region<'a> {
+        Region { name, contents, shadow: Shadow::default(), touched: [None, None] }
+    }
+
     pub fn bytes(&self) -> &[u8] {
-        match &self.buffer {
-            Buffer::ReadOnly(bytes) => bytes,
-            Buffer::Writable(bytes) => bytes,
+        match &self.contents {
+            Contents::ReadOnly(bytes) => bytes,
+            Contents::Writable(bytes) => bytes,
+            Contents::Heap(bytes) => bytes,
+        }
+    }
+
+    pub fn bytes_mut(&mut self) -> Option<&mut [u8]> {
+        match &mut self.contents {
+            Contents::ReadOnly(_) => None,
+            Contents::Writable(bytes) => Some(bytes),
+            Contents::Heap(bytes) => Some(bytes),
         }
     }
 }
 
-/// Global and constant memory: the launch's buffers, and then the module's variables.
+/// Global and constant memory: the launch's buffers, the module's variables, and then the heap.
 pub(crate) struct Global<'a> {
     pub regions: Vec<Region<'a>>,
     pub buffers: usize,
+    /// What `malloc` has given, and `free` has not taken back.
+    pub heap_bytes: u64,
 }
 
 impl Global<'_> {
@@ -89,7 +121,7 @@ impl Global<'_> {
 }
 
 /// Shared or local memory, which starts uninitialised.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Scratch {
     pub bytes: Vec<u8>,
     is_written: Vec<bool>,
@@ -103,8 +135,9 @@ impl Scratch {
     }
 
     /// Whether none of `range` holds a value. A word with only some bytes written may be padding.
+    #[inline]
     pub fn is_undefined(&self, range: Range<usize>) -> bool {
-        !self.is_written[range].contains(&true)
+        self.is_written[range].iter().all(|it| !it)
     }
 
     pub fn write(&mut self, offset: usize, bytes: &[u8], is_defined: bool) {
@@ -115,7 +148,7 @@ impl Scratch {
 }
 
 /// A checked address.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Place {
     pub memory: Memory,
     pub offset: usize,

@@ -14,9 +14,9 @@ use crate::exec::{Core, MAX_STACK_BYTES, stack_overflow};
 use crate::launch::{Shape, volume};
 use crate::memory::Global;
 use crate::order::Releases;
-use crate::program::Op;
+use crate::program::{Aligned, Op};
 use crate::warp::{Frame, LANES, Split, State, Value, Warp};
-use crate::{Failure, FailureKind, Options, Program, Report, Thread};
+use crate::{Failure, FailureKind, Options, Program, Report, Summary, Thread, Use};
 
 /// A cluster that has had this many rounds lets another run, in case it is polling that one.
 const ROUNDS_PER_TURN: usize = 1 << 14;
@@ -32,6 +32,9 @@ pub(crate) struct Machine<'a> {
     pub global: Global<'a>,
     /// What atomic writes of GPU scope have released.
     pub releases: Releases,
+    /// What the kernels use that this one overlaps.
+    pub producer: &'a [Use],
+    pub summary: Summary,
     pub output: &'a mut dyn FnMut(&str),
     /// It grows whenever anything changes that a thread could be waiting for.
     pub epoch: u64,
@@ -48,7 +51,7 @@ struct Resident {
 }
 
 impl Machine<'_> {
-    pub fn run(mut self) -> Result<(), Report> {
+    pub fn run(mut self) -> Result<Summary, Report> {
         let mut random = self.options.seed.map(fastrand::Rng::with_seed);
         let mut unstarted = start_order(volume(self.shape.clusters()), &mut random).peekable();
         let room = (self.options.resident_blocks / volume(self.shape.cluster) as usize).max(1);
@@ -59,7 +62,7 @@ impl Machine<'_> {
                 Some(number) => self.start(number)?,
                 None => match residents.iter().position(|it| it.blocked_at != Some(self.epoch)) {
                     Some(index) => residents.remove(index).expect("it was just found"),
-                    None if residents.is_empty() => return Ok(()),
+                    None if residents.is_empty() => return Ok(self.finish()),
                     None => return Err(self.deadlock(&residents, unstarted.peek().is_some())),
                 },
             };
@@ -71,6 +74,17 @@ impl Machine<'_> {
                 residents.push_back(resident);
             }
         }
+    }
+
+    fn finish(mut self) -> Summary {
+        for (buffer, region) in self.global.regions[..self.global.buffers].iter().enumerate() {
+            for (touched, writes) in region.touched.iter().zip([false, true]) {
+                self.summary.uses.extend(touched.clone().map(|(bytes, pc)| {
+                    Use::new(buffer, bytes, writes, self.program.code[pc as usize].span.clone())
+                }));
+            }
+        }
+        self.summary
     }
 
     fn shared_bytes(&self) -> u64 {
@@ -97,7 +111,7 @@ impl Machine<'_> {
         let (threads, count) = (volume(self.shape.block) as u32, self.shape.warps());
         let (mut blocks, mut warps) = (Vec::new(), Vec::new());
         for rank in 0..volume(self.shape.cluster) as usize {
-            let (id, wgmmas) = (self.shape.block_id(number, rank), vec![0; count]);
+            let (id, wgmmas) = (self.shape.block_id(number, rank), vec![Default::default(); count]);
             let mut block = Block {
                 id,
                 live_warps: count as u32,
@@ -215,6 +229,11 @@ impl Machine<'_> {
             (_, Op::WaitGroup(..), _) => {
                 "the other warps of the warpgroup to issue their wgmma".to_owned()
             }
+            (_, Op::Aligned(Aligned::SetRegisters), _) => format!(
+                "registers that no warp has given up: it has {} a thread, and {} are spare",
+                warp.registers.unwrap_or(self.program.registers_at_launch(self.shape.warps())),
+                block.spare_registers
+            ),
             (.., poll) => {
                 let offset = poll.and_then(|poll| poll.mbarrier);
                 let what = match offset

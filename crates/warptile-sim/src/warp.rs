@@ -36,6 +36,10 @@ pub(crate) struct Value {
     pub wgmma: u32,
     /// The instruction that it is undefined or in flight because of.
     pub origin: u32,
+    /// In a register: how many groups of `wgmma`s had been committed when it was written, and the
+    /// number of the last `wgmma` that took it as part of A.
+    pub written_after: u32,
+    pub reader: u32,
 }
 
 impl Value {
@@ -118,9 +122,10 @@ pub(crate) struct Arrivals {
 pub(crate) type Ticket = Rc<OnceCell<Arrivals>>;
 
 /// Asynchronous operations of one kind, which are numbered from 1.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Queue {
     pub issued: u32,
+    pub committed: u32,
     /// The last operation of each recent group.
     groups: VecDeque<u32>,
 }
@@ -130,6 +135,7 @@ impl Queue {
     const KEPT: usize = 256;
 
     pub fn commit(&mut self) {
+        self.committed += 1;
         self.groups.push_front(self.issued);
         self.groups.truncate(Queue::KEPT);
     }
@@ -141,7 +147,7 @@ impl Queue {
 }
 
 /// What is particular to one thread, apart from its registers.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Lane {
     pub clock: Rc<Clock>,
     /// What its last release fence covers, which a later relaxed write then releases.
@@ -152,6 +158,8 @@ pub(crate) struct Lane {
     pub copies: Queue,
     pub bulk_stores: Queue,
     pub cluster_ticket: Option<Ticket>,
+    /// How often it has arrived at the cluster's barrier.
+    pub cluster_rounds: u32,
 }
 
 pub(crate) struct Warp {
@@ -171,11 +179,17 @@ pub(crate) struct Warp {
     pub wgmmas: Queue,
     /// The last `wgmma` that it has waited for.
     pub wgmmas_done: u32,
+    /// How many groups it had committed at its last `wgmma.fence`.
+    pub fenced_after: Option<u32>,
+    /// What `setmaxnreg` last gave each of its threads.
+    pub registers: Option<u64>,
+    /// The lanes that have written memory while others waited for them at an aligned barrier.
+    pub strays: u32,
 }
 
 impl Warp {
     pub fn new(rank: usize, number: usize, first_thread: u32, frame: Frame) -> Warp {
-        let (live, clock) = (frame.lanes, Rc::<Clock>::default());
+        let live = frame.lanes;
         Warp {
             rank,
             number,
@@ -183,11 +197,14 @@ impl Warp {
             live,
             splits: vec![Split { lanes: live, frame: 0, pc: 0, state: State::Running, poll: None }],
             frames: vec![frame],
-            lanes: (0..LANES).map(|_| Lane { clock: clock.clone(), ..Lane::default() }).collect(),
+            lanes: vec![Lane::default(); LANES],
             now: 1,
             barrier_ticket: None,
             wgmmas: Queue::default(),
             wgmmas_done: 0,
+            fenced_after: None,
+            registers: None,
+            strays: 0,
         }
     }
 
@@ -244,9 +261,20 @@ impl Warp {
             .map(|it| &*self.lanes[it.trailing_zeros() as usize].clock);
         let mut clock = groups.next().cloned().unwrap_or_default();
         groups.for_each(|other| clock.join(other));
-        lanes(mask).for_each(|lane| clock.learn(self.first_thread + lane as u32, self.now));
+        clock.learn_lanes(self.first_thread, mask, self.now);
         self.now += 1;
         clock
+    }
+
+    /// Gives `fence` the clock of each of `mask`'s lanes, and all that the lane has done and knows.
+    pub fn fence(&mut self, mask: u32, fence: fn(&mut Clock, &Clock)) {
+        let (first, now) = (self.first_thread, self.now);
+        self.update_clocks(mask, |clock, group| {
+            let mut covered = clock.clone();
+            covered.learn_lanes(first, group, now);
+            fence(clock, &covered);
+        });
+        self.now += 1;
     }
 
     /// What a relaxed operation by `mask`'s lanes releases: whatever their earlier fences cover.

@@ -13,7 +13,7 @@ mod version;
 pub use arch::{Arch, ArchSet, MAX_STATIC_SHARED_BYTES, ParseArchError};
 pub use capability::Feature;
 pub use located::{Diagnostics, Located};
-pub use overlap::{EarlyAccess, Overlap, OverlapError};
+pub use overlap::{EarlyAccess, Overlap, OverlapError, Use};
 pub use report::Plain;
 pub use span::{Source, Span};
 pub use tile_target::{Refusal, TileTarget, Warning};

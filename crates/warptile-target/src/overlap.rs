@@ -2,6 +2,7 @@
 //! it touches memory that both may use. Each IR has its own analysis, and both give an [`Overlap`].
 
 use std::fmt::Display;
+use std::ops::Range;
 
 use crate::{Diagnostics, Located, Span};
 
@@ -28,6 +29,27 @@ pub struct EarlyAccess {
     pub param: Option<usize>,
     /// Where it is.
     pub span: Option<Span>,
+}
+
+/// A launch's reads of one buffer, or its writes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Use {
+    /// The buffer's place in the launch's list.
+    pub buffer: usize,
+    /// From the first byte that it touched to the last.
+    pub bytes: Range<usize>,
+    /// Whether these are the writes.
+    pub writes: bool,
+    /// The first operation that made one.
+    pub span: Option<Span>,
+}
+
+impl Use {
+    /// The reads or the `writes` of `bytes` of `buffer`, the first of which was made at `span`.
+    pub fn new(buffer: usize, bytes: Range<usize>, writes: bool, span: Option<Span>) -> Use {
+        Use { buffer, bytes, writes, span }
+    }
 }
 
 /// Why a kernel cannot be launched to overlap the one ahead of it.

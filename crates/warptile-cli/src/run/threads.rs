@@ -12,6 +12,7 @@ use warptile_tile_ir::ScalarType;
 use super::arguments::{Bound, number, require_count};
 use super::{Arguments, Device, choose, gpu, printing};
 use crate::language::Language;
+use crate::output;
 
 const MAP_BYTES: u64 = 128;
 
@@ -117,7 +118,11 @@ fn simulate(
     printing(|print| {
         let launch =
             Launch::new(program, call.grid, call.block, &args).shared_bytes(call.shared_bytes);
-        Ok(launch.options(options).names(&names).output(print).run(&mut buffers)?)
+        let summary = launch.options(options).names(&names).output(print).examine(&mut buffers)?;
+        for warning in summary.warnings {
+            output::note(format_args!("{:?}", miette::Report::new(warning)));
+        }
+        Ok(())
     })
 }
 

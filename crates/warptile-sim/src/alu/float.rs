@@ -84,19 +84,32 @@ impl Float {
         Float { round, range, drops_nan, ..self }
     }
 
-    fn flush(self, value: f64) -> f64 {
+    #[inline]
+    fn flush(&self, value: f64) -> f64 {
         if self.flushes && value.abs() < self.normal { 0f64.copysign(value) } else { value }
     }
 
-    pub fn value(self, bits: u64) -> f64 {
+    #[inline]
+    pub fn value(&self, bits: u64) -> f64 {
         self.flush(match self.ty {
             DataType::F32 => f32::from_bits(bits as u32).into(),
+            DataType::Bf16 => f32::from_bits((bits as u32) << 16).into(),
+            DataType::F16 if bits & 0x7c00 != 0x7c00 => {
+                // Its fields are put in an `f64`'s places, and the product corrects the bias.
+                let normal = f64::from_bits((bits & 0x8000) << 48 | (bits & 0x7fff) << 42);
+                if bits & 0x7c00 == 0 {
+                    ((bits & 0x3ff) as f64 * power_of_two(-24)).copysign(normal)
+                } else {
+                    normal * power_of_two(1008)
+                }
+            }
             _ => self.format.decode(bits & mask(self.bits)),
         })
     }
 
     /// The bits of `value`, rounded. Every NaN but one of `.f64` becomes the canonical one.
-    pub fn bits(self, value: f64) -> u64 {
+    #[inline]
+    pub fn bits(&self, value: f64) -> u64 {
         let value = match self.range {
             _ if value.is_nan() && self.drops_nan => 0.0,
             Some([least, _]) if value <= least => least,
@@ -106,6 +119,11 @@ impl Float {
         let bits = match (self.ty, self.round) {
             (DataType::F32, Round::NearestEven) if !value.is_nan() => {
                 (value as f32).to_bits().into()
+            }
+            (DataType::F32, Round::TowardZero)
+                if (self.normal..=f32::MAX.into()).contains(&value.abs()) =>
+            {
+                (f64::from_bits(value.to_bits() & !mask(29)) as f32).to_bits().into()
             }
             _ => self.format.encode_rounded(value, self.round),
         };
@@ -218,8 +236,14 @@ pub(super) fn arithmetic(form: Form, float: Float) -> Option<Function> {
     let binary = |body: fn(Float, f64, f64) -> f64| {
         function(move |[a, b, ..]| it.bits(body(it, it.value(a), it.value(b))))
     };
+    let is_plain = !it.flushes && it.range.is_none() && it.round == Round::NearestEven;
+    let is_native = is_plain && it.ty == DataType::F32;
     let flushed = move |a: u64| if it.value(a) == 0.0 { a & sign } else { a };
     Some(match form.opcode() {
+        Add if is_native => native(|a, b, _| a + b),
+        Sub if is_native => native(|a, b, _| a - b),
+        Mul if is_native => native(|a, b, _| a * b),
+        Fma | Mad if is_native => native(f32::mul_add),
         Add => binary(|it, a, b| it.fma(a, 1.0, b)),
         Sub => binary(|it, a, b| it.fma(b, -1.0, a)),
         Mul => binary(Float::product),
@@ -252,6 +276,15 @@ pub(super) fn arithmetic(form: Form, float: Float) -> Option<Function> {
         Min | Max => min_max(form, it),
         Testp => classify(form, it)?,
         _ => return None,
+    })
+}
+
+/// The commonest forms are the host's own, apart from which NaN they give.
+fn native(body: impl Fn(f32, f32, f32) -> f32 + Send + Sync + 'static) -> Function {
+    function(move |[a, b, c, ..]| {
+        let value =
+            body(f32::from_bits(a as u32), f32::from_bits(b as u32), f32::from_bits(c as u32));
+        if value.is_nan() { mask(31) } else { value.to_bits().into() }
     })
 }
 

@@ -14,14 +14,44 @@ use warptile_ptx::{DataType, Form, Opcode, Operation};
 
 pub(crate) use self::float::Float;
 pub(crate) use self::integer::Int;
-pub(crate) use self::tensor_core::{Product, Term};
+pub(crate) use self::tensor_core::{Matrix, Product};
 pub(crate) use self::video::video;
+use crate::warp::LANES;
 
 pub(crate) const MAX_INPUTS: usize = 5;
 
-pub(crate) type Function = Box<dyn Fn([u64; MAX_INPUTS]) -> u64 + Send + Sync>;
+pub(crate) type Function = Box<dyn Lanewise>;
 
-fn function(body: impl Fn([u64; MAX_INPUTS]) -> u64 + Send + Sync + 'static) -> Function {
+/// A function of one lane's inputs. Each gets a loop over the warp of its own, to inline it into.
+pub(crate) trait Lanewise: Fn([u64; MAX_INPUTS]) -> u64 + Send + Sync {
+    /// Sets the `active` lanes of `results`.
+    fn in_lanes(
+        &self,
+        active: u32,
+        inputs: &[[u64; LANES]; MAX_INPUTS],
+        results: &mut [u64; LANES],
+    );
+}
+
+impl<F: Fn([u64; MAX_INPUTS]) -> u64 + Send + Sync> Lanewise for F {
+    fn in_lanes(
+        &self,
+        active: u32,
+        inputs: &[[u64; LANES]; MAX_INPUTS],
+        results: &mut [u64; LANES],
+    ) {
+        let [a, b, c, d, e] = inputs;
+        for (lane, result) in results.iter_mut().enumerate() {
+            if active >> lane & 1 != 0 {
+                *result = self([a[lane], b[lane], c[lane], d[lane], e[lane]]);
+            }
+        }
+    }
+}
+
+pub(crate) fn function(
+    body: impl Fn([u64; MAX_INPUTS]) -> u64 + Send + Sync + 'static,
+) -> Function {
     Box::new(body)
 }
 

@@ -11,13 +11,25 @@ use super::float::power_of_two;
 use super::{Float, Int};
 
 /// The exponent of zero, which never decides an alignment.
-const LOWEST: i32 = -400;
+const LOWEST: i16 = -400;
+/// How many columns are summed side by side. Every shape's N is a multiple of it.
+const COLUMNS: usize = 8;
 
-/// An element of a matrix, decoded once for all its products.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Term {
-    value: f64,
-    exponent: i32,
+/// A or B, row by row, decoded once for all its products.
+pub(crate) struct Matrix {
+    values: Vec<f64>,
+    exponents: Vec<i16>,
+    columns: usize,
+    number: Number,
+    sign: f64,
+}
+
+impl Matrix {
+    #[inline]
+    pub fn set(&mut self, [row, column]: [usize; 2], bits: u64) {
+        let (at, (value, exponent)) = (row * self.columns + column, self.number.decode(bits));
+        (self.values[at], self.exponents[at]) = (value * self.sign, exponent);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -31,26 +43,19 @@ impl Number {
         Float::new(ty).map(Number::Float).or_else(|| Int::new(ty).map(Number::Int))
     }
 
-    fn term(self, bits: u64) -> Term {
+    /// The value of `bits`, and the exponent by which it is aligned.
+    #[inline]
+    fn decode(&self, bits: u64) -> (f64, i16) {
         match self {
-            Number::Int(int) => Term { value: int.value(bits) as f64, exponent: 0 },
+            Number::Int(int) => (int.value(bits) as i64 as f64, 0),
             Number::Float(float) => {
                 let value = float.value(bits);
-                Term {
-                    value,
-                    exponent: if value == 0.0 {
-                        LOWEST
-                    } else {
-                        exponent(value.abs().max(float.normal))
-                    },
-                }
+                let exponent = |value: f64| (value.to_bits() >> 52 & 0x7ff) as i16 - 1023;
+                let own = exponent(value).max(exponent(float.normal)).min(128);
+                (value, if value == 0.0 { LOWEST } else { own })
             }
         }
     }
-}
-
-fn exponent(value: f64) -> i32 {
-    (value.to_bits() >> 52 & 0x7ff) as i32 - 1023
 }
 
 /// What one matrix instruction computes for each element of its result.
@@ -85,53 +90,94 @@ impl Product {
         Some(Product { numbers, bits, fraction, group, saturates, is_xor })
     }
 
-    /// An element of A or of B, as `operand` is 1 or 2.
-    pub fn term(&self, operand: usize, bits: u64, is_negated: bool) -> Term {
-        let term = self.numbers[operand].term(bits);
-        Term { value: if is_negated { -term.value } else { term.value }, ..term }
+    /// A or B, as `operand` is 1 or 2, filled with zeros.
+    pub fn matrix(&self, operand: usize, [rows, columns]: [usize; 2], is_negated: bool) -> Matrix {
+        let (number, sign) = (self.numbers[operand], if is_negated { -1.0 } else { 1.0 });
+        let (values, exponents) = (vec![0.0; rows * columns], vec![LOWEST; rows * columns]);
+        Matrix { values, exponents, columns, number, sign }
     }
 
-    /// The bits of `c` plus the products of `row` and `column`.
-    pub fn accumulate(&self, row: &[Term], column: &[Term], c: u64) -> u64 {
-        let pairs = row.iter().zip(column).map(|(a, b)| (a.value, b.value));
-        let mut sum = self.numbers[3].term(c);
-        match self.numbers[0] {
-            Number::Int(int) => {
-                let term = |(a, b): (f64, f64)| if self.is_xor { (a - b).abs() } else { a * b };
-                let total = (sum.value + pairs.map(term).sum::<f64>()) as i64;
-                if self.saturates { int.clamp(total.into()) } else { total as u64 }
-            }
-            Number::Float(float) if float.bits == 64 => {
-                float.bits(pairs.fold(sum.value, |sum, (a, b)| float.fma(a, b, sum)))
-            }
-            Number::Float(float) => {
-                let mut bits = c;
-                for (row, column) in row.chunks(self.group).zip(column.chunks(self.group)) {
-                    bits = self.round(float, self.fused_sum(row, column, sum));
-                    sum = self.numbers[0].term(bits);
+    /// Turns `sums` from a row of C into that of D. `picks` has the row of B that each element of A's
+    /// row multiplies, which for a dense A is that of its own column.
+    pub fn accumulate(
+        &self,
+        a: &Matrix,
+        row: usize,
+        picks: &[usize],
+        b: &Matrix,
+        sums: &mut [u64],
+    ) {
+        for (nth, sums) in sums.as_chunks_mut::<COLUMNS>().0.iter_mut().enumerate() {
+            let terms = |range: std::ops::Range<usize>| {
+                range.map(move |k| {
+                    let (left, right) = (row * a.columns + k, picks[k] * b.columns + nth * COLUMNS);
+                    let values = b.values[right..].first_chunk().expect("B has whole chunks");
+                    let exponents = b.exponents[right..].first_chunk().expect("B has whole chunks");
+                    Term { value: a.values[left], exponent: a.exponents[left], values, exponents }
+                })
+            };
+            let mut number = &self.numbers[3];
+            match &self.numbers[0] {
+                Number::Float(float) if float.bits < 64 => {
+                    for first in (0..a.columns).step_by(self.group) {
+                        let terms = terms(first..a.columns.min(first + self.group));
+                        self.fuse(float, number, terms, sums);
+                        number = &self.numbers[0];
+                    }
                 }
-                bits
+                _ => self.chain(terms(0..a.columns), sums),
             }
         }
     }
 
-    fn fused_sum(&self, row: &[Term], column: &[Term], c: Term) -> f64 {
-        let (mut top, mut plain) = (c.exponent, c.value);
-        for (a, b) in row.iter().zip(column) {
-            (top, plain) = (top.max(a.exponent + b.exponent), plain + a.value * b.value);
+    /// Integers and `.f64` add their products one by one.
+    fn chain<'a>(&self, terms: impl Iterator<Item = Term<'a>>, sums: &mut [u64; COLUMNS]) {
+        let mut totals = sums.map(|bits| self.numbers[3].decode(bits).0);
+        for Term { value: a, values, .. } in terms {
+            let pairs = totals.iter_mut().zip(values);
+            match self.numbers[0] {
+                Number::Float(float) => pairs.for_each(|(sum, b)| *sum = float.fma(a, *b, *sum)),
+                _ if self.is_xor => pairs.for_each(|(sum, b)| *sum += (a - b).abs()),
+                _ => pairs.for_each(|(sum, b)| *sum += a * b),
+            }
         }
-        if !plain.is_finite() {
-            return plain;
-        }
-        let scale = power_of_two(self.fraction - top);
-        let mut sum = (c.value * scale) as i64;
-        for (a, b) in row.iter().zip(column) {
-            sum += (a.value * b.value * scale) as i64;
-        }
-        sum as f64 / scale
+        *sums = totals.map(|total| match self.numbers[0] {
+            Number::Float(float) => float.bits(total),
+            Number::Int(int) if self.saturates => int.clamp((total as i64).into()),
+            Number::Int(_) => total as i64 as u64,
+        });
     }
 
-    fn round(&self, float: Float, sum: f64) -> u64 {
+    /// Adds one group of products to `sums`, which are of the type `from`.
+    fn fuse<'a>(
+        &self,
+        to: &Float,
+        from: &Number,
+        terms: impl Iterator<Item = Term<'a>> + Clone,
+        sums: &mut [u64; COLUMNS],
+    ) {
+        let (mut totals, mut tops, mut scales) = ([0.0; COLUMNS], [0; COLUMNS], [0.0; COLUMNS]);
+        for n in 0..COLUMNS {
+            (totals[n], tops[n]) = from.decode(sums[n]);
+        }
+        for term in terms.clone() {
+            (0..COLUMNS).for_each(|n| tops[n] = tops[n].max(term.exponent + term.exponents[n]));
+        }
+        for n in 0..COLUMNS {
+            scales[n] = power_of_two(self.fraction - i32::from(tops[n]));
+            totals[n] = add_truncated(WHOLE, totals[n] * scales[n]);
+        }
+        for Term { value, values, .. } in terms {
+            (0..COLUMNS)
+                .for_each(|n| totals[n] = add_truncated(totals[n], value * values[n] * scales[n]));
+        }
+        for n in 0..COLUMNS {
+            sums[n] = self.round(to, (totals[n] - WHOLE) / scales[n]);
+        }
+    }
+
+    #[inline]
+    fn round(&self, float: &Float, sum: f64) -> u64 {
         match float.ty {
             DataType::F32 if sum.abs() >= power_of_two(128) => {
                 float.bits(f64::INFINITY.copysign(sum))
@@ -142,4 +188,22 @@ impl Product {
             _ => float.bits(sum),
         }
     }
+}
+
+/// An element of A, and the elements of B that it multiplies.
+struct Term<'a> {
+    value: f64,
+    exponent: i16,
+    values: &'a [f64; COLUMNS],
+    exponents: &'a [i16; COLUMNS],
+}
+
+/// Near this number an `f64` has no fraction bits.
+const WHOLE: f64 = (3u64 << 51) as f64;
+
+/// Adds the whole part of `term` to a `total` that is near [`WHOLE`]. A term has at most 24 bits, so
+/// taking just under a half from it makes the sum's own rounding cut it, and the loop vectorises.
+#[inline]
+fn add_truncated(total: f64, term: f64) -> f64 {
+    total + (term - (0.5 - 1.0 / (1u64 << 26) as f64).copysign(term))
 }

@@ -5,12 +5,13 @@ use warptile_ptx::{Scope, Space};
 use super::{Core, Outcome};
 use crate::alu::mask;
 use crate::memory::*;
-use crate::order::{Access, Conflict, Engine, Stamp};
+use crate::order::{Access, Conflict, Engine, Missing, Stamp};
 use crate::program::STACK_TOP;
-use crate::{Buffer, FailureKind, Report};
+use crate::{FailureKind, Report, WarningKind};
 
 impl Core<'_, '_> {
     /// An access that `lane` itself makes now.
+    #[inline]
     pub(super) fn access(&self, lane: usize, is_write: bool, scope: Option<Scope>) -> Access {
         let stamp = Stamp {
             cluster: self.cluster.number,
@@ -22,6 +23,7 @@ impl Core<'_, '_> {
             rank: self.warp.rank as u8,
             engine: Engine::Thread,
             is_write,
+            is_often_unfenced: false,
             scope,
             bytes: 0,
         };
@@ -43,6 +45,7 @@ impl Core<'_, '_> {
             time,
             thread: access.stamp.issuer() as u16,
             engine,
+            is_often_unfenced: engine == Engine::Copy,
             ..access.stamp
         };
         access
@@ -67,7 +70,11 @@ impl Core<'_, '_> {
             let variable =
                 global.find(address).and_then(|(region, _)| region.checked_sub(global.buffers));
             u64::from(match space {
-                Space::Global if variable.is_some_and(|it| program.variables[it].is_constant) => {
+                Space::Global
+                    if variable.is_some_and(|it| {
+                        program.variables.get(it).is_some_and(|it| it.is_constant)
+                    }) =>
+                {
                     wanted == Space::Const
                 }
                 Space::Shared if !is_wide && address >> RANK_SHIFT != core.warp.rank as u64 => {
@@ -149,6 +156,7 @@ impl Core<'_, '_> {
     }
 
     /// What `place` holds, with no record of the read.
+    #[inline]
     pub(super) fn bytes(&self, place: Place, length: usize) -> &[u8] {
         let all = match place.memory {
             Memory::Global(region) => self.machine.global.regions[region].bytes(),
@@ -159,6 +167,7 @@ impl Core<'_, '_> {
         &all[place.offset..place.offset + length]
     }
 
+    #[inline]
     pub(super) fn is_undefined(&self, place: Place, length: usize) -> bool {
         let range = place.offset..place.offset + length;
         match place.memory {
@@ -198,7 +207,7 @@ impl Core<'_, '_> {
                 );
             }
             Memory::Global(region)
-                if let Buffer::Writable(all) = &mut self.machine.global.regions[region].buffer =>
+                if let Some(all) = self.machine.global.regions[region].bytes_mut() =>
             {
                 all[place.offset..][..bytes.len()].copy_from_slice(bytes);
             }
@@ -221,23 +230,39 @@ impl Core<'_, '_> {
         is_repeat: bool,
     ) -> Outcome {
         let (stamp, limit) = (&access.stamp, self.machine.options.memory_limit);
+        let bytes = place.offset..place.offset + length;
         let shadow = match place.memory {
             Memory::Shared(rank) => {
-                let block = &mut self.cluster.blocks[rank];
-                if rank != self.warp.rank || stamp.engine == Engine::Bulk && !stamp.is_write {
-                    block.visits.insert(stamp.actor + stamp.lanes.trailing_zeros(), *stamp);
+                if rank != self.warp.rank || stamp.engine == Engine::Bulk {
+                    self.visit(rank, access)?;
                 }
-                &mut block.shadow
+                if stamp.is_write {
+                    self.require_no_mbarrier(access, rank, bytes)?;
+                }
+                &mut self.cluster.blocks[rank].shadow
             }
-            Memory::Global(region) => match &mut self.machine.global.regions[region] {
-                Region { buffer: Buffer::Writable(_), shadow, .. } => shadow,
-                _ => return Ok(()),
-            },
+            Memory::Global(number) => {
+                if !self.machine.producer.is_empty() {
+                    self.require_producer_done(access, number, bytes.clone())?;
+                }
+                let region = &mut self.machine.global.regions[number];
+                let touched = &mut region.touched[usize::from(stamp.is_write)];
+                let (all, _) = touched.get_or_insert((bytes.clone(), stamp.pc));
+                *all = all.start.min(bytes.start)..all.end.max(bytes.end);
+                if let Contents::ReadOnly(_) = region.contents {
+                    return Ok(());
+                }
+                &mut region.shadow
+            }
             Memory::Local(_) | Memory::Param => return Ok(()),
         };
         let (before, is_shared) = (shadow.taken, matches!(place.memory, Memory::Shared(_)));
         let recorded = shadow.record(access, (place.offset, length), is_shared, is_repeat);
         self.machine.taken += shadow.taken - before;
+        if let Some(pc) = shadow.unfenced.take() {
+            let lane = stamp.issuer() as usize % 32;
+            self.warn(lane, WarningKind::UnfencedUse, Some((pc, "the earlier access is here")));
+        }
         recorded.map_err(|conflict| self.race(access, place.memory, conflict))?;
         if self.machine.taken > limit {
             Err(self.fail(FailureKind::MemoryLimit { limit }))
@@ -257,10 +282,13 @@ impl Core<'_, '_> {
         let (place, other) =
             (self.name(memory, conflict.offset as i64), format!("the {}", self.describe(&earlier)));
         let remedy = match earlier.engine {
+            _ if conflict.missing == Missing::ClusterScope => {
+                "the release between the two has block scope, so give it `.cluster`"
+            }
             Engine::Thread if earlier.cluster != self.cluster.number => {
                 "order the two blocks with a release and an acquire, or make both accesses atomic"
             }
-            Engine::Thread => {
+            Engine::Thread | Engine::Signal => {
                 "put a barrier between the two, which within a warp is `bar.warp.sync`"
             }
             Engine::Wgmma => {
@@ -271,9 +299,9 @@ impl Core<'_, '_> {
             }
         };
         let (access, note) = (access.stamp.describe(), format!("{other} is here"));
-        let kind = match conflict.is_unfenced {
-            true => FailureKind::MissingProxyFence { place, access, other },
-            false => FailureKind::Race { place, access, other, remedy },
+        let kind = match conflict.missing {
+            Missing::ProxyFence => FailureKind::MissingProxyFence { place, access, other },
+            _ => FailureKind::Race { place, access, other, remedy },
         };
         self.noting(self.fail_in(lane, kind), earlier.pc, note)
     }

@@ -5,8 +5,8 @@ use warptile_ptx::Operation;
 use super::{Core, Flow, Outcome};
 use crate::cluster::NAMED_BARRIERS;
 use crate::program::Op;
-use crate::warp::{LANES, lanes, lanes_where};
-use crate::{FailureKind, Report};
+use crate::warp::{LANES, Split, State, lanes, lanes_where};
+use crate::{FailureKind, Report, WarningKind};
 
 impl Core<'_, '_> {
     pub(super) fn misused(&self, lane: usize, reason: String) -> Report {
@@ -21,6 +21,9 @@ impl Core<'_, '_> {
             return self.wait_for_lanes(u32::MAX, is_aligned);
         };
         let (live, leader) = (self.warp.live, self.leader());
+        if std::mem::take(&mut self.warp.strays) & !live != 0 {
+            self.warn(leader, WarningKind::SkippedBarrier, None);
+        }
         let [ids, counts, votes] = [0, 1, 2].map(|nth| self.gathered(&parties, nth));
         let (ids, count, votes) = (ids?.bits, counts?.bits[leader] as u32, votes?);
         let (id, expected) = (ids[leader] as usize, (count > 0).then_some(count));
@@ -58,6 +61,20 @@ impl Core<'_, '_> {
         Ok(Flow::Next)
     }
 
+    /// Notes a store by lanes that others are waiting for at an aligned barrier.
+    pub(super) fn note_strays(&mut self) {
+        let is_at_barrier = |split: &Split| {
+            let op = &self.machine.program.code[split.pc as usize].op;
+            matches!(
+                (split.state, op),
+                (State::Gathering(_), Op::BarrierArrive { is_aligned: true, .. })
+            )
+        };
+        if self.warp.splits.iter().any(is_at_barrier) {
+            self.warp.strays |= self.active;
+        }
+    }
+
     pub(super) fn barrier_wait(&mut self, operation: Option<Operation>) -> Flow {
         let ticket = self.warp.barrier_ticket.clone().unwrap_or_default();
         let Some(arrivals) = ticket.get() else { return self.blocked() };
@@ -74,11 +91,12 @@ impl Core<'_, '_> {
 
     pub(super) fn cluster_arrive(&mut self, releases: bool) -> Outcome {
         let clock = if releases {
-            self.warp.release(self.active)
+            self.warp.release(self.active).for_cluster()
         } else {
             self.warp.release_fenced(self.active)
         };
         for lane in lanes(self.active) {
+            self.warp.lanes[lane].cluster_rounds += 1;
             if self.warp.lanes[lane]
                 .cluster_ticket
                 .replace(self.cluster.barrier.ticket.clone())
@@ -107,6 +125,8 @@ impl Core<'_, '_> {
         };
         let Some(arrivals) = ticket.get() else { return Ok(self.blocked()) };
         self.warp.acquire(self.active, &arrivals.clock);
+        let rounds = self.warp.lanes[self.leader()].cluster_rounds;
+        self.block().cluster_rounds = rounds.max(self.block().cluster_rounds);
         lanes(self.active).for_each(|lane| self.warp.lanes[lane].cluster_ticket = None);
         Ok(Flow::Next)
     }

@@ -4,7 +4,6 @@ use super::{Core, Flow, Outcome};
 use crate::FailureKind;
 use crate::alu::mask;
 use crate::memory::{FUNCTION_WINDOW, word};
-use crate::order::Access;
 use crate::program::{Base, Body, Op, Output, STACK_TOP, Slot};
 use crate::warp::{Frame, LANES, Poll, Split, State, Value, lanes, lanes_where};
 
@@ -254,20 +253,5 @@ impl Core<'_, '_> {
             self.require_visits_over()?;
         }
         Ok(Flow::Placed)
-    }
-
-    /// Refuses the block's exit if it is not ordered after every access to its shared memory.
-    fn require_visits_over(&self) -> Outcome {
-        let block = &self.cluster.blocks[self.warp.rank];
-        let exit = Access {
-            clock: block.exited.clone().into(),
-            ..self.access(self.leader(), false, None)
-        };
-        let unordered = block.visits.values().filter(|visit| exit.unordered(visit) != 0);
-        let Some(visit) = unordered.min_by_key(|visit| (visit.pc, visit.issuer())) else {
-            return Ok(());
-        };
-        let note = format!("nothing orders this {} before the exit", self.describe(visit));
-        Err(self.noting(self.fail(FailureKind::ExitedInUse { block: block.id }), visit.pc, note))
     }
 }

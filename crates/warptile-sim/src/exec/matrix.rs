@@ -4,9 +4,9 @@ use warptile_ptx::Space;
 
 use super::{Core, Flow, Outcome};
 use crate::FailureKind;
-use crate::alu::{Product, Term, mask};
+use crate::alu::{Matrix, Product, mask};
 use crate::memory::word;
-use crate::program::Aligned;
+use crate::program::{Aligned, Mma};
 use crate::warp::{LANES, Value};
 
 /// The row and the column of a lane's element number `nth`.
@@ -28,6 +28,15 @@ pub(super) fn accumulator_layout(lane: usize, nth: usize) -> [usize; 2] {
     [lane / 4 + nth / 2 % 2 * 8, nth / 4 * 8 + lane % 4 * 2 + nth % 2]
 }
 
+/// B of `mma`.
+fn right_layout(bits: u32) -> impl Layout {
+    let transposed = factor_layout(8, bits);
+    move |lane, nth| {
+        let [column, row] = transposed(lane, nth);
+        [row, column]
+    }
+}
+
 /// Any fragment of `wmma`, whose layout the ISA leaves open. A large fragment repeats its matrix.
 fn opaque_layout([rows, columns]: [usize; 2]) -> impl Layout {
     move |lane, nth| [(nth * LANES + lane) / columns % rows, (nth * LANES + lane) % columns]
@@ -40,22 +49,22 @@ pub(super) struct Fragment {
 }
 
 impl Fragment {
-    fn per_register(&self) -> usize {
-        (32 / self.bits as usize).max(1)
+    /// The register that holds element number `nth`, and the element's lowest bit there.
+    fn position(&self, nth: usize) -> (usize, usize) {
+        let bit = nth * self.bits.min(32) as usize;
+        (bit / 32, bit % 32)
     }
 
     /// The lane and the number of each element.
     pub fn elements(&self) -> impl Iterator<Item = (usize, usize)> + use<> {
-        (0..self.registers.len() * self.per_register())
+        (0..self.registers.len() * 32 / self.bits.min(32) as usize)
             .flat_map(|nth| (0..LANES).map(move |lane| (lane, nth)))
     }
 
     /// An element's bits, and the instruction that it is undefined because of, if it is.
     pub fn get(&self, lane: usize, nth: usize) -> (u64, Option<u32>) {
-        let (register, shift) = (
-            &self.registers[nth / self.per_register()],
-            (nth % self.per_register()) as u32 * self.bits,
-        );
+        let (index, shift) = self.position(nth);
+        let register = &self.registers[index];
         (
             register.bits[lane] >> shift & mask(self.bits),
             (register.undefined >> lane & 1 != 0).then_some(register.origin),
@@ -64,49 +73,69 @@ impl Fragment {
 
     /// Sets an element that is still 0.
     pub fn put(&mut self, lane: usize, nth: usize, (bits, origin): (u64, Option<u32>)) {
-        let (index, shift) =
-            (nth / self.per_register(), (nth % self.per_register()) as u32 * self.bits);
+        let (index, shift) = self.position(nth);
         let register = &mut self.registers[index];
         register.bits[lane] |= (bits & mask(self.bits)) << shift;
-        origin
-            .into_iter()
-            .for_each(|origin| register.taint(1 << lane, &Value { origin, ..Value::default() }));
+        if let Some(origin) = origin {
+            (register.undefined, register.origin) = (register.undefined | 1 << lane, origin);
+        }
     }
 }
 
-/// A, or the transpose of B: a list of terms along K for each row.
+/// A or B.
 pub(super) struct Factor {
-    terms: Vec<Term>,
-    depth: usize,
-    /// For each row that holds an undefined element, the instruction that read it.
+    matrix: Matrix,
+    shape: [usize; 2],
+    /// The axis that is not K, and for each line along it an instruction that left it undefined.
+    outer: usize,
     undefined: Vec<Option<u32>>,
 }
 
 impl Factor {
-    pub fn new(rows: usize, depth: usize) -> Factor {
-        Factor { terms: vec![Term::default(); rows * depth], depth, undefined: vec![None; rows] }
+    /// A or B, as `operand` is 1 or 2.
+    pub fn new(product: &Product, operand: usize, shape: [usize; 2], is_negated: bool) -> Factor {
+        let (matrix, outer) = (product.matrix(operand, shape, is_negated), operand - 1);
+        Factor { matrix, shape, outer, undefined: vec![None; shape[outer]] }
     }
 
-    pub fn set(&mut self, [row, column]: [usize; 2], term: Term, undefined: Option<u32>) {
-        self.terms[row * self.depth + column] = term;
-        self.undefined[row] = self.undefined[row].or(undefined);
-    }
-
-    pub fn fill(
-        mut self,
-        fragment: &Fragment,
-        layout: impl Layout,
-        term: impl Fn(u64) -> Term,
-    ) -> Factor {
-        for (lane, nth) in fragment.elements() {
-            let (bits, undefined) = fragment.get(lane, nth);
-            self.set(layout(lane, nth), term(bits), undefined);
+    #[inline]
+    pub fn set(&mut self, at: [usize; 2], (bits, undefined): (u64, Option<u32>)) {
+        self.matrix.set(at, bits);
+        if undefined.is_some() {
+            self.undefined[at[self.outer]] = undefined;
         }
+    }
+
+    pub fn fill(mut self, fragment: &Fragment, layout: impl Layout) -> Factor {
+        fragment
+            .elements()
+            .for_each(|(lane, nth)| self.set(layout(lane, nth), fragment.get(lane, nth)));
         self
     }
+}
 
-    fn row(&self, row: usize) -> &[Term] {
-        &self.terms[row * self.depth..][..self.depth]
+/// Which half of its elements a sparse A holds.
+pub(super) struct Sparsity {
+    pub metadata: [u64; LANES],
+    pub selector: usize,
+    /// The bits of an element.
+    pub bits: u32,
+}
+
+impl Sparsity {
+    /// The column of the whole matrix that `row`'s element number `nth` lies in, out of `held`.
+    fn column(&self, row: usize, nth: usize, held: usize) -> usize {
+        // Two bits place each unit of 16 or 8 bits among four.
+        let (bits, unit_bits) = (self.bits as usize, self.bits.clamp(8, 16) as usize);
+        let unit = nth * bits / unit_bits;
+        let (thread, index) = match unit_bits {
+            16 => (unit / 8, row / 8 * 8 + unit % 8),
+            _ => (unit / 16 * 2 + row / 8, unit % 16),
+        };
+        let threads = held * bits / unit_bits / 8;
+        let word = self.metadata[row % 8 * 4 + (self.selector * threads + thread) % 4];
+        let place = unit / 2 * 4 + (word >> (2 * index) & 3) as usize;
+        (place * unit_bits + nth * bits % unit_bits) / bits
     }
 }
 
@@ -121,16 +150,35 @@ impl Core<'_, '_> {
         &self,
         product: &Product,
         [a, b]: [&Factor; 2],
+        sparsity: Option<Sparsity>,
         c: &Fragment,
         layout: impl Layout,
     ) -> Fragment {
-        let mut d = self.result(product.bits[0]);
+        let ([rows, held], columns) = (a.shape, b.shape[1]);
+        let (mut d, mut sums) = (self.result(product.bits[0]), vec![0; rows * columns]);
+        for (lane, nth) in c.elements() {
+            let [row, column] = layout(lane, nth);
+            sums[row * columns + column] = c.get(lane, nth).0;
+        }
+        let mut picks = Vec::from_iter(0..held);
+        for (row, sums) in sums.chunks_mut(columns).enumerate() {
+            if let Some(sparsity) = &sparsity {
+                picks = (0..held).map(|nth| sparsity.column(row, nth, held)).collect();
+            }
+            product.accumulate(&a.matrix, row, &picks, &b.matrix, sums);
+        }
         for (lane, nth) in d.elements() {
-            let ([row, column], (c, undefined)) = (layout(lane, nth), c.get(lane, nth));
-            let undefined = undefined.or(a.undefined[row]).or(b.undefined[column]);
-            d.put(lane, nth, (product.accumulate(a.row(row), b.row(column), c), undefined));
+            let [row, column] = layout(lane, nth);
+            let undefined = c.get(lane, nth).1.or(a.undefined[row]).or(b.undefined[column]);
+            d.put(lane, nth, (sums[row * columns + column], undefined));
         }
         d
+    }
+
+    /// The sparsity of an A of `bits`, if the instruction's first inputs give one.
+    pub(super) fn sparsity(&self, mma: &Mma) -> Outcome<Option<Sparsity>> {
+        let ([metadata, [selector, ..]], bits) = (self.operands()?, mma.product.bits[1]);
+        Ok(mma.is_sparse.then_some(Sparsity { metadata, selector: selector as usize, bits }))
     }
 
     pub(super) fn aligned(&mut self, aligned: &Aligned) -> Outcome<Flow> {
@@ -143,7 +191,8 @@ impl Core<'_, '_> {
             );
         }
         match *aligned {
-            Aligned::Nop => {}
+            Aligned::SetRegisters => return self.set_registers(),
+            Aligned::WgmmaFence => self.fence_wgmmas(),
             Aligned::CopyMap => self.copy_map()?,
             Aligned::LoadMatrix { space, transposes } => self.load_matrices(space, transposes)?,
             Aligned::StoreMatrix { space, transposes } => self.store_matrices(space, transposes)?,
@@ -156,13 +205,11 @@ impl Core<'_, '_> {
                 }
                 self.set_all(&to.registers);
             }
-            Aligned::Mma { shape, ref product, counts, is_wmma } => {
-                self.mma(shape, product, counts, is_wmma)?
-            }
+            Aligned::Mma { ref mma, counts, is_wmma } => self.mma(mma, counts, is_wmma)?,
             Aligned::Fragment { space, shape, bits, is_row_major } => {
                 self.move_fragment(space, shape, bits, is_row_major)?
             }
-            Aligned::Wgmma { shape, ref product } => self.wgmma(shape, product)?,
+            Aligned::Wgmma(ref mma) => self.wgmma(mma)?,
         }
         Ok(Flow::Next)
     }
@@ -178,7 +225,9 @@ impl Core<'_, '_> {
         for lane in 0..8 * to.registers.len() {
             self.require_defined(&address, 1 << lane, "an address or a count")?;
             let place = self.locate(lane, space, address.bits[lane], 16, 16)?;
-            self.record(&self.access(lane, false, None), place, 16, false)?;
+            let mut access = self.access(lane, false, None);
+            access.stamp.is_often_unfenced = true;
+            self.record(&access, place, 16, false)?;
             for (column, place) in (0..8).map(|column| (column, place.plus(2 * column))) {
                 let (holder, nth) = Self::holder(lane, column, transposes);
                 to.put(
@@ -223,39 +272,26 @@ impl Core<'_, '_> {
         Ok(())
     }
 
-    fn mma(
-        &mut self,
-        [m, n, k]: [usize; 3],
-        product: &Product,
-        counts: [usize; 2],
-        is_wmma: bool,
-    ) -> Outcome {
-        let mut registers = self.inputs_from(0)?;
+    fn mma(&mut self, mma: &Mma, counts: [usize; 2], is_wmma: bool) -> Outcome {
+        let ([m, n, k], product, mut registers) = (mma.shape, &mma.product, self.inputs_from(2)?);
         let c = Fragment {
             registers: registers.split_off(counts[0] + counts[1]),
             bits: product.bits[3],
         };
         let b = Fragment { registers: registers.split_off(counts[0]), bits: product.bits[2] };
         let a = Fragment { registers, bits: product.bits[1] };
-        let ([left, right], term) = ([m, n].map(|rows| Factor::new(rows, k)), |nth| {
-            move |bits| product.term(nth, bits, false)
-        });
+        let (left, right) = (
+            Factor::new(product, 1, [m, mma.held()], false),
+            Factor::new(product, 2, [k, n], false),
+        );
         let d = if is_wmma {
-            let transposed = |lane, nth| {
-                let [row, column] = opaque_layout([k, n])(lane, nth);
-                [column, row]
-            };
-            let factors = [
-                &left.fill(&a, opaque_layout([m, k]), term(1)),
-                &right.fill(&b, transposed, term(2)),
-            ];
-            self.multiply(product, factors, &c, opaque_layout([m, n]))
+            let factors =
+                [&left.fill(&a, opaque_layout([m, k])), &right.fill(&b, opaque_layout([k, n]))];
+            self.multiply(product, factors, None, &c, opaque_layout([m, n]))
         } else {
-            let factors = [
-                &left.fill(&a, factor_layout(m, a.bits), term(1)),
-                &right.fill(&b, factor_layout(8, b.bits), term(2)),
-            ];
-            self.multiply(product, factors, &c, accumulator_layout)
+            let factors =
+                [&left.fill(&a, factor_layout(m, a.bits)), &right.fill(&b, right_layout(b.bits))];
+            self.multiply(product, factors, self.sparsity(mma)?, &c, accumulator_layout)
         };
         self.set_all(&d.registers);
         Ok(())

@@ -1,11 +1,14 @@
 //! mbarriers.
 
+use std::ops::Range;
+
 use warptile_ptx::{Scope, Space};
 
 use super::{Core, Flow, Outcome};
+use crate::WarningKind;
 use crate::cluster::{self, Channel};
 use crate::memory::{Memory, Place};
-use crate::order::{Clock, Conflict};
+use crate::order::{Access, Clock, Conflict, Missing};
 use crate::program::Mbarrier;
 use crate::warp::{Value, lanes, lanes_where};
 
@@ -36,14 +39,43 @@ impl Core<'_, '_> {
             return Err(self.race(
                 &access,
                 Memory::Shared(rank),
-                Conflict { earlier, offset, is_unfenced: false },
+                Conflict { earlier, offset, missing: Missing::Order },
             ));
         }
         Ok(Id(rank, offset))
     }
 
+    /// Refuses a write to `bytes` of block `rank`'s shared memory if a valid mbarrier lies there.
+    pub(super) fn require_no_mbarrier(
+        &self,
+        access: &Access,
+        rank: usize,
+        bytes: Range<usize>,
+    ) -> Outcome {
+        let starts = bytes.start.saturating_sub(BYTES - 1)..bytes.end;
+        let Some((offset, mbarrier)) = self.cluster.blocks[rank].mbarriers.range(starts).next()
+        else {
+            return Ok(());
+        };
+        let place = self.name(Memory::Shared(rank), *offset as i64);
+        let reason = format!("the mbarrier at {place} is overwritten before `mbarrier.inval`");
+        let report = self.misused(access.stamp.issuer() as usize % 32, reason);
+        Err(self.noting(report, mbarrier.init.pc, "it is initialised here"))
+    }
+
+    /// Notes a fence that follows the initialisation of the block's mbarriers.
+    pub(super) fn fence_mbarriers(&mut self) {
+        self.block().mbarriers.values_mut().for_each(|it| it.is_fenced = true);
+    }
+
     pub(super) fn state(&mut self, Id(rank, offset): Id) -> &mut cluster::Mbarrier {
         self.cluster.blocks[rank].mbarriers.get_mut(&offset).expect("`find_mbarrier` found it")
+    }
+
+    /// The actor and the time of what counts toward an mbarrier's current phase.
+    pub(super) fn phase_of(&mut self, id: Id) -> (u32, u32) {
+        let state = self.state(id);
+        (state.actor, state.time())
     }
 
     /// Takes `count` from the arrivals that are pending, and adds `bytes` to those that are expected.
@@ -67,7 +99,12 @@ impl Core<'_, '_> {
         let (mut released, mut states) = (Clock::default(), Value::default());
         match *kind {
             Mbarrier::Wait { by_parity, acquires } => return self.wait(space, by_parity, acquires),
-            Mbarrier::Arrive { releases: true, .. } => released = self.warp.release(self.active),
+            Mbarrier::Arrive { release: Some(Scope::Cta), .. } => {
+                released = self.warp.release(self.active)
+            }
+            Mbarrier::Arrive { release: Some(_), .. } => {
+                released = self.warp.release(self.active).for_cluster()
+            }
             Mbarrier::Arrive { .. } => released = self.warp.release_fenced(self.active),
             _ => {}
         }
@@ -98,6 +135,10 @@ impl Core<'_, '_> {
                     (matches!(kind, Mbarrier::ArriveAfterCopies { counts: true }).into(), 0)
                 }
             };
+            if id.0 != self.warp.rank {
+                let completion = self.phase_of(id);
+                self.visit_mbarrier(lane, id.0, completion);
+            }
             self.state(id).arriving.join(&released);
             self.signal(lane, id, count, bytes)?;
         }
@@ -112,6 +153,13 @@ impl Core<'_, '_> {
             (1..=MAX_COUNT).contains(&count),
             "an mbarrier's count must be from 1 to 2^20 - 1",
         )?;
+        if let Some(old) = self.cluster.blocks[rank].mbarriers.remove(&offset) {
+            self.warn(
+                lane,
+                WarningKind::Reinitialized,
+                Some((old.init.pc, "it was first initialised here")),
+            );
+        }
         let (access, count) = (self.access(lane, true, None), count as i64);
         self.write(
             &access,
@@ -123,6 +171,7 @@ impl Core<'_, '_> {
         let (arriving, completed) = Default::default();
         let state = cluster::Mbarrier {
             init,
+            is_fenced: false,
             actor,
             phase: 0,
             count,
@@ -143,10 +192,15 @@ impl Core<'_, '_> {
             });
             let id = self.find_mbarrier(lane, space, address[lane])?;
             let state = self.state(id);
-            let (current, clock) = (state.phase, state.completed.clone());
+            let (current, actor, clock) = (state.phase, state.actor, state.completed.clone());
             if (current ^ phase[lane] as u32) & if by_parity { 1 } else { u32::MAX } == 0 {
                 self.note_poll(Some(id.1));
             } else {
+                // A parity tells the last phase from the one before it, and from no earlier one.
+                let (own, known) = (self.cluster.number, &self.warp.lanes[lane].clock);
+                if by_parity && acquires && known.time(own, own, actor) + 1 < current {
+                    self.warn(lane, WarningKind::SkippedPhase, None);
+                }
                 done |= group;
                 self.warp.acquire(if acquires { group } else { 0 }, &clock);
             }

@@ -6,11 +6,12 @@ use smallvec::SmallVec;
 use warptile_ptx::Scope;
 
 use super::{Core, Outcome};
+use crate::WarningKind;
 use crate::alu::Int;
 use crate::memory::{Memory, Place, word};
-use crate::order::{Clock, Published};
+use crate::order::{Access, Clock, Published};
 use crate::program::{Atomic, Order, Reduction, Transfer};
-use crate::warp::{Value, lanes};
+use crate::warp::{LANES, Value, lanes, lanes_where};
 
 /// The bytes that one lane moves.
 pub(super) type Bytes = SmallVec<[u8; 32]>;
@@ -44,6 +45,7 @@ impl Core<'_, '_> {
     }
 
     /// Puts what `place` holds into `lane` of `values`, with `bytes` for each.
+    #[inline]
     pub(super) fn unpack(&self, place: Place, bytes: usize, lane: usize, values: &mut [Value]) {
         for (nth, value) in values.iter_mut().enumerate() {
             let place = place.plus(nth * bytes);
@@ -53,14 +55,53 @@ impl Core<'_, '_> {
         }
     }
 
+    /// The lanes of `among` that have `lane`'s address and its clock.
+    fn twins(&self, lane: usize, address: &[u64; LANES], among: u32) -> u32 {
+        let equal = address.iter().rfold(0, |all, it| all << 1 | u32::from(*it == address[lane]));
+        let clock = |lane: usize| &self.warp.lanes[lane].clock;
+        lanes_where(equal & among, |other| Rc::ptr_eq(clock(other), clock(lane)))
+    }
+
+    /// Records a read by several lanes. If that conflicts, it may yet be in order for the first alone.
+    fn record_together(&mut self, access: &mut Access, place: Place, length: usize) -> Outcome {
+        let is_remote = matches!(place.memory, Memory::Shared(rank) if rank != self.warp.rank);
+        if access.stamp.lanes.is_power_of_two()
+            || is_remote
+            || self.record(access, place, length, false).is_err()
+        {
+            access.stamp.lanes = 1 << access.stamp.lanes.trailing_zeros();
+            return self.record(access, place, length, false);
+        }
+        Ok(())
+    }
+
     pub(super) fn load(&mut self, transfer: Transfer, is_signed: bool) -> Outcome {
         let ([address], Transfer { bytes, count, order, .. }) = (self.operands()?, transfer);
         let mut values = SmallVec::<[Value; 1]>::from_elem(Value::default(), count);
-        for lane in lanes(self.active) {
+        let is_spread = address.is_sorted_by(|a, b| a < b) || order.scope.is_some();
+        let mut left = self.active;
+        while let Some(lane) = lanes(left).next() {
             let place = self.locate_transfer(lane, transfer, address[lane])?;
-            self.record(&self.access(lane, false, order.scope), place, bytes * count, false)?;
+            let mut access = self.access(lane, false, order.scope);
+            if !is_spread && !matches!(place.memory, Memory::Local(_)) {
+                access.stamp.lanes = self.twins(lane, &address, left);
+            }
+            self.record_together(&mut access, place, bytes * count)?;
             self.unpack(place, bytes, lane, &mut values);
-            self.observe(lane, place, order);
+            left &= !access.stamp.lanes;
+            for value in &mut values {
+                let (bits, is_undefined) = (value.bits[lane], value.undefined >> lane & 1 != 0);
+                lanes(access.stamp.lanes).for_each(|twin| value.bits[twin] = bits);
+                value.undefined |= if is_undefined { access.stamp.lanes } else { 0 };
+            }
+            if let Some(scope) = order.scope {
+                self.observe(lane, place, scope, order.acquires);
+            }
+            if let (true, Memory::Global(region)) = (transfer.is_noncoherent, place.memory)
+                && let Some(pc) = self.machine.global.regions[region].shadow.writer(place.offset)
+            {
+                self.warn(lane, WarningKind::StaleLoad, Some((pc, "it is written here")));
+            }
         }
         if is_signed {
             let int = Int { bits: bytes as u32 * 8, is_signed };
@@ -92,6 +133,7 @@ impl Core<'_, '_> {
             }
             places.push((lane, place));
         }
+        self.note_strays();
         self.release_to(&places, transfer.order);
         Ok(())
     }
@@ -123,8 +165,10 @@ impl Core<'_, '_> {
             places.push((lane, place));
         }
         self.release_to(&places, order);
-        if !self.instr.outputs.is_empty() {
-            places.iter().for_each(|(lane, place)| self.observe(*lane, *place, order));
+        if let Some(scope) = order.scope.filter(|_| !self.instr.outputs.is_empty()) {
+            places
+                .iter()
+                .for_each(|(lane, place)| self.observe(*lane, *place, scope, order.acquires));
         }
         self.set_all(&olds);
         Ok(())
@@ -156,8 +200,7 @@ impl Core<'_, '_> {
     }
 
     /// Gives `lane` what has been released to `place`: now if it acquires, or else at its next fence.
-    fn observe(&mut self, lane: usize, place: Place, order: Order) {
-        let Some(scope) = order.scope else { return };
+    fn observe(&mut self, lane: usize, place: Place, scope: Scope, acquires: bool) {
         self.note_poll(None);
         let all = [
             &self.cluster.blocks[self.warp.rank].releases,
@@ -168,7 +211,7 @@ impl Core<'_, '_> {
             all.into_iter().filter_map(|releases| releases.get(&(place.memory, place.offset)))
         {
             let state = &mut self.warp.lanes[lane];
-            if order.acquires {
+            if acquires {
                 Rc::make_mut(&mut state.clock).acquire(
                     self.cluster.number,
                     released,
@@ -180,7 +223,8 @@ impl Core<'_, '_> {
         }
     }
 
-    pub(super) fn fence(&mut self, order: Order) {
+    /// A fence that does not cover data releases only the initialisation of mbarriers.
+    pub(super) fn fence(&mut self, order: Order, covers_data: bool) {
         let (scope, cluster) = (order.scope.unwrap_or(Scope::Sys), self.cluster.number);
         for lane in lanes(self.active).filter(|_| order.acquires) {
             let state = &mut self.warp.lanes[lane];
@@ -198,6 +242,10 @@ impl Core<'_, '_> {
             }
         }
         if order.releases {
+            self.fence_mbarriers();
+            if covers_data && scope != Scope::Cta {
+                self.warp.fence(self.active, Clock::fence_cluster);
+            }
             let clock = Rc::new(self.warp.release(self.active));
             lanes(self.active)
                 .for_each(|lane| self.warp.lanes[lane].fenced = Some((scope, clock.clone())));
@@ -205,13 +253,8 @@ impl Core<'_, '_> {
     }
 
     pub(super) fn proxy_fence(&mut self) {
-        let (first, now) = (self.warp.first_thread, self.warp.now);
-        self.warp.update_clocks(self.active, |clock: &mut Clock, group| {
-            let mut own = clock.clone();
-            lanes(group).for_each(|lane| own.learn(first + lane as u32, now));
-            clock.fence_proxy(&own);
-        });
-        self.warp.now += 1;
+        self.fence_mbarriers();
+        self.warp.fence(self.active, Clock::fence_proxy);
     }
 }
 

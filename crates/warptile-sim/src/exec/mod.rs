@@ -2,14 +2,18 @@
 
 mod access;
 mod barrier;
+mod boxes;
 mod collective;
 mod control;
 mod copy;
+mod dependent;
+mod maps;
 mod matrix;
 mod mbarrier;
 mod memory;
 mod registers;
 mod system;
+mod visits;
 mod wgmma;
 
 use warptile_target::Located;
@@ -18,8 +22,8 @@ pub(crate) use self::control::{MAX_STACK_BYTES, stack_overflow};
 use crate::cluster::{Block, Cluster};
 use crate::program::{Instr, Op};
 use crate::schedule::Machine;
-use crate::warp::{LANES, Split, State, Warp, lanes_where};
-use crate::{Failure, FailureKind, Report, Thread};
+use crate::warp::{LANES, Split, State, Warp};
+use crate::{Failure, FailureKind, Report, Thread, Warning, WarningKind};
 
 /// What each instruction of a warp takes of the step budget.
 const STEPS_PER_INSTRUCTION: u64 = 8;
@@ -64,11 +68,14 @@ impl<'m> Core<'_, 'm> {
             }
         }
         let mut has_run = false;
-        for _ in 0..INSTRUCTIONS_PER_TURN {
-            let Some(split) = warp.next_split() else { break };
+        let mut left = INSTRUCTIONS_PER_TURN;
+        while left > 0
+            && let Some(split) = warp.next_split()
+        {
             let instr = &machine.program.code[split.pc as usize];
-            let flow = Core { machine, cluster, warp, split, instr, active: split.lanes }.step()?;
-            has_run |= !matches!(flow, Flow::Retry(_));
+            let before = left;
+            let flow = Core { machine, cluster, warp, split, instr, active: 0 }.run(&mut left)?;
+            has_run |= before - left > 1 || !matches!(flow, Flow::Retry(_));
             if matches!(flow, Flow::Yield) {
                 break;
             }
@@ -76,13 +83,24 @@ impl<'m> Core<'_, 'm> {
         Ok(has_run)
     }
 
-    fn step(&mut self) -> Outcome<Flow> {
-        if let Some(guard) = self.instr.guard {
-            let guard = self.defined(guard, "a branch or a guard")?;
-            self.active = lanes_where(self.active, |lane| guard.bits[lane] & 1 != 0);
-        }
-        let flow = if self.active == 0 { Flow::Placed } else { self.execute()? };
-        let (next, mut moving) = (self.split.pc + 1, self.split.lanes & !self.active);
+    /// Runs the split for as long as it goes straight on, and no other could join it.
+    fn run(&mut self, left: &mut usize) -> Outcome<Flow> {
+        let flow = loop {
+            self.active = self.split.lanes;
+            if let Some(guard) = self.instr.guard {
+                self.active &= self.holding(guard)?;
+            }
+            let flow = if self.active == 0 { Flow::Next } else { self.execute()? };
+            self.block().steps += STEPS_PER_INSTRUCTION;
+            *left -= 1;
+            let (frame, next) = (self.split.frame, self.split.pc + 1);
+            let is_apart = |other: &Split| (other.frame, other.pc) != (frame, next);
+            if *left == 0 || !matches!(flow, Flow::Next) || !self.warp.splits.iter().all(is_apart) {
+                break flow;
+            }
+            (self.split.pc, self.instr) = (next, &self.machine.program.code[next as usize]);
+        };
+        let mut moving = self.split.lanes & !self.active;
         match flow {
             Flow::Next | Flow::Yield => moving |= self.active,
             Flow::Retry(state) => {
@@ -90,8 +108,7 @@ impl<'m> Core<'_, 'm> {
             }
             Flow::Placed => {}
         }
-        self.place(moving, next);
-        self.block().steps += STEPS_PER_INSTRUCTION;
+        self.place(moving, self.split.pc + 1);
         Ok(flow)
     }
 
@@ -102,7 +119,10 @@ impl<'m> Core<'_, 'm> {
             Op::Load(transfer, is_signed) => self.load(*transfer, *is_signed)?,
             Op::Store(transfer) => self.store(*transfer)?,
             Op::Atomic(transfer, atomic) => self.atomic(*transfer, atomic)?,
-            Op::Fence(order) => self.fence(*order),
+            Op::Fence(order, covers_data) => self.fence(*order, *covers_data),
+            Op::AcquireMap => self.acquire_map()?,
+            Op::WaitForProducer => self.wait_for_producer(),
+            Op::LaunchDependents => self.block().has_launched_dependents = true,
             Op::ProxyFence => self.proxy_fence(),
             Op::Alloca => self.alloca()?,
             Op::Branch(targets) => return self.branch(targets),
@@ -124,6 +144,9 @@ impl<'m> Core<'_, 'm> {
             Op::Commit(group) => self.commit(*group),
             Op::WaitGroup(group, is_read_only) => return self.wait_group(*group, *is_read_only),
             Op::ReplaceInMap(space, field) => self.replace_in_map(*space, *field)?,
+            Op::Sleep => {
+                self.block().slept += self.operands::<1>()?[0][self.leader()] as u32 as u64
+            }
             Op::Nop => {}
             Op::Unsupported(what) => {
                 return Err(self.fail(FailureKind::Unsupported { what: what.clone() }));
@@ -170,6 +193,18 @@ impl<'m> Core<'_, 'm> {
         self.fail_in(self.leader(), kind)
     }
 
+    /// Keeps the first warning of each kind, with a remark about another instruction.
+    #[cold]
+    fn warn(&mut self, lane: usize, kind: WarningKind, note: Option<(u32, &str)>) {
+        if self.machine.summary.warnings.iter().all(|it| it.cause().kind != kind) {
+            let thread = self.thread(self.cluster.number, self.warp.first_thread + lane as u32);
+            let warning = Located::new(Warning { kind, thread }, self.instr.span.clone());
+            let warning =
+                note.into_iter().fold(warning, |it, (pc, note)| self.noting(it, pc, note));
+            self.machine.summary.warnings.push(warning);
+        }
+    }
+
     /// Refuses an operand of `lane` for `reason`, unless it `is_valid`.
     fn require(&self, lane: usize, is_valid: bool, reason: &str) -> Outcome {
         if is_valid {
@@ -180,7 +215,7 @@ impl<'m> Core<'_, 'm> {
     }
 
     /// Adds a remark about the instruction at `pc`.
-    fn noting(&self, report: Report, pc: u32, note: impl Into<String>) -> Report {
+    fn noting<E>(&self, report: Located<E>, pc: u32, note: impl Into<String>) -> Located<E> {
         match self.machine.program.code[pc as usize].span.clone() {
             Some(span) => report.with_note(span, note),
             None => report,

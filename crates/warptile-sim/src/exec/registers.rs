@@ -5,12 +5,12 @@ use std::hash::BuildHasher;
 use rustc_hash::FxBuildHasher;
 
 use super::{Core, Outcome};
-use crate::FailureKind;
 use crate::alu::{Function, MAX_INPUTS};
 use crate::launch::{unflatten, volume};
 use crate::memory::{RANK_SHIFT, SHARED_START};
 use crate::program::{Base, Dataflow, Input, MULTIPROCESSORS, Output, Special};
 use crate::warp::{LANES, Value, lanes, lanes_where};
+use crate::{FailureKind, WarningKind};
 
 impl Core<'_, '_> {
     /// The value of `input` in `frame`, whether or not a `wgmma` is still writing it.
@@ -60,7 +60,7 @@ impl Core<'_, '_> {
             }
             Special::Warpid => self.warp.number as u64,
             Special::Smid => (cluster * volume(shape.cluster) + rank) % MULTIPROCESSORS,
-            Special::Clock(shift) => (block.steps + 1) >> shift,
+            Special::Clock(shift) => (block.steps + block.slept + 1) >> shift,
             Special::DynamicSmemSize => shape.dynamic_shared.into(),
             Special::TotalSmemSize => block.shared.bytes.len() as u64,
         }
@@ -94,17 +94,33 @@ impl Core<'_, '_> {
         Err(self.noting(report, value.origin, "it was read here"))
     }
 
-    /// The value of `input`, which reaches `what` and so must be defined.
-    pub(super) fn defined(&self, input: Input, what: &'static str) -> Outcome<Value> {
-        let value = self.value(input)?;
-        self.require_defined(&value, self.active, what).map(|()| value)
+    /// The lanes in which `guard` is true.
+    pub(super) fn holding(&self, guard: Input) -> Outcome<u32> {
+        let (Base::Register(number) | Base::Not(number)) = guard.base else { return Ok(u32::MAX) };
+        let value = &self.warp.frames[self.split.frame].registers[number as usize];
+        self.require_defined(value, self.active, "a branch or a guard")?;
+        let set = value.bits.iter().rfold(0, |set, bit| set << 1 | *bit as u32 & 1);
+        Ok(if let Base::Not(_) = guard.base { !set } else { set })
     }
 
     /// The bits of the instruction's first `N` inputs, which are addresses, sizes or counts.
     pub(super) fn operands<const N: usize>(&self) -> Outcome<[[u64; LANES]; N]> {
         let mut all = [[0; LANES]; N];
         for (bits, input) in all.iter_mut().zip(&self.instr.inputs) {
-            *bits = self.defined(*input, "an address or a count")?.bits;
+            let (value, what) = (
+                match input.base {
+                    Base::Register(number) => {
+                        &self.warp.frames[self.split.frame].registers[number as usize]
+                    }
+                    _ => &self.value(Input { offset: 0, ..*input })?,
+                },
+                "an address or a count",
+            );
+            self.require_settled(value)?;
+            self.require_defined(value, self.active, what)?;
+            bits.iter_mut()
+                .zip(&value.bits)
+                .for_each(|(to, from)| *to = from.wrapping_add(input.offset));
         }
         Ok(all)
     }
@@ -113,18 +129,25 @@ impl Core<'_, '_> {
     pub(super) fn write_in(&mut self, frame: usize, output: Output, mask: u32, value: &Value) {
         let register = &mut self.warp.frames[frame].registers[output.register as usize];
         if mask == u32::MAX {
-            register.bits = value.bits.map(|bits| bits & output.mask);
+            register
+                .bits
+                .iter_mut()
+                .zip(&value.bits)
+                .for_each(|(to, from)| *to = from & output.mask);
         } else {
             lanes(mask).for_each(|lane| register.bits[lane] = value.bits[lane] & output.mask);
         }
         register.undefined = register.undefined & !mask | value.undefined & mask;
-        register.wgmma = value.wgmma;
+        (register.wgmma, register.written_after) = (value.wgmma, self.warp.wgmmas.committed);
         if value.undefined & mask != 0 || value.wgmma != 0 {
             register.origin = value.origin;
         }
         if let Some(poll) = &mut self.split.poll {
             poll.hash = lanes(mask)
                 .fold(poll.hash, |hash, lane| FxBuildHasher.hash_one((hash, register.bits[lane])));
+        }
+        if register.reader > self.warp.wgmmas_done {
+            self.warn(self.leader(), WarningKind::OperandInFlight, None);
         }
     }
 
@@ -145,23 +168,37 @@ impl Core<'_, '_> {
     }
 
     pub(super) fn compute(&mut self, functions: &[Function], flow: Dataflow) -> Outcome {
-        let (mut args, mut result) = ([[0; MAX_INPUTS]; LANES], Value::default());
+        let (mut args, mut result) = ([[0; LANES]; MAX_INPUTS], Value::default());
         let mut undefined = [0; MAX_INPUTS];
         for (nth, input) in self.instr.inputs.iter().enumerate() {
-            let value = self.peek_in(self.split.frame, *input);
-            if flow != Dataflow::Move {
-                self.require_settled(&value)?;
+            let computed;
+            let value = match (input.base, input.offset) {
+                (Base::Zero, constant) => {
+                    args[nth].fill(constant);
+                    continue;
+                }
+                (Base::Register(number), 0) => {
+                    &self.warp.frames[self.split.frame].registers[number as usize]
+                }
+                _ => {
+                    computed = self.peek_in(self.split.frame, *input);
+                    &computed
+                }
+            };
+            if flow == Dataflow::Move {
+                result.wgmma = result.wgmma.max(value.wgmma);
+            } else {
+                self.require_settled(value)?;
             }
             if value.undefined & self.active != 0 || value.wgmma > self.warp.wgmmas_done {
-                (result.origin, result.wgmma) = (value.origin, value.wgmma.max(result.wgmma));
+                result.origin = value.origin;
             }
-            undefined[nth] = value.undefined;
-            args.iter_mut().zip(value.bits).for_each(|(args, bits)| args[nth] = bits);
+            (args[nth], undefined[nth]) = (value.bits, value.undefined);
         }
         let undefined = &undefined[..self.instr.inputs.len()];
         result.undefined = match (flow, undefined) {
             (Dataflow::Select, &[first, second, choice]) if first | second != 0 => {
-                let takes_first = lanes_where(self.active, |lane| args[lane][2] & 1 != 0);
+                let takes_first = lanes_where(self.active, |lane| args[2][lane] & 1 != 0);
                 first & takes_first | second & !takes_first | choice
             }
             // Parts that are packed together may be used apart again.
@@ -169,7 +206,7 @@ impl Core<'_, '_> {
             _ => undefined.iter().fold(0, |any, each| any | each),
         };
         for (nth, function) in functions.iter().enumerate().take(self.instr.outputs.len()) {
-            lanes(self.active).for_each(|lane| result.bits[lane] = function(args[lane]));
+            function.in_lanes(self.active, &args, &mut result.bits);
             self.set(nth, &result);
         }
         Ok(())

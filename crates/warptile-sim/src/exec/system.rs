@@ -1,4 +1,4 @@
-//! The functions that the driver provides: `vprintf` and `__assertfail`.
+//! The functions that the driver provides: `vprintf`, `__assertfail`, `malloc` and `free`.
 
 use fish_printf::{Arg, printf_c_locale};
 use warptile_ptx::Space;
@@ -6,12 +6,14 @@ use warptile_ptx::Space;
 use super::control::Argument;
 use super::{Core, Outcome};
 use crate::FailureKind;
-use crate::memory::word;
+use crate::memory::{Contents, Region, variable_address, word};
 use crate::program::{Body, Slot};
 use crate::warp::lanes;
 
 /// The most digits in a width or a precision.
 const MAX_DIGITS: usize = 4;
+/// The size of a GPU's heap, unless the host raises it.
+const HEAP_BYTES: u64 = 8 << 20;
 
 impl Core<'_, '_> {
     pub(super) fn call_system(
@@ -21,7 +23,7 @@ impl Core<'_, '_> {
         args: &[Argument],
         results: &[Slot],
     ) -> Outcome {
-        let mut counts = Argument::default();
+        let mut returned = Argument::default();
         for lane in lanes(callers) {
             let arg = |nth: usize| args.get(nth).map_or(0, |arg| word(&arg[lane]));
             let kind = match body {
@@ -29,15 +31,54 @@ impl Core<'_, '_> {
                     what: format!("a call of `{name}`, which the module does not define"),
                 },
                 Body::AssertFail => FailureKind::Assertion { message: self.text(lane, arg(0))? },
+                Body::Malloc => {
+                    returned[lane] = self.allocate(arg(0)).to_le_bytes().to_vec();
+                    continue;
+                }
+                Body::Free => {
+                    self.free(lane, arg(0))?;
+                    continue;
+                }
                 _ => {
-                    counts[lane] = self.print(lane, arg(0), arg(1))?.to_le_bytes().to_vec();
+                    returned[lane] = self.print(lane, arg(0), arg(1))?.to_le_bytes().to_vec();
                     continue;
                 }
             };
             return Err(self.fail_in(lane, kind));
         }
-        results.iter().for_each(|slot| self.write_slot(self.split.frame, slot, callers, &counts));
+        results.iter().for_each(|slot| self.write_slot(self.split.frame, slot, callers, &returned));
         Ok(())
+    }
+
+    /// The address of `bytes` in a region of their own, or null if the heap is full.
+    fn allocate(&mut self, bytes: u64) -> u64 {
+        let global = &mut self.machine.global;
+        if bytes > HEAP_BYTES - global.heap_bytes {
+            return 0;
+        }
+        global.heap_bytes += bytes;
+        self.machine.taken += size_of::<Region<'_>>() as u64;
+        let name = "memory from `malloc`".to_owned();
+        global.regions.push(Region::new(name, Contents::Heap(vec![0; bytes as usize])));
+        variable_address(global.regions.len() - 1 - global.buffers)
+    }
+
+    fn free(&mut self, lane: usize, address: u64) -> Outcome {
+        let global = &mut self.machine.global;
+        if let Some((number, 0)) = global.find(address)
+            && let Region { contents: Contents::Heap(bytes), shadow, .. } = &global.regions[number]
+        {
+            global.heap_bytes -= bytes.len() as u64;
+            self.machine.taken -= shadow.taken;
+            global.regions[number] =
+                Region::new("freed memory".to_owned(), Contents::ReadOnly(&[]));
+            return Ok(());
+        }
+        self.require(
+            lane,
+            address == 0,
+            "`free` is given what `malloc` did not give, or is given it twice",
+        )
     }
 
     fn number(&self, lane: usize, address: u64, bytes: usize) -> Outcome<u64> {

@@ -15,4 +15,4 @@ mod clock;
 mod shadow;
 
 pub(crate) use self::clock::{Clock, Published, Releases};
-pub(crate) use self::shadow::{Access, Conflict, Engine, Shadow, Stamp};
+pub(crate) use self::shadow::{Access, Conflict, Engine, Missing, Shadow, Stamp};

@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 use warptile_ptx::Scope;
 
 use super::Clock;
-use crate::warp::lanes;
+use crate::warp::{lanes, lanes_where};
 
 const WORD_BYTES: usize = 4;
 const PAGE_WORDS: usize = 256;
 
-/// A word's stamps are pruned once it has this many.
+/// A word's stamps are pruned whenever they outgrow their room, once it has this many.
 const PRUNE_AT: usize = 4;
 /// A word keeps no more stamps than this. Forgetting one can hide a race, but never invents one.
 const MAX_STAMPS: usize = 40;
@@ -24,6 +24,8 @@ pub(crate) enum Engine {
     Bulk,
     /// `wgmma`, which uses the async proxy.
     Wgmma,
+    /// An operation on an mbarrier.
+    Signal,
 }
 
 /// One access, or the same access by several lanes of a warp.
@@ -41,6 +43,8 @@ pub(crate) struct Stamp {
     pub rank: u8,
     pub engine: Engine,
     pub is_write: bool,
+    /// Whether NVIDIA's own compilers and libraries leave out the proxy fence that should follow it.
+    pub is_often_unfenced: bool,
     /// Among which threads it is atomic, if it is.
     pub scope: Option<Scope>,
     /// The bytes of the word that it reaches.
@@ -62,6 +66,7 @@ impl Stamp {
             (Engine::Bulk, false) => "bulk copy's read",
             (Engine::Bulk, true) => "bulk copy's write",
             (Engine::Wgmma, _) => "wgmma's read",
+            (Engine::Signal, _) => "signal to an mbarrier",
         }
     }
 
@@ -92,34 +97,52 @@ pub(crate) struct Access {
 
 impl Access {
     /// The lanes of `earlier` that are not ordered before this.
+    #[inline]
     pub fn unordered(&self, earlier: &Stamp) -> u32 {
-        let own = self.stamp.cluster;
+        let (own, is_alone) = (self.stamp.cluster, self.stamp.lanes.is_power_of_two());
         let is_unordered = |lane: &usize| {
             let actor = earlier.actor + *lane as u32;
-            let is_program_order = (earlier.cluster, actor) == (own, self.stamp.issuer());
+            let is_program_order =
+                is_alone && (earlier.cluster, actor) == (own, self.stamp.issuer());
             !is_program_order && self.clock.time(own, earlier.cluster, actor) < earlier.time
         };
         lanes(earlier.lanes).filter(is_unordered).fold(0, |mask, lane| mask | 1 << lane)
     }
 
-    /// The lanes of `earlier` that need a proxy fence before this, and have had none.
-    fn unfenced(&self, earlier: &Stamp, is_shared: bool) -> u32 {
-        let crosses = self.stamp.is_async_proxy() && !earlier.is_async_proxy();
-        if !crosses || earlier.cluster != self.stamp.cluster || !(is_shared || earlier.is_write) {
-            return 0;
-        }
-        let is_unfenced =
-            |lane: &usize| self.clock.fenced_time(earlier.actor + *lane as u32) < earlier.time;
-        lanes(earlier.lanes).filter(is_unfenced).fold(0, |mask, lane| mask | 1 << lane)
+    /// The fence that `earlier` needs before this and has not had, with the lanes that lack it.
+    fn unfenced(&self, earlier: &Stamp, is_shared: bool) -> Option<(Missing, u32)> {
+        let (own, is_plain) = (&self.stamp, earlier.engine == Engine::Thread);
+        let (missing, time): (_, fn(&Clock, u32) -> u32) = if earlier.cluster != own.cluster {
+            return None;
+        } else if own.is_async_proxy()
+            && !earlier.is_async_proxy()
+            && (is_shared || earlier.is_write)
+        {
+            (Missing::ProxyFence, Clock::fenced_time)
+        } else if earlier.rank != own.rank && is_plain && !own.is_write {
+            (Missing::ClusterScope, Clock::shared_time)
+        } else {
+            return None;
+        };
+        let is_unfenced = |lane| time(&self.clock, earlier.actor + lane as u32) < earlier.time;
+        Some((missing, lanes_where(earlier.lanes, is_unfenced))).filter(|(_, lanes)| *lanes != 0)
     }
+}
+
+/// What two accesses lack.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Missing {
+    Order,
+    ProxyFence,
+    /// They are in two blocks, and are ordered only by a release of block scope.
+    ClusterScope,
 }
 
 /// An earlier access that a new one is not ordered after.
 pub(crate) struct Conflict {
     pub earlier: Stamp,
     pub offset: usize,
-    /// Whether all that is missing is a proxy fence.
-    pub is_unfenced: bool,
+    pub missing: Missing,
 }
 
 type Word = SmallVec<[Stamp; 1]>;
@@ -130,6 +153,8 @@ pub(crate) struct Shadow {
     pages: Vec<Vec<Word>>,
     /// The memory that this takes.
     pub taken: u64,
+    /// An instruction that the last access followed with no proxy fence, as is often done.
+    pub unfenced: Option<u32>,
 }
 
 impl Shadow {
@@ -147,17 +172,22 @@ impl Shadow {
             let (first, end) =
                 (offset.saturating_sub(start), (offset + length - start).min(WORD_BYTES));
             let stamp = Stamp { bytes: (1 << end) - (1 << first), ..access.stamp };
-            let word = self.word(index);
+            let word = Self::word(&mut self.pages, &mut self.taken, index);
             // Compilers often have several threads store one value with one instruction.
-            let is_twin =
-                |old: &Stamp| old.pc == stamp.pc && old.is_write && old.bytes == stamp.bytes;
+            let is_twin = |old: &Stamp| {
+                old.pc == stamp.pc
+                    && old.is_write
+                    && old.bytes == stamp.bytes
+                    && access.unordered(old) != 0
+            };
             let is_redundant =
                 is_repeat && stamp.engine == Engine::Thread && word.iter().any(is_twin);
             if !is_redundant
-                && let Some((earlier, is_unfenced)) = conflict(word, access, &stamp, is_shared)
+                && let Some((earlier, missing)) =
+                    conflict(word, access, &stamp, is_shared, &mut self.unfenced)
             {
                 let offset = start + (earlier.bytes & stamp.bytes).trailing_zeros() as usize;
-                return Err(Conflict { earlier, offset, is_unfenced });
+                return Err(Conflict { earlier, offset, missing });
             }
             let before = word.capacity();
             insert(word, access, stamp, is_redundant);
@@ -166,30 +196,50 @@ impl Shadow {
         Ok(())
     }
 
-    fn word(&mut self, index: usize) -> &mut Word {
+    fn word<'a>(pages: &'a mut Vec<Vec<Word>>, taken: &mut u64, index: usize) -> &'a mut Word {
         let page = index / PAGE_WORDS;
-        if self.pages.len() <= page {
-            self.pages.resize(page + 1, Vec::new());
+        if pages.len() <= page {
+            pages.resize(page + 1, Vec::new());
         }
-        if self.pages[page].is_empty() {
-            self.pages[page] = vec![Word::new(); PAGE_WORDS];
-            self.taken += (PAGE_WORDS * size_of::<Word>()) as u64;
+        if pages[page].is_empty() {
+            pages[page] = vec![Word::new(); PAGE_WORDS];
+            *taken += (PAGE_WORDS * size_of::<Word>()) as u64;
         }
-        &mut self.pages[page][index % PAGE_WORDS]
+        &mut pages[page][index % PAGE_WORDS]
+    }
+
+    /// An instruction that has written the byte at `offset`, if any has.
+    pub fn writer(&self, offset: usize) -> Option<u32> {
+        let index = offset / WORD_BYTES;
+        let word = self.pages.get(index / PAGE_WORDS)?.get(index % PAGE_WORDS)?;
+        word.iter()
+            .find(|it| it.is_write && it.bytes >> (offset % WORD_BYTES) & 1 != 0)
+            .map(|it| it.pc)
     }
 }
 
-/// The first of `word`'s stamps that `new` conflicts with, and whether only a fence is missing.
-fn conflict(word: &Word, access: &Access, new: &Stamp, is_shared: bool) -> Option<(Stamp, bool)> {
+/// The first of `word`'s stamps that `new` conflicts with.
+fn conflict(
+    word: &Word,
+    access: &Access,
+    new: &Stamp,
+    is_shared: bool,
+    unfenced: &mut Option<u32>,
+) -> Option<(Stamp, Missing)> {
     let may_race = |old: &&Stamp| {
         old.bytes & new.bytes != 0
             && (old.is_write || new.is_write)
             && !(old.is_atomic_with(new) && new.is_atomic_with(old))
     };
     word.iter().filter(may_race).find_map(|old| {
-        let (unordered, unfenced) = (access.unordered(old), access.unfenced(old, is_shared));
+        let unordered = access.unordered(old);
         if unordered == 0 {
-            return (unfenced != 0).then_some((Stamp { lanes: unfenced, ..*old }, true));
+            let (missing, lanes) = access.unfenced(old, is_shared)?;
+            if old.is_often_unfenced {
+                *unfenced = Some(old.pc);
+                return None;
+            }
+            return Some((Stamp { lanes, ..*old }, missing));
         }
         // Of several stores of one value, a reader needs to follow only one.
         let is_followed_twin = |twin: &Stamp| {
@@ -198,14 +248,14 @@ fn conflict(word: &Word, access: &Access, new: &Stamp, is_shared: bool) -> Optio
                 && access.unordered(twin) != twin.lanes
         };
         let is_excused = !new.is_write && word.iter().any(is_followed_twin);
-        (!is_excused).then_some((Stamp { lanes: unordered, ..*old }, false))
+        (!is_excused).then_some((Stamp { lanes: unordered, ..*old }, Missing::Order))
     })
 }
 
 /// Adds `new`, and drops the stamps that it makes needless.
 fn insert(word: &mut Word, access: &Access, new: Stamp, is_redundant: bool) {
     let is_exclusive = new.is_write && new.scope.is_none() && !is_redundant;
-    let mut is_merged = false;
+    let (mut is_merged, mut has_shrunk) = (false, is_exclusive);
     for old in word.iter_mut() {
         if is_exclusive {
             old.bytes &= !new.bytes;
@@ -218,14 +268,16 @@ fn insert(word: &mut Word, access: &Access, new: Stamp, is_redundant: bool) {
         } else if (old.time, old.pc, old.lanes) == (new.time, new.pc, new.lanes) {
             (old.bytes, is_merged) = (old.bytes | new.bytes, true);
         } else if old.bytes & !new.bytes == 0 && old.time <= new.time && !is_redundant {
-            old.lanes &= !new.lanes;
+            (old.lanes, has_shrunk) = (old.lanes & !new.lanes, true);
         }
     }
-    word.retain(|old| old.bytes != 0 && old.lanes != 0);
+    if has_shrunk {
+        word.retain(|old| old.bytes != 0 && old.lanes != 0);
+    }
     if is_merged {
         return;
     }
-    if word.len() >= PRUNE_AT {
+    if word.len() >= word.capacity().clamp(PRUNE_AT, MAX_STAMPS) {
         // One stamp stands for all the other clusters' accesses of a kind.
         let mut foreign = 0;
         word.retain(|old| {

@@ -101,6 +101,8 @@ pub(crate) enum Body {
     Code,
     Printf,
     AssertFail,
+    Malloc,
+    Free,
     /// Any other function that the module only declares.
     Missing(String),
 }
@@ -129,6 +131,8 @@ pub(crate) struct Transfer {
     pub bytes: usize,
     pub count: usize,
     pub order: Order,
+    /// `.nc`
+    pub is_noncoherent: bool,
 }
 
 /// How a computation's results depend on its inputs, which decides when they are uninitialised.
@@ -168,8 +172,13 @@ pub(crate) enum Op {
     Store(Transfer),
     /// Address, elements (the expected ones first) -> old elements.
     Atomic(Transfer, Atomic),
-    Fence(Order),
+    /// The flag says whether it covers data, and not only the initialisation of mbarriers.
+    Fence(Order, bool),
     ProxyFence,
+    /// The address of a tensor map.
+    AcquireMap,
+    WaitForProducer,
+    LaunchDependents,
     /// Size, alignment -> local address.
     Alloca,
     /// An index if there are several targets.
@@ -207,6 +216,8 @@ pub(crate) enum Op {
     WaitGroup(Group, bool),
     /// The map's address, the axis, the value.
     ReplaceInMap(Space, Field),
+    /// Nanoseconds.
+    Sleep,
     Nop,
     Unsupported(String),
 }
@@ -240,7 +251,9 @@ pub(crate) enum Shuffle {
 }
 
 pub(crate) enum Aligned {
-    Nop,
+    /// Count.
+    SetRegisters,
+    WgmmaFence,
     /// Address -> a register for each matrix.
     LoadMatrix {
         space: Space,
@@ -253,10 +266,9 @@ pub(crate) enum Aligned {
     },
     /// Register -> register.
     Transpose,
-    /// A, B, C -> D. `counts` has the registers of A and of B.
+    /// Metadata, selector, A, B, C -> D. `counts` has the registers of A and of B.
     Mma {
-        shape: [usize; 3],
-        product: Box<Product>,
+        mma: Box<Mma>,
         counts: [usize; 2],
         is_wmma: bool,
     },
@@ -267,14 +279,26 @@ pub(crate) enum Aligned {
         bits: u32,
         is_row_major: bool,
     },
-    /// B's descriptor, whether it accumulates, the signs and the transposes of A and B, and then A's
-    /// descriptor or registers -> D, which it also reads.
-    Wgmma {
-        shape: [usize; 3],
-        product: Box<Product>,
-    },
+    /// Metadata, selector, B's descriptor, whether it accumulates, the signs and the transposes of A
+    /// and B, and then A's descriptor or registers -> D, which it also reads.
+    Wgmma(Box<Mma>),
     /// The two addresses of a tensor map that is copied from shared to global memory.
     CopyMap,
+}
+
+/// A product of matrices.
+pub(crate) struct Mma {
+    /// M, N and K.
+    pub shape: [usize; 3],
+    pub product: Product,
+    pub is_sparse: bool,
+}
+
+impl Mma {
+    /// How many elements a row of A holds.
+    pub fn held(&self) -> usize {
+        self.shape[2] >> usize::from(self.is_sparse)
+    }
 }
 
 pub(crate) enum Mbarrier {
@@ -283,7 +307,7 @@ pub(crate) enum Mbarrier {
     Invalidate,
     /// Count, bytes to expect -> state.
     Arrive {
-        releases: bool,
+        release: Option<Scope>,
         drops: bool,
     },
     /// Bytes, which are expected or with `false` complete.

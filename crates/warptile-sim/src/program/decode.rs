@@ -15,8 +15,7 @@ use crate::tensor_map::Field;
 type Decoded = Option<(Op, Vec<Input>)>;
 
 /// The families of modifiers that change what an instruction does in a way that is not simulated.
-const UNSUPPORTED: [&str; 14] = [
-    ".sp",
+const UNSUPPORTED: [&str; 13] = [
     ".kind::",
     ".im2col",
     ".tile::",
@@ -154,12 +153,16 @@ impl Operands<'_, '_> {
             Stacksave => Some((compute(|[top, ..]| top), vec![Base::Register(STACK_TOP).into()])),
             Stackrestore => self.with(compute(|[top, ..]| top), &["a"]),
             Alloca => self.with(Op::Alloca, &["size", "alignment"]),
-            SetmaxnregDec | SetmaxnregInc => self.with(Op::Aligned(Aligned::Nop), &[]),
+            SetmaxnregDec | SetmaxnregInc => {
+                Some((Op::Aligned(Aligned::SetRegisters), self.sources()?))
+            }
             CreatepolicyCvt | CreatepolicyFractional | CreatepolicyRange => {
                 self.with(compute(|_| 0), &[])
             }
-            // Launches run one after another, so a dependent one has nothing to wait for.
-            Nanosleep | Pmevent | PmeventMask | Griddepcontrol | Discard => self.with(Op::Nop, &[]),
+            Griddepcontrol if form.has(".wait") => self.with(Op::WaitForProducer, &[]),
+            Griddepcontrol => self.with(Op::LaunchDependents, &[]),
+            Nanosleep => Some((Op::Sleep, self.sources()?)),
+            Pmevent | PmeventMask | Discard => self.with(Op::Nop, &[]),
             _ if form.effects().contains(Effects::CACHE_HINT) => self.with(Op::Nop, &[]),
             _ => None,
         }
@@ -229,6 +232,7 @@ impl Operands<'_, '_> {
             bytes: bytes.min(8),
             count,
             order: order(form, default),
+            is_noncoherent: form.has(".nc"),
         })
     }
 
@@ -263,8 +267,9 @@ impl Operands<'_, '_> {
                 if form.get::<Semantics>().is_none() {
                     (order.acquires, order.releases) = (true, true);
                 }
-                self.with(Op::Fence(order), &[])
+                self.with(Op::Fence(order, !form.has(".mbarrier_init")), &[])
             }
+            Opcode::FenceProxy if self.has("map") => self.with(Op::AcquireMap, &["map"]),
             Opcode::FenceProxy | Opcode::MembarProxy => {
                 let is_async = form.modifiers().any(|word| word.starts_with(".async"));
                 self.with(if is_async { Op::ProxyFence } else { Op::Nop }, &[])
@@ -331,13 +336,14 @@ impl Operands<'_, '_> {
             | MbarrierArriveDrop
             | MbarrierArriveDropExpectTx => {
                 let drops = matches!(opcode, MbarrierArriveDrop | MbarrierArriveDropExpectTx);
+                let release = is_ordered.then(|| form.get().unwrap_or(Scope::Cta));
                 let count = ["count", "arrivals"].into_iter().find(|name| self.has(name));
                 let mut inputs = self.named(&["barrier", count.unwrap_or_default(), "bytes"])?;
                 if count.is_none() {
                     inputs[1] = Input::constant(1);
                 }
                 return Some((
-                    Op::Mbarrier(self.space(0), Mbarrier::Arrive { releases: is_ordered, drops }),
+                    Op::Mbarrier(self.space(0), Mbarrier::Arrive { release, drops }),
                     inputs,
                 ));
             }
@@ -435,8 +441,14 @@ impl Operands<'_, '_> {
         use Opcode::*;
         let (types, transposes) = (Vec::from_iter(form.each::<DataType>()), form.has(".trans"));
         let shape = form.matrix_shape().map(|shape| shape.map(|size| size as usize));
+        let is_sparse = self.has("metadata");
+        let mma = |types| {
+            Some(
+                super::Mma { shape: shape?, product: Product::new(form, types)?, is_sparse }.into(),
+            )
+        };
         let (aligned, names): (_, &[_]) = match (form.opcode(), &types[..]) {
-            (WgmmaFence, _) => (Aligned::Nop, &[]),
+            (WgmmaFence, _) => (Aligned::WgmmaFence, &[]),
             (WgmmaCommitGroup, _) => return self.with(Op::Commit(Group::Wgmma), &[]),
             (WgmmaWaitGroup, _) => {
                 return self.with(Op::WaitGroup(Group::Wgmma, false), &["pending"]);
@@ -455,19 +467,9 @@ impl Operands<'_, '_> {
                     [d, c] => [d, DataType::F16, DataType::F16, c],
                     _ => types.try_into().ok()?,
                 };
-                let (product, counts) = (
-                    Product::new(form, types)?.into(),
-                    [self.named(&["a"])?.len(), self.named(&["b"])?.len()],
-                );
-                (
-                    Aligned::Mma {
-                        shape: shape?,
-                        product,
-                        counts,
-                        is_wmma: form.opcode() == WmmaMma,
-                    },
-                    &["a", "b", "c"],
-                )
+                let counts = [self.named(&["a"])?.len(), self.named(&["b"])?.len()];
+                let (mma, is_wmma) = (mma(types)?, form.opcode() == WmmaMma);
+                (Aligned::Mma { mma, counts, is_wmma }, &["metadata", "selector", "a", "b", "c"])
             }
             (WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaStoreD, [ty]) => {
                 let [m, n, k] = shape?;
@@ -490,13 +492,12 @@ impl Operands<'_, '_> {
             }
             (WgmmaMmaAsync, &[d, a, b]) => {
                 let a_name = if self.has("a") { "a" } else { "a_descriptor" };
-                let wgmma = Aligned::Wgmma {
-                    shape: shape?,
-                    product: Product::new(form, [d, a, b, d])?.into(),
-                };
+                let wgmma = Aligned::Wgmma(mma([d, a, b, d])?);
                 return self.with(
                     Op::Aligned(wgmma),
                     &[
+                        "metadata",
+                        "selector",
                         "b_descriptor",
                         "accumulate",
                         "a_sign",

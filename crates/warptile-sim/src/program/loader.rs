@@ -25,6 +25,7 @@ pub(super) struct Loader<'a> {
     functions: Vec<SymbolId>,
     variables: Vec<SymbolId>,
     dynamic_alignment: u64,
+    reserved_shared: Option<Input>,
     sources: FxHashMap<u32, Option<std::sync::Arc<Source>>>,
     /// For the function being decoded: where each of its registers starts, and its local memory.
     pub registers: Vec<u32>,
@@ -74,6 +75,10 @@ pub(super) fn load(module: &Module, name: &str) -> Result<Program, Report> {
         block: sizes(FunctionDirective::RequiredThreads),
         max_threads: sizes(FunctionDirective::MaxThreads).map(volume),
         cluster: sizes(FunctionDirective::RequiredClusterShape),
+        max_registers: sizes(FunctionDirective::MaxRegisters)
+            .map_or(256, volume)
+            .next_multiple_of(8),
+        min_blocks: sizes(FunctionDirective::MinBlocksPerSm).map_or(1, volume),
     };
     let (addresses, variables, sources, registers, frame) = Default::default();
     let functions = vec![id];
@@ -84,6 +89,7 @@ pub(super) fn load(module: &Module, name: &str) -> Result<Program, Report> {
         functions,
         variables,
         dynamic_alignment: 16,
+        reserved_shared: None,
         sources,
         registers,
         frame,
@@ -162,6 +168,17 @@ impl Loader<'_> {
         Some(address)
     }
 
+    /// The shared memory that a GPU reserves for cooperative groups. Only a kernel that asks has it,
+    /// so that any other's access there is out of bounds.
+    pub fn reserved_shared(&mut self) -> Input {
+        *self.reserved_shared.get_or_insert_with(|| {
+            let offset = self.program.static_shared.saturating_add(15) & !15;
+            self.program.static_shared = offset.saturating_add(SHARED_START);
+            self.program.max_shared += SHARED_START;
+            Input { base: Base::Shared, offset }
+        })
+    }
+
     fn variable(&mut self, id: SymbolId) -> Variable {
         let symbol = self.module.symbol(id);
         let variable = symbol.variable().expect("only a variable is given a variable's address");
@@ -214,6 +231,8 @@ impl Loader<'_> {
         let body = match &*symbol.name {
             _ if function.body.is_some() => Body::Code,
             "vprintf" => Body::Printf,
+            "malloc" => Body::Malloc,
+            "free" => Body::Free,
             "__assertfail" => Body::AssertFail,
             name => Body::Missing(name.to_owned()),
         };
@@ -249,13 +268,19 @@ impl Loader<'_> {
 
     fn body(&mut self, function: &warptile_ptx::Function) {
         let (mut labels, mut branches, mut loc) = (FxHashMap::default(), Vec::new(), None);
+        let mut callers = FxHashMap::default();
         for statement in function.statements() {
             match &statement.kind {
                 StatementKind::Label(label) => {
                     _ = labels.insert(*label, self.program.code.len() as u32)
                 }
-                StatementKind::Directive(Directive::Loc(own, _)) if own.line > 0 => {
-                    loc = Some(*own)
+                StatementKind::Directive(Directive::Loc(own, inlined)) if own.line > 0 => {
+                    // A line of a header is of less use than the line that called it.
+                    let is_header = self.module.file(own.file).is_some_and(is_library);
+                    let call = inlined.as_ref().filter(|_| is_header).map(|it| it.call);
+                    let shown = call.map_or(*own, |call| *callers.get(&call).unwrap_or(&call));
+                    callers.insert(*own, shown);
+                    loc = Some(shown);
                 }
                 StatementKind::Instruction(instruction) => {
                     let span = loc
@@ -289,6 +314,11 @@ impl Loader<'_> {
             .or_insert_with(|| self.module.file(loc.file).map(Source::named));
         Some(Span::new(source.clone()?, loc.line, loc.column.max(1)))
     }
+}
+
+/// Whether `path` is that of a C++ header or of Triton's own library.
+fn is_library(path: &str) -> bool {
+    ["/include/", "/triton/language/"].iter().any(|part| path.contains(part))
 }
 
 /// The bits of a floating-point constant in a register of type `ty`.

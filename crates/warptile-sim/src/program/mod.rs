@@ -14,6 +14,8 @@ pub(crate) use self::code::*;
 pub(crate) use self::operands::MULTIPROCESSORS;
 use crate::Report;
 
+const REGISTER_FILE: u64 = 1 << 16;
+
 /// A kernel that is ready to run. It does not borrow its module.
 pub struct Program {
     pub(crate) name: String,
@@ -30,6 +32,9 @@ pub struct Program {
     pub(crate) block: Option<[u32; 3]>,
     pub(crate) max_threads: Option<u64>,
     pub(crate) cluster: Option<[u32; 3]>,
+    /// What `.maxnreg` and `.minnctapersm` ask for.
+    pub(crate) max_registers: u64,
+    pub(crate) min_blocks: u64,
 }
 
 /// One of a kernel's parameters.
@@ -77,6 +82,13 @@ impl Program {
     /// The kernel's parameters.
     pub fn params(&self) -> &[Param] {
         &self.params
+    }
+
+    /// The most registers that a thread can start with, in a block of `warps`. The assembler may
+    /// choose fewer, so a shortage that follows from this number is certain.
+    pub(crate) fn registers_at_launch(&self, warps: usize) -> u64 {
+        let threads = self.max_threads.unwrap_or(0).max(32 * warps as u64);
+        (REGISTER_FILE / threads / self.min_blocks.max(1) / 8 * 8).min(self.max_registers)
     }
 
     /// What it holds that the simulator does not run, each by name.

@@ -137,6 +137,9 @@ impl<'a> Operands<'a, '_> {
                     special_input(&special.register.name, axis).map(|it| inputs.push(it))
                 });
             }
+            Operand::Special(special) if special.register.name == "%reserved_smem_offset_1" => {
+                self.loader.reserved_shared()
+            }
             Operand::Special(special) => {
                 special_input(&special.register.name, special.lane.unwrap_or(0).into())?
             }
@@ -224,7 +227,7 @@ fn special_input(name: &str, axis: usize) -> Option<Input> {
         "%clock" | "%clock64" | "%globaltimer" | "%globaltimer_lo" => Clock(0),
         "%clock_hi" | "%globaltimer_hi" => Clock(32),
         "%dynamic_smem_size" => DynamicSmemSize,
-        "%total_smem_size" => TotalSmemSize,
+        "%total_smem_size" | "%aggr_smem_size" => TotalSmemSize,
         _ => return None,
     };
     Some(Base::Special(special, axis).into())

@@ -1,6 +1,6 @@
 //! Divergence, calls, warp operations, memory, and the limits of a run.
 
-use warptile_sim::FailureKind;
+use warptile_sim::{Buffer, FailureKind, Globals, Launch, address};
 
 use crate::{Kernel, kernel};
 
@@ -78,8 +78,36 @@ fn printf_reads_its_values_from_local_memory() {
     let body = ".local .align 8 .b8 values[16]; sub.u32 %r1, %t, 1; st.local.u32 [values], %r1; st.local.f64 [values+8], 2.25;
         cvta.global.u64 %d1, text; cvta.local.u64 %d2, values; call (%r0), vprintf, (%d1, %d2);";
     let mut printed = String::new();
-    Kernel { functions, ..kernel(2, body) }.run_printing(&mut |text| printed += text).unwrap();
+    Kernel { functions, ..kernel(2, body) }.examine(&[], &mut |text| printed += text).unwrap();
     assert_eq!(printed, "-1 2.2%\n0 2.2%\n");
+}
+
+#[test]
+fn the_heap_is_checked() {
+    let functions =
+        ".extern .func (.param .b64 p) malloc(.param .b64 n); .extern .func free(.param .b64 p);";
+    let heap = |body: &str| {
+        let body = format!("call (%d1), malloc, (8); st.u32 [%d1+4], %t; {body}");
+        Kernel { functions, ..kernel(3, &body) }
+    };
+    heap("ld.u32 %r0, [%d1+4]; call free, (%d1);").gives(|t| t);
+    heap("call (%d1), malloc, (99999999); cvt.u32.u64 %r0, %d1;").gives(|_| 0);
+    heap("ld.u32 %r0, [%d1+8];").fails("byte 8 of memory from `malloc` (8 bytes)");
+    heap("call free, (%d1); ld.u32 %r0, [%d1];").fails("of freed memory");
+    heap("call free, (%d1); call free, (%d1);").fails("is given it twice");
+}
+
+#[test]
+fn variables_last_from_one_launch_to_the_next() {
+    let body = "atom.global.add.u32 %r0, [count], 1; st.global.u32 [%out], %r0;";
+    let program = Kernel { functions: ".global .u32 count = 5;", ..kernel(1, body) }.program();
+    let (args, mut globals) =
+        ([address(0, 0).to_le_bytes().to_vec(), vec![0; 128]], Globals::default());
+    for expected in [5, 6] {
+        let (launch, mut out) = (Launch::new(&program, [1; 3], [1; 3], &args), [0; 4]);
+        launch.globals(&mut globals).run(&mut [Buffer::Writable(&mut out)]).unwrap();
+        assert_eq!(out[0], expected);
+    }
 }
 
 #[test]

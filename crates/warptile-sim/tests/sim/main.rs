@@ -7,7 +7,9 @@ mod table;
 mod twins;
 
 use warptile_ptx::Module;
-use warptile_sim::{Buffer, Launch, MapElement, Options, Program, Report, TensorMap, address};
+use warptile_sim::{
+    Buffer, Launch, MapElement, Options, Program, Report, Summary, TensorMap, Use, address,
+};
 
 /// What each kernel starts with. `%own` is the thread's word of `out`, and `%cell` its word of `cells`.
 const PROLOGUE: &str = "\
@@ -46,7 +48,11 @@ impl Kernel {
         Program::new(&module, "k").unwrap()
     }
 
-    fn run_printing(&self, output: &mut dyn FnMut(&str)) -> Result<Vec<u32>, Report> {
+    fn examine(
+        &self,
+        producer: &[Use],
+        output: &mut dyn FnMut(&str),
+    ) -> Result<(Vec<u32>, Summary), Report> {
         let (program, mut out) = (self.program(), Vec::from_iter(0..1024u32));
         let (sizes, strides, tile) = (&[64, 16], &[256], &[32, 8]);
         let map = TensorMap {
@@ -61,11 +67,14 @@ impl Kernel {
         let launch = Launch::new(&program, [self.blocks, 1, 1], [self.threads, 1, 1], &args);
         let launch =
             launch.cluster([self.cluster, 1, 1]).options(self.options.clone()).output(output);
-        launch.run(&mut [Buffer::Writable(bytemuck::cast_slice_mut(&mut out))]).map(|()| out)
+        let buffers = &mut [Buffer::Writable(bytemuck::cast_slice_mut(&mut out))];
+        launch.overlapping(producer).examine(buffers).map(|summary| (out, summary))
     }
 
     fn run(&self) -> Result<Vec<u32>, Report> {
-        self.run_printing(&mut |text| panic!("it printed {text:?}"))
+        let (out, summary) = self.examine(&[], &mut |text| panic!("it printed {text:?}"))?;
+        assert_eq!(Vec::from_iter(summary.warnings.iter().map(|it| it.to_string())), [""; 0]);
+        Ok(out)
     }
 
     /// Checks that each thread stores what `expected` gives, if it ends by storing `%r0`.

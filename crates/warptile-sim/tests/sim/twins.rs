@@ -1,5 +1,7 @@
 //! Kernels that are right, each with the twin that lacks one line. That line ends in `// needed`.
 
+use warptile_sim::{Use, WarningKind};
+
 use crate::{Kernel, kernel};
 
 /// Checks that `mended` runs clean in any order, and that its twin is reported with `words`, at
@@ -7,8 +9,7 @@ use crate::{Kernel, kernel};
 #[track_caller]
 fn twins(mut mended: Kernel, words: &str, lines: &[u32]) -> Vec<u32> {
     let out = mended.run().unwrap();
-    let kept = mended.body.lines().map(|line| if line.ends_with("// needed") { "" } else { line });
-    let faulty = Kernel { body: Vec::from_iter(kept).join("\n"), ..mended.clone() };
+    let faulty = mended.twin();
     let report = faulty.fails(words);
     let found = report.span().into_iter().chain(report.notes().map(|(span, _)| span));
     assert_eq!(Vec::from_iter(found.map(|span| span.line())), lines, "{report}");
@@ -20,7 +21,25 @@ fn twins(mut mended: Kernel, words: &str, lines: &[u32]) -> Vec<u32> {
     out
 }
 
-const INIT: &str = "@%p0 mbarrier.init.shared.b64 [%bar], 1; @%p0 mbarrier.init.shared.b64 [%bar+8], 1; bar.sync 0;";
+/// Checks that `mended` gets no warning, and that its twin gets one of this `kind`.
+#[track_caller]
+fn warns(mended: Kernel, kind: WarningKind) {
+    mended.run().unwrap();
+    let warnings = mended.twin().examine(&[], &mut |_| {}).unwrap().1.warnings;
+    assert_eq!(Vec::from_iter(warnings.iter().map(|it| it.cause().kind)), [kind]);
+}
+
+impl Kernel {
+    fn twin(&self) -> Kernel {
+        let kept =
+            self.body.lines().map(|line| if line.ends_with("// needed") { "" } else { line });
+        Kernel { body: Vec::from_iter(kept).join("\n"), ..self.clone() }
+    }
+}
+
+const INIT: &str = "@%p0 mbarrier.init.shared.b64 [%bar], 1; @%p0 mbarrier.init.shared.b64 [%bar+8], 1; \
+    fence.mbarrier_init.release.cluster; bar.sync 0;";
+const SYNC: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
 const LOAD: &str = "@%p0 mbarrier.arrive.expect_tx.shared.b64 _, [%bar], 1024; \
     @%p0 cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%cells], [%map, {32, 12}], [%bar];";
 const WAIT: &str = "{ spin: mbarrier.try_wait.parity.shared.b64 %p1, [%bar], 0; @!%p1 bra spin; }";
@@ -208,7 +227,6 @@ fn a_wgmma_is_fenced_and_waited_for() {
 
 #[test]
 fn a_block_outlasts_its_clusters_accesses() {
-    const SYNC: &str = "barrier.cluster.arrive; barrier.cluster.wait;";
     let body = format!(
         "st.shared.u32 [%cell], %b; {SYNC} xor.b32 %r1, %b, 1; mapa.shared::cluster.u32 %r1, %cell, %r1;
         ld.shared::cluster.u32 %r0, [%r1]; mad.wide.u32 %d1, %b, 4, %out; st.global.u32 [%d1], %r0;
@@ -229,4 +247,169 @@ fn barriers_need_whole_warps_and_equal_counts() {
     kernel(64, "shr.u32 %r1, %t, 5; mad.lo.u32 %r1, %r1, 32, 64; bar.sync 1, %r1;")
         .fails("given 96 threads here, and 64");
     kernel(64, "setp.ge.u32 %p1, %t, 20; mov.b32 %r0, %t; @%p1 exit; bar.sync 0;").gives(|t| t);
+}
+
+#[test]
+fn a_fence_in_a_loop_that_never_runs_does_not_count() {
+    let body = format!(
+        "st.shared.u32 [%cell], 0; mov.b32 %r8, 0;
+        mov.b32 %r8, 1; // needed
+        again: setp.eq.u32 %p1, %r8, 0; @%p1 bra over; fence.proxy.async; sub.u32 %r8, %r8, 1; bra again;
+        over: bar.sync 0; {WGMMA} wgmma.wait_group.sync.aligned 0;"
+    );
+    twins(kernel(128, &body), "no proxy fence orders the write", &[4, 1]);
+}
+
+#[test]
+fn a_ring_of_one_stage_is_released_before_it_is_refilled() {
+    let body = format!(
+        "{INIT} setp.ge.u32 %p2, %t, 32; @%p2 bra consumer; {LOAD}
+        empty: mbarrier.try_wait.parity.shared.b64 %p1, [%bar+8], 0; @!%p1 bra empty; {LOAD} exit;
+        consumer: {WAIT}
+        mbarrier.arrive.shared.b64 _, [%bar+8]; // needed
+        full: mbarrier.try_wait.parity.shared.b64 %p1, [%bar], 1; @!%p1 bra full;"
+    );
+    twins(kernel(33, &body), "whose phase 0 lacks 1 arrivals and 0 bytes", &[2, 5]);
+}
+
+#[test]
+fn an_mbarrier_is_invalidated_before_its_memory_is_reused() {
+    let body = format!(
+        "{INIT}
+        mbarrier.inval.shared.b64 [%bar]; // needed
+        st.shared.u32 [%bar+4], 0;"
+    );
+    twins(kernel(1, &body), "is overwritten before `mbarrier.inval`", &[3, 1]);
+    let again = body.replace("st.shared.u32 [%bar+4], 0", "mbarrier.init.shared.b64 [%bar], 2");
+    warns(kernel(1, &again), WarningKind::Reinitialized);
+}
+
+#[test]
+fn a_wgmma_fence_follows_the_writes_of_its_registers() {
+    let product = "wgmma.mma_async.sync.aligned.m64n8k16.f32.f16.f16 {%r0, %r1, %r2, %r3}, {%r4, %r4, %r4, %r4}, %d1, 1, 1, 1, 0; \
+        wgmma.commit_group.sync.aligned;";
+    let wait = "wgmma.wait_group.sync.aligned 0;";
+    let start = format!("st.shared.u32 [%cell], 0; fence.proxy.async; bar.sync 0; {WGMMA} {wait}");
+    let body = format!(
+        "{start} add.f32 %r0, %r0, %r0;
+        wgmma.fence.sync.aligned; // needed
+        {product} {wait}"
+    );
+    twins(kernel(128, &body), "no `wgmma.fence` lies between", &[3]);
+    let body = format!("{start} {product}\n{wait} // needed\nadd.u32 %r4, %t, 1; {wait}");
+    warns(kernel(128, &body), WarningKind::OperandInFlight);
+}
+
+#[test]
+fn registers_are_given_up_before_they_are_taken() {
+    let body =
+        "setp.lt.u32 %p1, %t, 128; @%p1 bra producer; setmaxnreg.inc.sync.aligned.u32 232; exit;
+        producer:
+        setmaxnreg.dec.sync.aligned.u32 40; // needed";
+    twins(kernel(384, body), "it has 168 a thread, and 0 are spare", &[1]);
+    kernel(384, &body.replace("232", "240")).fails("registers that no warp has given up");
+}
+
+#[test]
+fn a_block_has_started_before_its_memory_is_used() {
+    let body = format!(
+        "{SYNC} // needed
+        xor.b32 %r1, %b, 1; mapa.shared::cluster.u32 %r1, %cell, %r1; st.shared::cluster.u32 [%r1], 1; {SYNC}"
+    );
+    twins(Kernel { blocks: 2, cluster: 2, ..kernel(1, &body) }, "may not have started", &[2]);
+}
+
+#[test]
+fn data_reaches_another_block_by_a_release_of_cluster_scope() {
+    let body = format!(
+        "{INIT} {SYNC} xor.b32 %r1, %b, 1; mapa.shared::cluster.u32 %r2, %cell, %r1; st.shared::cluster.u32 [%r2], 1;
+        fence.acq_rel.cluster; // needed
+        mapa.shared::cluster.u32 %r2, %bar, %r1; mbarrier.arrive.shared::cluster.b64 _, [%r2];
+        {WAIT} ld.shared.u32 %r0, [%cell];"
+    );
+    let mended = Kernel { blocks: 2, cluster: 2, ..kernel(1, &body) };
+    let body = mended
+        .twin()
+        .body
+        .replace("arrive.shared::cluster", "arrive.release.cluster.shared::cluster");
+    Kernel { body, ..mended.clone() }.run().unwrap();
+    twins(mended, "a race at byte 0 of shared memory", &[4, 1]);
+}
+
+#[test]
+fn a_block_outlasts_the_signals_to_its_mbarriers() {
+    let body = format!(
+        "{INIT} {SYNC} mapa.shared::cluster.u32 %r2, %bar, 0; setp.eq.u32 %p2, %b, 1;
+        @%p2 mbarrier.arrive.shared::cluster.b64 _, [%r2];
+        barrier.cluster.arrive.relaxed; barrier.cluster.wait; // needed"
+    );
+    twins(Kernel { blocks: 2, cluster: 2, ..kernel(1, &body) }, "may exit while", &[1, 2]);
+}
+
+#[test]
+fn a_tensor_map_that_the_kernel_writes_is_acquired() {
+    let body = format!(
+        "{INIT} mad.wide.u32 %d1, %t, 4, %map; ld.u32 %r1, [%d1]; st.global.u32 [%own], %r1; mov.b64 %map, %out;
+        fence.proxy.tensormap::generic.release.gpu; bar.sync 0;
+        fence.proxy.tensormap::generic.acquire.gpu [%map], 128; // needed
+        {LOAD} {WAIT}"
+    );
+    twins(kernel(32, &body), "has not acquired it", &[4, 1]);
+}
+
+#[test]
+fn a_dependent_launch_waits_before_it_reads() {
+    let body = "@%p0 griddepcontrol.wait; // needed
+        bar.sync 0; ld.global.u32 %r0, [%own]; griddepcontrol.launch_dependents;";
+    let (mended, producer) = (kernel(64, body), [Use::new(0, 40..80, true, None)]);
+    let (_, summary) = mended.examine(&producer, &mut |_| {}).unwrap();
+    assert!(summary.waited_first);
+    assert_eq!((summary.uses[0].bytes.clone(), summary.uses[0].writes), (0..256, false));
+    let report = mended.twin().examine(&producer, &mut |_| {}).unwrap_err();
+    assert!(report.to_string().contains("the previous kernel at byte 40 of buffer 0"), "{report}");
+}
+
+#[test]
+fn what_the_isa_leaves_open_is_a_warning() {
+    use WarningKind::*;
+    let copy = "cp.async.ca.shared.global [%cell], [%own], 4; cp.async.wait_all;";
+    let arrive = "mbarrier.arrive.shared.b64 _, [%bar];";
+    for (threads, [before, needed, after], kind) in [
+        (128, [copy, "fence.proxy.async;", &format!("bar.sync 0; {WGMMA}")], UnfencedUse),
+        (
+            1,
+            [
+                "mbarrier.init.shared.b64 [%bar], 1;",
+                "fence.proxy.async;",
+                &format!("{LOAD} {WAIT}"),
+            ],
+            UnfencedInit,
+        ),
+        (1, [&format!("{INIT} {LOAD}"), WAIT, ""], UnawaitedLoad),
+        (
+            1,
+            [
+                &format!("{INIT} {arrive}"),
+                WAIT,
+                &format!("{arrive} {}", WAIT.replace("], 0", "], 1")),
+            ],
+            SkippedPhase,
+        ),
+        (
+            32,
+            [
+                "@%p0 bra skip; bar.sync 0; bra join; skip:",
+                "exit;",
+                "join: st.global.u32 [%own], 0;",
+            ],
+            SkippedBarrier,
+        ),
+        (
+            1,
+            ["st.global.u32 [%own], 1;", "add.u64 %own, %own, 4;", "ld.global.nc.u32 %r0, [%own];"],
+            StaleLoad,
+        ),
+    ] {
+        warns(kernel(threads, &format!("{before}\n{needed} // needed\n{after}")), kind);
+    }
 }

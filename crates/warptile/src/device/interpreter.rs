@@ -140,9 +140,7 @@ impl Interpreter {
             Some(used)
         });
         let summary = launch.run(&self.options, &Vec::from_iter(producer))?;
-        // The simulator does not tell when a kernel waited, so nothing is taken to overlap it.
-        let is_settled = summary.waited_first || matches!(launch.call, Call::Threads(_));
-        in_flight.retain(|_| !is_settled);
+        in_flight.retain(|_| !summary.waited_first);
         for used in summary.uses {
             let storage = Arc::downgrade(&launch.allocations[used.buffer].0);
             in_flight.retain(|(other, old)| !other.ptr_eq(&storage) || *old != used);
@@ -173,8 +171,10 @@ impl Launch {
                         Lock::Read(bytes) => warptile_sim::Buffer::ReadOnly(bytes),
                         Lock::Write(bytes) => warptile_sim::Buffer::Writable(bytes),
                     }));
-                call.run(self.grid, options, &self.names, &mut buffers)?;
-                return Ok(Summary::default());
+                let own = call.run(self.grid, options, &self.names, producer, &mut buffers)?;
+                let mut summary = Summary::default();
+                (summary.uses, summary.waited_first) = (own.uses, own.waited_first);
+                return Ok(summary);
             }
         };
         let mut buffers = Vec::from_iter(locks.iter_mut().flatten().map(|lock| match lock {

@@ -1,19 +1,22 @@
 //! Running thread-level kernels on the CPU, as the PTX that a Hopper GPU would get.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use warptile_interp::Options;
 use warptile_lang::executor::{Param, Plan};
 use warptile_sim::{self as sim, MapElement, Program, TensorMap};
 use warptile_simt::{Module, Target};
-use warptile_target::Arch;
+use warptile_target::{Arch, Plain, Use};
 
+use super::cuda::lock;
 use super::tensor_maps::Geometry;
 use crate::Result;
 
 /// A kernel, with the shape that its launches have apart from the grid.
 pub(super) struct Threads {
     program: Program,
+    /// Its variables, and whether its warnings have been printed.
+    state: Mutex<(sim::Globals, bool)>,
     block: [u32; 3],
     shared_bytes: u32,
 }
@@ -24,6 +27,7 @@ impl Threads {
         let kernel = &module.kernels()[0];
         Ok(Threads {
             program: Program::new(module.ptx(hopper)?.module(), kernel.name())?,
+            state: Mutex::default(),
             block: kernel.bounds().threads.unwrap_or([1; 3]),
             shared_bytes: kernel.dynamic_shared_bytes().try_into().unwrap_or(u32::MAX),
         })
@@ -70,13 +74,21 @@ impl Call {
         grid: [u32; 3],
         given: &Options,
         names: &[String],
+        producer: &[Use],
         buffers: &mut [sim::Buffer<'_>],
-    ) -> Result<()> {
+    ) -> Result<sim::Summary> {
         let mut options = sim::Options::default();
         (options.seed, options.step_budget) = (given.seed, given.step_budget);
         (options.memory_limit, options.resident_blocks) =
             (given.memory_limit, given.resident_blocks);
         let launch = sim::Launch::new(&self.kernel.program, grid, self.kernel.block, &self.args);
-        Ok(launch.shared_bytes(self.shared_bytes).options(options).names(names).run(buffers)?)
+        let (globals, has_warned) = &mut *lock(&self.kernel.state);
+        let launch = launch.shared_bytes(self.shared_bytes).options(options).names(names);
+        let summary = launch.globals(globals).overlapping(producer).examine(buffers)?;
+        if !*has_warned {
+            summary.warnings.iter().for_each(|it| eprintln!("warptile: warning: {}", Plain(it)));
+            *has_warned = !summary.warnings.is_empty();
+        }
+        Ok(summary)
     }
 }
