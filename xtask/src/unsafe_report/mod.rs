@@ -27,6 +27,7 @@ const MAY_BE_UNSAFE: &[&str] = &[
     "warptile-driver",
     "warptile-kernels",
     "warptile-lang",
+    "warptile-python",
     "warptile-toolchain",
 ];
 
