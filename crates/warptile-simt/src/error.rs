@@ -37,9 +37,9 @@ pub enum Error {
     #[diagnostic(help("split the kernel, or unroll less"))]
     Limit { what: &'static str, limit: usize },
 
-    #[error("{name:?} cannot name a kernel")]
+    #[error("{name:?} cannot name a kernel or a global")]
     #[diagnostic(help(
-        "use ASCII letters, digits and `_`, start with a letter, and give each kernel its own name"
+        "use ASCII letters, digits and `_`, start with a letter, and give each its own name"
     ))]
     Name { name: String },
 

@@ -2,10 +2,10 @@
 
 mod typing;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use warptile_target::{Located, Span};
 
-use crate::ir::extent;
+use crate::ir::{extent, walk};
 use crate::layout::Layout;
 use crate::{
     Action, Bounds, Error, Kernel, LoopKind, Operand, Scalar, Space, Statement, Type, Unroll, Var,
@@ -53,7 +53,25 @@ pub(crate) fn kernels(kernels: &[Kernel]) -> Vec<Located<Error>> {
         verifier.kernel();
         faults.append(&mut verifier.faults);
     }
+    faults.extend(clashing_globals(kernels));
     if faults.is_empty() { crate::profiling::faults(kernels) } else { faults }
+}
+
+/// Refuses a global whose name is a kernel's, or that of a global which is described otherwise.
+fn clashing_globals(kernels: &[Kernel]) -> Vec<Located<Error>> {
+    let mut owners = FxHashMap::from_iter(kernels.iter().map(|kernel| (&kernel.name, None)));
+    let mut faults = Vec::new();
+    for kernel in kernels {
+        walk(&kernel.body, &mut |statement| {
+            if let Action::Global { global, .. } = &statement.action
+                && *owners.entry(&global.name).or_insert(Some(global)) != Some(global)
+            {
+                let error = Error::Name { name: global.name.clone() };
+                faults.push(Located::new(error, statement.span.clone()));
+            }
+        });
+    }
+    faults
 }
 
 fn is_identifier(name: &str) -> bool {

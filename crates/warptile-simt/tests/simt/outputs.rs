@@ -140,3 +140,16 @@ fn a_kernel_cannot_have_the_name_of_a_function_that_it_calls() {
     let module = Module::parse("k.simt", "simt 1\nkernel vprintf() {\nprint \"x\"\n}").unwrap();
     assert_eq!(module.ptx(target("sm_80")).unwrap_err().first().span().unwrap().line(), 2);
 }
+
+#[test]
+fn only_large_shared_passes_48_kib_and_only_for_an_exact_target() {
+    let module = |op| {
+        let body = format!("let %s: shared<f32> = {op} 50000_u32, 16_u32\nstore %s, 1_f32");
+        Module::parse("k.simt", &format!("simt 2\nkernel k() {{\n{body}\n}}"))
+    };
+    assert!(module("shared").and_then(|it| it.ptx(target("sm_90a"))).is_err());
+    let large = module("large_shared").unwrap();
+    assert!(large.to_string().starts_with("simt 2\n"));
+    assert!(large.ptx(target("sm_90a")).unwrap().text().contains("[200000]"));
+    assert!(large.ptx(target("sm_90")).unwrap_err().to_string().contains("large_shared"));
+}
