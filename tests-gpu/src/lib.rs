@@ -4,6 +4,7 @@ mod cache;
 mod detours;
 mod differential;
 mod indexed;
+mod language;
 mod profiling;
 mod raw;
 mod references;
@@ -114,6 +115,7 @@ pub fn cases() -> Vec<Case> {
         tiles::cases,
         detours::cases,
         indexed::cases,
+        language::cases,
         cache::cases,
         raw::cases,
         threads::cases,

@@ -8,13 +8,19 @@
 pub mod kernels {
     pub mod add;
     pub mod chain;
+    pub mod compact;
+    pub mod convolution;
+    pub mod cross_entropy;
     pub mod experts;
     pub mod gemm;
     pub mod hopper_gemm;
+    pub mod kv_append;
     pub mod layer_norm;
+    pub mod recurrence;
     pub mod reduce;
     pub mod softmax;
     pub mod top_k;
+    pub mod top_p;
     pub mod transpose;
 }
 

@@ -71,7 +71,7 @@ mark!(MmaInto<f64>: f64);
 mark!(MmaInto<i32>: i8, u8);
 
 /// An element type as a value, with its sign.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Num {
     pub ty: ScalarType,
     pub signed: bool,

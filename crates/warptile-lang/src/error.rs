@@ -79,6 +79,12 @@ pub enum KernelError {
     #[diagnostic(help("make it with `scalar` from a host value"))]
     NotConstant { what: &'static str },
 
+    #[error("`top_k` cannot take {k} of {size} elements")]
+    #[diagnostic(help(
+        "`k` is a size of a tile, so round it up to a power of two that the axis has room for"
+    ))]
+    TopK { k: usize, size: usize },
+
     #[error("{element} cannot count to {count}")]
     #[diagnostic(help("use a wider integer type"))]
     Iota { element: ScalarType, count: usize },
@@ -107,7 +113,8 @@ pub enum KernelError {
 
     #[error("a value is used outside the kernel that made it")]
     #[diagnostic(help(
-        "values last for one specialisation: pass data between kernels in a tensor"
+        "values last for one specialisation: pass data between kernels in a tensor. The host makes \
+         a `Scalar` only with `scalar(..)`, as part of an argument"
     ))]
     EscapedKernel,
 
@@ -189,6 +196,22 @@ pub enum KernelError {
     #[diagnostic(help("call `{name}.store(..)`, or name it `_{name}` if it only sets the grid"))]
     NeverStored { name: &'static str },
 
+    #[error("each block owns several tiles of `{name}`, and this takes one")]
+    #[diagnostic(help("pick one with `{name}.tile(index)`, in a loop up to `{name}.count(axis)`"))]
+    ManyTiles { name: &'static str },
+
+    #[error("the partition gives each block no tiles of `{name}`")]
+    #[diagnostic(help("give `per_block` a count of 1 or more"))]
+    NoTiles { name: &'static str },
+
+    #[error("GPUs have no such atomic update of {element}")]
+    #[diagnostic(help("use a type of 32 or 64 bits. Only `add` also takes `f16` and `bf16`"))]
+    NoAtomic { element: ScalarType },
+
+    #[error("`{name}` has a stride of 0, and Tile IR has no view of such a tensor")]
+    #[diagnostic(help("use its safe loads or its pointer, or pass `{name}.contiguous()`"))]
+    Repeated { name: &'static str },
+
     #[error("the kernel has no output, so it has no grid")]
     #[diagnostic(help("give the kernel a `&mut OutTile`, or call `grid` on the launch"))]
     NoOutput,
@@ -219,8 +242,9 @@ pub enum KernelError {
 
     #[error("`{name}` has a grid of {grid:?} tiles, but `{first}` has {first_grid:?}")]
     #[diagnostic(help(
-        "each block writes one tile of every output, so choose tile shapes that give one grid. \
-         For sums across blocks, take a `&mut Accumulator`"
+        "each block writes its own part of every output, so choose tile shapes that give one grid. \
+         To give a block a whole row, call `.whole(axis)` on the partition. For sums across blocks, \
+         take a `&mut Accumulator`"
     ))]
     GridMismatch {
         name: &'static str,

@@ -5,10 +5,12 @@
 extern crate self as warptile_lang;
 
 mod arguments;
+mod bounds;
 mod element;
 mod emit;
 mod error;
 pub mod iket;
+mod iterate;
 mod launch;
 mod limits;
 mod memory;
@@ -24,17 +26,24 @@ mod tile;
 pub use element::{Bits, Element, Float, Int, MmaInto, Number, Signed};
 pub use error::KernelError;
 pub use launch::{Argument, Boxes, Extent, Launch, Partition, TensorSpec, dependent as pdl};
-pub use memory::{Accumulator, OutTile, Tiles, View};
+pub use memory::{Accumulator, OutTile, Scatter, Tiles, View};
 pub use range::{IndexType, Range, loop_grid, unroll};
 pub use stage::{Staged, Visitor};
 #[doc(hidden)]
 pub use support::__private;
-pub use tile::{Index, Indices, Operand, Scalar, Shape, Tile, mma, reduce, scalar};
+pub use tile::{
+    Index, Indices, Operand, Philox, Scalar, Shape, Tile, mma, reduce, scalar, scan, scan_rev,
+};
 pub use warptile_dtype::{bf16, f4e2m1fn, f8e4m3fn, f8e5m2, f8e5m3fnu, f8e8m0fnu, f16, i4, tf32};
-/// Derives [`Staged`](trait@Staged) and [`Argument`] for a struct or an enum.
+/// Lets a kernel take a struct whose fields are parameters, tensors included.
+///
+/// For a struct `Layer` it defines `LayerArgs`, which has the same fields, each holding that
+/// parameter's [argument](trait@Argument): `LayerArgs { weights: &tensor, scale: 0.5 }`.
+pub use warptile_macros::Argument;
+/// Derives [`Staged`](trait@Staged) and [`Argument`](trait@Argument) for a struct or an enum.
 pub use warptile_macros::Staged;
-/// Gives a helper function, an `impl` or a trait the kernel language's control flow, comparisons
-/// and casts. A helper that needs none of them needs no attribute.
+/// Gives a helper function, an `impl`, a trait or a `macro_rules!` the kernel language's control
+/// flow, comparisons and casts. A helper that needs none of them needs no attribute.
 pub use warptile_macros::device;
 /// Turns a function into a kernel. Calling it gives a [`Launch`].
 ///

@@ -5,6 +5,10 @@ pub(crate) use warptile_tile_ir::MAX_NESTING;
 /// The most values that one kernel may define. It stops a host loop that never ends.
 pub(crate) const MAX_VALUES: usize = 1 << 21;
 
+/// The most formulas that bound one kernel's integers. Past that, arithmetic is not followed, and
+/// computed indices are guarded.
+pub(crate) const MAX_FORMULAS: usize = 1 << 17;
+
 /// The most tiles that an output may be cut into.
 pub(crate) const MAX_TILES: usize = i32::MAX as usize;
 

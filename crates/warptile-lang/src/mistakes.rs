@@ -2,7 +2,7 @@
 
 use std::ops;
 
-use crate::{Accumulator, OutTile, Tile, Tiles, View};
+use crate::{Accumulator, OutTile, Scatter, Tile, Tiles, View};
 
 /// No type has this, so `[]` on a handle never compiles.
 #[diagnostic::on_unimplemented(
@@ -27,7 +27,7 @@ macro_rules! no_subscripts {
         }
     )*};
 }
-no_subscripts!(Accumulator OutTile Tile Tiles View);
+no_subscripts!(Accumulator OutTile Scatter Tile Tiles View);
 
 /// The element of a tile that can be a condition.
 #[diagnostic::on_unimplemented(
@@ -37,3 +37,25 @@ no_subscripts!(Accumulator OutTile Tile Tiles View);
 pub trait Truth {}
 
 impl Truth for bool {}
+
+/// No type has this, so `+=` and its kin never put a tile in a host number.
+#[diagnostic::on_unimplemented(
+    message = "this variable is a host number, and cannot take in a tile of `{Self}`",
+    label = "the right side is known only on the device",
+    note = "declare it as a device value: `let mut total = scalar(0)`, or `Tile::zeros(shape)`"
+)]
+pub trait HostTotal {}
+
+macro_rules! no_host_totals {
+    (@$ty:ty: $($name:ident $method:ident),*) => {$(
+        #[doc(hidden)]
+        impl<T: HostTotal> ops::$name<Tile<T>> for $ty {
+            fn $method(&mut self, _: Tile<T>) {}
+        }
+    )*};
+    ($($ty:ty),*) => {$(
+        no_host_totals!(@$ty: AddAssign add_assign, SubAssign sub_assign, MulAssign mul_assign);
+    )*};
+}
+// rustc shows the message for a literal only if one impl could apply to it.
+no_host_totals!(i32, f32);

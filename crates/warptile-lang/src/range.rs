@@ -6,11 +6,12 @@ use std::panic::Location;
 use warptile_simt::{LoopKind, Team, Unroll};
 use warptile_tile_ir::{Comparison, Value};
 
-use crate::arguments::Bound;
+use crate::bounds::{Id, Interval, Operation};
 use crate::element::Num;
 use crate::emit::{Binary, Counter, scalar_of};
 use crate::stage::{
-    Fact, Flow, Handle, Scope, State, Traced, Tracer, at_caller, attempt, counted, record,
+    At, Fact, Flow, Handle, Scope, State, Traced, Tracer, at_caller, attempt, counted, pinned_to,
+    record,
 };
 use crate::tile::AnyIndex;
 use crate::{Index, Int, Operand, Tile, scalar};
@@ -22,7 +23,8 @@ pub fn unroll<I: IntoIterator>(iterator: I) -> I::IntoIter {
     iterator.into_iter()
 }
 
-/// The iterator of a device loop. In the head of a `for`, a range has these methods.
+/// The iterator of a device loop. A range has these methods in the head of a `for`, and ahead of
+/// `fold`, `sum`, `product` or `for_each` if one of its ends is a tile.
 ///
 /// Those that say how the passes run are for [thread-level](crate::thread) kernels.
 pub struct Range<T, I = ()> {
@@ -100,6 +102,15 @@ pub fn loop_grid<T: IndexType, const N: usize>(
 }
 
 impl<T, I> Range<T, I> {
+    pub(crate) fn items(&self) -> &I {
+        &self.items
+    }
+
+    pub(crate) fn with_items<J>(self, change: impl FnOnce(I) -> J) -> Range<T, J> {
+        let Range { ends, kind, unroll, items, element } = self;
+        Range { ends, kind, unroll, items: change(items), element }
+    }
+
     /// Runs the passes backward.
     pub fn rev(mut self) -> Self {
         self.ends.adapters.push(Adapter::Rev);
@@ -149,13 +160,14 @@ impl<T, I> Range<T, I> {
 pub trait Items<T> {
     type Item;
 
-    fn item(&self, count: Tile<T>) -> Self::Item;
+    /// `at` is the line of the loop.
+    fn item(&self, count: Tile<T>, at: At) -> Self::Item;
 }
 
 impl<T> Items<T> for () {
     type Item = Tile<T>;
 
-    fn item(&self, count: Tile<T>) -> Tile<T> {
+    fn item(&self, count: Tile<T>, _: At) -> Tile<T> {
         count
     }
 }
@@ -163,7 +175,7 @@ impl<T> Items<T> for () {
 impl<T: IndexType, const N: usize> Items<T> for [Tile<T>; N] {
     type Item = Self;
 
-    fn item(&self, mut rest: Tile<T>) -> Self {
+    fn item(&self, mut rest: Tile<T>, at: At) -> Self {
         let mut index = [rest; N];
         for axis in (1..N).rev() {
             // No extent is zero, or there would be no pass.
@@ -173,7 +185,7 @@ impl<T: IndexType, const N: usize> Items<T> for [Tile<T>; N] {
                     Ok(tracer.apply(binary, Num::U32, rest, extent))
                 })
             };
-            (index[axis], rest) = (divide(Binary::Rem), divide(Binary::Div));
+            (index[axis], rest) = pinned_to(at, || (divide(Binary::Rem), divide(Binary::Div)));
             index[0] = rest;
         }
         index
@@ -200,7 +212,7 @@ pub fn for_range<T: Int, I: Items<T>, S: State>(
             }
             Ok(tracer.item(num, walk, count))
         });
-        body(scope, crate::stage::pinned_to(at, || range.items.item(Tile::new(count))), state)
+        body(scope, range.items.item(Tile::new(count), at), state)
     })
 }
 
@@ -210,7 +222,8 @@ struct Walk {
     counter: Counter,
     /// The first item and the wrapping step between items, unless the count is the item.
     line: Option<[Value; 2]>,
-    fact: Fact,
+    /// The formula of the item.
+    range: Id,
 }
 
 impl Tracer {
@@ -240,18 +253,12 @@ impl Tracer {
     fn walk(&mut self, num: Num, ends: &Ends) -> Traced<Walk> {
         let start = self.single(ends.start, "the start of a range")?;
         let end = self.single(ends.end, "the end of a range")?;
-        let starts_at_zero_or_more = !num.signed || self.bound_above(num, start).is_some();
-        let bound =
-            if ends.inclusive { self.bound_above(num, end) } else { self.bound_at_least(num, end) };
-        // A cast may read the item as signed, so the fact must hold for that reading too.
-        let is_small =
-            |bound: &Bound| !matches!(bound, Bound::Const(end) if *end > 1 << (num.ty.bits() - 1));
-        let fact = bound
-            .filter(|bound| starts_at_zero_or_more && is_small(bound))
-            .map_or(Fact::Unknown, Fact::Below);
+        let [low, high] = [start, end].map(|bound| self.range(bound, num));
+        let beyond = self.formulas.with_constant(Operation::Add, high, ends.inclusive.into());
+        let range = self.formulas.between(low, beyond);
         if !ends.inclusive && ends.adapters.is_empty() && num.ty.bits() >= 32 {
             let counter = Counter { num, lower: start, upper: end };
-            return Ok(Walk { counter, line: None, fact });
+            return Ok(Walk { counter, line: None, range });
         }
 
         // The distance between any two integers fits a u64, so nothing here can overflow.
@@ -286,12 +293,13 @@ impl Tracer {
         let passes = self.with_constant(Binary::Add, wide, last_count, 1);
         let passes = self.select(is_empty, zero, passes);
         let inner_end = if num.signed { start } else { end };
-        let spans_half = self.bound_at_least(Num { signed: true, ..num }, inner_end).is_some();
+        let spans_half =
+            Interval { low: 0, high: i32::MAX.into() }.contains(self.interval(inner_end, num));
         let is_short = num.ty.bits() < 32 || num.ty.bits() == 32 && spans_half && !ends.inclusive;
         let count_num = if is_short { Num::I32 } else { Num::I64 };
         let [lower, upper] = [zero, passes].map(|count| self.convert(count, wide, count_num));
         let line = Some([first, step].map(|value| self.convert(value, wide, num)));
-        Ok(Walk { counter: Counter { num: count_num, lower, upper }, line, fact })
+        Ok(Walk { counter: Counter { num: count_num, lower, upper }, line, range })
     }
 
     fn item(&mut self, num: Num, walk: Walk, count: Value) -> Value {
@@ -300,6 +308,6 @@ impl Tracer {
             let offset = self.apply(Binary::Mul, num, count, step);
             self.apply(Binary::Add, num, first, offset)
         });
-        self.with_fact(item, walk.fact)
+        self.with_fact(item, Fact::Range(walk.range))
     }
 }

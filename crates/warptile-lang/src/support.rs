@@ -9,12 +9,14 @@ use crate::{Element, KernelError, Operand, Tile};
 
 #[doc(hidden)]
 pub mod __private {
+    pub use warptile_macros::device_expression;
     pub use warptile_tile_ir::Comparison;
 
     pub use super::{
         Cast, Pair, check_patterns, fail, host_only, literal, never, never_returns, unreached,
     };
     pub use crate::__verbatim as verbatim;
+    pub use crate::iterate::Ends;
     pub use crate::launch::{Arguments, Pattern, definition};
     pub use crate::range::{for_range, range, range_in};
     pub use crate::stage::{
@@ -39,6 +41,7 @@ pub mod __private {
         pub use super::super::{
             HostCast as _, HostCondition as _, HostPair as _, TileOnRight as _,
         };
+        pub use crate::iterate::{DeviceStart as _, HostEnds as _, HostForEach as _};
         pub use crate::stage::{
             HasNoDrop as _, ImplementsDrop as _, LentInPlace as _, LentOther as _, LentStaged as _,
             OtherSubscript as _, ReadInPlace as _,

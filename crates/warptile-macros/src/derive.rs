@@ -1,12 +1,13 @@
-//! `#[derive(Staged)]`.
+//! `#[derive(Staged)]` and `#[derive(Argument)]`.
 
 use proc_macro2::TokenStream;
-use quote::quote;
+use quote::{format_ident, quote};
+use syn::ext::IdentExt;
 use syn::{Data, DeriveInput, Fields, parse_quote};
 
 use crate::syntax::{Runtime, hidden};
 
-pub fn expand(runtime: &Runtime, input: DeriveInput) -> syn::Result<TokenStream> {
+pub fn staged(runtime: &Runtime, input: DeriveInput) -> syn::Result<TokenStream> {
     let (root, name) = (runtime.root(), &input.ident);
     let [visitor, args] = ["visitor", "args"].map(hidden);
     let variants: Vec<(TokenStream, &Fields)> = match &input.data {
@@ -52,6 +53,40 @@ pub fn expand(runtime: &Runtime, input: DeriveInput) -> syn::Result<TokenStream>
         impl #params #root::Argument<Self> for #name #type_args #where_clause {
             fn bind(self, #args: &mut #runtime::Arguments) -> Self {
                 #args.host(self)
+            }
+        }
+    })
+}
+
+/// Defines the struct of arguments, which has a type parameter for each field.
+pub fn argument(runtime: &Runtime, input: DeriveInput) -> syn::Result<TokenStream> {
+    let DeriveInput { vis, ident: name, generics, data, .. } = &input;
+    let Data::Struct(syn::DataStruct { fields: Fields::Named(fields), .. }) = data else {
+        let message = "`Argument` is derived for a struct with named fields: \
+                       for host values and scalars alone, derive `Staged`";
+        return Err(syn::Error::new(name.span(), message));
+    };
+    let (root, args, twin) = (runtime.root(), hidden("args"), format_ident!("{name}Args"));
+    let (mut all_generics, mut params, mut declared, mut bound) =
+        (generics.clone(), vec![], vec![], vec![]);
+    for (number, syn::Field { vis, ident: field, ty, .. }) in fields.named.iter().enumerate() {
+        let param = format_ident!("Arg{number}");
+        let text = field.as_ref().map(|it| it.unraw().to_string());
+        all_generics.params.push(parse_quote!(#param: #root::Argument<#ty>));
+        declared.push(quote!(#[doc = "The argument for this field."] #vis #field: #param));
+        bound.push(quote!(#field: #args.bind::<#ty>(&#runtime::Pattern::Name(#text), self.#field)));
+        params.push(param);
+    }
+    let (impl_params, _, where_clause) = all_generics.split_for_impl();
+    let (type_args, doc) = (generics.split_for_impl().1, format!("The arguments for a `{name}`."));
+    Ok(quote! {
+        #[doc = #doc]
+        #vis struct #twin<#(#params),*> { #(#declared),* }
+
+        #[automatically_derived]
+        impl #impl_params #root::Argument<#name #type_args> for #twin<#(#params),*> #where_clause {
+            fn bind(self, #args: &mut #runtime::Arguments) -> #name #type_args {
+                #name { #(#bound),* }
             }
         }
     })

@@ -16,7 +16,7 @@ use crate::syntax::{
     Errors, Runtime, attributes_of, has_let, hidden, is_assignment, is_literal, method, peel,
     placed, skip_static_code, take_outer,
 };
-use crate::{cfg, matches, ptx, shadowing, std_macros};
+use crate::{cfg, iterators, matches, ptx, shadowing, std_macros};
 
 const NUMBER_TYPES: &[&str] =
     &["i8", "i16", "i32", "i64", "isize", "u8", "u16", "u32", "u64", "usize", "f32", "f64"];
@@ -116,6 +116,7 @@ impl Desugar<'_> {
             Expr::Group(syn::ExprGroup { expr, .. }) => {
                 Some(parse_quote_spanned!(expr.span()=> (#expr)))
             }
+            Expr::MethodCall(call) => iterators::expand(self.runtime, call),
             Expr::Match(matching) => matches::to_ifs(self.runtime, matching),
             Expr::Macro(call) => {
                 let expanded = match shadowing::known_name(&call.mac).as_str() {

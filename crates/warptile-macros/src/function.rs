@@ -7,7 +7,7 @@ use syn::visit_mut::VisitMut;
 use syn::{Attribute, Block, Expr, ImplItem, Item, Signature, Stmt, TraitItem, parse_quote};
 
 use crate::syntax::{Errors, Runtime, hidden, is_mut_ref};
-use crate::{desugar, lower, shadowing, survey};
+use crate::{desugar, lower, shadowing, survey, user_macros};
 
 /// What a function's `return` ends.
 #[derive(Clone, Copy, PartialEq)]
@@ -42,7 +42,13 @@ pub fn expand_helpers(runtime: &Runtime, mut item: Item) -> syn::Result<TokenStr
                 }
             }
         }
-        _ => errors.add(item.span(), "`#[device]` goes on a function, an `impl` or a trait"),
+        Item::Macro(definition) if definition.mac.path.is_ident("macro_rules") => {
+            user_macros::mark(runtime, definition)
+        }
+        _ => errors.add(
+            item.span(),
+            "`#[device]` goes on a function, an `impl`, a trait or a `macro_rules!`",
+        ),
     }
     errors.finish()?;
     Ok(item.into_token_stream())

@@ -12,6 +12,7 @@ mod cfg;
 mod derive;
 mod desugar;
 mod function;
+mod iterators;
 mod launcher;
 mod lower;
 mod matches;
@@ -21,6 +22,7 @@ mod shadowing;
 mod std_macros;
 mod survey;
 mod syntax;
+mod user_macros;
 
 use proc_macro2::TokenStream;
 use quote::quote;
@@ -44,7 +46,7 @@ pub fn kernel(
     }))
 }
 
-/// Marks a function, an `impl` or a trait as a helper of kernels.
+/// Marks a function, an `impl`, a trait or a `macro_rules!` as a helper of kernels.
 #[proc_macro_attribute]
 pub fn device(
     options: proc_macro::TokenStream,
@@ -66,7 +68,20 @@ pub fn ptx(call: proc_macro::TokenStream) -> proc_macro::TokenStream {
 /// Lets device control flow carry a struct or an enum, and a kernel take it.
 #[proc_macro_derive(Staged)]
 pub fn derive_staged(item: proc_macro::TokenStream) -> proc_macro::TokenStream {
-    finish(syn::parse(item).and_then(|item| derive::expand(&Runtime::find(), item)))
+    finish(syn::parse(item).and_then(|item| derive::staged(&Runtime::find(), item)))
+}
+
+/// Lets a kernel take a struct whose fields are parameters.
+#[proc_macro_derive(Argument)]
+pub fn derive_argument(item: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    finish(syn::parse(item).and_then(|item| derive::argument(&Runtime::find(), item)))
+}
+
+/// Rewrites one block. A `#[device]` macro expands to this.
+#[doc(hidden)]
+#[proc_macro]
+pub fn device_expression(block: proc_macro::TokenStream) -> proc_macro::TokenStream {
+    finish(syn::parse(block).and_then(|block| user_macros::expand(&Runtime::find(), block)))
 }
 
 /// Use it as `warptile_python::function`.

@@ -3,6 +3,7 @@
 use proc_macro_crate::{FoundCrate, crate_name};
 use proc_macro2::{Ident, Span, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
+use syn::visit::Visit;
 use syn::{BinOp, Expr, Lit, UnOp};
 
 /// The crate that generated code calls. As tokens, it is that crate's `__private` module.
@@ -133,8 +134,27 @@ pub fn has_let(condition: &Expr) -> bool {
     }
 }
 
+/// Whether `expr` has a `return` or a `?` that leaves the function around it.
+pub fn has_return(expr: &Expr) -> bool {
+    struct Search(bool);
+    impl Visit<'_> for Search {
+        fn visit_item(&mut self, _: &syn::Item) {}
+
+        fn visit_expr(&mut self, expr: &Expr) {
+            match expr {
+                Expr::Return(_) | Expr::Try(_) => self.0 = true,
+                Expr::Closure(_) => {}
+                _ => syn::visit::visit_expr(self, expr),
+            }
+        }
+    }
+    let mut search = Search(false);
+    search.visit_expr(expr);
+    search.0
+}
+
 /// The methods of a range that keep its `for` a device loop.
-const ADAPTERS: &[&str] =
+pub const ADAPTERS: &[&str] =
     &["rev", "step_by", "unrolled", "unroll_by", "no_unroll", "parallel", "vectorized"];
 
 /// The type that a range's method chooses for the loop's variable.
@@ -149,6 +169,7 @@ pub fn device_range(iterator: &Expr) -> Option<&Expr> {
     match peel(iterator) {
         range @ Expr::Range(_) => Some(range),
         grid @ Expr::Call(call) if is_grid(&call.func) => Some(grid),
+        each if crate::iterators::of_for_each(each).is_some() => Some(each),
         Expr::MethodCall(call)
             if ADAPTERS.iter().any(|name| call.method == name)
                 || chosen_index_type(call).is_some() =>

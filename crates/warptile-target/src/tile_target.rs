@@ -141,12 +141,12 @@ pub enum Refusal {
     WrongArch { what: String, needed: ArchSet, target: TileTarget },
 }
 
-/// Something that the assembler accepts, and then ignores without a word.
+/// Something that the assembler accepts, and then ignores or compiles to slow code without a word.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
-#[error("{what} has no effect; selected {target}")]
+#[error("{finding}; selected {target}")]
 #[diagnostic(severity(Warning), help("{remedy}"))]
 pub struct Warning {
-    what: String,
+    finding: String,
     remedy: String,
     target: TileTarget,
 }
@@ -154,6 +154,11 @@ pub struct Warning {
 impl TileTarget {
     /// A warning that this target ignores `what`.
     pub fn ignores(self, what: impl fmt::Display, remedy: impl fmt::Display) -> Warning {
-        Warning { what: what.to_string(), remedy: remedy.to_string(), target: self }
+        self.warns(format_args!("{what} has no effect"), remedy)
+    }
+
+    /// Any other warning about this target.
+    pub fn warns(self, finding: impl fmt::Display, remedy: impl fmt::Display) -> Warning {
+        Warning { finding: finding.to_string(), remedy: remedy.to_string(), target: self }
     }
 }

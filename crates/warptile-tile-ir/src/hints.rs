@@ -129,22 +129,24 @@ impl HintGroup {
 pub type Hints = Box<[HintGroup]>;
 
 impl Module {
-    /// The same module, whose hints for `from` are for `to` instead.
-    pub fn with_hints_moved(&self, from: Arch, to: Arch) -> Module {
+    /// The same module, whose hints for `from` are for `to` instead. `None` names the hints for any
+    /// architecture.
+    pub fn with_hints_moved(&self, from: Option<Arch>, to: Arch) -> Module {
         fn each_in(block: &mut Block, visit: &impl Fn(&mut Hints)) {
             for inst in &mut block.ops {
                 match &mut inst.op {
                     Op::LoadPtrTko { hints, .. }
                     | Op::StorePtrTko { hints, .. }
                     | Op::LoadViewTko { hints, .. }
+                    | Op::LoadViewMasked { hints, .. }
                     | Op::StoreViewTko { hints, .. } => hints.iter_mut().for_each(visit),
                     op => op.for_each_region_mut(&mut |region| each_in(region, visit)),
                 }
             }
         }
-        let (mut module, from) = (self.clone(), from.to_string());
+        let (mut module, from) = (self.clone(), HintGroup::new(from, []).target);
         let retarget = |hints: &mut Hints| {
-            let groups = hints.iter_mut().filter(|group| *group.target == from);
+            let groups = hints.iter_mut().filter(|group| group.target == from);
             groups.for_each(|group| group.target = to.to_string().into());
         };
         for kernel in &mut module.kernels {

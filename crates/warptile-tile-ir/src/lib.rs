@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod assumptions;
 mod attributes;
 mod builder;
 mod debug;
@@ -21,6 +22,7 @@ pub mod text;
 mod types;
 mod verify;
 
+pub use assumptions::Assumption;
 pub use attributes::*;
 pub use builder::Builder;
 pub use debug::{DebugFile, Location, Scope};

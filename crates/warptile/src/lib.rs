@@ -1,6 +1,9 @@
 #![doc = include_str!("../README.md")]
 #![deny(unsafe_code)]
 
+// The macros name this crate, and it has kernels of its own.
+extern crate self as warptile;
+
 mod bundle;
 mod compile;
 mod device;
@@ -35,9 +38,9 @@ pub mod profile {
 pub mod prelude {
     #[doc(no_inline)]
     pub use crate::{
-        Accumulator, Device, Element, Float, Int, MmaInto, Number, OutTile, Padding, Scalar,
-        Staged, Tensor, Tile, View, bf16, device, f16, iket, kernel, loop_grid, mma, pdl, ptx,
-        scalar, thread, unroll,
+        Accumulator, Argument, Device, Element, Float, Int, MmaInto, Number, OutTile, Padding,
+        Philox, Scalar, Scatter, Staged, Tensor, Tile, View, bf16, device, f16, iket, kernel,
+        loop_grid, mma, pdl, ptx, scalar, thread, unroll,
     };
 }
 

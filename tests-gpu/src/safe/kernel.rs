@@ -5,11 +5,12 @@ use warptile::Tiles;
 use warptile::prelude::*;
 
 use super::any::{AnyOut, AnyTile, AnyView, Ty, typed};
+use super::extras::Extras;
 use super::program::{Kind, Step};
 use super::{arithmetic, shapes};
 
 /// What a step can read.
-#[derive(Clone)]
+#[derive(Clone, Staged)]
 struct Scope {
     /// One that broadcasts to the outputs, one of any size, and the two operands of a GEMM.
     inputs: [AnyView; 4],
@@ -26,20 +27,20 @@ struct Scope {
 struct State {
     tiles: [AnyTile; 3],
     outputs: Vec<AnyOut>,
-    totals: Option<Accumulator<i32>>,
+    extras: Option<Extras>,
 }
 
 #[kernel]
 pub fn random(
     outputs: Vec<AnyOut>,
-    totals: Option<Accumulator<i32>>,
+    extras: Option<Extras>,
     inputs: [AnyView; 4],
     trips: Scalar<i32>,
     (steps, is_plain): (Vec<Step>, bool),
 ) {
     let counter = typed!(AnyOut(out) = &outputs[0] => out.indices()[0]);
     let scope = Scope { inputs, trips, counter, is_plain };
-    let mut state = State::new(outputs, totals, &scope);
+    let mut state = State::new(outputs, extras, &scope);
     for step in &steps {
         if step.kind == Kind::Return {
             let leaves = scope.condition(step, state.tiles[0]);
@@ -76,14 +77,14 @@ impl Scope {
 }
 
 impl State {
-    fn new(outputs: Vec<AnyOut>, totals: Option<Accumulator<i32>>, scope: &Scope) -> State {
+    fn new(outputs: Vec<AnyOut>, extras: Option<Extras>, scope: &Scope) -> State {
         let (first, out) = (scope.inputs[0], &outputs[0]);
         let like =
             typed!(AnyView(x) = first => typed!(AnyOut(out) = out => x.load_like(out).into()));
         let (shape, index) = typed!(AnyOut(out) = out => (out.dims(), out.indices()));
         let own = typed!(AnyView(x) = scope.inputs[1] => x.tiles(&shape).load(&index[..]).into());
         let places = Tile::<i32>::iota(shape[shape.len() - 1]) + index[0];
-        State { tiles: [like, own, places.broadcast(shape).into()], outputs, totals }
+        State { tiles: [like, own, places.broadcast(shape).into()], outputs, extras }
     }
 
     /// The shape of the first output's tile, and its place.
@@ -129,6 +130,16 @@ impl State {
                 let index = &index[..self.place().0.len()];
                 arithmetic::mixed(typed!(AnyView(x) = scope.inputs[1] => x.gather(index).into()), a)
             }
+            Kind::Window => {
+                let (shape, index) = self.place();
+                let start = index.iter().zip(&shape).map(|(index, size)| *index * *size as i32);
+                let start = Vec::from_iter(
+                    start.map(|it| it + scope.counter * rng.i32(-2..3) + rng.i32(-3..4)),
+                );
+                let window = typed!(AnyView(x) = scope.inputs[1] => with_hints(rng, x.tiles(shape)).load_at(&start[..]).into());
+                arithmetic::mixed(window, a)
+            }
+            Kind::Reorder => a.reordered(rng, scope.counter - scope.trips),
             Kind::Mask => {
                 let inside = typed!(AnyOut(out) = &self.outputs[0] => out.is_inside());
                 let a = a.fit(&inside.dims());
@@ -139,9 +150,13 @@ impl State {
                 if rng.bool() { own } else { arithmetic::mixed(own, a) }
             }
             Kind::Store => return self.store(output, a, rng.bool().then(|| rng.bool())),
-            Kind::Accumulate => {
-                let (index, values) = (b.like(a).cast::<i32>() & 15, a.cast::<i32>());
-                return self.totals.iter_mut().for_each(|totals| totals.add([index], values));
+            Kind::Accumulate | Kind::Scatter | Kind::Sweep => {
+                let Some(extras) = &mut self.extras else { return };
+                match step.kind {
+                    Kind::Accumulate => return extras.accumulate(rng, b.like(a).cast(), a.cast()),
+                    Kind::Scatter => return extras.scatter(rng, a, scope.datum(b)),
+                    _ => arithmetic::mixed(a, extras.sweep(rng, b, scope.counter).into()),
+                }
             }
             Kind::If => return self.branch(step, scope),
             Kind::For => return self.count(step, scope),
@@ -156,14 +171,19 @@ impl State {
             shape = shapes::split(rng, shapes::count(&shape), index.len());
         }
         let axis = rng.usize(..index.len());
-        index[axis] = match rng.u8(..6) {
+        index[axis] = match rng.u8(..8) {
             0 => index[axis],
             1 => scalar(rng.i32(0..3)),
             2 => index[axis] + scope.counter - 1,
             3 => scope.datum(data) & 3,
+            4 => scope.trips - scope.counter - 1,
+            5 => (index[axis] * 2 + scope.counter).min(scope.trips) / 2,
             _ => scope.counter,
         };
-        typed!(AnyView(x) = scope.inputs[1] => with_hints(rng, x.tiles(shape)).load(&index[..]).into())
+        typed!(AnyView(x) = scope.inputs[1] => {
+            let tiles = with_hints(rng, x.tiles(shape));
+            if rng.u8(..4) == 0 { tiles.load_clamped(&index[..]) } else { tiles.load(&index[..]) }.into()
+        })
     }
 
     fn gemm(&self, rng: &mut Rng, start: AnyTile, scope: &Scope) -> AnyTile {

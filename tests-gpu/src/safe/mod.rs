@@ -6,6 +6,7 @@
 
 mod any;
 mod arithmetic;
+mod extras;
 mod kernel;
 mod program;
 mod shapes;

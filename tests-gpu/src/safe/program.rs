@@ -6,6 +6,7 @@ use warptile::{Launch, Result};
 
 use super::any::{AnyPartition, AnyTensor, Ty, typed};
 use super::arithmetic::FACTORS;
+use super::extras::ExtrasArgs;
 use super::shapes::{self, LARGEST};
 use super::tensors::{Operand, Recipe};
 
@@ -19,10 +20,14 @@ pub enum Kind {
     Gemm,
     Load,
     Gather,
+    Window,
+    Reorder,
     Mask,
     Reload,
     Store,
     Accumulate,
+    Scatter,
+    Sweep,
     If,
     For,
     While,
@@ -31,7 +36,7 @@ pub enum Kind {
 
 /// How often each kind is drawn in each of three styles: anything; mostly rearrangements in loops;
 /// and a large GEMM with an elementwise epilogue, for which the cluster size is passed on.
-const WEIGHTS: [(Kind, [usize; 3]); 16] = [
+const WEIGHTS: [(Kind, [usize; 3]); 20] = [
     (Kind::Elementwise, [12, 4, 8]),
     (Kind::Convert, [7, 3, 4]),
     (Kind::Fold, [6, 10, 0]),
@@ -40,10 +45,14 @@ const WEIGHTS: [(Kind, [usize; 3]); 16] = [
     (Kind::Gemm, [2, 0, 1]),
     (Kind::Load, [4, 3, 0]),
     (Kind::Gather, [1, 1, 0]),
+    (Kind::Window, [2, 1, 0]),
+    (Kind::Reorder, [2, 2, 0]),
     (Kind::Mask, [1, 0, 1]),
     (Kind::Reload, [3, 3, 0]),
     (Kind::Store, [3, 3, 0]),
     (Kind::Accumulate, [1, 0, 0]),
+    (Kind::Scatter, [2, 1, 0]),
+    (Kind::Sweep, [2, 2, 0]),
     (Kind::If, [3, 2, 0]),
     (Kind::For, [5, 9, 1]),
     (Kind::While, [1, 1, 0]),
@@ -51,6 +60,9 @@ const WEIGHTS: [(Kind, [usize; 3]); 16] = [
 ];
 
 const GEMM: usize = 2;
+
+/// The length of the row that each block owns, and of the one that it scatters to.
+const ROW: usize = 52;
 
 /// One statement. It adapts to whatever tiles it finds, so any step can be left out.
 #[derive(Clone, Debug, Staged)]
@@ -94,6 +106,8 @@ pub struct Operands {
     outputs: Vec<Operand>,
     inputs: Vec<Operand>,
     totals: Tensor<i32>,
+    places: Tensor<i16>,
+    rows: Tensor<i32>,
 }
 
 impl Program {
@@ -131,7 +145,7 @@ impl Program {
         };
         let inputs = [
             recipe(rng, like),
-            recipe(rng, other),
+            recipe(rng, other).sometimes_repeated(rng),
             Recipe::new(rng, factor, vec![shape[0], depth]).of_small_numbers(),
             Recipe::new(rng, factor, vec![depth, shape[rank - 1]]).of_small_numbers(),
         ];
@@ -156,12 +170,20 @@ impl Program {
         Program { steps, style, outputs, inputs, trips, group, hints }
     }
 
+    /// The blocks along each axis of the outputs.
+    fn grid(&self) -> Vec<usize> {
+        let (first, tile) = &self.outputs[0];
+        first.shape.iter().zip(tile).map(|(size, tile)| size.div_ceil(*tile)).collect()
+    }
+
     /// Makes its tensors on `device`.
     pub fn operands(&self, device: &Device) -> Result<Operands> {
         Ok(Operands {
             outputs: self.outputs.iter().map(|(it, _)| it.make(device)).collect::<Result<_>>()?,
             inputs: self.inputs.iter().map(|it| it.make(device)).collect::<Result<_>>()?,
-            totals: device.zeros([13])?,
+            totals: device.zeros([4, 13])?,
+            places: device.zeros([self.grid().iter().product(), ROW])?,
+            rows: device.zeros([self.grid(), vec![ROW]].concat())?,
         })
     }
 
@@ -170,9 +192,13 @@ impl Program {
         let outputs = operands.outputs.iter_mut().zip(&self.outputs).map(|(output, (_, tile))| {
             typed!(AnyTensor(it) = &mut output.view => AnyPartition::from(it.partition(tile).grouped(self.group)))
         });
+        let rank = self.outputs[0].1.len();
+        let rows = operands.rows.partition([vec![1; rank], vec![16]].concat()).whole(rank);
+        let extras =
+            ExtrasArgs { totals: &mut operands.totals, places: &mut operands.places, rows };
         let mut launch = super::kernel::random(
             Vec::from_iter(outputs),
-            (self.style != GEMM).then_some(&mut operands.totals),
+            (self.style != GEMM).then_some(extras),
             [0, 1, 2, 3].map(|at| &operands.inputs[at].view),
             self.trips,
             (self.steps.clone(), self.style == GEMM),
@@ -190,7 +216,9 @@ impl Program {
     pub fn run(&self, device: &Device) -> Result<Vec<Vec<u64>>> {
         let mut operands = self.operands(device)?;
         self.launch(&mut operands).launch(device)?;
-        let totals = operands.totals.to_vec()?.into_iter().map(|total| total as u64).collect();
-        operands.outputs.iter().map(Operand::bits).chain([Ok(totals)]).collect()
+        let words = |it: &Tensor<i32>| Ok(it.to_vec()?.into_iter().map(|it| it as u64).collect());
+        let places = operands.places.to_vec()?.into_iter().map(|it| it as u64).collect();
+        let extras = [words(&operands.totals), words(&operands.rows), Ok(places)];
+        operands.outputs.iter().map(Operand::bits).chain(extras).collect()
     }
 }

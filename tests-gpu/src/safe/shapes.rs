@@ -100,6 +100,25 @@ impl AnyTile {
         self.convert(other.ty()).fit(&other.dims())
     }
 
+    /// One random flip, rotation, shift or sort along an axis.
+    pub fn reordered(self, rng: &mut Rng, by: Scalar<i32>) -> AnyTile {
+        let shape = self.dims();
+        let axis = rng.usize(..shape.len());
+        // The assembler takes seconds over a longer sort.
+        match rng.u8(..if shape[axis] <= 32 { 6 } else { 3 }) {
+            0 => typed!(AnyTile(tile) = self => tile.flip(axis).into()),
+            1 => typed!(AnyTile(tile) = self => tile.roll(axis, by).into()),
+            2 => {
+                typed!(AnyTile(tile) = self => tile.shift(axis, rng.i32(-3..4), scalar(1).cast()).into())
+            }
+            3 => typed!(number tile = self.number() => tile.sort_descending(axis).into()),
+            4 => typed!(number tile = self.number() => tile.argsort(axis).into()),
+            _ => {
+                typed!(number tile = self.number() => tile.top_k(axis, shape[axis].div_ceil(4)).1.into())
+            }
+        }
+    }
+
     /// One random permutation, extraction, concatenation, broadcast or reshape.
     pub fn rearranged(self, rng: &mut Rng, other: AnyTile, at: Scalar<i32>) -> AnyTile {
         typed!(AnyTile(tile) = self => rearranged(rng, tile, other.cast(), at).into())

@@ -14,12 +14,14 @@ enum Layout {
     /// Each row starts so many elements into a longer one.
     Inset(usize),
     EveryOther,
+    /// This axis has a stride of 0.
+    Repeated(usize),
 }
 
 #[derive(Clone, Debug)]
 pub struct Recipe {
     ty: Ty,
-    shape: Vec<usize>,
+    pub shape: Vec<usize>,
     layout: Layout,
     /// Whether floats are whole numbers from -1 to 2.
     is_small: bool,
@@ -41,6 +43,12 @@ impl Recipe {
             _ => Layout::RowMajor,
         };
         Recipe { ty, shape, layout, is_small: false, seed: rng.u64(..) }
+    }
+
+    /// Only an input can repeat.
+    pub fn sometimes_repeated(self, rng: &mut Rng) -> Recipe {
+        let repeated = (rng.u8(..8) == 0).then(|| Layout::Repeated(rng.usize(..self.shape.len())));
+        Recipe { layout: repeated.unwrap_or(self.layout), ..self }
     }
 
     pub fn of_small_numbers(self) -> Recipe {
@@ -73,6 +81,7 @@ impl Recipe {
             Layout::Transposed => whole.swap(last - 1, last),
             Layout::Inset(start) => whole[last] = (start + whole[last] + 1).next_multiple_of(16),
             Layout::EveryOther => whole[last] *= 2,
+            Layout::Repeated(axis) => whole[axis] = 1,
         }
         let mut rng = Rng::with_seed(self.seed);
         let bits = Vec::from_iter((0..count(&whole)).map(|_| self.element(&mut rng)));
@@ -82,6 +91,7 @@ impl Recipe {
             Layout::Transposed => all.transpose()?,
             Layout::Inset(start) => all.slice(last, start..start + self.shape[last])?,
             Layout::EveryOther => all.step_by(last, 2)?,
+            Layout::Repeated(_) => all.broadcast(&self.shape)?,
         }.into());
         Ok(Operand { view, ty: self.ty, allocation })
     }

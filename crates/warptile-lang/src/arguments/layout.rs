@@ -9,6 +9,12 @@ use super::TensorArg;
 /// The widest load or store, in bytes. Alignment beyond it buys nothing.
 const VECTOR_BYTES: usize = 16;
 
+/// The most elements that 32-bit indices serve. They must also reach one tile past the edge.
+const NARROW: usize = i32::MAX as usize - warptile_tile_ir::MAX_TILE_ELEMENTS;
+
+/// The most axes whose strides' alignment is noted.
+const ALIGNED_AXES: usize = 60;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Layout<'a> {
     shape: &'a [usize],
@@ -21,6 +27,8 @@ pub(crate) struct Axis {
     pub size_divisor: u64,
     /// `None` for a stride of 1, which is compiled in.
     pub stride_divisor: Option<u64>,
+    /// Whether its stride is 0.
+    pub is_repeated: bool,
 }
 
 impl<'a> Layout<'a> {
@@ -60,14 +68,12 @@ impl<'a> Layout<'a> {
 
     /// Whether it needs 64-bit sizes and strides.
     pub fn is_wide(self) -> bool {
-        // A tile may reach past the edge, so there must be room for one more.
-        let limit = i32::MAX as usize - warptile_tile_ir::MAX_TILE_ELEMENTS;
-        self.extent() > limit || self.pairs().any(|(size, stride)| size.max(stride) > limit)
+        self.extent() > NARROW || self.pairs().any(|(size, stride)| size.max(stride) > NARROW)
     }
 
-    /// Whether an axis has a stride of 0, which a tensor map cannot describe.
-    pub fn is_broadcast(self) -> bool {
-        self.strides.contains(&0)
+    /// The greatest size of any tensor that has its key.
+    pub fn max_size(self) -> usize {
+        if self.is_wide() { usize::MAX } else { NARROW }
     }
 
     /// A power of two that divides its address.
@@ -81,24 +87,30 @@ impl<'a> Layout<'a> {
         (if extent.is_multiple_of(vector) { vector } else { 1 }) as u64
     }
 
+    /// Only the size of the contiguous axis bears on vectors, so no other has a divisor.
     pub fn axes(self) -> impl Iterator<Item = Axis> + 'a {
-        self.pairs().map(move |(size, stride)| Axis {
-            size_divisor: self.divisor(size),
-            stride_divisor: (stride != 1).then(|| self.divisor(stride)),
+        let contiguous = self.strides.iter().rposition(|stride| *stride == 1);
+        self.pairs().enumerate().map(move |(axis, (size, stride))| Axis {
+            size_divisor: if Some(axis) == contiguous { self.divisor(size) } else { 1 },
+            stride_divisor: (stride != 1)
+                .then(|| if axis < ALIGNED_AXES { self.divisor(stride) } else { 1 }),
+            is_repeated: stride == 0,
         })
     }
 
-    /// Everything that the kernel is specialised on, in whole words: one, up to rank 5.
+    /// A bit for its address, for its contiguous size and for each stride: whether it is whole vectors.
+    pub fn alignments(self) -> u64 {
+        let strides = self.axes().take(ALIGNED_AXES).map(|axis| axis.stride_divisor > Some(1));
+        let bits = [self.alignment() > 1, self.axes().any(|axis| axis.size_divisor > 1)];
+        bits.into_iter().chain(strides).fold(0, |all, bit| all << 1 | u64::from(bit))
+    }
+
+    /// What every kernel is specialised on, in whole words: one, up to rank 5.
     pub fn key(self, element: ScalarType) -> Box<[[u8; 8]]> {
-        let flags = u8::from(self.is_empty())
-            | u8::from(self.is_wide()) << 1
-            | u8::from(self.is_broadcast()) << 3;
-        let mut key = vec![element as u8, flags | u8::from(self.alignment() > 1) << 2];
+        let mut key =
+            vec![element as u8, u8::from(self.is_empty()) | u8::from(self.is_wide()) << 1];
         // No axis is 0, so the first 0 ends the key.
-        key.extend(self.axes().map(|axis| {
-            let stride = axis.stride_divisor.map_or(0, |divisor| 1 + u8::from(divisor > 1));
-            1 | u8::from(axis.size_divisor > 1) << 1 | stride << 2
-        }));
+        key.extend(self.strides.iter().map(|stride| 1 + (*stride).min(2) as u8));
         key.resize((key.len() + 1).next_multiple_of(8), 0);
         key.as_chunks().0.into()
     }

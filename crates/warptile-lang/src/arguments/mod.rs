@@ -1,18 +1,17 @@
 //! What is known of a launch's tensors. Tracing and launching both build on it, and it knows neither.
 
-mod bound;
 mod layout;
+mod overlap;
 mod tensor;
+mod tiling;
 
-use std::panic::Location;
 use std::sync::Arc;
 
-use smallvec::SmallVec;
 use warptile_tile_ir::check_tile_shape;
 
-pub(crate) use self::bound::{Bound, Condition, count_tiles};
 pub(crate) use self::layout::Layout;
 pub use self::tensor::TensorArg;
+pub(crate) use self::tiling::{Span, Tiling, count_tiles};
 use crate::error::KernelError;
 
 /// A tensor that a launch was given.
@@ -27,7 +26,8 @@ pub(crate) struct TensorParam {
 pub(crate) enum Role {
     Input,
     Output(Tiling),
-    Accumulator,
+    /// An `Accumulator` or a `Scatter`.
+    Shared,
     Raw,
 }
 
@@ -48,21 +48,5 @@ impl TensorParam {
                 Err(KernelError::TileRank { name, shape: shape.to_vec(), tile: tile.to_vec() })
             }
         }
-    }
-}
-
-/// How an output is cut.
-#[derive(Clone)]
-pub(crate) struct Tiling {
-    pub tile: SmallVec<[usize; 4]>,
-    pub group: usize,
-    pub at: &'static Location<'static>,
-}
-
-/// Two are equal wherever they were asked for.
-impl PartialEq for Tiling {
-    #[inline]
-    fn eq(&self, other: &Tiling) -> bool {
-        (self.group, &self.tile[..]) == (other.group, &other.tile[..])
     }
 }

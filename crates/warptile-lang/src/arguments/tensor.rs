@@ -20,11 +20,13 @@ pub struct TensorArg {
     strides: Box<[usize]>,
     params: Box<[u64]>,
     allocation: usize,
-    bytes: Range<usize>,
+    pub(super) bytes: Range<usize>,
     pub(crate) is_disjoint: bool,
     /// Its part of a kernel's key.
     pub(crate) key: Box<[[u8; 8]]>,
-    /// Its key with its exact sizes and strides, and a hash of them.
+    /// Its part of the conditions of a kernel that moves vectors of it.
+    pub(crate) alignments: u64,
+    /// Its key and its alignments with its exact sizes and strides, and a hash of them.
     pub(crate) layout: Arc<[u64]>,
     pub(crate) layout_hash: u64,
     owner: Box<dyn Any + Send + Sync>,
@@ -47,7 +49,8 @@ impl TensorArg {
         assert_eq!(shape.len(), strides.len(), "each axis has a size and a stride");
         let layout = Layout::new(element, shape, strides, offset);
         let key = layout.key(element);
-        let extents = layout.params().map(|word| word as u64);
+        let alignments = layout.alignments();
+        let extents = [alignments].into_iter().chain(layout.params().map(|word| word as u64));
         let exact: Arc<[u64]> =
             key.iter().copied().map(u64::from_le_bytes).chain(extents).collect();
         TensorArg {
@@ -61,6 +64,7 @@ impl TensorArg {
             bytes: layout.bytes(),
             is_disjoint: layout.is_disjoint(),
             key,
+            alignments,
             owner,
         }
     }
@@ -89,11 +93,13 @@ impl TensorArg {
         self.bytes.start
     }
 
-    /// Whether the ranges from each one's first byte to its last have any byte in common.
+    /// Whether the two have a byte in common. Views that interleave, such as two bands of columns,
+    /// have none. For strides that no slicing gives, the answer may be a cautious yes.
     #[inline]
     pub fn overlaps(&self, other: &TensorArg) -> bool {
         self.bytes.start.max(other.bytes.start) < self.bytes.end.min(other.bytes.end)
             && self.allocation == other.allocation
+            && super::overlap::share_a_byte(self, other)
     }
 
     /// What its executor keeps with it.

@@ -45,6 +45,8 @@ pub(crate) enum Binary {
     Add,
     Sub,
     Mul,
+    /// The upper half of an unsigned product.
+    MulHigh,
     Div,
     DivCeil,
     Rem,

@@ -15,7 +15,7 @@ use crate::element::Num;
 use crate::memory::TensorRef;
 use crate::raw::Memory;
 use crate::stage::{At, Handle};
-use crate::{Accumulator, Element, Padding, Staged, Tile, View, Visitor};
+use crate::{Accumulator, Element, Padding, Scatter, Staged, Tile, View, Visitor};
 
 /// What a launcher takes for a kernel parameter of type `P`.
 ///
@@ -23,16 +23,18 @@ use crate::{Accumulator, Element, Padding, Staged, Tile, View, Visitor};
 /// |---|---|---|
 /// | `OutTile<T>` | a [`Partition`](crate::Partition) | reuses the kernel if it is aligned alike |
 /// | `View<T>` | `&Tensor<T>` | likewise |
-/// | [`Accumulator<T>`], [`raw::Memory<T>`](Memory) | `&mut Tensor<T>` | likewise |
+/// | [`Accumulator<T>`], [`Scatter<T>`], [`raw::Memory<T>`](Memory) | `&mut Tensor<T>` | likewise |
 /// | [`TensorMap<T>`](crate::thread::TensorMap) | [`Boxes`](crate::Boxes) | likewise, if its boxes are alike |
 /// | `Scalar<T>` | a `T` | reuses the kernel |
-/// | a number, `bool`, or a type that derives `Staged` | itself | specialises again |
+/// | a number or `bool` | itself | specialises again |
+/// | a type that derives `Staged` | itself, with [`scalar(..)`](crate::scalar) for each `Scalar` in it | as its parts do |
+/// | a struct `S` that derives [`Argument`](macro@crate::Argument) | an `SArgs`, with an argument for each field | as its parts do |
 /// | a tuple, array, `Vec` or `Option` of these | the same of their arguments | as its parts do |
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be passed for a kernel parameter of type `{P}`",
     label = "check this argument's place, and its element type",
     note = "`&mut OutTile<T>` takes `tensor.partition(..)`, `&View<T>` takes `&tensor`, \
-            `&mut Accumulator<T>` takes `&mut tensor`, and `Scalar<T>` takes a `T`",
+            `&mut Accumulator<T>` and `&mut Scatter<T>` take `&mut tensor`, and `Scalar<T>` takes a `T`",
     note = "only the host launches a kernel: a function that kernels call is `#[device]`"
 )]
 pub trait Argument<P> {
@@ -171,9 +173,16 @@ impl Arguments {
         PhantomData
     }
 
+    /// Adds the host values in `value` to the key, and makes its scalars parameters.
     pub fn host<T: Staged>(&mut self, mut value: T) -> T {
-        let Lists { key, referents, .. } = &mut **self;
-        value.visit(&mut Visitor::new(key, &mut |_| {}).noting_referents(referents));
+        let Lists { key, referents, scalars, id, at, .. } = &mut **self;
+        let pass = &mut |handle: &mut Handle| {
+            if let Some(scalar) = handle.launch_value {
+                scalars.push(scalar);
+                *handle = Handle::param(*id, scalars.len() - 1, at);
+            }
+        };
+        value.visit(&mut Visitor::new(key, pass).noting_referents(referents));
         value
     }
 
@@ -184,7 +193,12 @@ impl Arguments {
 
     #[inline]
     pub fn accumulator<T: Element>(&mut self, tensor: Arc<TensorArg>) -> Accumulator<T> {
-        Accumulator { tensor: self.tensor(tensor, Role::Accumulator), element: PhantomData }
+        Accumulator::new(self.tensor(tensor, Role::Shared))
+    }
+
+    #[inline]
+    pub fn scatter<T: Element>(&mut self, tensor: Arc<TensorArg>) -> Scatter<T> {
+        Scatter::new(self.tensor(tensor, Role::Shared))
     }
 
     #[inline]

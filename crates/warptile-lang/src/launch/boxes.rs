@@ -7,7 +7,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Argument, Arguments};
-use crate::arguments::{Layout, Role, TensorArg};
+use crate::arguments::{Role, TensorArg};
 use crate::error::check_rank;
 use crate::stage::At;
 use crate::thread::{Swizzle, TensorMap};
@@ -97,7 +97,7 @@ impl BoxLayout {
                 strides.flatten().all(|stride| stride % (16 / bytes) == 0),
                 "a stride is not a multiple of 16 bytes",
             ),
-            (!Layout::of(tensor).is_broadcast(), "a stride is 0"),
+            (!tensor.strides().contains(&0), "a stride is 0"),
             (tensor.offset().is_multiple_of(16), "its address is not a multiple of 16"),
             (
                 !self.is_written

@@ -6,7 +6,7 @@ use warptile_tile_ir::Hint;
 use super::argument::Lists;
 use super::{Launch, Plan};
 use crate::KernelError;
-use crate::arguments::{Role, TensorArg, TensorParam, Tiling, count_tiles};
+use crate::arguments::{Role, Span as TileSpan, TensorArg, TensorParam, Tiling};
 use crate::limits::{MAX_GRID, MAX_THREAD_GRID, MAX_TILES};
 use crate::memory::grid_of;
 use crate::stage::At;
@@ -19,9 +19,28 @@ pub(super) fn refuse<T>(
     Err(Located::new(error.into(), Span::from(at)).into())
 }
 
-/// The tile's shape must have been checked.
-fn tile_counts<'a>(tensor: &'a TensorArg, tiling: &'a Tiling) -> impl Iterator<Item = usize> + 'a {
-    tensor.shape().iter().zip(&tiling.tile).map(|(size, tile)| count_tiles(*size, *tile))
+/// An output whose tiling has been checked.
+type Output<'a> = (&'a TensorParam, &'a Tiling);
+
+fn block_counts((param, tiling): Output<'_>) -> impl Iterator<Item = usize> {
+    (0..tiling.tile.len()).map(|axis| tiling.blocks(param.tensor.shape(), axis))
+}
+
+/// Whether each axis of `own` has as many blocks as its counterpart, or one if it has none.
+fn follows(own: Output<'_>, (other, its_tiling): Output<'_>) -> bool {
+    block_counts(own).enumerate().all(|(axis, blocks)| {
+        let along = own.1.counterpart(axis, its_tiling);
+        blocks == along.map_or(1, |along| its_tiling.blocks(other.tensor.shape(), along))
+    })
+}
+
+fn check_tiling((param, tiling): Output<'_>) -> Result<(), KernelError> {
+    param.check_tile(&tiling.tile)?;
+    tiling.spans.iter().try_for_each(|&(axis, span)| match tiling.tile.len() {
+        rank if axis >= rank => Err(KernelError::Axis { axis, rank }),
+        _ if span == TileSpan::Tiles(0) => Err(KernelError::NoTiles { name: param.name }),
+        _ => Ok(()),
+    })
 }
 
 impl Launch {
@@ -62,7 +81,7 @@ impl Launch {
         let has_raw = self.args.threads.as_ref().is_some_and(|it| it.has_exclusive_outputs);
         self.args.tensors.iter().enumerate().filter(move |(_, param)| match param.role {
             Role::Input => false,
-            Role::Output(_) | Role::Accumulator => true,
+            Role::Output(_) | Role::Shared => true,
             Role::Raw => has_raw,
         })
     }
@@ -114,9 +133,14 @@ impl Launch {
         for param in tensors.iter() {
             param.tensor.key.iter().for_each(|word| key.extend_from_slice(word));
             key.push(param.tiling().is_some().into());
-            if let Some(Tiling { tile, group, .. }) = param.tiling() {
+            if let Some(Tiling { tile, group, spans, .. }) = param.tiling() {
                 tile.iter().for_each(|size| key.push(size.trailing_zeros() as u8));
                 key.extend_from_slice(&group.to_le_bytes());
+                key.extend_from_slice(&spans.len().to_le_bytes());
+                for (axis, span) in spans {
+                    let tiles = if let TileSpan::Tiles(tiles) = span { *tiles } else { 0 };
+                    key.extend_from_slice([*axis, tiles].map(usize::to_le_bytes).as_flattened());
+                }
             }
         }
         key.extend_from_slice(&host_bytes.to_le_bytes());
@@ -151,15 +175,14 @@ impl Launch {
         let mut first: Option<(usize, &TensorParam, &Tiling)> = None;
         for (number, output) in tensors.iter().enumerate() {
             let Some(tiling) = output.tiling() else { continue };
-            output.check_tile(&tiling.tile).or_else(|error| refuse(error, tiling.at))?;
+            check_tiling((output, tiling)).or_else(|error| refuse(error, tiling.at))?;
             let Some((_, leader, its_tiling)) = first else {
                 first = Some((number, output, tiling));
                 continue;
             };
-            let grids =
-                || (tile_counts(&output.tensor, tiling), tile_counts(&leader.tensor, its_tiling));
-            if !grids().0.eq(grids().1) {
-                let (grid, first_grid) = (grids().0.collect(), grids().1.collect());
+            let both = [(output, tiling), (leader, its_tiling)];
+            if !follows(both[0], both[1]) || !follows(both[1], both[0]) {
+                let [grid, first_grid] = both.map(|it| block_counts(it).collect());
                 let (name, first) = (output.name, leader.name);
                 return refuse(
                     KernelError::GridMismatch { name, grid, first, first_grid },
@@ -181,9 +204,9 @@ impl Launch {
             }
             (None, None) => return refuse(KernelError::NoOutput, at),
         };
-        let tiles = tile_counts(&output.tensor, tiling).fold(1, usize::saturating_mul);
+        let tiles = block_counts((output, tiling)).fold(1, usize::saturating_mul);
         if tiles > MAX_TILES {
-            let grid = tile_counts(&output.tensor, tiling).collect();
+            let grid = block_counts((output, tiling)).collect();
             return refuse(KernelError::GridTooLarge { name: output.name, grid }, tiling.at);
         }
         Ok((Some(first_output), grid_of(tiles as u32)))

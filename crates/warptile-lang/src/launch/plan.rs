@@ -1,9 +1,12 @@
 //! A launch that has been checked, as an executor sees it.
 
 use std::any::TypeId;
+use std::sync::Arc;
 
 use super::{BoxLayout, Launch};
-use crate::arguments::{Condition, Role, TensorArg};
+use crate::arguments::{Role, TensorArg};
+use crate::bounds::Inputs;
+use crate::stage::Reliance;
 
 /// A launch that is race-free: each block has its own tile of each output, and outputs share no
 /// memory with any other argument.
@@ -14,7 +17,7 @@ pub struct Plan {
     pub(super) grid: [u32; 3],
 }
 
-/// What a kernel is specialised on: types, host values, hints, tile shapes and alignment.
+/// What a kernel is specialised on: types, host values, hints, tile shapes and ranks.
 ///
 /// It means nothing outside this process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -26,10 +29,11 @@ pub struct Key<'a> {
     pub bytes: &'a [u8],
 }
 
-/// What a specialisation relies on, beyond its [`Key`].
+/// What a specialisation relies on, beyond its [`Key`]: the alignment of the tensors that it moves
+/// in vectors, and the sizes and scalars that keep its indices in range.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Conditions {
-    pub(super) sizes: Vec<Condition>,
+    pub(super) reliance: Arc<Reliance>,
     pub(super) depends_on_host_state: bool,
 }
 
@@ -118,13 +122,24 @@ impl Plan {
         Key { identity: self.launch.identity, bytes: &self.launch.args.key }
     }
 
-    /// Whether a kernel that was specialised under this launch's key also suits its sizes.
+    /// Whether a kernel that was specialised under this launch's key also suits the launch.
     ///
     /// # Panics
     /// It may, if `conditions` came with another key.
     #[inline]
     pub fn meets(&self, conditions: &Conditions) -> bool {
-        let tensors = &self.launch.args.tensors;
-        !conditions.depends_on_host_state && conditions.sizes.iter().all(|it| it.is_met_by(tensors))
+        let (inputs, reliance) = (self.launch.inputs(self.grid), &*conditions.reliance);
+        let is_aligned =
+            |(nth, bits): &(usize, u64)| inputs.tensors[*nth].tensor.alignments == *bits;
+        !conditions.depends_on_host_state
+            && reliance.alignments.iter().all(is_aligned)
+            && reliance.requirements.are_met_by(inputs)
+    }
+}
+
+impl Launch {
+    #[inline]
+    pub(super) fn inputs(&self, grid: [u32; 3]) -> Inputs<'_> {
+        Inputs { tensors: &self.args.tensors, scalars: &self.args.scalars, grid }
     }
 }

@@ -8,9 +8,10 @@ use rustc_hash::FxHasher;
 use warptile_tile_ir::Hint;
 
 use super::threads::ThreadOptions;
-use super::{Launch, Plan};
+use super::{Conditions, Launch, Plan};
 use crate::arguments::Role;
 use crate::element::Num;
+use crate::stage::Reliance;
 
 /// All of a launch that was checked, but for its scalars' values and where its tensors lie.
 ///
@@ -19,7 +20,9 @@ use crate::element::Num;
 pub struct Signature {
     identity: Option<TypeId>,
     host: Vec<u8>,
-    scalars: Vec<Num>,
+    scalars: Vec<(Num, u64)>,
+    /// What its kernel relies on, if that includes the value of a scalar.
+    reliance: Option<Arc<Reliance>>,
     tensors: Vec<(Arc<[u64]>, Role)>,
     options: Option<Box<Options>>,
     found: Match,
@@ -72,13 +75,20 @@ impl Launch {
                 == (args.scalars.len(), args.tensors.len())
             && (signature.host.len() | args.key.len() == 0 || signature.host == args.key)
             && signature.options.as_ref().map_or(!self.has_options(), |it| self.has_these(it))
-            && signature.scalars.iter().zip(&args.scalars).all(|(was, (is, _))| was == is);
+            && signature.scalars.iter().zip(&args.scalars).all(|(was, is)| was.0 == is.0);
         let is_alike = is_alike
             && args.tensors.iter().zip(&signature.tensors).all(|(param, (layout, role))| {
                 let own = &param.tensor.layout;
                 (Arc::ptr_eq(own, layout) || **own == **layout) && param.role == *role
             });
+        let is_alike = is_alike
+            && signature.reliance.as_ref().is_none_or(|it| self.has_like_scalars(signature, it));
         (is_alike && self.check_aliases().is_ok()).then_some(signature.found)
+    }
+
+    fn has_like_scalars(&self, signature: &Signature, reliance: &Reliance) -> bool {
+        signature.scalars == self.args.scalars
+            || reliance.requirements.are_met_by(self.inputs(signature.found.grid))
     }
 
     #[inline]
@@ -95,13 +105,15 @@ impl Launch {
 }
 
 impl Plan {
-    /// Makes `signature` this launch's, in the memory that it already has.
-    pub fn write_signature(&self, signature: &mut Signature) {
+    /// Makes `signature` this launch's, in the memory that it already has. `conditions` are those of
+    /// its kernel.
+    pub fn write_signature(&self, conditions: &Conditions, signature: &mut Signature) {
         let (launch, args) = (&self.launch, &*self.launch.args);
-        let Signature { identity, host, scalars, tensors, options, found } = signature;
+        let Signature { identity, host, scalars, reliance, tensors, options, found } = signature;
+        *reliance = Some(&conditions.reliance).filter(|it| it.requirements.reads_scalars).cloned();
         *identity = Some(launch.identity);
         args.key[..args.host_bytes.unwrap_or(args.key.len())].clone_into(host);
-        scalars.splice(.., args.scalars.iter().map(|(ty, _)| *ty));
+        scalars.clone_from(&args.scalars);
         tensors
             .splice(.., args.tensors.iter().map(|it| (it.tensor.layout.clone(), it.role.clone())));
         *options = launch.has_options().then(|| {

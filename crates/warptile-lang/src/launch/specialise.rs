@@ -7,8 +7,7 @@ use warptile_target::{Arch, Diagnostics};
 use super::check::has_many_rows;
 use super::{Code, Conditions, Launch, Plan};
 use crate::KernelError;
-use crate::arguments::Tiling;
-use crate::emit::{Level, Parameter, ThreadEmitter, TileEmitter};
+use crate::emit::{Level, ThreadEmitter, TileEmitter};
 use crate::stage::{self, Recorded, Tracer};
 
 /// A kernel's symbol. The assembler takes only ASCII, and the suffix keeps it clear of the names of
@@ -43,18 +42,17 @@ impl Plan {
             None => Level::Tiles(TileEmitter::new(symbol).into()),
         };
         let mut tracer = Tracer::new(args.id, level, arch, args.kernel.at);
-        args.scalars.iter().for_each(|(num, _)| _ = tracer.parameter(Parameter::Number(*num)));
+        tracer.memory.grid = self.grid;
+        for (number, (num, bits)) in args.scalars.iter().enumerate() {
+            tracer.declare_scalar(number, *num, *bits);
+        }
         let output =
             self.first_output.and_then(|number| Some((number, args.tensors[number].tiling()?)));
         args.tensors.iter().for_each(|tensor| tracer.declare_tensor(tensor.clone()));
         args.maps.iter().for_each(|_| _ = tracer.with_threads(ThreadEmitter::declare_map));
-        if let Some((number, Tiling { tile, group, .. })) = output
-            && let Err(stop) = tracer.locate_block(
-                number,
-                tile,
-                *group,
-                has_many_rows(self.first_output, self.grid),
-            )
+        let many_rows = has_many_rows(self.first_output, self.grid);
+        if let Some((number, tiling)) = output
+            && let Err(stop) = tracer.locate_block(number, tiling, many_rows)
         {
             tracer.report(stop);
         }
@@ -62,7 +60,7 @@ impl Plan {
         let depends_on_host_state =
             tracer.depends_on_host_state || !args.referents.iter().all(|ty| stage::is_frozen(ty));
         let hints = tracer.hints(hints.iter().flatten().copied().collect());
-        let (recorded, memory) = tracer.finish(hints, args.kernel.at)?;
+        let (recorded, reliance) = tracer.finish(hints, args.kernel.at)?;
         let through_nvrtc = args.threads.as_ref().is_some_and(|options| options.through_nvrtc);
         let code = match recorded {
             Recorded::Tiles(module) => Code::Tiles(module.into()),
@@ -71,6 +69,6 @@ impl Plan {
         if self.is_dependent() {
             self.check_overlap(&code.overlap())?;
         }
-        Ok((code, Conditions { sizes: memory.conditions, depends_on_host_state }))
+        Ok((code, Conditions { reliance: reliance.into(), depends_on_host_state }))
     }
 }

@@ -7,11 +7,13 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use super::{Argument, Arguments, Boxes};
-use crate::arguments::{Role, TensorArg, Tiling};
+use crate::arguments::{Role, Span, TensorArg, Tiling};
+use crate::limits::MAX_TILES;
 use crate::raw::Memory;
-use crate::{Accumulator, Element, OutTile, Shape, View};
+use crate::{Accumulator, Element, OutTile, Scatter, Shape, View};
 
-/// An output tensor cut into tiles. The kernel runs one block for each.
+/// An output tensor cut into tiles. The kernel runs one block for each, unless
+/// [`whole`](Self::whole) or [`per_block`](Self::per_block) gives a block several.
 #[must_use = "pass the partition to a kernel"]
 pub struct Partition<T> {
     tensor: Arc<TensorArg>,
@@ -25,8 +27,22 @@ impl<T: Element> Partition<T> {
     #[inline]
     #[doc(hidden)]
     pub fn new(tensor: Arc<TensorArg>, tile: &[usize]) -> Self {
-        let tiling = Tiling { tile: SmallVec::from_slice(tile), group: 1, at: Location::caller() };
+        let (tile, at) = (SmallVec::from_slice(tile), Location::caller());
+        let tiling = Tiling { tile, group: 1, spans: Vec::new(), at };
         Partition { tensor, tiling, element: PhantomData }
+    }
+
+    /// Gives each block all the tiles along `axis`, such as a whole row. The kernel reaches them
+    /// through [`OutTile::count`] and [`OutTile::tile`].
+    pub fn whole(mut self, axis: usize) -> Self {
+        self.tiling.spans.push((axis, Span::Whole));
+        self
+    }
+
+    /// Like [`whole`](Self::whole), with this many `tiles` for each block. The last may get fewer.
+    pub fn per_block(mut self, axis: usize, tiles: usize) -> Self {
+        self.tiling.spans.push((axis, Span::Tiles(tiles.min(MAX_TILES))));
+        self
     }
 
     /// Hands out tiles down bands of `rows` rows, and not along whole rows.
@@ -105,5 +121,11 @@ impl<T: Element> Argument<Memory<T>> for &mut TensorSpec<T> {
 impl<T: Element> Argument<Accumulator<T>> for &mut TensorSpec<T> {
     fn bind(self, args: &mut Arguments) -> Accumulator<T> {
         args.accumulator(self.arg())
+    }
+}
+
+impl<T: Element> Argument<Scatter<T>> for &mut TensorSpec<T> {
+    fn bind(self, args: &mut Arguments) -> Scatter<T> {
+        args.scatter(self.arg())
     }
 }

@@ -112,8 +112,8 @@ impl Launch {
         let foreign = [
             (args.tensors.iter().any(|param| param.tiling().is_some()), "an `OutTile`"),
             (
-                args.tensors.iter().any(|it| matches!(it.role, Role::Accumulator)),
-                "an `Accumulator`",
+                args.tensors.iter().any(|it| matches!(it.role, Role::Shared)),
+                "an `Accumulator` or a `Scatter`",
             ),
             (
                 self.hints.iter().flatten().any(|hint| matches!(hint, Hint::WorkerWarps(_))),

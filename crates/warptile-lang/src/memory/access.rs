@@ -1,14 +1,11 @@
-//! Loads and stores.
+//! Loads and stores of whole tiles, through views.
 
 use warptile_tile_ir::{
-    Comparison, Hint, HintGroup, Hints, MemoryOrder, Op, Padding, PartitionViewType, ScalarType,
-    Type, Value,
+    Hint, HintGroup, Hints, MemoryOrder, Op, Padding, PartitionViewType, ScalarType, Type, Value,
 };
 
 use crate::KernelError;
-use crate::arguments::{Bound, Layout};
 use crate::element::Num;
-use crate::emit::Binary;
 use crate::error::check_rank;
 use crate::stage::{Traced, Tracer};
 use crate::tile::AnyIndex;
@@ -25,18 +22,27 @@ impl Access {
     pub const DEFAULT: Access = Access { padding: Padding::Zero, latency: None, tma: None };
 
     /// The bits that a load gives outside a tensor of `element`.
-    fn fill(self, element: ScalarType) -> Result<u64, KernelError> {
+    pub fn fill(self, element: ScalarType) -> Result<u64, KernelError> {
         self.padding.bits(element).ok_or(KernelError::Padding { padding: self.padding, element })
     }
 }
 
+/// What a load does with an index that names no tile.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum OutOfRange {
+    /// It gives padding, which takes a guard unless the index is proved in range.
+    Pad,
+    /// It takes the nearest tile.
+    Clamp,
+}
+
 impl Tracer {
-    /// Loads the tile at `index`. One that is wholly outside the tensor is all padding.
+    /// Loads the tile of an input at `index`.
     pub(super) fn load(
         &mut self,
         tensor: usize,
         tile: &[usize],
-        access: Access,
+        (access, out_of_range): (Access, OutOfRange),
         index: &[AnyIndex],
     ) -> Traced {
         self.require_tiles("a load of a tile");
@@ -44,106 +50,65 @@ impl Tracer {
         let (element, num) = (state.param.tensor.element(), state.index);
         let fill = access.fill(element)?;
         check_rank("indices", index.len(), tile.len())?;
-        let (mut indices, mut in_range) = (Vec::new(), None);
-        for (axis, AnyIndex(handle, own)) in index.iter().enumerate() {
-            let value = self.single(*handle, "a tile index")?;
-            let count = Bound::Count { tensor, axis, tile: tile[axis] };
-            if !self.bound_above(*own, value).is_some_and(|bound| self.at_most(bound, count)) {
-                let below = self.is_below_count(value, *own, tensor, axis, tile[axis]);
-                in_range = Some(
-                    in_range
-                        .map_or(below, |others| self.apply(Binary::And, Num::BOOL, others, below)),
-                );
-            }
-            indices.push(self.convert(value, *own, num));
-        }
+        let index = self.scalar_indices(index)?;
         if self.memory.tensors[tensor].view.is_none() {
             return Ok(self.constant(element, fill, tile));
         }
-        let Some(mask) = in_range else {
-            return Ok(self.load_in_range(tensor, tile, access, indices).0);
+        let ends =
+            Vec::from_iter((0..tile.len()).map(|it| self.count_formula(tensor, it, tile[it])));
+        let doubts = self.doubtful_axes(&index, &ends, out_of_range == OutOfRange::Pad);
+        let (mut indices, mut mask) = (Vec::new(), None);
+        for (axis, ((mut value, mut own), is_doubtful)) in index.into_iter().zip(doubts).enumerate()
+        {
+            if is_doubtful {
+                let count = (self.raw_count(tensor, axis, tile[axis]), num);
+                if out_of_range == OutOfRange::Clamp {
+                    (value, own) = self.clamp_below((value, own), count);
+                } else {
+                    let is_below = self.is_below((value, own), count);
+                    mask = Some(self.and(mask, is_below));
+                }
+            }
+            indices.push(self.convert(value, own, num));
+        }
+
+        // The view has one element along an axis of stride 0, and the tile repeats it.
+        let mut repeated = self.memory.tensors[tensor].repeated_axes();
+        let (mut stored_tile, mut stored_index) = (tile.to_vec(), indices.clone());
+        for axis in &repeated {
+            (stored_tile[*axis], stored_index[*axis]) = (1, self.constant(num.ty, 0, &[]));
+        }
+        let loaded = match mask {
+            None => self.load_in_range(tensor, &stored_tile, access, stored_index).0,
+            Some(mask) => self.load_masked(tensor, &stored_tile, access, stored_index, mask),
         };
+        repeated.retain(|axis| tile[*axis] > 1);
+        if repeated.is_empty() {
+            return Ok(loaded);
+        }
+        let (loaded, padding) = (self.expand(loaded, tile), self.constant(element, fill, tile));
+        let is_inside = self.is_inside(tensor, tile, &indices, &repeated);
+        Ok(self.select(is_inside, loaded, padding))
+    }
+
+    fn load_masked(
+        &mut self,
+        tensor: usize,
+        tile: &[usize],
+        access: Access,
+        indices: Vec<Value>,
+        mask: Value,
+    ) -> Value {
+        let element = self.memory.tensors[tensor].param.tensor.element();
         let (view, shape, indices) = self.partition(tensor, tile, Some(access.padding), indices);
-        let (hints, token) = (self.access_hints(tensor, access), Some(self.memory.tokens[tensor]));
+        let (hints, token) = (self.access_hints(access), Some(self.memory.tokens[tensor]));
         let op = Op::LoadViewMasked { hints, view, indices, mask, token };
         let loaded = self.emit(op, Type::tile(element, shape));
-        Ok(self.reshape(loaded, tile))
+        self.reshape(loaded, tile)
     }
 
-    /// Whether each element of `index` names a tile along `axis`.
-    pub(super) fn is_below_count(
-        &mut self,
-        index: Value,
-        num: Num,
-        tensor: usize,
-        axis: usize,
-        tile: usize,
-    ) -> Value {
-        let counted_in = self.memory.tensors[tensor].index;
-        // Read as unsigned, a negative index is beyond any count.
-        let common =
-            if num.ty.bits().max(counted_in.ty.bits()) == 64 { Num::U64 } else { Num::U32 };
-        let count = self.raw_count(tensor, axis, tile);
-        let (index, count) =
-            (self.convert(index, num, common), self.convert(count, counted_in, common));
-        let count = self.expand_like(count, index);
-        self.compare(Comparison::LessThan, common, index, count)
-    }
-
-    /// Loads this block's tile of an output, after its earlier stores.
-    pub(super) fn load_own(&mut self, tensor: usize, tile: &[usize], access: Access) -> Traced {
-        let state = &self.memory.tensors[tensor];
-        let element = state.param.tensor.element();
-        let fill = access.fill(element)?;
-        if state.view.is_none() {
-            return Ok(self.constant(element, fill, tile));
-        }
-        let indices = self.own_index(tensor);
-        let (loaded, token) = self.load_in_range(tensor, tile, access, indices);
-        self.memory.tokens[tensor] = token;
-        Ok(loaded)
-    }
-
-    /// Stores this block's tile of an output, after its earlier loads and stores.
-    pub(super) fn store_own(
-        &mut self,
-        tensor: usize,
-        shape: &[usize],
-        access: Access,
-        value: Value,
-    ) -> Traced<()> {
-        self.memory.may_write = true;
-        let tile = self.broadcast("`store`", value, shape)?;
-        if self.memory.tensors[tensor].view.is_none() {
-            return Ok(());
-        }
-        let indices = self.own_index(tensor);
-        let (view, shape, indices) = self.partition(tensor, shape, None, indices);
-        let op = Op::StoreViewTko {
-            order: MemoryOrder::Weak,
-            scope: None,
-            hints: self.access_hints(tensor, access),
-            in_bounds: vec![false; indices.len()].into(),
-            tile: self.reshape(tile, &shape),
-            view,
-            indices,
-            token: Some(self.memory.tokens[tensor]),
-        };
-        self.memory.tokens[tensor] = self.emit(op, Type::Token);
-        Ok(())
-    }
-
-    pub(super) fn own_index(&mut self, tensor: usize) -> Vec<Value> {
-        let num = self.memory.tensors[tensor].index;
-        self.memory
-            .index
-            .clone()
-            .into_iter()
-            .map(|index| self.convert(index, Num::I32, num))
-            .collect()
-    }
-
-    fn load_in_range(
+    /// Gives the tile and the token.
+    pub(super) fn load_in_range(
         &mut self,
         tensor: usize,
         tile: &[usize],
@@ -155,7 +120,7 @@ impl Tracer {
         let op = Op::LoadViewTko {
             order: MemoryOrder::Weak,
             scope: None,
-            hints: self.access_hints(tensor, access),
+            hints: self.access_hints(access),
             in_bounds: vec![false; indices.len()].into(),
             view,
             indices,
@@ -166,6 +131,29 @@ impl Tracer {
         (self.reshape(results[0], tile), results[1])
     }
 
+    /// Gives the token.
+    pub(super) fn store_in_range(
+        &mut self,
+        tensor: usize,
+        tile: Value,
+        access: Access,
+        indices: Vec<Value>,
+    ) -> Value {
+        let shape = self.shape(tile).to_vec();
+        let (view, shape, indices) = self.partition(tensor, &shape, None, indices);
+        let op = Op::StoreViewTko {
+            order: MemoryOrder::Weak,
+            scope: None,
+            hints: self.access_hints(access),
+            in_bounds: vec![false; indices.len()].into(),
+            tile: self.reshape(tile, &shape),
+            view,
+            indices,
+            token: Some(self.memory.tokens[tensor]),
+        };
+        self.emit(op, Type::Token)
+    }
+
     /// Cuts a tensor that is not empty, and gives the tile shape and indices that the view takes.
     fn partition(
         &mut self,
@@ -174,8 +162,10 @@ impl Tracer {
         padding: Option<Padding>,
         mut indices: Vec<Value>,
     ) -> (Value, Vec<usize>, Box<[Value]>) {
-        let (source, view) =
-            self.memory.tensors[tensor].view.clone().expect("the tensor is not empty");
+        let state = &mut self.memory.tensors[tensor];
+        let mut axes = state.strides.iter().zip(tile);
+        state.needs_alignment |= axes.any(|(stride, size)| stride.is_none() && *size > 1);
+        let (source, view) = state.view.clone().expect("the tensor is not empty");
         let mut tile = tile.to_vec();
         if tile.is_empty() {
             tile.push(1);
@@ -185,10 +175,8 @@ impl Tracer {
         (self.emit(Op::MakePartitionView { source }, ty), tile, indices.into())
     }
 
-    fn access_hints(&self, tensor: usize, access: Access) -> Option<Hints> {
-        let is_broadcast = Layout::of(&self.memory.tensors[tensor].param.tensor).is_broadcast();
-        let tma = if is_broadcast { Some(false) } else { access.tma };
-        let hints = [tma.map(Hint::AllowTma), access.latency.map(Hint::Latency)];
+    fn access_hints(&self, access: Access) -> Option<Hints> {
+        let hints = [access.tma.map(Hint::AllowTma), access.latency.map(Hint::Latency)];
         Some(self.hints(hints.into_iter().flatten().collect())).filter(|groups| !groups.is_empty())
     }
 

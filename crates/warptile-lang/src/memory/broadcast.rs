@@ -1,7 +1,8 @@
 //! `load_like`: an input's tile in the place of an output's, broadcast as in NumPy.
 
-use super::access::Access;
-use crate::arguments::{Bound, TensorParam};
+use super::access::{Access, OutOfRange};
+use super::output::Place;
+use crate::arguments::TensorParam;
 use crate::element::Num;
 use crate::stage::{Traced, Tracer};
 use crate::tile::AnyIndex;
@@ -16,23 +17,25 @@ impl<T: Element> View<T> {
     #[track_caller]
     pub fn load_like<U: Element>(&self, out: &OutTile<U>) -> Tile<T> {
         Tile::record(|tracer| {
-            let (input, (output, tile)) = (self.tensor.resolve(tracer)?, out.resolve(tracer)?);
-            tracer.load_like(input, output, &tile)
+            let (input, place) = (self.tensor.resolve(tracer)?, out.place(tracer)?);
+            tracer.load_like(input, &place)
         })
     }
 }
 
 impl Tracer {
-    fn load_like(&mut self, input: usize, output: usize, tile: &[usize]) -> Traced {
+    fn load_like(&mut self, input: usize, place: &Place) -> Traced {
+        let (output, tile) = (place.tensor, &place.shape[..]);
         let Some(missing) = tile.len().checked_sub(self.memory.tensors[input].sizes.len()) else {
             return Err(self.cannot_broadcast(input, output).into());
         };
-        let size = |tensor, axis| Bound::Count { tensor, axis, tile: 1 };
         let (mut repeated, mut shape, mut index) = (Vec::from_iter(0..missing), vec![], vec![]);
         for axis in missing..tile.len() {
-            let (own, one) = (size(input, axis - missing), Bound::Const(1));
-            let (extent, place) = if self.at_most(size(output, axis), own) {
-                (tile[axis], self.memory.index[axis])
+            let (own, one) =
+                (self.count_formula(input, axis - missing, 1), self.formulas.constant(1));
+            let needed = self.count_formula(output, axis, 1);
+            let (extent, place) = if self.at_most(needed, own) {
+                (tile[axis], place.index[axis])
             } else if self.at_most(own, one) && self.at_most(one, own) {
                 repeated.push(axis);
                 (1, self.constant(Num::I32.ty, 0, &[]))
@@ -42,14 +45,14 @@ impl Tracer {
             shape.push(extent);
             index.push(AnyIndex(self.handle(Some(place)), Num::I32));
         }
-        let loaded = self.load(input, &shape, Access::DEFAULT, &index)?;
+        let loaded = self.load(input, &shape, (Access::DEFAULT, OutOfRange::Pad), &index)?;
         let loaded = self.expand(loaded, tile);
         repeated.retain(|axis| tile[*axis] > 1);
-        if repeated.is_empty() {
+        if repeated.is_empty() && place.exists.is_none() {
             return Ok(loaded);
         }
         // The copies end at the output's edge, so that a sum over the tile counts each once.
-        let is_inside = self.is_inside(output, tile, &repeated);
+        let is_inside = self.is_inside_own(place, &repeated);
         let zero = self.constant_like(loaded, 0);
         Ok(self.select(is_inside, loaded, zero))
     }

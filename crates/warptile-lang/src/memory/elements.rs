@@ -1,50 +1,14 @@
-//! Accesses that give each element its own index: gathers, and sums across blocks.
+//! Accesses that give each element its own index, through pointers.
 
-use std::marker::PhantomData;
-use std::sync::MutexGuard;
+use warptile_tile_ir::{MemoryOrder, Op, Type, Value, check_tile_shape};
 
-use warptile_tile_ir::{
-    AtomicMode, Comparison, MemoryOrder, MemoryScope, Op, Type, Value, check_tile_shape,
-};
-
-use super::{TensorRef, sizes};
+use super::indices::Typed;
 use crate::element::Num;
 use crate::emit::Binary;
 use crate::error::check_rank;
-use crate::stage::{Staged, Traced, Tracer, Visitor, attempt};
+use crate::stage::{Traced, Tracer};
 use crate::tile::AnyIndex;
-use crate::{Element, Indices, Number, Operand, OutTile, Tile, View};
-
-/// A tensor that every block adds to, and that none can read. As a kernel's parameter it takes
-/// `&mut tensor`, which must share no memory with another argument.
-pub struct Accumulator<T> {
-    pub(crate) tensor: TensorRef,
-    /// Not `Send`: a sum from another thread would never be recorded.
-    pub(crate) element: PhantomData<(T, MutexGuard<'static, ()>)>,
-}
-
-impl<T: Number> Accumulator<T> {
-    /// Atomically adds each of `values` to the element that `index` names, as in [`View::gather`].
-    /// The indices and the values broadcast together, and whatever is outside the tensor is dropped.
-    ///
-    /// Floats are added in any order, so the last bits differ between runs, and `f32` flushes
-    /// subnormals to zero. Integers must have 32 or 64 bits.
-    #[track_caller]
-    #[doc(alias = "atomic_add", alias = "scatter", alias = "store")]
-    pub fn add(&mut self, index: impl Indices, values: impl Operand<T>) {
-        let (index, values) = (index.list(), values.into_tile());
-        attempt(|tracer| {
-            let (tensor, values) = (self.tensor.resolve(tracer)?, tracer.value(values.handle)?);
-            tracer.add_at(tensor, &index, values)
-        });
-    }
-}
-
-impl<T> Staged for Accumulator<T> {
-    fn visit(&mut self, visitor: &mut Visitor<'_>) {
-        visitor.host(&self.tensor.number);
-    }
-}
+use crate::{Element, Indices, Operand, Tile, View};
 
 impl<T: Element> View<T> {
     /// Loads the elements that `index` names, with zero for those outside the tensor.
@@ -54,34 +18,72 @@ impl<T: Element> View<T> {
     #[track_caller]
     #[doc(alias = "get", alias = "at")]
     pub fn gather(&self, index: impl Indices) -> Tile<T> {
-        let index = index.list();
+        self.gather_or(index, T::default())
+    }
+
+    /// Like [`gather`](Self::gather), with `fill` for the elements outside the tensor.
+    #[track_caller]
+    pub fn gather_or(&self, index: impl Indices, fill: impl Operand<T>) -> Tile<T> {
+        let (index, fill) = (index.list(), fill.into_tile());
         Tile::record(|tracer| {
-            self.tensor.resolve(tracer).and_then(|tensor| tracer.gather(tensor, &index))
+            tracer.require_tiles("`gather`");
+            let (tensor, fill) = (self.tensor.resolve(tracer)?, tracer.value(fill.handle)?);
+            let index = tracer.element_indices(&index)?;
+            tracer.gather(tensor, &index, fill)
         })
     }
 }
 
-sizes!(Accumulator);
-
-impl<T: Element> OutTile<T> {
-    /// Whether each element of the tile is inside the tensor, and not past its edge.
-    #[track_caller]
-    #[doc(alias = "mask")]
-    pub fn is_inside(&self) -> Tile<bool> {
-        Tile::record(|tracer| {
-            let (tensor, shape) = self.resolve(tracer)?;
-            Ok(tracer.is_inside(tensor, &shape, &Vec::from_iter(0..shape.len())))
-        })
-    }
+/// What the scalar index of a whole tile counts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Unit {
+    Tiles,
+    Elements,
 }
 
 impl Tracer {
-    fn gather(&mut self, tensor: usize, index: &[AnyIndex]) -> Traced {
-        self.require_tiles("`gather`");
-        let element = self.memory.tensors[tensor].param.tensor.element();
-        let (pointer, mask) = self.locate_elements(tensor, index, Vec::new())?;
-        let shape = self.shape(pointer).to_vec();
-        let padding = self.constant(element, 0, &shape);
+    pub(super) fn element_indices(&mut self, index: &[AnyIndex]) -> Traced<Vec<Typed>> {
+        index.iter().map(|AnyIndex(handle, num)| Ok((self.value(*handle)?, *num))).collect()
+    }
+
+    /// For each axis, the indices of the elements of the tile at `index`. None wraps into the tensor.
+    pub(super) fn elements_of_tile(
+        &mut self,
+        tensor: usize,
+        tile: &[usize],
+        (index, unit): (&[AnyIndex], Unit),
+    ) -> Traced<Vec<Typed>> {
+        self.require_tiles("an access to a tile");
+        self.memory.tensors[tensor].param.check_tile(tile)?;
+        check_rank("indices", index.len(), tile.len())?;
+        let (num, mut lines) = (self.memory.tensors[tensor].index, Vec::new());
+        for (axis, (value, own)) in self.scalar_indices(index)?.into_iter().enumerate() {
+            let step = if unit == Unit::Tiles { tile[axis] } else { 1 };
+            let mut start = self.convert(value, own, num);
+            // Past the end of a signed type, a start only wraps to a place far below zero.
+            let is_exact = own.ty.bits() < num.ty.bits() || own == num;
+            if step > 1 || !is_exact {
+                let count = (self.raw_count(tensor, axis, step), num);
+                let mut is_near = self.is_below((value, own), count);
+                if unit == Unit::Elements && own.signed {
+                    let before = self.with_constant(Binary::Xor, own, value, own.ty.mask());
+                    let reach = (self.scalar_constant(num, tile[axis] as u64), num);
+                    let is_just_before = self.is_below((before, own), reach);
+                    is_near = self.apply(Binary::Or, Num::BOOL, is_near, is_just_before);
+                }
+                start = self.with_constant(Binary::Mul, num, start, step as u64);
+                let far = self.scalar_constant(num, num.least());
+                start = self.select(is_near, start, far);
+            }
+            let steps = self.steps_along(num, tile, axis);
+            lines.push((self.apply_spread(Binary::Add, num, steps, start), num));
+        }
+        Ok(lines)
+    }
+
+    pub(super) fn gather(&mut self, tensor: usize, index: &[Typed], fill: Value) -> Traced {
+        let (pointer, mask) = self.locate_elements(tensor, index, fill)?;
+        let padding = self.expand_like(fill, pointer);
         let op = Op::LoadPtrTko {
             order: MemoryOrder::Weak,
             scope: None,
@@ -95,77 +97,41 @@ impl Tracer {
         Ok(self.push(op, &types)[0])
     }
 
-    /// Sums commute and nothing reads them, so the tensor's token stays as it is.
-    fn add_at(&mut self, tensor: usize, index: &[AnyIndex], values: Value) -> Traced<()> {
-        let (pointer, mask) = self.locate_elements(tensor, index, self.shape(values).to_vec())?;
-        let shape = self.shape(pointer).to_vec();
-        let tile = self.expand(values, &shape);
-        let op = Op::AtomicRmwTko {
-            order: MemoryOrder::Relaxed,
-            scope: MemoryScope::Device,
-            mode: if self.element(tile).is_float() { AtomicMode::AddF } else { AtomicMode::Add },
-            pointer,
-            tile,
-            mask: Some(mask),
-            token: Some(self.memory.tokens[tensor]),
-        };
-        let types = [self.tile_ir().type_of(tile), self.tile_ir().intern(Type::Token)];
-        self.push(op, &types);
-        Ok(())
-    }
-
-    /// A pointer to each element that `index` names, and whether it is inside the tensor. Both are
-    /// broadcast with `shape`.
-    fn locate_elements(
-        &mut self,
-        tensor: usize,
-        index: &[AnyIndex],
-        mut shape: Vec<usize>,
-    ) -> Traced<(Value, Value)> {
-        let state = &self.memory.tensors[tensor];
-        let (num, strides) = (state.index, state.strides.clone());
-        check_rank("indices", index.len(), strides.len())?;
-        let mut axes = Vec::new();
-        for (axis, (AnyIndex(handle, own), stride)) in index.iter().zip(strides).enumerate() {
-            let place = self.value(*handle)?;
-            shape = self.shape_with(shape, place)?;
-            let is_inside = self.is_below_count(place, *own, tensor, axis, 1);
-            let place = self.convert(place, *own, num);
-            let offset = stride.map_or(place, |by| self.apply_spread(Binary::Mul, num, place, by));
-            axes.push((offset, is_inside));
-        }
-        check_tile_shape(&shape)?;
-        let mut offset = self.constant(num.ty, 0, &shape);
-        let mut mask = self.constant(Num::BOOL.ty, 1, &shape);
-        for (along, is_inside) in axes {
-            offset = self.apply_spread(Binary::Add, num, offset, along);
-            mask = self.apply_spread(Binary::And, Num::BOOL, mask, is_inside);
-        }
-        let pointer = self.expand(self.memory.base(tensor), &shape);
-        Ok((self.emit_like(Op::Offset { pointer, offset }, pointer), mask))
-    }
-
-    /// Whether each element of this block's tile of an output is inside it, along each of `axes`.
-    pub(super) fn is_inside(&mut self, tensor: usize, tile: &[usize], axes: &[usize]) -> Value {
-        let num = self.memory.tensors[tensor].index;
-        let mut mask = self.constant(Num::BOOL.ty, 1, tile);
-        let index = self.own_index(tensor);
-        for &axis in axes {
-            let start = self.with_constant(Binary::Mul, num, index[axis], tile[axis] as u64);
-            let left = self.apply(Binary::Sub, num, self.memory.tensors[tensor].sizes[axis], start);
-            let mut line = vec![1; tile.len()];
-            line[axis] = tile[axis];
-            let steps = self.emit(Op::Iota {}, Type::tile(num.ty, [tile[axis]]));
-            let (steps, left) = (self.reshape(steps, &line), self.expand(left, &line));
-            let along = self.compare(Comparison::LessThan, num, steps, left);
-            mask = self.apply_spread(Binary::And, Num::BOOL, mask, along);
+    /// Whether each element that `index` names is inside the tensor, broadcast to `shape`.
+    pub(super) fn are_inside(&mut self, tensor: usize, index: &[Typed], shape: &[usize]) -> Value {
+        let mut mask = self.constant(Num::BOOL.ty, 1, shape);
+        for (axis, place) in index.iter().enumerate() {
+            let state = &self.memory.tensors[tensor];
+            let along = self.is_below(*place, (state.sizes[axis], state.index));
+            mask = self.and(Some(mask), along);
         }
         mask
     }
 
-    /// The operation, with `rhs` broadcast to the shape of `lhs`.
-    fn apply_spread(&mut self, binary: Binary, num: Num, lhs: Value, rhs: Value) -> Value {
-        let rhs = self.expand_like(rhs, lhs);
-        self.apply(binary, num, lhs, rhs)
+    /// A pointer to each element that `index` names, and whether it is inside the tensor. Both are
+    /// broadcast with `values`.
+    pub(super) fn locate_elements(
+        &mut self,
+        tensor: usize,
+        index: &[Typed],
+        values: Value,
+    ) -> Traced<(Value, Value)> {
+        let state = &self.memory.tensors[tensor];
+        let (num, strides) = (state.index, state.strides.clone());
+        check_rank("indices", index.len(), strides.len())?;
+        let shape = index.iter().try_fold(Vec::new(), |all, (it, _)| self.shape_with(all, *it))?;
+        let shape = self.shape_with(shape, values)?;
+        check_tile_shape(&shape)?;
+        let mut offset = self.constant(num.ty, 0, &shape);
+        for ((place, own), stride) in index.iter().zip(strides) {
+            let is_line = self.shape(*place).iter().any(|size| *size > 1);
+            self.memory.tensors[tensor].needs_alignment |= is_line && stride.is_none();
+            let place = self.convert(*place, *own, num);
+            let along = stride.map_or(place, |by| self.apply_spread(Binary::Mul, num, place, by));
+            offset = self.apply_spread(Binary::Add, num, offset, along);
+        }
+        let mask = self.are_inside(tensor, index, &shape);
+        let pointer = self.expand(self.memory.tensors[tensor].base, &shape);
+        Ok((self.emit_like(Op::Offset { pointer, offset }, pointer), mask))
     }
 }

@@ -2,11 +2,11 @@
 
 use warptile_tile_ir::{Comparison, Op, Type, Value};
 
-use crate::arguments::Bound;
+use crate::arguments::{Span, Tiling};
 use crate::element::Num;
 use crate::emit::Binary;
 use crate::limits::MAX_GRID;
-use crate::stage::{Fact, Traced, Tracer};
+use crate::stage::{Traced, Tracer};
 
 /// The hardware grid for `tiles` tiles: one row of blocks, or as few rows as will hold them.
 pub(crate) fn grid_of(tiles: u32) -> [u32; 3] {
@@ -18,22 +18,19 @@ pub(crate) fn grid_of(tiles: u32) -> [u32; 3] {
 }
 
 impl Tracer {
-    /// Works out this block's tile of the output `tensor`.
+    /// Works out this block's place in the output `tensor`, and so in every other.
     ///
-    /// Blocks take tiles in row-major order, but with `group` over 1 they go down bands of that
-    /// many rows. Either way each tile gets exactly one block.
+    /// Blocks take places in row-major order, but with a `group` over 1 they go down bands of that
+    /// many rows. Either way each place gets exactly one block.
     pub(crate) fn locate_block(
         &mut self,
         tensor: usize,
-        tile: &[usize],
-        group: usize,
+        tiling: &Tiling,
         many_rows: bool,
     ) -> Traced<()> {
-        let num = Num::U32;
-        let mut counts = Vec::new();
-        for (axis, size) in tile.iter().enumerate() {
-            counts.push(self.count(tensor, axis, *size, Num::I32)?);
-        }
+        let (num, group) = (Num::U32, tiling.group);
+        let counts = (0..tiling.tile.len()).map(|axis| self.count_blocks(tensor, tiling, axis));
+        let counts = counts.collect::<Traced<Vec<_>>>()?;
         let id = self.tile_ir().intern(Type::scalar(num.ty));
         let block = self.push(Op::GetTileBlockId {}, &[id; 3]);
         let mut rest = block[0];
@@ -58,11 +55,30 @@ impl Tracer {
             index.push(if axis > 0 { self.take_digit(&mut rest, counts[axis]) } else { rest });
         }
         index.reverse();
-        for (axis, value) in index.iter().enumerate() {
-            self.with_fact(*value, Fact::Below(Bound::Count { tensor, axis, tile: tile[axis] }));
+        for (value, count) in index.iter().zip(counts) {
+            let end = self.range(count, Num::I32);
+            self.known_below(*value, end);
         }
-        self.memory.index = index;
+        for output in 0..self.memory.tensors.len() {
+            let Some(own) = self.memory.tensors[output].param.tiling().cloned() else { continue };
+            let block = (0..own.tile.len()).map(|axis| {
+                let along = own.counterpart(axis, tiling).filter(|_| own.span(axis) != Span::Whole);
+                along.map_or_else(|| self.scalar_constant(Num::I32, 0), |along| index[along])
+            });
+            self.memory.tensors[output].block = block.collect();
+        }
         Ok(())
+    }
+
+    fn count_blocks(&mut self, tensor: usize, tiling: &Tiling, axis: usize) -> Traced {
+        let Span::Tiles(span) = tiling.span(axis) else {
+            return Ok(self.scalar_constant(Num::I32, 1));
+        };
+        let tiles = self.count(tensor, axis, tiling.tile[axis], Num::I32)?;
+        Ok(match span {
+            1 => tiles,
+            _ => self.with_constant(Binary::DivCeil, Num::I32, tiles, span as u64),
+        })
     }
 
     /// Divides `number` by `base`, and gives the remainder.

@@ -1,13 +1,18 @@
-//! Tensors as a kernel sees them: views, output tiles, and their loads and stores.
+//! Tensors as a kernel sees them: inputs, outputs, and their loads and stores.
 
 mod access;
-mod bounds;
 mod broadcast;
 mod elements;
 mod grid;
 mod handles;
+mod indices;
+mod input;
+mod output;
+mod shared;
 
-pub use elements::Accumulator;
 pub(crate) use grid::grid_of;
-pub use handles::{OutTile, Tiles, View};
+use handles::options;
 pub(crate) use handles::{TensorRef, sizes};
+pub use input::{Tiles, View};
+pub use output::OutTile;
+pub use shared::{Accumulator, Scatter};

@@ -3,15 +3,23 @@
 use warptile_tile_ir::{Op, Predicate, Type};
 
 use crate::element::Num;
-use crate::stage::{attempt, refused};
+use crate::stage::{Fact, attempt, refused};
 use crate::{Element, Indices, MmaInto, Number, Scalar, Tile};
 
 #[track_caller]
 fn triple(op: Op) -> [Scalar<i32>; 3] {
+    let is_id = matches!(op, Op::GetTileBlockId {});
     let handles = attempt(|tracer| {
         let int = tracer.tile_ir().intern(Type::scalar(Num::I32.ty));
         let values = tracer.push(op, &[int; 3]);
-        Ok([0, 1, 2].map(|axis| tracer.handle(Some(values[axis]))))
+        Ok([0, 1, 2].map(|axis| {
+            let blocks = tracer.blocks_formula(axis);
+            let value = match is_id {
+                true => tracer.known_below(values[axis], blocks),
+                false => tracer.with_fact(values[axis], Fact::Range(blocks)),
+            };
+            tracer.handle(Some(value))
+        }))
     });
     handles.unwrap_or([refused(); 3]).map(Tile::new)
 }

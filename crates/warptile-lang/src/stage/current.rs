@@ -32,7 +32,7 @@ pub(crate) fn attempt<R>(inside: impl FnOnce(&mut Tracer) -> Traced<R>) -> Optio
 /// Records an operation. If it is refused, the handle is one that later operations pass over.
 #[track_caller]
 pub(crate) fn record(inside: impl FnOnce(&mut Tracer) -> Traced) -> Handle {
-    let outside = Handle { launch: 0, index: None, origin: Location::caller() };
+    let outside = Handle { launch: 0, index: None, origin: Location::caller(), launch_value: None };
     let recorded = with_tracer(|tracer| {
         let value = inside(tracer).map_err(|stop| tracer.report(stop)).ok();
         tracer.handle(value)

@@ -5,6 +5,7 @@ mod close;
 mod current;
 mod drops;
 mod outcome;
+mod ranges;
 mod record;
 mod region;
 mod scope;
@@ -21,7 +22,7 @@ pub(crate) use current::{
     at_caller, attempt, in_kernel, pinned_to, record, refused, trace, with_tracer,
 };
 pub use drops::{Drops, HasNoDrop, ImplementsDrop, Owner, watched};
-pub(crate) use outcome::Recorded;
+pub(crate) use outcome::{Recorded, Reliance};
 pub(crate) use region::{Closed, Region};
 pub(crate) use scope::counted;
 pub use scope::{Flow, Gone, Scope, forever, leave_kernel, once, repeat};
@@ -41,7 +42,8 @@ use warptile_tile_ir::Value;
 use self::drops::Owned;
 use self::scope::Frame;
 use self::source::Sources;
-use crate::arguments::Bound;
+use crate::bounds::{Formulas, Id};
+use crate::element::Num;
 pub(crate) use crate::emit::At;
 use crate::emit::Level;
 use crate::error::KernelError;
@@ -54,12 +56,20 @@ pub(crate) struct Handle {
     /// The value's index, or `None` if making it was refused.
     index: Option<u32>,
     origin: At,
+    /// The type and the bits of a scalar that the host made, for a launch to pass.
+    pub launch_value: Option<(Num, u64)>,
 }
 
 impl Handle {
     /// The handle of a run-time scalar argument. They are a kernel's first values.
     pub fn param(launch: u64, number: usize, origin: At) -> Handle {
-        Handle { launch, index: Some(number as u32), origin }
+        Handle { launch, index: Some(number as u32), origin, launch_value: None }
+    }
+
+    #[track_caller]
+    pub fn launch_value(num: Num, bits: u64) -> Handle {
+        let origin = std::panic::Location::caller();
+        Handle { launch: 0, index: None, origin, launch_value: Some((num, bits)) }
     }
 }
 
@@ -69,12 +79,8 @@ pub(crate) enum Fact {
     Unknown,
     /// It has these bits.
     Const(u64),
-    /// It equals the bound.
-    Equals(Bound),
-    /// It is at least 0 and at most the bound.
-    AtMost(Bound),
-    /// It is at least 0 and less than the bound.
-    Below(Bound),
+    /// It is one integer, which has the bits of this formula's value.
+    Range(Id),
 }
 
 /// Why an operation recorded nothing.
@@ -106,6 +112,7 @@ pub(crate) struct Tracer {
     launch: u64,
     level: Level,
     pub memory: Memory,
+    pub formulas: Formulas,
     /// The architecture that hints are for, if it is known.
     pub arch: Option<Arch>,
     /// The user's line behind what is being recorded.
@@ -140,6 +147,7 @@ impl Tracer {
             launch,
             level,
             memory: Memory::default(),
+            formulas: Formulas::default(),
             arch,
             at,
             sources: Sources::default(),
@@ -182,6 +190,7 @@ impl Tracer {
             launch: self.launch,
             index: value.map(|value| value.index() as u32),
             origin: self.at,
+            launch_value: None,
         }
     }
 

@@ -6,7 +6,8 @@ use rustc_hash::FxHashSet;
 use warptile_target::{Diagnostics, Located};
 use warptile_tile_ir::{Hints, Module};
 
-use super::{At, Memory, Stop, Tracer};
+use super::{At, Stop, Tracer};
+use crate::bounds::Requirements;
 use crate::emit::Level;
 use crate::error::KernelError;
 
@@ -14,6 +15,14 @@ use crate::error::KernelError;
 pub(crate) enum Recorded {
     Tiles(Module),
     Threads(warptile_simt::Module),
+}
+
+/// What a kernel relies on, beyond its key.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Reliance {
+    pub requirements: Requirements,
+    /// The tensors whose alignment it was told, each with that alignment.
+    pub alignments: Vec<(usize, u64)>,
 }
 
 fn into_kernel_errors<E: Clone + Into<KernelError>>(
@@ -36,22 +45,31 @@ impl Tracer {
         mut self,
         hints: Hints,
         at: At,
-    ) -> Result<(Recorded, Memory), Diagnostics<KernelError>> {
+    ) -> Result<(Recorded, Reliance), Diagnostics<KernelError>> {
         self.locate_at(at);
         let forgotten = self.memory.forgotten_output();
         let forgotten = forgotten.map(|name| self.locate(KernelError::NeverStored { name }));
         Diagnostics::check(self.errors)?;
         Diagnostics::check(Vec::from_iter(self.suspected))?;
-        let recorded = match self.level {
-            Level::Tiles(tiles) => {
-                tiles.finish(hints).map(Recorded::Tiles).map_err(into_kernel_errors)
+        let (mut alignments, mut needless) = (Vec::new(), Vec::new());
+        for (number, state) in self.memory.tensors.iter().enumerate() {
+            match state.needs_alignment {
+                true => alignments.push((number, state.param.tensor.alignments)),
+                false => needless.extend(&state.assumptions),
             }
+        }
+        let recorded = match self.level {
+            Level::Tiles(tiles) => tiles
+                .finish(hints)
+                .map(|module| Recorded::Tiles(module.without_assumptions(&needless)))
+                .map_err(into_kernel_errors),
             Level::Threads(threads) => {
                 threads.finish().map(Recorded::Threads).map_err(into_kernel_errors)
             }
         }?;
         Diagnostics::check(Vec::from_iter(forgotten))?;
-        Ok((recorded, self.memory))
+        let requirements = self.memory.decisions.into_requirements(&self.formulas);
+        Ok((recorded, Reliance { requirements, alignments }))
     }
 
     /// `error`, at the current line.

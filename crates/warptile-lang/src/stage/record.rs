@@ -61,7 +61,8 @@ impl Tracer {
     }
 
     pub fn apply(&mut self, binary: Binary, num: Num, lhs: Value, rhs: Value) -> Value {
-        self.compute(num, Arithmetic::Binary(binary, [lhs, rhs]))
+        let result = self.compute(num, Arithmetic::Binary(binary, [lhs, rhs]));
+        self.derive_range(result, (binary, num), [lhs, rhs])
     }
 
     pub fn with_constant(&mut self, binary: Binary, num: Num, lhs: Value, bits: u64) -> Value {

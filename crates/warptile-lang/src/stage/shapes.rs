@@ -43,6 +43,11 @@ impl Tracer {
         if self.shape(source) == shape {
             return source;
         }
-        self.emit(Op::Reshape { source }, Type::tile(self.element_type(source), shape))
+        let result =
+            self.emit(Op::Reshape { source }, Type::tile(self.element_type(source), shape));
+        match self.fact(source) {
+            range @ Fact::Range(_) => self.with_fact(result, range),
+            _ => result,
+        }
     }
 }

@@ -141,7 +141,8 @@ impl Tile<bool> {
         let handles = [self.handle, if_true.into_tile().handle, if_false.into_tile().handle];
         Tile::record(|tracer| {
             let [condition, if_true, if_false] = tracer.unify(handles)?;
-            Ok(tracer.select(condition, if_true, if_false))
+            let result = tracer.select(condition, if_true, if_false);
+            Ok(tracer.choose_range(result, Num::of::<T>(), [if_true, if_false]))
         })
     }
 }

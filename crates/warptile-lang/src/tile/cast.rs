@@ -36,7 +36,7 @@ impl Tracer {
 
     fn bitcast(&mut self, source: Value, from: Num, to: Num) -> Value {
         let result = self.compute(from, Arithmetic::Bitcast(source, to));
-        // Facts hold whether an integer is read as signed or not.
+        // A fact is about the bits, so it holds for either sign.
         if from.ty == to.ty { self.with_fact(result, self.fact(source)) } else { result }
     }
 
@@ -69,7 +69,11 @@ impl Tracer {
             };
         }
         let result = self.compute(from, Arithmetic::Convert(source, to));
-        if from.ty.bits() > to.ty.bits() { result } else { self.with_fact(result, fact) }
+        if !self.has_range(source, from) {
+            return result;
+        }
+        let range = self.range(source, from);
+        self.with_fact(result, Fact::Range(range))
     }
 
     /// Tile IR before 13.4 has no saturating conversion, and the plain one is undefined out of range.

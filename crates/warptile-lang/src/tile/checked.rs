@@ -9,6 +9,7 @@ use crate::stage::{Fact, Tracer};
 impl Tracer {
     /// The operation as a release build of Rust does it.
     pub(crate) fn binary(&mut self, binary: Binary, num: Num, lhs: Value, mut rhs: Value) -> Value {
+        let written = rhs;
         match binary {
             Binary::Div | Binary::DivCeil | Binary::Rem if !num.ty.is_float() => {
                 rhs = self.checked_divisor(binary == Binary::Rem, num, lhs, rhs);
@@ -23,13 +24,18 @@ impl Tracer {
             _ => {}
         }
         let result = self.apply(binary, num, lhs, rhs);
-        self.with_fact(result, self.derived_fact(binary, num, lhs, rhs))
+        // A divisor that its check would replace is 0 or -1, and then the formula claims nothing.
+        let is_shift = matches!(binary, Binary::Shl | Binary::Shr);
+        if is_shift || rhs == written {
+            return result;
+        }
+        self.derive_range(result, (binary, num), [lhs, written])
     }
 
     fn checked_divisor(&mut self, is_remainder: bool, num: Num, lhs: Value, rhs: Value) -> Value {
         let minus_one = num.ty.mask();
-        if matches!(self.fact(rhs), Fact::Const(bits) if bits != 0 && !(num.signed && bits == minus_one))
-        {
+        let divisors = self.interval(rhs, num);
+        if divisors.low > 0 || divisors.high < -1 {
             return rhs;
         }
         let (by_zero, overflow) = match is_remainder {
@@ -42,7 +48,7 @@ impl Tracer {
         let one = self.constant_like(rhs, 1);
         let nonzero = self.differs(num, rhs, 0);
         let rhs = self.checked(nonzero, by_zero, rhs, one);
-        if !num.signed || self.bound_above(num, lhs).is_some() {
+        if !num.signed || self.interval(lhs, num).low >= 0 {
             return rhs;
         }
         let (not_least, not_minus_one) =

@@ -44,6 +44,33 @@ pub fn reduce<S: Staged + Clone>(
     fold(tiles, axis, None, identity, &combine)
 }
 
+/// Scans several tiles of one shape together, as [`reduce`] folds them. Otherwise this is
+/// [`Tile::scan`].
+///
+/// The recurrence `s = g * s + x` is a scan of `(g, x)` from `(scalar(1.0), scalar(0.0))`, with
+/// `|l, r| (l.0 * r.0, r.0 * l.1 + r.1)`.
+#[track_caller]
+#[doc(alias = "associative_scan")]
+pub fn scan<S: Staged + Clone>(
+    tiles: S,
+    axis: usize,
+    identity: S,
+    combine: impl Fn(S, S) -> S + Sync,
+) -> S {
+    fold(tiles, axis, Some(Direction::Forward), identity, &combine)
+}
+
+/// Like [`scan`], from the last element to the first.
+#[track_caller]
+pub fn scan_rev<S: Staged + Clone>(
+    tiles: S,
+    axis: usize,
+    identity: S,
+    combine: impl Fn(S, S) -> S + Sync,
+) -> S {
+    fold(tiles, axis, Some(Direction::Reverse), identity, &combine)
+}
+
 #[track_caller]
 fn fold<S: Staged + Clone>(
     mut tiles: S,
@@ -118,7 +145,7 @@ impl<T: Element> Tile<T> {
     }
 
     #[track_caller]
-    fn fold_with(
+    pub(super) fn fold_with(
         self,
         binary: Binary,
         axis: usize,
@@ -175,31 +202,33 @@ folds! {
 }
 
 impl<T: Number> Tile<T> {
-    /// Where the first greatest element is along `axis`, which stays with size 1. A number beats a
-    /// NaN, and with only NaNs it is 0.
+    /// Where the first greatest element is along `axis`, which stays with size 1.
+    ///
+    /// A number beats a NaN, and with only NaNs it is 0. Negative infinities at the very end of the
+    /// axis are taken for padding and do not beat one, so such padding is never the answer.
     #[track_caller]
     pub fn argmax(self, axis: usize) -> Tile<i32> {
-        self.eq(self.reduce_max(axis)).first_true(axis)
+        self.place_of(self.reduce_max(axis), axis, Num::least)
     }
 
-    /// Like [`argmax`](Self::argmax), for the least element.
+    /// Like [`argmax`](Self::argmax), for the least element and padding of positive infinity.
     #[track_caller]
     pub fn argmin(self, axis: usize) -> Tile<i32> {
-        self.eq(self.reduce_min(axis)).first_true(axis)
+        self.place_of(self.reduce_min(axis), axis, Num::greatest)
     }
-}
 
-impl Tile<bool> {
     #[track_caller]
-    fn first_true(self, axis: usize) -> Tile<i32> {
-        let dims = self.dims();
-        // A wrong axis has been refused already.
-        let Some(&size) = dims.get(axis) else { return Tile::new(refused()) };
-        let mut line = vec![1; dims.len()];
-        line[axis] = size;
-        let places = self.select(Tile::iota(size).reshape(line), size as i32);
-        // The size is a power of two, so this turns "nowhere" into 0.
-        places.reduce_min(axis) & (size as i32 - 1)
+    fn place_of(self, best: Self, axis: usize, padding: fn(Num) -> u64) -> Tile<i32> {
+        self.along(axis, |line| {
+            let (places, size) = (line.places(), line.len() as i32);
+            let first = self.eq(best).select(places, size).reduce_min(axis);
+            if !T::TYPE.is_float() {
+                return first;
+            }
+            let last_nan = self.ne(self).select(places, 0).reduce_max(axis);
+            let is_padding = best.eq(T::from_raw(padding(Num::of::<T>()))) & first.gt(last_nan);
+            (is_padding | first.eq(size)).select(0, first)
+        })
     }
 }
 

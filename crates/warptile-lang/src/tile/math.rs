@@ -104,6 +104,9 @@ impl<T: Number> Tile<T> {
     pub fn clamp(self, low: impl Operand<T>, high: impl Operand<T>) -> Self {
         let (low, high) = (low.into_tile(), high.into_tile());
         low.le(high).__assert(|| "the bounds of `clamp` are out of order, or NaN".to_owned());
+        if !T::TYPE.is_float() {
+            return self.max(low).min(high);
+        }
         self.lt(low).select(low, self.gt(high).select(high, self))
     }
 }

@@ -5,16 +5,21 @@ mod cast;
 mod checked;
 mod fold;
 mod math;
+mod random;
+mod reorder;
 mod shape;
+mod sort;
+mod special;
 
 use std::fmt;
 use std::marker::PhantomData;
 
-pub use fold::{mma, reduce};
+pub use fold::{mma, reduce, scan, scan_rev};
+pub use random::Philox;
 use warptile_tile_ir::{Op, Type, Value, check_tile_shape};
 
 use crate::element::Num;
-use crate::stage::{Handle, Staged, Traced, Tracer, Visitor, attempt, record};
+use crate::stage::{Handle, Staged, Traced, Tracer, Visitor, attempt, record, with_tracer};
 use crate::{Element, Int, KernelError};
 
 /// An array of static shape that the device holds. Each size is a power of two.
@@ -25,7 +30,7 @@ use crate::{Element, Int, KernelError};
 /// [`lt`](Self::lt) do anywhere.
 #[must_use = "a tile operation has no effect unless its result is used"]
 #[rustfmt::skip] // rustc quotes the next line to whoever forgets the attribute.
-pub struct Tile<T> { // To compare, cast or branch on tiles, a function needs `#[device]`.
+pub struct Tile<T> { // To compare, cast or branch on tiles, a function or a macro needs `#[device]`.
     pub(crate) handle: Handle,
     element: PhantomData<T>,
 }
@@ -34,9 +39,16 @@ pub struct Tile<T> { // To compare, cast or branch on tiles, a function needs `#
 pub type Scalar<T> = Tile<T>;
 
 /// A device scalar that starts as `value`.
+///
+/// On the host it makes a launch value, for a field of a struct that a kernel takes.
 #[track_caller]
 pub fn scalar<T: Element>(value: T) -> Scalar<T> {
-    Tile::record(|tracer| Ok(tracer.scalar_constant(Num::of::<T>(), value.to_raw())))
+    let (num, bits) = (Num::of::<T>(), value.to_raw());
+    let recorded = with_tracer(|tracer| {
+        let value = tracer.scalar_constant(num, bits);
+        tracer.handle(Some(value))
+    });
+    Tile::new(recorded.unwrap_or(Handle::launch_value(num, bits)))
 }
 
 impl<T> Clone for Tile<T> {
@@ -215,6 +227,7 @@ pub trait Indices: sealed::Indices {}
 impl<I: sealed::Indices> Indices for I {}
 
 /// One index, with its type.
+#[derive(Clone, Copy)]
 pub struct AnyIndex(pub(crate) Handle, pub(crate) Num);
 
 impl AnyIndex {

@@ -19,4 +19,12 @@ fn through_an_unseen_reference(_: &mut OutTile<f32>, n: Scalar<i32>) {
     }
 }
 
+#[device]
+fn a_host_total(n: Scalar<i32>) {
+    let mut total = 0;
+    for i in 0..n {
+        total += i;
+    }
+}
+
 fn main() {}

@@ -31,4 +31,18 @@ fn a_hidden_jump(n: Scalar<i32>) {
     }
 }
 
+#[device]
+macro_rules! leave_if_positive {
+    ($n:expr) => {
+        if $n > 0 {
+            return;
+        }
+    };
+}
+
+#[device]
+fn a_jump_out_of_a_device_macro(n: Scalar<i32>) {
+    leave_if_positive!(n);
+}
+
 fn main() {}

@@ -72,9 +72,9 @@ fn alignment_is_assumed_only_where_it_holds() {
         };
         ops(&module).iter().filter_map(divisor).collect()
     };
-    // For each matrix: its address in bytes, then its two sizes and its stride in elements.
-    assert_eq!(divisors([64, 64], [64, 64]), [16, 4, 4, 4].repeat(3));
-    assert_eq!(divisors([64, 63], [63, 64]), [16, 4, 4, 4, 16, 4, 16, 4, 4]);
+    // For each matrix: its address in bytes, then the length of a row and its stride in elements.
+    assert_eq!(divisors([64, 64], [64, 64]), [16, 4, 4].repeat(3));
+    assert_eq!(divisors([64, 63], [63, 64]), [16, 4, 4, 16, 16, 4, 4]);
 }
 
 #[test]

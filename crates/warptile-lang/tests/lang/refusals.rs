@@ -42,6 +42,22 @@ refused! {
         out.store(sum.exp() * 2.0);
     } "shape mismatch: [16, 16] and [8, 16]" at "let sum";
 
+    a_top_k_of_three(out, x, n) {
+        out.store(x.load_like(out).top_k(1, 3).0);
+    } "`top_k` cannot take 3 of 16 elements" at "top_k";
+
+    a_sort_along_a_missing_axis(out, x, n) {
+        out.store(x.load_like(out).sort(2).flip(0));
+    } "there is no axis 2: the rank is 2" at "sort(2)";
+
+    a_shift_by_a_whole_tile(out, x, n) {
+        out.store(x.load_like(out).shift(1, Tile::iota(16), 0.0));
+    } "the distance to move by must be one value, but has shape [16]" at "shift(1";
+
+    a_fold_that_changes_shape(out, x, n) {
+        out.store((0..n).fold(scalar(0.0), |sum, _| sum + x.load_like(out)));
+    } "`accumulator` has shape [] on one path and [16, 16] on another" at "fold(";
+
     a_store_of_another_shape(out, x, n) {
         out.store(Tile::zeros([16, 32]));
     } "shape mismatch: `store` cannot make [16, 16] from [16, 32]" at "out.store";
@@ -336,4 +352,31 @@ fn a_report_shows_both_lines_and_the_remedy() {
     handler.render_report(&mut report, &errors).unwrap();
     // Line numbers move whenever this file does.
     insta::assert_snapshot!(report.replace(|c: char| c.is_ascii_digit(), "#"));
+}
+
+#[test]
+fn mistakes_with_several_tiles_for_each_block() {
+    #[kernel]
+    fn rows(sums: &mut OutTile<f32>, rows: &mut OutTile<f32>) {
+        sums.store(rows.load().sum(1).reshape([1]));
+    }
+    let launch = |cut: Partition<f32>| rows(vector().partition([1]), cut);
+    let message = "each block owns several tiles of `rows`, and this takes one";
+    assert_refused(launch(matrix().partition([1, 16]).whole(1)), &[(message, "rows.load()")]);
+    let message = "`rows` has a grid of [64, 4] tiles, but `sums` has [64]";
+    assert_refused(launch(matrix().partition([1, 16])), &[(message, "partition([1, 16])")]);
+    let message = "there is no axis 2: the rank is 2";
+    assert_refused(launch(matrix().partition([1, 16]).whole(2)), &[(message, "whole(2)")]);
+    let message = "the partition gives each block no tiles of `rows`";
+    assert_refused(launch(matrix().partition([1, 16]).per_block(1, 0)), &[(message, "per_block")]);
+}
+
+#[test]
+fn an_atomic_that_no_gpu_has() {
+    #[kernel]
+    fn peak(top: &mut Accumulator<f16>) {
+        top.max([0], f16::ONE);
+    }
+    let launch = peak(&mut TensorSpec::new([1])).grid([1; 3]);
+    assert_refused(launch, &[("GPUs have no such atomic update of f16", "top.max")]);
 }

@@ -14,9 +14,9 @@ use syn::{Expr, Lifetime, RangeLimits, ReturnType, Stmt};
 
 use self::checks::control_name;
 use crate::desugar::lifter;
-use crate::std_macros;
 use crate::survey::{Carried, Construct, Kind, Survey};
 use crate::syntax::{Runtime, chosen_index_type, hidden, method, peel, placed, skip_static_code};
+use crate::{iterators, std_macros};
 
 pub fn run(runtime: &Runtime, survey: &Survey, output: &ReturnType, body: &mut Expr) {
     let returns_unit = matches!(output, ReturnType::Default);
@@ -228,19 +228,16 @@ impl Lower<'_> {
             Expr::ForLoop(syn::ExprForLoop { for_token, pat, expr, body, .. }) => {
                 self.visit_expr_mut(expr);
                 self.inside(Some(construct), |pass| pass.visit_block_mut(body));
-                let (range, iterator, counter) =
-                    (hidden("range"), device_iterator(runtime, expr), hidden("counter"));
-                let body = self.closure(
-                    construct,
-                    quote!(#scope, #counter,),
-                    quote!({ let #pat = #counter; #body }),
-                );
-                let call = self.drive(construct, for_token.span, |state| {
-                    runtime.call(
-                        "for_range",
-                        for_token.span,
-                        quote!(#range, #breaks, #state, #body),
-                    )
+                let ([range, counter], span) = (["range", "counter"].map(hidden), for_token.span);
+                let each = iterators::of_for_each(expr);
+                let iterator =
+                    each.map_or_else(|| device_iterator(runtime, expr), Expr::to_token_stream);
+                let params =
+                    if each.is_some() { quote!(#counter,) } else { quote!(#scope, #counter,) };
+                let body = self.closure(construct, params, quote!({ let #pat = #counter; #body }));
+                let call = self.drive(construct, span, |state| match each {
+                    Some(_) => method(&range, "__for_each", span, quote!(#state, #body)),
+                    None => runtime.call("for_range", span, quote!(#range, #breaks, #state, #body)),
                 });
                 Some(quote!({ let #range = #iterator; #call }))
             }

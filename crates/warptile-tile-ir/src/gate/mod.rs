@@ -1,6 +1,7 @@
 //! Whether a target accepts a module, and what it would ignore.
 
 mod aborts;
+mod guards;
 mod hints;
 
 use std::fmt::Display;
@@ -26,7 +27,7 @@ impl Module {
         )
     }
 
-    /// What `target` accepts and then ignores without a word, each at its source line.
+    /// What `target` accepts and then ignores or compiles to slow code, each at its source line.
     pub fn warnings(&self, target: TileTarget) -> Vec<Located<Warning>> {
         let found = Gate::run(self, target).warnings.into_iter();
         found.map(|(warning, span)| Located::new(warning, self.locate(span))).collect()
@@ -120,6 +121,7 @@ impl<'a> Gate<'a> {
         }
         self.block(kernel, kernel.body(), Inside::default());
         self.aborts(kernel);
+        self.guards(kernel.body(), false);
         // Pointers and views lead to a tile, whose line says more than theirs, so they come last.
         kernel.body().walk(&mut |inst| {
             self.span = inst.span;

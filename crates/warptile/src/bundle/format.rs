@@ -2,41 +2,52 @@
 //! in order of key.
 //!
 //! A number is 4 little-endian bytes. A list or a text is its length and then its items, and an
-//! option is a list of none or one. A later format must go on reading this one.
+//! option is a list of none or one. Since version 2, a kernel ends with a list of optional fields,
+//! each of which is a tag and then its contents. A later format must go on reading the earlier ones.
 
 use byteorder::{LE, ReadBytesExt};
 use warptile_target::{EarlyAccess, Overlap, Source, Span};
+use warptile_tile_ir::Assumption;
 use warptile_toolchain::Digest;
 
-use super::{BundleError, Kernels};
+use super::{BundleError, Entry, Kernels, Outline};
 use crate::compile::{Compiled, Image};
 
 const MAGIC: &[u8] = b"warptile bundle\0";
-pub(super) const VERSION: u32 = 1;
+pub(super) const VERSION: u32 = 2;
 
 const CUBIN: u32 = 0;
 const PTX: u32 = 1;
 
+/// The tag of each optional field.
+const OUTLINE: u32 = 0;
+
+/// The kinds of an outline's assumptions.
+const DIVISIBLE: u32 = 0;
+const IN_RANGE: u32 = 1;
+
 pub(super) fn write(kernels: &Kernels) -> Vec<u8> {
     let mut body = Writer(Vec::new());
-    body.list(kernels.iter(), |out, ((code, arch), kernel)| {
+    body.list(kernels.iter(), |out, ((code, arch), entry)| {
         out.0.extend(code.0);
         out.numbers(&[*arch]);
-        out.kernel(kernel);
+        out.kernel(&entry.compiled);
+        out.list(entry.outline.iter(), Writer::outline);
     });
     [MAGIC, &VERSION.to_le_bytes(), &Digest::of(&[&body.0]).0, &body.0].concat()
 }
 
 pub(super) fn read(bytes: &[u8]) -> Result<Kernels, BundleError> {
     let mut file = Reader(bytes.strip_prefix(MAGIC).ok_or(BundleError::NotABundle)?);
-    match file.number() {
-        Some(VERSION) => {}
+    let version = match file.number() {
+        Some(version @ 1..=VERSION) => version,
         Some(found) if found > VERSION => return Err(BundleError::TooNew { found }),
         _ => return Err(BundleError::Damaged),
-    }
+    };
     let mut kernels = || {
         file.digest().filter(|checksum| *checksum == Digest::of(&[file.0]))?;
-        let kernels = file.list(|file| Some(((file.digest()?, file.number()?), file.kernel()?)))?;
+        let kernels =
+            file.list(|file| Some(((file.digest()?, file.number()?), file.entry(version)?)))?;
         (file.0.is_empty() && kernels.is_sorted_by(|a, b| a.0 < b.0))
             .then(|| kernels.into_iter().collect())
     };
@@ -66,6 +77,15 @@ impl Writer {
         self.bytes(image);
     }
 
+    fn outline(&mut self, outline: &Outline) {
+        self.numbers(&[OUTLINE]);
+        self.0.extend(outline.digest.0);
+        self.list(outline.assumptions.iter(), |out, assumption| match *assumption {
+            Assumption::Divisible { param, log2 } => out.numbers(&[DIVISIBLE, param, log2]),
+            Assumption::InRange(load) => out.numbers(&[IN_RANGE, load]),
+        });
+    }
+
     fn span(&mut self, span: &Option<Span>) {
         self.list(span.iter(), |out, span| {
             out.bytes(span.file().as_bytes());
@@ -91,6 +111,28 @@ impl Writer {
 struct Reader<'a>(&'a [u8]);
 
 impl<'a> Reader<'a> {
+    fn entry(&mut self, version: u32) -> Option<Entry> {
+        let mut entry = Entry { compiled: self.kernel()?, outline: None };
+        for _ in 0..if version > 1 { self.number()? } else { 0 } {
+            match self.number()? {
+                OUTLINE => entry.outline = Some(self.outline()?),
+                _ => return None,
+            }
+        }
+        Some(entry)
+    }
+
+    fn outline(&mut self) -> Option<Outline> {
+        let assumption = |file: &mut Self| match file.number()? {
+            DIVISIBLE => {
+                Some(Assumption::Divisible { param: file.number()?, log2: file.number()? })
+            }
+            IN_RANGE => Some(Assumption::InRange(file.number()?)),
+            _ => None,
+        };
+        Some(Outline { digest: self.digest()?, assumptions: self.list(assumption)? })
+    }
+
     fn kernel(&mut self) -> Option<Compiled> {
         let access = |file: &mut Self| {
             let (op, param) = (file.text()?, file.list(Self::number)?.pop());
@@ -140,7 +182,7 @@ impl<'a> Reader<'a> {
         String::from_utf8(self.bytes()?.to_vec()).ok()
     }
 
-    fn list<T>(&mut self, item: fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+    fn list<T>(&mut self, item: impl Fn(&mut Self) -> Option<T>) -> Option<Vec<T>> {
         (0..self.number()?).map(|_| item(self)).collect()
     }
 }

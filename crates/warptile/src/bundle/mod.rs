@@ -1,6 +1,7 @@
 //! Kernels that are compiled ahead of time.
 
 mod format;
+mod outline;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -10,19 +11,28 @@ use warptile_lang::executor::Code;
 use warptile_target::Arch;
 use warptile_toolchain::{Assembler, Digest};
 
+use self::outline::Outline;
 use crate::compile::{Compiled, fingerprint_of, in_parallel};
-use crate::{Error, Launch, Result};
+use crate::{Device, Error, Launch, Result};
 
 /// The fingerprint of a kernel's IR, and the number of its architecture.
 type Key = (Digest, u32);
 
-type Kernels = BTreeMap<Key, Compiled>;
+type Kernels = BTreeMap<Key, Entry>;
+
+#[derive(Clone, PartialEq, Eq)]
+struct Entry {
+    compiled: Compiled,
+    /// Without one, it serves only the launches that trace to the same IR.
+    outline: Option<Outline>,
+}
 
 /// Compiled kernels for a list of GPUs, with which a program runs where only the driver is
 /// installed. It is cheap to clone.
 ///
 /// A launch finds its kernel by the IR that it traces to, so a kernel whose source has changed is a
-/// miss, and never runs stale. [`Device::add_bundle`](crate::Device::add_bundle) puts one to use.
+/// miss, and never runs stale. Failing that, it takes the most specialised tile kernel that differs
+/// only in assuming less about alignment and indices. [`Device::add_bundle`](crate::Device::add_bundle) puts one to use.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Bundle(Arc<Kernels>);
 
@@ -64,7 +74,8 @@ fn remedy(arch: Arch, targets: &[Arch]) -> String {
         [] => "add this launch to the bundle".to_owned(),
         _ if arch.runs_cubins_of().any(|it| targets.contains(&it)) => {
             "add this launch to the bundle: the one there differs in \
-            its source, types, host values, tiles or hints, or in its tensors' alignment or sizes"
+            its source, types, host values, tiles or hints, or it assumes an alignment or sizes \
+            that these tensors lack"
                 .to_owned()
         }
         _ => format!("add {arch} to the bundle's targets, which are {targets:?}"),
@@ -96,20 +107,55 @@ impl Bundle {
         targets: &[Arch],
         mut launches: impl FnMut(Arch) -> L,
     ) -> Result<Bundle> {
-        let (mut traced, mut keys) = (Vec::new(), BTreeSet::new());
+        let mut traced = Vec::new();
         for &arch in targets {
-            let assembler = Arc::new(OnceLock::new());
             for launch in launches(arch) {
-                let (code, _) = launch.plan()?.trace(Some(arch))?;
-                let key = (fingerprint_of(&code), arch.number());
-                if keys.insert(key) {
-                    traced.push((key, code, arch, assembler.clone()));
-                }
+                traced.push((launch.plan()?.trace(Some(arch))?.0, arch));
             }
         }
-        let compiled = in_parallel(traced, |(key, code, arch, found)| {
+        Bundle::compile(traced)
+    }
+
+    /// Compiles, for each of `targets`, the kernels that any thread launches on `device` while `run`
+    /// runs. That includes those of libraries. The interpreter will do, so it needs no GPU.
+    ///
+    /// A library chooses its kernels by the device: [`Device::interpreter_as_hopper`] gets Hopper's.
+    /// Launches inside [`Device::capture`] are recorded and not run, which suits large tensors.
+    pub fn record(
+        device: &Device,
+        targets: &[Arch],
+        run: impl FnOnce() -> Result<()>,
+    ) -> Result<Bundle> {
+        Bundle::try_record(device, targets, run)
+    }
+
+    /// [`record`](Self::record), for a closure that has an error type of its own.
+    pub fn try_record<E: From<Error>>(
+        device: &Device,
+        targets: &[Arch],
+        run: impl FnOnce() -> Result<(), E>,
+    ) -> Result<Bundle, E> {
+        let log = device.log_kernels();
+        run()?;
+        let launched = log.take();
+        let for_target =
+            |&arch| launched.iter().map(move |it| (moved(it, device.arch(), arch), arch));
+        Ok(Bundle::compile(targets.iter().flat_map(for_target).collect())?)
+    }
+
+    fn compile(traced: Vec<(Code, Arch)>) -> Result<Bundle> {
+        let (mut jobs, mut keys, mut assemblers) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
+        for (code, arch) in traced {
+            let key = (fingerprint_of(&code), arch.number());
+            let assembler: &Arc<OnceLock<_>> = assemblers.entry(arch.number()).or_default();
+            if keys.insert(key) {
+                jobs.push((key, code, arch, assembler.clone()));
+            }
+        }
+        let compiled = in_parallel(jobs, |(key, code, arch, found)| {
             let assembler = || Ok(found.get_or_init(|| Assembler::find(Some(arch))).clone()?);
-            Ok((key, Compiled::new(&code, arch, &assembler, None)?))
+            let compiled = Compiled::new(&code, arch, &assembler, None)?;
+            Ok((key, Entry { compiled, outline: Outline::of(&code) }))
         });
         Ok(Bundle(Arc::new(compiled.into_iter().collect::<Result<_>>()?)))
     }
@@ -133,7 +179,7 @@ impl Bundle {
     /// The symbol and the target of each kernel.
     pub fn kernels(&self) -> impl ExactSizeIterator<Item = (&str, Arch)> {
         let arch = |number| Arch::from_compute_capability(0, number);
-        self.0.iter().map(move |((_, number), kernel)| (&*kernel.symbol, arch(*number)))
+        self.0.iter().map(move |((_, number), entry)| (&*entry.compiled.symbol, arch(*number)))
     }
 
     /// The kernels of `bundles` that do what `code` does, and whose cubins a GPU of `arch` can run,
@@ -144,21 +190,76 @@ impl Bundle {
         arch: Arch,
     ) -> impl Iterator<Item = (&'a Compiled, Arch)> {
         arch.runs_cubins_of().filter_map(move |target| {
-            let fingerprint = match code {
-                Code::Tiles(module) if target != arch => {
-                    fingerprint_of(&Code::Tiles(module.with_hints_moved(arch, target).into()))
-                }
-                _ => fingerprint_of(code),
-            };
-            let key = (fingerprint, target.number());
-            Some((bundles.iter().find_map(|bundle| bundle.0.get(&key))?, target))
+            let code = moved(code, Some(arch), target);
+            let key = (fingerprint_of(&code), target.number());
+            let exact = bundles.iter().find_map(|bundle| bundle.0.get(&key));
+            Some((&exact.or_else(|| more_general(bundles, &code, target))?.compiled, target))
         })
     }
+}
+
+/// `code`, which was traced for `from`, as if it had been traced for `to`.
+fn moved(code: &Code, from: Option<Arch>, to: Arch) -> Code {
+    match code {
+        Code::Tiles(module) if from != Some(to) => {
+            Code::Tiles(module.with_hints_moved(from, to).into())
+        }
+        _ => code.clone(),
+    }
+}
+
+/// The most specialised of the kernels for `target` that can stand in for `code`.
+fn more_general<'a>(bundles: &'a [Bundle], code: &Code, target: Arch) -> Option<&'a Entry> {
+    let wanted = Outline::of(code)?;
+    let entries = bundles.iter().flat_map(|bundle| bundle.0.iter());
+    let serving = entries.filter_map(|((_, number), entry)| {
+        let outline = entry.outline.as_ref()?;
+        (*number == target.number() && outline.serves(&wanted)).then_some((outline, entry))
+    });
+    serving.max_by_key(|(outline, _)| outline.specialisation()).map(|(_, entry)| entry)
 }
 
 impl fmt::Debug for Bundle {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Bundle ")?;
         f.debug_list().entries(self.kernels()).finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::compile::Image;
+    use crate::{OutTile, TensorSpec, View, kernel};
+
+    #[kernel]
+    fn copy(y: &mut OutTile<f32>, x: &View<f32>) {
+        y.store(x.tiles([64]).load(y.index::<1>()));
+    }
+
+    fn traced([y, x]: [usize; 2]) -> Code {
+        let launch = copy(TensorSpec::new([y]).partition([64]), &TensorSpec::new([x]));
+        launch.plan().unwrap().trace(None).unwrap().0
+    }
+
+    #[test]
+    fn the_most_specialised_entry_is_taken() {
+        let entry = |(name, sizes): (&str, _)| {
+            let code = traced(sizes);
+            let compiled = Compiled {
+                symbol: name.to_owned(),
+                arity: 0,
+                block: [1; 3],
+                shared_bytes: 0,
+                cluster: None,
+                overlap: code.overlap(),
+                image: Image::Ptx(String::new()),
+            };
+            ((fingerprint_of(&code), 90), Entry { compiled, outline: Outline::of(&code) })
+        };
+        let entries = [("guarded", [256, 64]), ("ragged", [255, 255]), ("half ragged", [255, 256])];
+        let bundles = [Bundle(Arc::new(entries.map(entry).into()))];
+        let found = more_general(&bundles, &traced([256, 256]), Arch::SM_90);
+        assert_eq!(found.unwrap().compiled.symbol, "half ragged");
     }
 }

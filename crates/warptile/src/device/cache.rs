@@ -18,6 +18,7 @@ use warptile_target::{Arch, Diagnostics, Located, Span};
 use warptile_toolchain::Digest;
 
 use super::cuda::lock;
+use super::kernel_log::Logs;
 use crate::compile::fingerprint_of;
 use crate::{KernelError, Result};
 
@@ -30,6 +31,7 @@ pub(super) struct Cache<K> {
     pub id: u64,
     root: Branches<K>,
     built: AtomicUsize,
+    pub logs: Logs,
 }
 
 /// The way to one kernel of one cache.
@@ -56,7 +58,7 @@ impl<K> Default for Cache<K> {
     fn default() -> Self {
         static IDS: AtomicU64 = AtomicU64::new(0);
         let id = IDS.fetch_add(1, Ordering::Relaxed);
-        Cache { id, root: Default::default(), built: AtomicUsize::new(0) }
+        Cache { id, root: Default::default(), built: AtomicUsize::new(0), logs: Logs::default() }
     }
 }
 
@@ -105,14 +107,21 @@ impl<K> Cache<K> {
     /// takes that on trust.
     #[inline]
     pub fn recheck(&self, ticket: Ticket, plan: &mut Plan, arch: Option<Arch>) -> Result<()> {
-        if rechecks(arch) {
-            let code = fingerprint_of(&plan.trace(arch)?.0);
-            if self.entry(ticket).is_some_and(|entry| entry.code != Some(code)) {
-                let error = KernelError::Unrepeatable { name: plan.name() };
-                let error = Located::new(error, Span::from(plan.definition()));
-                return Err(Diagnostics::from(error).into());
-            }
+        match rechecks(arch) || self.logs.may_be_open() {
+            true => self.trace_again(ticket, plan, arch),
+            false => Ok(()),
         }
+    }
+
+    #[cold]
+    fn trace_again(&self, ticket: Ticket, plan: &mut Plan, arch: Option<Arch>) -> Result<()> {
+        let (code, _) = plan.trace(arch)?;
+        if self.entry(ticket).and_then(|it| it.code).is_some_and(|it| it != fingerprint_of(&code)) {
+            let error = KernelError::Unrepeatable { name: plan.name() };
+            let error = Located::new(error, Span::from(plan.definition()));
+            return Err(Diagnostics::from(error).into());
+        }
+        self.logs.note(&code);
         Ok(())
     }
 
@@ -142,6 +151,11 @@ impl<K> Cache<K> {
         self.entry(ticket)?.kernel.get()
     }
 
+    /// What the kernel of `ticket` relies on.
+    pub fn conditions(&self, ticket: Ticket) -> Option<&Conditions> {
+        Some(&self.entry(ticket)?.conditions)
+    }
+
     #[inline]
     fn entry(&self, ticket: Ticket) -> Option<&Entry<K>> {
         let (mut branches, mut next) = (&self.root, path(ticket.hash));
@@ -157,6 +171,7 @@ impl<K> Cache<K> {
         let span = tracing::info_span!("specialise", kernel = plan.name());
         let (code, conditions) =
             span.in_scope(|| tracing::debug_span!("trace").in_scope(|| plan.trace(arch)))?;
+        self.logs.note(&code);
         let is_traced_again = rechecks(arch) || conditions.depends_on_host_state();
         let fingerprint = is_traced_again.then(|| fingerprint_of(&code));
         let fresh = || Entry {

@@ -145,8 +145,10 @@ impl Cuda {
             kernel.function.check_args(&args.chain(added).collect::<Vec<_>>())?;
             kernel.fits.store(true, Ordering::Relaxed);
         }
-        if let Some(ticket) = ticket {
-            slot.remember(&plan, ticket);
+        if let Some((ticket, conditions)) =
+            ticket.and_then(|it| Some((it, kernels.conditions(it)?)))
+        {
+            slot.remember(&plan, conditions, ticket);
         }
         self.queue(device, &plan, kernel, recorder)
     }

@@ -5,6 +5,7 @@ mod completion;
 mod cuda;
 mod graph;
 mod interpreter;
+mod kernel_log;
 mod precompile;
 mod recent;
 mod recording;
@@ -25,7 +26,7 @@ pub use self::graph::Graph;
 use self::interpreter::Interpreter;
 pub use self::precompile::CompiledKernel;
 pub use self::recording::{Recording, RecordingError};
-use crate::tensor::Place;
+use crate::tensor::{Contents, Place};
 use crate::{Bundle, Element, Error, Launch, Result, Tensor, TensorError};
 
 /// A stream of a GPU, or the CPU interpreter. Clones are the same device.
@@ -154,7 +155,17 @@ impl Device {
     /// A new row-major tensor of zeros.
     #[track_caller]
     pub fn zeros<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
-        Tensor::zeros(self, shape.as_ref())
+        Tensor::allocate(self, shape.as_ref(), Contents::Zeros)
+    }
+
+    /// A new row-major tensor that is not zeroed, for a kernel that will write all of it.
+    ///
+    /// On a GPU it holds whatever was in that memory. The interpreter sets every bit, so an element
+    /// that was never written shows as NaN or -1.
+    #[track_caller]
+    #[doc(alias = "uninit")]
+    pub fn empty<T: Element>(&self, shape: impl AsRef<[usize]>) -> Result<Tensor<T>> {
+        Tensor::allocate(self, shape.as_ref(), Contents::Unspecified)
     }
 
     /// A new row-major tensor that holds `elements`.
@@ -165,7 +176,7 @@ impl Device {
         elements: &[T],
     ) -> Result<Tensor<T>> {
         self.require_live("a copy from the host")?;
-        let mut tensor = self.zeros(shape)?;
+        let mut tensor = self.empty(shape)?;
         tensor.copy_from(elements)?;
         Ok(tensor)
     }
@@ -210,12 +221,16 @@ impl Device {
         if plan.grid().contains(&0) { Ok(()) } else { interpreter.run(&mut plan) }
     }
 
+    /// Whether the two are streams of one GPU, or are both interpreters.
+    pub(crate) fn shares_memory_with(&self, other: &Device) -> bool {
+        self.gpu().map(Arc::as_ptr) == other.gpu().map(Arc::as_ptr)
+    }
+
     /// Refuses a launch unless its tensors are all ours, and in memory that this device can reach.
     pub(crate) fn require_own_tensors(&self, launch: &Launch) -> Result<()> {
-        let own = self.gpu().map(Arc::as_ptr);
         for (name, tensor, _) in launch.tensors() {
             let place = tensor.owner().downcast_ref::<Place>();
-            if place.is_none_or(|place| place.storage.device.gpu().map(Arc::as_ptr) != own) {
+            if place.is_none_or(|place| !self.shares_memory_with(&place.storage.device)) {
                 let error = TensorError::OtherDevice { name, device: self.to_string() };
                 return Err(Located::new(error, Span::from(launch.location())).into());
             }

@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 
-use warptile_lang::executor::{Match, Plan, Signature};
+use warptile_lang::executor::{Conditions, Match, Plan, Signature};
 
 use super::cache::Ticket;
 use crate::Launch;
@@ -37,13 +37,13 @@ impl Slot {
         RECENT.try_with(recall).ok()?
     }
 
-    pub fn remember(self, plan: &Plan, ticket: Ticket) {
+    pub fn remember(self, plan: &Plan, conditions: &Conditions, ticket: Ticket) {
         _ = RECENT.try_with(|recent| {
             let mut recent = recent.borrow_mut();
             recent.resize_with(SLOTS, || None);
             let slot =
                 recent[self.0].get_or_insert_with(|| Box::new((Signature::default(), ticket)));
-            plan.write_signature(&mut slot.0);
+            plan.write_signature(conditions, &mut slot.0);
             slot.1 = ticket;
         });
     }

@@ -50,8 +50,20 @@ pub enum TensorError {
     OutOfBounds { shape: Vec<usize>, strides: Vec<usize>, available: usize },
 
     #[error("`{operation}` needs a contiguous tensor, but shape {shape:?} has strides {strides:?}")]
-    #[diagnostic(help("copy it to a new tensor with a kernel first"))]
+    #[diagnostic(help("call `contiguous` first, which copies it"))]
     NotContiguous { operation: &'static str, shape: Vec<usize>, strides: Vec<usize> },
+
+    #[error("shape {shape:?} with strides {strides:?} cannot be viewed as {to:?}")]
+    #[diagnostic(help(
+        "it would join axes that do not follow on in memory: call `contiguous` first"
+    ))]
+    Reshape { shape: Vec<usize>, strides: Vec<usize>, to: Vec<usize> },
+
+    #[error("axis {axis} of shape {shape:?} cannot be squeezed")]
+    #[diagnostic(help(
+        "only an axis of size 1 can be removed: `select` takes one index of any axis"
+    ))]
+    Squeeze { axis: usize, shape: Vec<usize> },
 
     #[error("the address {address:#x} is not a multiple of the element's {bytes} bytes")]
     #[diagnostic(help("start the tensor at a whole element of an aligned allocation"))]
@@ -68,7 +80,7 @@ pub enum TensorError {
     DlPack { reason: String },
 
     #[error("`{name}` is not in the memory of {device}")]
-    #[diagnostic(help("make every tensor of a launch on the device that runs it"))]
+    #[diagnostic(help("make it on the device that runs the launch, or copy it there with `to`"))]
     OtherDevice { name: &'static str, device: String },
 }
 

@@ -1,15 +1,17 @@
 //! Tensors, and copying them to and from the host.
 
+mod copy;
 #[cfg(feature = "cudarc")]
 mod cudarc;
 #[cfg(feature = "dlpack")]
 mod dlpack;
 mod error;
+mod fill;
 mod interop;
+mod print;
 mod storage;
 mod views;
 
-use std::fmt;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -17,12 +19,14 @@ use std::sync::Arc;
 pub use dlpack::{Borrowed, DlDevice, DlPack};
 pub use error::TensorError;
 use error::refuse;
-pub(crate) use storage::{Place, Storage, host_bytes};
+pub(crate) use storage::{Contents, Place, Storage, host_bytes};
 use warptile_lang::__private::Arguments;
 use warptile_lang::executor::TensorArg;
 
 use crate::raw::Memory;
-use crate::{Accumulator, Argument, Boxes, Device, Element, Partition, Result, Shape, View};
+use crate::{
+    Accumulator, Argument, Boxes, Device, Element, Partition, Result, Scatter, Shape, View,
+};
 
 /// A strided array of any rank in a device's memory.
 ///
@@ -87,11 +91,11 @@ fn row_major(shape: &[usize]) -> Vec<usize> {
 
 impl<T: Element> Tensor<T> {
     #[track_caller]
-    pub(crate) fn zeros(device: &Device, shape: &[usize]) -> Result<Self> {
+    pub(crate) fn allocate(device: &Device, shape: &[usize], contents: Contents) -> Result<Self> {
         let Some(bytes) = count(shape).and_then(|count| count.checked_mul(size_of::<T>())) else {
             return refuse(TensorError::TooLarge { shape: shape.to_vec() });
         };
-        Self::new(Storage::zeroed(device, bytes)?, shape.to_vec(), row_major(shape), 0)
+        Self::new(Storage::new(device, bytes, contents)?, shape.to_vec(), row_major(shape), 0)
     }
 
     /// The only way to make a tensor. `offset` counts elements. Launches are sound because of its checks.
@@ -99,11 +103,15 @@ impl<T: Element> Tensor<T> {
     fn new(
         storage: Arc<Storage>,
         shape: Vec<usize>,
-        strides: Vec<usize>,
+        mut strides: Vec<usize>,
         offset: usize,
     ) -> Result<Self> {
         if shape.len() != strides.len() || strides.iter().any(|stride| stride.cast_signed() < 0) {
             return refuse(TensorError::Strides { shape, strides });
+        }
+        // An axis of one element repeats nothing, so it does not count as broadcast.
+        for ((stride, size), dense) in strides.iter_mut().zip(&shape).zip(row_major(&shape)) {
+            *stride = if *stride == 0 && *size <= 1 { dense } else { *stride };
         }
         let offset = match count(&shape) {
             None => return refuse(TensorError::TooLarge { shape }),
@@ -123,8 +131,7 @@ impl<T: Element> Tensor<T> {
         Place::of(&self.view)
     }
 
-    /// Whether a launch would take the two to share memory: whether the ranges from each one's first
-    /// byte to its last meet.
+    /// Whether the two share memory. Views that only interleave, such as two bands of columns, do not.
     pub fn overlaps<U: Element>(&self, other: &Tensor<U>) -> bool {
         self.view.overlaps(&other.view)
     }
@@ -230,19 +237,22 @@ impl<T: Element> Tensor<T> {
         Ok(elements)
     }
 
-    /// Overwrites a contiguous tensor with `elements`.
+    /// Overwrites this view with `elements`, which are in row-major order.
     #[track_caller]
     pub fn copy_from(&mut self, elements: &[T]) -> Result<()> {
-        self.require_contiguous("copy_from")?;
         if elements.len() != self.len() {
             return refuse(TensorError::Length {
                 given: elements.len(),
                 shape: self.shape().to_vec(),
             });
         }
+        if !self.is_contiguous() {
+            return self.assign(&self.device().tensor(self.shape(), elements)?);
+        }
         self.place().storage.write(self.place().offset, bytemuck::cast_slice(elements))
     }
 
+    #[cfg(feature = "cudarc")]
     #[track_caller]
     fn require_contiguous(&self, operation: &'static str) -> Result<()> {
         if self.is_contiguous() {
@@ -259,12 +269,6 @@ impl<T: Element> Tensor<T> {
 impl<T> Clone for Tensor<T> {
     fn clone(&self) -> Self {
         Tensor { view: self.view.clone(), element: PhantomData }
-    }
-}
-
-impl<T: Element> fmt::Debug for Tensor<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tensor<{}>{:?} on {}", std::any::type_name::<T>(), self.shape(), self.device())
     }
 }
 
@@ -286,5 +290,12 @@ impl<T: Element> Argument<Accumulator<T>> for &mut Tensor<T> {
     #[inline]
     fn bind(self, args: &mut Arguments) -> Accumulator<T> {
         args.accumulator(self.view.clone())
+    }
+}
+
+impl<T: Element> Argument<Scatter<T>> for &mut Tensor<T> {
+    #[inline]
+    fn bind(self, args: &mut Arguments) -> Scatter<T> {
+        args.scatter(self.view.clone())
     }
 }

@@ -18,6 +18,13 @@ pub(crate) struct Storage {
     is_read_only: bool,
 }
 
+/// What new memory holds.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Contents {
+    Zeros,
+    Unspecified,
+}
+
 /// Where a tensor starts. Only this crate can make one, so it marks the tensors that were checked.
 pub(crate) struct Place {
     pub storage: Arc<Storage>,
@@ -60,12 +67,17 @@ pub(crate) fn host_bytes(bytes: usize) -> Result<Vec<u8>> {
 
 impl Storage {
     #[track_caller]
-    pub fn zeroed(device: &Device, bytes: usize) -> Result<Arc<Storage>> {
-        let gpu = device.stream().map(|stream| Buffer::zeroed(stream, bytes)).transpose()?;
+    pub fn new(device: &Device, bytes: usize, contents: Contents) -> Result<Arc<Storage>> {
+        let allocate = if contents == Contents::Zeros { Buffer::zeroed } else { Buffer::new };
+        let gpu = device.stream().map(|stream| allocate(stream, bytes)).transpose()?;
         let host = RwLock::new(host_bytes(if gpu.is_some() { 0 } else { bytes })?);
         let storage =
             Arc::new(Storage { host, gpu, device: device.clone(), bytes, is_read_only: false });
-        device.record_zeroing(&storage)?;
+        match contents {
+            Contents::Zeros => device.record_zeroing(&storage)?,
+            // On the CPU these bytes are NaNs and -1s, so an element that nothing wrote stands out.
+            Contents::Unspecified => storage.host_mut().fill(0xff),
+        }
         Ok(storage)
     }
 

@@ -73,35 +73,58 @@ impl<T: Element> Tensor<T> {
         self.permute(axes)
     }
 
-    /// A contiguous tensor's elements in another shape.
+    /// The same elements, in row-major order, in another shape. Any axis can be split, and axes can be
+    /// joined where they follow on in memory.
     #[track_caller]
+    #[doc(alias = "view")]
     pub fn reshape(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
-        let shape = shape.as_ref().to_vec();
-        self.require_contiguous("reshape")?;
-        if count(&shape) != Some(self.len()) {
-            return refuse(TensorError::Length { given: self.len(), shape });
+        let to = shape.as_ref().to_vec();
+        if count(&to) != Some(self.len()) {
+            return refuse(TensorError::Length { given: self.len(), shape: to });
         }
-        let strides = row_major(&shape);
-        self.viewed(shape, strides, 0)
+        let (shape, strides) = (self.shape().to_vec(), self.strides().to_vec());
+        match if self.is_empty() { Some(row_major(&to)) } else { restride(&shape, &strides, &to) } {
+            Some(strides) => self.viewed(to, strides, 0),
+            None => refuse(TensorError::Reshape { shape, strides, to }),
+        }
     }
 
-    /// Repeats the tensor along its axes of size 1, and along new leading axes, as NumPy does. Those
-    /// axes get a stride of 0, so the result cannot be an output.
+    /// The same elements, with a new axis of size 1 that becomes axis number `axis`.
+    #[track_caller]
+    #[doc(alias = "expand_dims", alias = "insert_axis")]
+    pub fn unsqueeze(&self, axis: usize) -> Result<Self> {
+        if axis != self.shape().len() {
+            self.size(axis)?;
+        }
+        self.reshape([&self.shape()[..axis], &[1], &self.shape()[axis..]].concat())
+    }
+
+    /// The same elements without `axis`, which has size 1.
+    #[track_caller]
+    pub fn squeeze(&self, axis: usize) -> Result<Self> {
+        match self.size(axis)? {
+            1 => self.select(axis, 0),
+            _ => refuse(TensorError::Squeeze { axis, shape: self.shape().to_vec() }),
+        }
+    }
+
+    /// Repeats the tensor along new leading axes and along its axes of size 1, with strides of 0. The
+    /// result can be a kernel's input, but not its output.
     #[track_caller]
     #[doc(alias = "expand", alias = "broadcast_to")]
     pub fn broadcast(&self, shape: impl AsRef<[usize]>) -> Result<Self> {
         let to = shape.as_ref().to_vec();
-        let mut pairs = self.shape().iter().rev().zip(to.iter().rev());
-        if to.len() < self.shape().len() || pairs.any(|(own, new)| own != new && *own != 1) {
-            return refuse(TensorError::Broadcast { shape: self.shape().to_vec(), to });
+        let mut strides = vec![0; to.len()];
+        let mut fits = self.shape().len() <= to.len();
+        let own = self.shape().iter().zip(self.strides()).rev();
+        for ((size, step), (wanted, stride)) in own.zip(to.iter().zip(&mut strides).rev()) {
+            fits &= size == wanted || *size == 1;
+            *stride = if size == wanted { *step } else { 0 };
         }
-        let added = to.len() - self.shape().len();
-        let stride = |axis: usize| match axis.checked_sub(added) {
-            Some(own) if self.shape()[own] == to[axis] => self.strides()[own],
-            _ => usize::from(to[axis] <= 1),
-        };
-        let strides = (0..to.len()).map(stride).collect();
-        self.viewed(to, strides, 0)
+        match fits {
+            true => self.viewed(to, strides, 0),
+            false => refuse(TensorError::Broadcast { shape: self.shape().to_vec(), to }),
+        }
     }
 
     /// Any view that starts at this one's first element and stays within the allocation.
@@ -136,4 +159,24 @@ impl<T: Element> Tensor<T> {
             (offset / size_of::<T>()).saturating_add(skipped),
         )
     }
+}
+
+/// The strides with which `to` walks the elements of a view in the same order, if there are any. Both
+/// have the same number of elements, which is not 0.
+fn restride(shape: &[usize], strides: &[usize], to: &[usize]) -> Option<Vec<usize>> {
+    let mut axes = shape.iter().zip(strides).filter(|(size, _)| **size > 1).rev();
+    // The run of evenly spaced elements that is being shared out, and its spacing.
+    let (mut left, mut spacing, mut result) = (1usize, 1usize, vec![0; to.len()]);
+    for (size, stride) in to.iter().zip(&mut result).rev() {
+        while !left.is_multiple_of(*size) {
+            match axes.next()? {
+                (more, step) if left == 1 => (left, spacing) = (*more, *step),
+                (more, step) if spacing.checked_mul(left) == Some(*step) => left *= more,
+                _ => return None,
+            }
+        }
+        *stride = spacing;
+        (left, spacing) = (left / size, spacing.saturating_mul(*size));
+    }
+    Some(result)
 }

@@ -57,9 +57,9 @@ fn constant_indices_leave_as_many_conditions_as_one_does() {
     let conditions = |count| {
         let (y, x) = (TensorSpec::new([1]), TensorSpec::new([1000]));
         let mut plan = prefix_sum(y.partition([1]), &x, count).plan().unwrap();
-        format!("{:?}", plan.trace(None).unwrap().1).matches("holds").count()
+        format!("{:?}", plan.trace(None).unwrap().1).matches("limit").count()
     };
-    assert_eq!([1, 1000].map(conditions), [1, 1]);
+    assert_eq!([2, 1000].map(conditions), [1, 1]);
 }
 
 #[test]

@@ -9,8 +9,11 @@ tests![
     a_bundle_serves_later_minor_architectures,
     a_miss_says_what_to_add_or_else_compiles,
     a_kernel_is_found_wherever_its_source_lies,
+    an_entry_serves_every_launch_that_it_is_right_for,
+    a_run_can_be_recorded_on_either_device,
     damage_is_refused,
     the_first_format_still_opens,
+    the_second_format_still_opens,
 ];
 
 fn build(targets: &[Arch]) -> Result<Bundle> {
@@ -115,6 +118,57 @@ fn a_kernel_is_found_wherever_its_source_lies(machine: &Machine) -> Result<()> {
     fill(device.zeros([8])?.partition([8]), 1.0).launch(&device)
 }
 
+#[kernel]
+fn add_rows(y: &mut OutTile<f32>, x: &View<f32>) {
+    y.store(y.load() + x.tiles([1, 64]).load(y.index::<2>()));
+}
+
+/// A bundle of `add_rows`, for each pair of shapes of its output and its input.
+fn rows_bundle(shapes: &[[[usize; 2]; 2]]) -> Result<Bundle> {
+    let launch =
+        |[y, x]: &[_; 2]| add_rows(TensorSpec::new(y).partition([1, 64]), &TensorSpec::new(x));
+    read(&Bundle::build(&[Arch::SM_90], |_| shapes.iter().map(launch))?.to_bytes())
+}
+
+fn an_entry_serves_every_launch_that_it_is_right_for(machine: &Machine) -> Result<()> {
+    let (aligned, ragged, short) = ([[8, 4096]; 2], [[8, 4095]; 2], [[8, 4096], [3, 4096]]);
+    let bundles = [rows_bundle(&[aligned])?, rows_bundle(&[ragged])?, rows_bundle(&[short])?];
+    remove_the_assembler(machine);
+    for (bundle, served) in bundles.iter().zip([[1, 0, 0], [1, 1, 0], [1, 0, 1]]) {
+        let device = machine.device(0);
+        device.add_bundle(bundle);
+        for ([y, x], is_served) in
+            [[[7, 4096]; 2], [[1, 33]; 2], [[5, 64], [2, 64]]].iter().zip(served)
+        {
+            let launched =
+                add_rows(device.zeros(y)?.partition([1, 64]), &device.zeros(x)?).launch(&device);
+            assert_eq!(launched.is_ok(), is_served == 1, "{y:?} and {x:?}, of {served:?}");
+        }
+    }
+    Ok(())
+}
+
+fn a_run_can_be_recorded_on_either_device(machine: &Machine) -> Result<()> {
+    let run = |device: &Device, rows| {
+        let mut y = device.full([rows, 64], 1.0)?;
+        add_rows(y.partition([1, 64]), &y.cast()?).occupancy(2).launch(device)
+    };
+    let targets = [Arch::SM_90, Arch::SM_86];
+    let (cpu, gpu) = (Device::interpreter(), machine.device(0));
+    // Kernels that are cached already count too.
+    (0..3).try_for_each(|_| run(&gpu, 8))?;
+    let bundle = Bundle::record(&cpu, &targets, || run(&cpu, 8))?;
+    assert!(bundle == Bundle::record(&gpu, &targets, || run(&gpu, 8))?);
+    assert_eq!(bundle.kernels().len(), 6);
+    drop(gpu);
+    remove_the_assembler(machine);
+    for device in [0, 1].map(|ordinal| machine.device(ordinal)) {
+        device.add_bundle(&bundle);
+        run(&device, 7)?;
+    }
+    Ok(())
+}
+
 fn damage_is_refused(_: &Machine) -> Result<()> {
     let whole = build(&[Arch::SM_90])?.to_bytes();
     let refusal = |bytes: &[u8]| match read(bytes) {
@@ -144,5 +198,12 @@ fn the_first_format_still_opens(_: &Machine) -> Result<()> {
     let mut kernels: Vec<_> = bundle.kernels().collect();
     kernels.sort_by_key(|(name, _)| *name);
     assert_eq!(kernels, [("fill_kernel", Arch::SM_90), ("layer_kernel", Arch::SM_90)]);
+    Ok(())
+}
+
+/// The file is what `rows_bundle` gave for one pair of ragged shapes. It must never be made again.
+fn the_second_format_still_opens(_: &Machine) -> Result<()> {
+    let bundle = read(include_bytes!("format-2.bundle"))?;
+    assert_eq!(Vec::from_iter(bundle.kernels()), [("add_rows_kernel", Arch::SM_90)]);
     Ok(())
 }

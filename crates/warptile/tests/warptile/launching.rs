@@ -83,7 +83,9 @@ fn an_accumulator_shares_memory_with_nothing() -> Result<()> {
 
     // A GPU skips the checks of a launch that it has seen before, but not that one.
     let mut seen = warptile::executor::Signature::default();
-    total(&mut sum, &x).grid([2, 1, 1]).plan()?.write_signature(&mut seen);
+    let mut plan = total(&mut sum, &x).grid([2, 1, 1]).plan()?;
+    let (_, conditions) = plan.trace(None)?;
+    plan.write_signature(&conditions, &mut seen);
     assert!(total(&mut sum, &x).grid([2, 1, 1]).matches(&seen).is_some());
     assert!(aliased().matches(&seen).is_none());
     Ok(())

@@ -3,6 +3,7 @@
 mod annotations;
 mod compiling;
 mod gates;
+mod indices;
 mod interpreting;
 mod launching;
 mod manual;

@@ -109,6 +109,7 @@ fn binary(op: Binary) -> Option<Op> {
         Binary::Add => Op::Add,
         Binary::Sub => Op::Sub,
         Binary::Mul => Op::Mul,
+        Binary::MulHigh => Op::MulHigh,
         Binary::Div => Op::Div,
         Binary::DivCeil => return None,
         Binary::Rem => Op::Rem,

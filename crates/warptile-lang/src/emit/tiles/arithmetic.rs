@@ -66,6 +66,7 @@ fn binary(op: Binary, num: Num, [lhs, rhs]: [Value; 2]) -> Op {
         (Binary::Rem, true) => Op::RemF { lhs, rhs },
         (Binary::Min, true) => Op::MinF { propagate_nan, flush_to_zero, lhs, rhs },
         (Binary::Max, true) => Op::MaxF { propagate_nan, flush_to_zero, lhs, rhs },
+        (Binary::MulHigh, _) => Op::MulHiI { lhs, rhs },
         (Binary::Pow, _) => Op::FPowF { lhs, rhs },
         (Binary::Atan2, _) => Op::Atan2 { lhs, rhs },
         (Binary::Add, false) => Op::AddI { overflow, lhs, rhs },
