@@ -52,7 +52,8 @@ fn sorting_is_stable<T: Number>(rig: &Rig) -> Result<()> {
         ranked.store(top.1);
     }
     let specials = [f64::NAN, f64::INFINITY, -0.0, 0.0, f64::NEG_INFINITY, -f64::NAN];
-    let number = |at: usize| ((at * at % 13) as f64 - 5.0).powi(if at % 3 == 0 { 13 } else { 1 });
+    let number =
+        |at: usize| ((at * at % 13) as f64 - 5.0).powi(if at.is_multiple_of(3) { 13 } else { 1 });
     let drawn = rig.tensor(&[2, 32], |at| specials.get(at % 16).copied().unwrap_or(number(at)))?;
     let exact = |it: &Tensor<T>| it.cast::<f64>()?.to_vec();
     let key = |it: f64| if it.is_nan() { f64::NAN } else { it };
@@ -210,7 +211,7 @@ fn beside<T: Float>(
     exact: fn(f64) -> f64,
 ) -> Result<Vec<(f64, T, T)>> {
     let size = (2 * values.len()).next_power_of_two();
-    let signed = |at: usize| values[at / 2 % values.len()] * if at % 2 == 0 { 1.0 } else { -1.0 };
+    let signed = |at: usize| values[at / 2 % values.len()] * [1.0, -1.0][at % 2];
     let x = rig.tensor(&[size], |at| T::from_f64(signed(at)))?;
     let pairs = x.to_vec()?.into_iter().map(T::to_f64).zip(apply(rig, &x, &[size], function)?);
     Ok(pairs.map(|(x, found)| (x, found, T::from_f64(exact(x)))).collect())

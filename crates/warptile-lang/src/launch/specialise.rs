@@ -63,7 +63,7 @@ impl Plan {
         let (recorded, reliance) = tracer.finish(hints, args.kernel.at)?;
         let through_nvrtc = args.threads.as_ref().is_some_and(|options| options.through_nvrtc);
         let code = match recorded {
-            Recorded::Tiles(module) => Code::Tiles(module.into()),
+            Recorded::Tiles(module) => Code::Tiles(module),
             Recorded::Threads(module) => Code::Threads { module, through_nvrtc },
         };
         if self.is_dependent() {

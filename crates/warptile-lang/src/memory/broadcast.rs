@@ -30,12 +30,12 @@ impl Tracer {
             return Err(self.cannot_broadcast(input, output).into());
         };
         let (mut repeated, mut shape, mut index) = (Vec::from_iter(0..missing), vec![], vec![]);
-        for axis in missing..tile.len() {
+        for (axis, extent) in tile.iter().copied().enumerate().skip(missing) {
             let (own, one) =
                 (self.count_formula(input, axis - missing, 1), self.formulas.constant(1));
             let needed = self.count_formula(output, axis, 1);
             let (extent, place) = if self.at_most(needed, own) {
-                (tile[axis], place.index[axis])
+                (extent, place.index[axis])
             } else if self.at_most(own, one) && self.at_most(one, own) {
                 repeated.push(axis);
                 (1, self.constant(Num::I32.ty, 0, &[]))

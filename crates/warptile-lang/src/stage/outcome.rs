@@ -1,6 +1,7 @@
 //! How a trace ends: with a verified module, or with its refusals.
 
 use std::panic;
+use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 use warptile_target::{Diagnostics, Located};
@@ -13,7 +14,7 @@ use crate::error::KernelError;
 
 /// A verified kernel.
 pub(crate) enum Recorded {
-    Tiles(Module),
+    Tiles(Arc<Module>),
     Threads(warptile_simt::Module),
 }
 
@@ -61,7 +62,7 @@ impl Tracer {
         let recorded = match self.level {
             Level::Tiles(tiles) => tiles
                 .finish(hints)
-                .map(|module| Recorded::Tiles(module.without_assumptions(&needless)))
+                .map(|module| Recorded::Tiles(module.without_assumptions(&needless).into()))
                 .map_err(into_kernel_errors),
             Level::Threads(threads) => {
                 threads.finish().map(Recorded::Threads).map_err(into_kernel_errors)

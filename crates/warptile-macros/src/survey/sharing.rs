@@ -263,11 +263,10 @@ impl Surveyor {
                 self.uses.push(Use { statement, place, variable, access, is_opaque_call: false });
             }
             Some(_) => {}
-            None if path.path.is_ident("self") => {
-                if access == Access::Change {
-                    self.check(anywhere());
-                }
+            None if path.path.is_ident("self") && access == Access::Change => {
+                self.check(anywhere())
             }
+            None if path.path.is_ident("self") => {}
             None if may_be_static(path, access) => {
                 let is_passed = access == Access::Pass;
                 self.check(Check::ReadsStatic { place: place.clone(), is_passed });
