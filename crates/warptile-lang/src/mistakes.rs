@@ -40,7 +40,7 @@ impl Truth for bool {}
 
 /// No type has this, so `+=` and its kin never put a tile in a host number.
 #[diagnostic::on_unimplemented(
-    message = "this variable is a host number, and cannot take in a tile of `{Self}`",
+    message = "this variable is a host number, and cannot take in a `{Self}`",
     label = "the right side is known only on the device",
     note = "declare it as a device value: `let mut total = scalar(0)`, or `Tile::zeros(shape)`"
 )]
@@ -49,7 +49,7 @@ pub trait HostTotal {}
 macro_rules! no_host_totals {
     (@$ty:ty: $($name:ident $method:ident),*) => {$(
         #[doc(hidden)]
-        impl<T: HostTotal> ops::$name<Tile<T>> for $ty {
+        impl<T> ops::$name<Tile<T>> for $ty where Tile<T>: HostTotal {
             fn $method(&mut self, _: Tile<T>) {}
         }
     )*};
