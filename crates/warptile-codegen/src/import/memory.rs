@@ -93,7 +93,7 @@ impl<'a> Importer<'a> {
         }
     }
 
-    /// A view whose parts are made by `variable`, apart from those that its type fixes.
+    /// A view whose parts are all made by `variable`.
     pub(super) fn variable_view(
         &mut self,
         ty: &Type,

@@ -1,0 +1,77 @@
+//! The decisions that come before any code: what is computed where, by whom, and in which layout.
+
+pub mod accesses;
+pub mod buffers;
+mod layouts;
+mod live;
+pub mod pipeline;
+pub mod products;
+pub mod resources;
+mod uses;
+
+use rustc_hash::FxHashMap;
+use warptile_ptx::Target;
+
+pub use self::layouts::{Hoisted, Role};
+use self::pipeline::Pipeline;
+use self::products::Method;
+use self::uses::Uses;
+use crate::facts::{self, Facts};
+use crate::ir::{Graph, PerNode, Value};
+use crate::layout::LANE_BITS;
+use crate::Options;
+
+/// The bits of a thread's number in a warpgroup.
+pub const WARPGROUP_BITS: usize = 7;
+
+/// A kernel, with what is known of it before anything is chosen.
+pub struct Analysis<'a> {
+    pub graph: &'a Graph,
+    pub facts: PerNode<Facts>,
+    pub uses: Uses,
+    pub target: Target,
+    pub options: Options,
+}
+
+impl<'a> Analysis<'a> {
+    pub fn new(graph: &'a Graph, target: Target, options: Options) -> Analysis<'a> {
+        Analysis { graph, facts: facts::analyse(graph), uses: Uses::new(graph), target, options }
+    }
+
+    pub fn arch(&self) -> u32 {
+        self.target.arch().number()
+    }
+}
+
+pub struct Plan<'a> {
+    pub kernel: &'a Analysis<'a>,
+    pub pipeline: Pipeline,
+    pub products: FxHashMap<Value, Method>,
+    /// The threads that do the kernel's work.
+    pub consumer: Role,
+    /// The threads that fill the pipeline, if there is one.
+    pub producer: Option<Role>,
+    /// The most registers that the tiles which are alive together need, in each consumer thread.
+    pub tile_registers: u32,
+    /// Whether a block works through many of the grid's tiles.
+    pub is_persistent: bool,
+}
+
+impl<'a> Plan<'a> {
+    pub fn new(kernel: &'a Analysis<'a>, may_pipeline: bool) -> Plan<'a> {
+        let pipeline = if may_pipeline { Pipeline::new(kernel) } else { Pipeline::default() };
+        let live = live::consumer(kernel, &pipeline);
+        let words = resources::peak_words(kernel, &pipeline, &live);
+        let thread_bits = LANE_BITS + resources::warp_bits(kernel, &pipeline, &live, words);
+        let products = products::choose(kernel, &pipeline, &live, thread_bits);
+        let consumer = Role::new(kernel, &pipeline, &products, live, thread_bits, false);
+        let producer = (!pipeline.stages.is_empty()).then(|| {
+            let live = live::producer(kernel, &pipeline);
+            let thread_bits = if pipeline.is_all_tma(kernel, &live) { 0 } else { WARPGROUP_BITS };
+            Role::new(kernel, &pipeline, &products, live, thread_bits, true)
+        });
+        let is_persistent = producer.is_some() && resources::should_persist(kernel);
+        let tile_registers = (words >> thread_bits) as u32;
+        Plan { kernel, pipeline, products, consumer, producer, tile_registers, is_persistent }
+    }
+}

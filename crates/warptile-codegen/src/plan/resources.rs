@@ -1,0 +1,182 @@
+//! The model of a kernel's needs, from which its warps, registers and stages are chosen.
+
+use warptile_tile_ir::MemoryOrder;
+
+use super::pipeline::Pipeline;
+use super::products::WGMMA_ROW_BITS;
+use super::{Analysis, Plan, WARPGROUP_BITS};
+use crate::ir::{Jump, Kind, PerNode, Value};
+use crate::layout::{LANE_BITS, THREAD_BITS};
+
+/// The registers of a multiprocessor.
+const REGISTER_FILE: u32 = 1 << 16;
+/// The most registers that `setmaxnreg` is asked for.
+const MAX_REGISTERS: u32 = 240;
+/// The registers that a thread needs besides its tiles'.
+const OVERHEAD_REGISTERS: u32 = 36;
+/// The shared memory that the driver keeps for each block.
+const RESERVED_BYTES: u32 = 1024;
+/// More buffers than this hide no more latency, unless they are small.
+const MAX_STAGES: u32 = 8;
+const MAX_OCCUPANCY: u32 = 4;
+
+/// The most 32-bit words that the tiles in registers hold at one time.
+pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) -> u64 {
+    let graph = kernel.graph;
+    let mut changes = vec![0i64; graph.end().0 as usize + 1];
+    // The last node that reads each tile, found for its users before itself.
+    let mut last: PerNode<[Value; 2]> = PerNode(graph.values().map(|value| [value; 2]).collect());
+    for value in graph.values().rev().filter(|value| live[*value]) {
+        let node = &graph[value];
+        let owner = if let Kind::Carried { owner } = node.kind { owner } else { value };
+        for &user in kernel.uses.users[value].iter().filter(|user| live[**user]) {
+            let reader = if kernel.uses.is_lazy[user] { last[user][1] } else { user };
+            let loops = graph.ancestors(reader).take_while(|outer| *outer > owner);
+            let outermost = loops.filter(|outer| graph[*outer].is_loop()).last();
+            let end = outermost.map_or(reader, |outer| graph[outer].end);
+            let slot = &mut last[value][usize::from(!graph.contains(owner, reader))];
+            *slot = end.max(*slot);
+        }
+        let is_held = !kernel.uses.is_lazy[value] && pipeline.load(value).is_none();
+        if is_held && !matches!(node.kind, Kind::Fold(_)) {
+            // A variable is dead between its last read in a trip and the trip's end.
+            let starts = [value, if owner == value { value } else { graph[owner].end }];
+            for (start, end) in starts.into_iter().zip(last[value]).filter(|(start, end)| start < end) {
+                changes[start.0 as usize] += i64::from(node.bytes() / 4);
+                changes[end.0 as usize] -= i64::from(node.bytes() / 4);
+            }
+        }
+    }
+    let totals = changes.iter().scan(0, |total, change| {
+        *total += change;
+        Some(*total)
+    });
+    totals.max().unwrap_or(0) as u64
+}
+
+/// The bits of a consumer warp's number.
+pub fn warp_bits(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>, words: u64) -> usize {
+    let graph = kernel.graph;
+    let most = THREAD_BITS - LANE_BITS - usize::from(!pipeline.stages.is_empty());
+    if let Some(warps) = kernel.options.warps {
+        return (warps.max(1).ilog2() as usize).min(most);
+    }
+    let values = || graph.values().filter(|value| live[*value]);
+    let products = || values().filter_map(|value| Some((value, graph[value].product()?)));
+    let per_thread = |warp_bits: usize| words >> (LANE_BITS + warp_bits);
+
+    let rows = products().filter_map(|(value, product)| {
+        let is_swapped = kernel.suits_wgmma(pipeline, value)?;
+        Some(product.batch + if is_swapped { product.n } else { product.m })
+    });
+    if let Some(fewest) = rows.min() {
+        let needs_two = fewest as usize > WGMMA_ROW_BITS || per_thread(2) > 208;
+        return WARPGROUP_BITS - LANE_BITS + usize::from(needs_two);
+    }
+    let largest = values().map(|value| graph[value].bits).max().unwrap_or(0) as usize;
+    if products().next().is_some() {
+        let limit = if products().any(|(value, _)| kernel.mma_form(value).is_some()) { 112 } else { 64 };
+        return (2 + usize::from(per_thread(2) > limit)).min(largest.saturating_sub(LANE_BITS + 1));
+    }
+    // Each thread has a few vectors of the largest tile, while the tiles still fit its registers.
+    let spread = largest.saturating_sub(LANE_BITS + 5).max(2).min(largest.saturating_sub(LANE_BITS + 1));
+    let fits = |bits: &usize| per_thread(*bits) <= if *bits < 4 { 64 } else { 96 };
+    (spread.min(4)..most).find(fits).unwrap_or(most)
+}
+
+/// Whether blocks should stay and take tile after tile, so that one's loads overlap another's stores.
+///
+/// They must not wait for one another, and should all have about as much to do.
+pub fn should_persist(kernel: &Analysis) -> bool {
+    let graph = kernel.graph;
+    let may_wait = |value: Value| match &graph[value].kind {
+        Kind::Access(access) => access.semantics != MemoryOrder::Weak && !kernel.uses.users[value].is_empty(),
+        Kind::Jump(Jump::Return) => graph.innermost_loop(value).is_some(),
+        _ => false,
+    };
+    let is_possible = kernel.options.convention == crate::Convention::Planned && !graph.values().any(may_wait);
+    let mut varies = graph.per_node(false);
+    for value in graph.values() {
+        let node = &graph[value];
+        let is_source = matches!(node.kind, Kind::BlockId(_) | Kind::Access(_) | Kind::Loop);
+        varies[value] = is_source || node.operands.iter().any(|operand| varies[*operand]);
+    }
+    let is_even = !graph.values().any(|value| graph[value].is_loop() && varies[value]);
+    is_possible && kernel.options.persistent.unwrap_or(is_even)
+}
+
+/// How a pipelined kernel shares a multiprocessor.
+#[derive(Clone, Debug)]
+pub struct Budget {
+    /// The blocks on a multiprocessor.
+    pub occupancy: u32,
+    /// The buffers of each ring.
+    pub stages: Vec<u32>,
+    /// The registers of a thread at launch.
+    pub registers: u32,
+    /// The registers of a consumer's thread and of a producer's, if they trade them.
+    pub traded: Option<[u32; 2]>,
+}
+
+impl Plan<'_> {
+    /// The threads of a block.
+    pub fn threads(&self) -> u32 {
+        let producer = match &self.producer {
+            Some(role) if role.thread_bits == 0 && !self.trades_registers() => 1 << LANE_BITS,
+            Some(_) => 1 << WARPGROUP_BITS,
+            None => 0,
+        };
+        (1 << self.consumer.thread_bits) + producer
+    }
+
+    fn trades_registers(&self) -> bool {
+        let form = warptile_ptx::Form::find("setmaxnreg.inc.sync.aligned.u32");
+        let has_it = form.is_ok_and(|forms| forms[0].targets().has(self.kernel.target));
+        has_it && self.consumer.thread_bits >= WARPGROUP_BITS
+    }
+
+    fn budget_at(&self, occupancy: u32, other_bytes: u32, limit: u32) -> Option<Budget> {
+        let rings = &self.pipeline.rings;
+        let bytes = |is_deep: bool| -> u32 {
+            rings.iter().filter(|ring| ring.is_deep == is_deep).map(|ring| ring.bytes).sum()
+        };
+        let (deep, single) = (bytes(true), bytes(false));
+        let available = (limit + RESERVED_BYTES) / occupancy - RESERVED_BYTES;
+        let room = available.checked_sub(other_bytes + single)?;
+        let most = self.kernel.options.stages.map_or(MAX_STAGES, |stages| stages.clamp(2, MAX_STAGES));
+        let count = room.checked_div(deep).unwrap_or(most).min(most);
+        // A second buffer lets the next tile's first loads start early.
+        let doubles = self.is_persistent && room - count * deep >= single;
+        let stages = rings.iter().map(|ring| if ring.is_deep { count } else { 1 + u32::from(doubles) });
+
+        // A multiprocessor's four quarters each hold whole warps.
+        let warps = (self.threads() * occupancy >> LANE_BITS).next_multiple_of(4);
+        let registers = (REGISTER_FILE / (warps << LANE_BITS)).min(255) & !7;
+        let groups = 1 << self.consumer.thread_bits.saturating_sub(WARPGROUP_BITS);
+        let needed = match rings.iter().map(|ring| ring.transfers).fold([false; 2], |[a, p], own| [a | own[1], p | own[2]]) {
+            [_, true] => 104,
+            [true, _] => 56,
+            _ => 24,
+        };
+        let traded = (self.trades_registers() && registers > needed).then(|| {
+            let consumer = ((registers * (groups + 1) - needed) / groups).min(MAX_REGISTERS) & !7;
+            [consumer, ((registers * (groups + 1) - consumer * groups) & !7).min(registers)]
+        });
+        let traded = traded.filter(|[consumer, _]| *consumer > registers);
+        (count >= 2).then(|| Budget { occupancy, stages: stages.collect(), registers, traded })
+    }
+
+    /// The most blocks that still have the registers and the buffers that they need. `other_bytes`
+    /// is a block's shared memory outside its rings.
+    pub fn budget(&self, other_bytes: u32, limit: u32) -> Option<Budget> {
+        let is_ample = |budget: &Budget| {
+            let registers = budget.traded.map_or(budget.registers, |[consumer, _]| consumer);
+            let rings = self.pipeline.rings.iter().zip(&budget.stages);
+            registers >= self.tile_registers + OVERHEAD_REGISTERS
+                && rings.into_iter().all(|(ring, stages)| !ring.is_deep || *stages >= 3)
+        };
+        let at = |occupancy| self.budget_at(occupancy, other_bytes, limit);
+        let wanted = self.kernel.options.occupancy.and_then(|wanted| at(wanted.clamp(1, MAX_OCCUPANCY)));
+        wanted.or_else(|| (2..=MAX_OCCUPANCY).rev().filter_map(at).find(is_ample)).or_else(|| at(1))
+    }
+}
