@@ -1,0 +1,49 @@
+#![doc = include_str!("../README.md")]
+#![forbid(unsafe_code)]
+
+mod emit;
+mod error;
+mod explain;
+mod facts;
+mod import;
+mod ir;
+mod launch;
+mod layout;
+mod options;
+mod plan;
+mod scalar;
+mod scoped;
+
+pub use error::{Error, Faults};
+pub use explain::{Choice, Obstacle, Remark};
+pub use launch::{Extent, Kernel, Launch, TensorMap};
+pub use options::{Convention, Options};
+pub use warptile_ptx::Target;
+use warptile_simt as simt;
+use warptile_tile_ir as tile;
+
+use crate::plan::{Analysis, Plan};
+
+/// One kernel at thread level, and how to launch it.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Lowered {
+    /// A module with that one kernel. [`simt::Module::ptx`] gives its PTX.
+    pub module: simt::Module,
+    /// What its launch needs, and what was chosen.
+    pub kernel: Kernel,
+}
+
+/// Lowers `kernel`, which is one of `module`'s, to thread-level IR for `target`.
+pub fn lower(module: &tile::Module, kernel: &tile::Kernel, target: Target, options: Options) -> Result<Lowered, Faults> {
+    let graph = import::import(module, kernel)?;
+    let analysis = Analysis::new(&graph, target, options);
+    let plan = Plan::new(&analysis, true);
+    match emit::kernel(module, kernel, &plan) {
+        // The rings may leave no room for the rest.
+        Err(faults) if plan.producer.is_some() && matches!(faults.first().cause(), Error::TooMuchShared { .. }) => {
+            emit::kernel(module, kernel, &Plan::new(&analysis, false))
+        }
+        outcome => outcome,
+    }
+}

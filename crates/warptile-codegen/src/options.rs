@@ -1,0 +1,28 @@
+//! What the caller may choose.
+
+/// How a compiled kernel is launched.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Convention {
+    /// As its [`Launch`](crate::Launch) says. This allows TMA and persistent blocks.
+    #[default]
+    Planned,
+    /// As any Tile IR kernel is: with its own arguments and grid, a block of one thread, and no
+    /// dynamic shared memory.
+    Standard,
+}
+
+/// Advice to the back end. Apart from the convention it changes speed, and never what is computed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Options {
+    /// How the kernel is launched.
+    pub convention: Convention,
+    /// How many warps of a block compute. It is rounded down to a power of two.
+    pub warps: Option<u32>,
+    /// The most buffers that a loop's loads run ahead into.
+    pub stages: Option<u32>,
+    /// How many blocks of a pipelined kernel share a multiprocessor.
+    pub occupancy: Option<u32>,
+    /// Whether the blocks of a pipelined kernel stay for tile after tile, where they may.
+    pub persistent: Option<bool>,
+}
