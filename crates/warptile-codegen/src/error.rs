@@ -1,6 +1,8 @@
 //! Why a kernel is refused.
 
+use warptile_dtype::ScalarType;
 use warptile_ptx::Target;
+use warptile_target::Located;
 
 /// Something that this back end cannot compile.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error, miette::Diagnostic)]
@@ -19,6 +21,10 @@ pub enum Error {
     #[diagnostic(help("use smaller tiles, or allocate less"))]
     TooMuchShared { bytes: u64, limit: u32, target: Target },
 
+    #[error("`{conversion}` cannot print {ty}")]
+    #[diagnostic(help("use a conversion such as `%d` for integers, and `%f` for floats"))]
+    Format { conversion: String, ty: ScalarType },
+
     #[error(transparent)]
     #[diagnostic(transparent)]
     Threads(#[from] warptile_simt::Error),
@@ -26,3 +32,12 @@ pub enum Error {
 
 /// Every fault that was found, each at its place in the source.
 pub type Faults = warptile_target::Diagnostics<Error>;
+
+/// The same faults as this crate's.
+pub(crate) fn from_threads(faults: warptile_simt::Faults) -> Faults {
+    let own = faults
+        .all()
+        .iter()
+        .map(|fault| Located::new(fault.cause().clone().into(), fault.span().cloned()));
+    Faults::check(own.collect()).expect_err("there is at least one")
+}

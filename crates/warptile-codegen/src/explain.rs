@@ -72,7 +72,9 @@ impl fmt::Display for Choice {
                 let stay = if is_persistent { ", which stay for tile after tile" } else { "" };
                 write!(f, "a multiprocessor holds {blocks} blocks{stay}")
             }
-            Choice::Ring { stages, bytes } => write!(f, "loads run ahead into {stages} buffers of {bytes} bytes"),
+            Choice::Ring { stages, bytes } => {
+                write!(f, "loads run ahead into {stages} buffers of {bytes} bytes")
+            }
             Choice::Tma => write!(f, "copied by TMA"),
             Choice::Async { bytes } => write!(f, "copied by cp.async, {bytes} bytes at a time"),
             Choice::Direct { bytes, runs_ahead } => {
@@ -81,11 +83,18 @@ impl fmt::Display for Choice {
             }
             Choice::Wgmma { columns, is_left_shared } => {
                 let place = if is_left_shared { "shared memory" } else { "registers" };
-                write!(f, "multiplied by wgmma of {columns} columns, with its left factor in {place}")
+                write!(
+                    f,
+                    "multiplied by wgmma of {columns} columns, with its left factor in {place}"
+                )
             }
             Choice::Mma => write!(f, "multiplied by mma.sync"),
-            Choice::Fma => write!(f, "multiplied without tensor cores, which lack this type or depth"),
-            Choice::Exchange { bytes } => write!(f, "{bytes} bytes change threads through shared memory"),
+            Choice::Fma => {
+                write!(f, "multiplied without tensor cores, which lack this type or depth")
+            }
+            Choice::Exchange { bytes } => {
+                write!(f, "{bytes} bytes change threads through shared memory")
+            }
         }
     }
 }

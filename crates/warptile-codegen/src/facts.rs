@@ -63,7 +63,8 @@ impl Facts {
     /// The index bits along which it moves only within aligned groups of `2^limit` values.
     fn grouped(&self, limit: u32) -> u32 {
         let fits = |size: &u32| {
-            let mask = self.bits_where(|step| step.is_some_and(|step| (0..1 << size).contains(&step)));
+            let mask =
+                self.bits_where(|step| step.is_some_and(|step| (0..1 << size).contains(&step)));
             let span: i128 = each_bit(mask).filter_map(|bit| self.step(bit)).map(i128::from).sum();
             (span < 1 << size && self.alignment_without(mask) >= *size).then_some(mask)
         };
@@ -73,7 +74,9 @@ impl Facts {
     /// Forgets the steps of all but the bits of `mask`.
     fn keeping(mut self, mask: u32) -> Facts {
         self.alignment = self.alignment_without(mask);
-        (0..).zip(&mut self.steps).for_each(|(place, step)| *step = step.filter(|_| mask >> place & 1 == 1));
+        (0..)
+            .zip(&mut self.steps)
+            .for_each(|(place, step)| *step = step.filter(|_| mask >> place & 1 == 1));
         self
     }
 
@@ -115,9 +118,9 @@ impl Facts {
 
     /// Narrows the range to the exact results, unless one of them wraps.
     fn within(mut self, ty: ScalarType, ends: impl IntoIterator<Item = i128>) -> Facts {
-        let [least, most] = ends.into_iter().fold([i128::MAX, i128::MIN], |[least, most], end| {
-            [least.min(end), most.max(end)]
-        });
+        let [least, most] = ends
+            .into_iter()
+            .fold([i128::MAX, i128::MIN], |[least, most], end| [least.min(end), most.max(end)]);
         self.range = whole_range(ty);
         if least >= self.range[0].into() && most <= self.range[1].into() {
             self.range = [least as i64, most as i64];
@@ -143,20 +146,26 @@ impl Facts {
         let mut facts = Facts { steps, alignment: 0, range: self.range };
         let known = facts.bits_where(|step| step.is_some());
         facts.alignment = self.alignment_without(known).min(other.alignment_without(known));
-        facts.within(ty, [0, 1].map(|end| i128::from(self.range[end]) + i128::from(other.range[end])))
+        facts.within(
+            ty,
+            [0, 1].map(|end| i128::from(self.range[end]) + i128::from(other.range[end])),
+        )
     }
 }
 
 /// `plain` says only that the result is constant where both operands are.
 fn integer(op: Integer, [from, ty]: [ScalarType; 2], a: &Facts, b: &Facts, plain: Facts) -> Facts {
     use Integer::*;
-    let aligned = |facts: Facts, alignment: u32| Facts { alignment: alignment.min(ANY_ALIGNMENT), ..facts };
+    let aligned =
+        |facts: Facts, alignment: u32| Facts { alignment: alignment.min(ANY_ALIGNMENT), ..facts };
     let [a_zeros, b_zeros] = [a, b].map(Facts::common_alignment);
     let [a_range, b_range] = [a, b].map(|facts| facts.range.map(i128::from));
     let is_natural = |facts: &Facts| facts.range[0] >= 0;
     let shift = b.exact().filter(|shift| (0..i64::from(from.bits())).contains(shift));
     // The bits along which `a` stays between two neighbouring multiples of `2^limit` and `b` is constant.
-    let between = |a: &Facts, b: &Facts, limit: u32| a.grouped(limit.min(from.bits() - 1)) & b.constant_bits();
+    let between = |a: &Facts, b: &Facts, limit: u32| {
+        a.grouped(limit.min(from.bits() - 1)) & b.constant_bits()
+    };
     match op {
         Add => a.plus(ty, b),
         Sub => a.plus(ty, &b.scaled(ty, -1)),
@@ -207,15 +216,21 @@ fn integer(op: Integer, [from, ty]: [ScalarType; 2], a: &Facts, b: &Facts, plain
                 false => facts,
             }
         }
-        Compare(LessThan | GreaterThanOrEqual, _) => plain.with_steps(between(a, b, b_zeros), |_| 0),
-        Compare(GreaterThan | LessThanOrEqual, _) => plain.with_steps(between(b, a, a_zeros), |_| 0),
+        Compare(LessThan | GreaterThanOrEqual, _) => {
+            plain.with_steps(between(a, b, b_zeros), |_| 0)
+        }
+        Compare(GreaterThan | LessThanOrEqual, _) => {
+            plain.with_steps(between(b, a, a_zeros), |_| 0)
+        }
         Resize(_) if ty.bits() < from.bits() => a.scaled(ty, 1),
         Resize(sign) => {
             // An extension keeps a step only if taking it never wraps.
             let [least, most] = whole_range(from).map(i128::from);
             let is_same = sign == Sign::Signed || is_natural(a);
             let is_short = |step: Option<i64>| {
-                step.is_some_and(|step| i128::from(step.unsigned_abs()) + a_range[1] - a_range[0] <= most - least)
+                step.is_some_and(|step| {
+                    i128::from(step.unsigned_abs()) + a_range[1] - a_range[0] <= most - least
+                })
             };
             let mut exact = a.grouped(from.bits() - 1);
             if is_same {
@@ -253,12 +268,18 @@ fn derive(graph: &Graph, value: Value, known: &PerNode<Option<Facts>>) -> Option
         Kind::BlockId(axis) | Kind::BlockCount(axis) => {
             Facts { range: [0, if *axis == 0 { i32::MAX.into() } else { 1 << 16 }], ..unknown }
         }
-        Kind::Alloca { alignment, .. } => Facts { alignment: alignment.trailing_zeros(), ..unknown },
+        Kind::Alloca { alignment, .. } => {
+            Facts { alignment: alignment.trailing_zeros(), ..unknown }
+        }
         Kind::Assume(promise) => of(0)?.clone().promised(*promise),
         Kind::Spread(map) | Kind::Extract(map) => of(0)?.through(map),
         Kind::Argument if node.parent.is_some_and(|owner| graph[owner].kind == Kind::For) => {
             let trips = known[graph[node.parent?].operands[0]].as_ref()?;
-            if trips.range[0] >= 0 { Facts { range: [0, trips.range[1]], ..unknown } } else { unknown }
+            if trips.range[0] >= 0 {
+                Facts { range: [0, trips.range[1]], ..unknown }
+            } else {
+                unknown
+            }
         }
         Kind::Carried { .. } => {
             let mut incoming = node.operands.iter().filter_map(|value| known[*value].as_ref());
@@ -270,7 +291,9 @@ fn derive(graph: &Graph, value: Value, known: &PerNode<Option<Facts>>) -> Option
             let last = of(node.operands.len() - 1)?;
             let (first, plain) = (of(0)?, constant_where(&node.operands));
             match *function {
-                Function::Integer(op) if node.ty != ScalarType::I1 || matches!(op, Integer::Compare(..)) => {
+                Function::Integer(op)
+                    if node.ty != ScalarType::I1 || matches!(op, Integer::Compare(..)) =>
+                {
                     integer(op, [graph[node.operands[0]].ty, node.ty], first, last, plain)
                 }
                 Function::Select => of(1)?.meet(last).keeping(first.constant_bits()),
@@ -296,7 +319,9 @@ pub fn analyse(graph: &Graph) -> PerNode<Facts> {
     let mut work: std::collections::BTreeSet<Value> = graph.values().collect();
     while let Some(value) = work.pop_first() {
         let mut facts = derive(graph, value, &known);
-        if let (Kind::Carried { .. }, Some(old), Some(new)) = (&graph[value].kind, &known[value], &mut facts) {
+        if let (Kind::Carried { .. }, Some(old), Some(new)) =
+            (&graph[value].kind, &known[value], &mut facts)
+        {
             *new = new.meet(old);
         }
         if facts != known[value] {
@@ -304,6 +329,7 @@ pub fn analyse(graph: &Graph) -> PerNode<Facts> {
             work.extend(&users[value]);
         }
     }
-    let settled = |(facts, node): (Option<Facts>, &Node)| facts.unwrap_or_else(|| Facts::unknown(node));
+    let settled =
+        |(facts, node): (Option<Facts>, &Node)| facts.unwrap_or_else(|| Facts::unknown(node));
     PerNode(known.0.into_iter().zip(&graph.nodes.0).map(settled).collect())
 }

@@ -69,9 +69,20 @@ pub enum Integer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Float {
     /// The operation of that name in thread-level IR.
-    Math { op: simt::Op, rounding: Rounding, flushes: bool },
-    Extremum { is_max: bool, keeps_nan: bool, flushes: bool },
-    Compare { comparison: Comparison, is_ordered: bool },
+    Math {
+        op: simt::Op,
+        rounding: Rounding,
+        flushes: bool,
+    },
+    Extremum {
+        is_max: bool,
+        keeps_nan: bool,
+        flushes: bool,
+    },
+    Compare {
+        comparison: Comparison,
+        is_ordered: bool,
+    },
 }
 
 /// What is done to each element.
@@ -98,7 +109,11 @@ impl From<Integer> for Function {
 pub enum Promise {
     /// Along the index bits of `run` the elements rise by `step`, and the first of each run is a
     /// multiple of two to the power of `alignment`.
-    Aligned { alignment: u32, run: u32, step: i64 },
+    Aligned {
+        alignment: u32,
+        run: u32,
+        step: i64,
+    },
     /// The elements are the same along these index bits.
     Constant(u32),
     Within(i64, i64),
@@ -232,7 +247,10 @@ pub enum Kind {
     BlockCount(usize),
     /// The address of the module's global of that number.
     Global(usize),
-    Alloca { bytes: u64, alignment: u64 },
+    Alloca {
+        bytes: u64,
+        alignment: u64,
+    },
     Map(Function),
     Assume(Promise),
     /// Element `i` is the operand's element `map(i)`.
@@ -247,11 +265,15 @@ pub enum Kind {
     /// The result of that number of the fold that is its operand.
     Output(usize),
     /// A variable. Its operands are all that [`Kind::Assign`]s give it, within or just before `owner`.
-    Carried { owner: Value },
+    Carried {
+        owner: Value,
+    },
     /// Gives each of these variables the operand in the same place, all at once.
     Assign(Vec<Value>),
     /// Runs its body up to `middle` if its operand holds, and otherwise the rest.
-    If { middle: Value },
+    If {
+        middle: Value,
+    },
     /// Runs its body as many times as its operand says. The body starts with the counter.
     For,
     Loop,

@@ -51,6 +51,12 @@ pub fn subsets(mask: u32) -> impl Iterator<Item = u32> + Clone {
     })
 }
 
+/// Every combination of `bits`, with the first changing fastest.
+pub fn spanned(bits: &[u32]) -> impl Iterator<Item = u32> + Clone {
+    (0..1usize << bits.len())
+        .map(|chosen| union((0..).zip(bits).map(|(place, bit)| bit * (chosen as u32 >> place & 1))))
+}
+
 /// The bits of `value` that `mask` picks, moved down to close the gaps.
 pub fn compress(value: u32, mask: u32) -> u32 {
     let (mut rest, mut out) = (value & mask, 0);
@@ -155,6 +161,11 @@ impl Layout {
         &self.threads[LANE_BITS..]
     }
 
+    /// The index bits that it deals.
+    pub fn bits(&self) -> u32 {
+        self.registers | union(self.threads)
+    }
+
     /// How many elements a thread holds.
     pub fn len(&self) -> usize {
         1 << self.registers.count_ones()
@@ -201,12 +212,18 @@ mod tests {
     #[test]
     fn the_opening_examples_hold() {
         let transpose = Linear(vec![4, 1, 2]);
-        assert_eq!((0..8).map(|at| transpose.apply(at)).collect::<Vec<_>>(), [0, 4, 1, 5, 2, 6, 3, 7]);
+        assert_eq!(
+            (0..8).map(|at| transpose.apply(at)).collect::<Vec<_>>(),
+            [0, 4, 1, 5, 2, 6, 3, 7]
+        );
         assert_eq!(transpose.then(&transpose.inverse(3)), Linear(vec![1, 2, 4]));
 
         let accumulator = Layout::new(7, [2, 4, 8, 16, 32]);
         let first = Linear(accumulator.threads.into()).apply(5);
-        assert_eq!(accumulator.indices().map(|at| first ^ at).collect::<Vec<_>>(), [10, 11, 74, 75]);
+        assert_eq!(
+            accumulator.indices().map(|at| first ^ at).collect::<Vec<_>>(),
+            [10, 11, 74, 75]
+        );
         assert_eq!(accumulator.register(65), 3);
     }
 

@@ -35,13 +35,21 @@ pub struct Lowered {
 }
 
 /// Lowers `kernel`, which is one of `module`'s, to thread-level IR for `target`.
-pub fn lower(module: &tile::Module, kernel: &tile::Kernel, target: Target, options: Options) -> Result<Lowered, Faults> {
+pub fn lower(
+    module: &tile::Module,
+    kernel: &tile::Kernel,
+    target: Target,
+    options: Options,
+) -> Result<Lowered, Faults> {
     let graph = import::import(module, kernel)?;
     let analysis = Analysis::new(&graph, target, options);
     let plan = Plan::new(&analysis, true);
     match emit::kernel(module, kernel, &plan) {
         // The rings may leave no room for the rest.
-        Err(faults) if plan.producer.is_some() && matches!(faults.first().cause(), Error::TooMuchShared { .. }) => {
+        Err(faults)
+            if plan.producer.is_some()
+                && matches!(faults.first().cause(), Error::TooMuchShared { .. }) =>
+        {
             emit::kernel(module, kernel, &Plan::new(&analysis, false))
         }
         outcome => outcome,

@@ -130,7 +130,12 @@ impl Builder {
         self.spread(result, &keep)
     }
 
-    fn simplify(&mut self, function: Function, ty: ScalarType, operands: &[Value]) -> Option<Value> {
+    fn simplify(
+        &mut self,
+        function: Function,
+        ty: ScalarType,
+        operands: &[Value],
+    ) -> Option<Value> {
         use Integer::*;
         let (first, last) = (operands[0], operands[operands.len() - 1]);
         let (from, constants) = (self.ty(first), [first, last].map(|it| self.graph.constant(it)));

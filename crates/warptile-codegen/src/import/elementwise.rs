@@ -100,7 +100,8 @@ impl Importer<'_> {
                 let base = self.converted(self.get(lhs), F64);
                 let power =
                     self.ir.map(Function::IntegerToFloat(Sign::Signed), F64, &[self.get(rhs)]);
-                let result = self.ir.map(math(Math::Pow, Rounding::Full, false), F64, &[base, power]);
+                let result =
+                    self.ir.map(math(Math::Pow, Rounding::Full, false), F64, &[base, power]);
                 self.converted(result, ty)
             }
             Op::Offset { pointer, offset } => {
@@ -168,7 +169,8 @@ impl Importer<'_> {
     pub(super) fn promise(&self, predicate: &Predicate, source: tile::Value) -> Option<Promise> {
         let axes = axes(self.shape(source));
         // The first index bits of an axis, whose runs lie within groups of `length`.
-        let run = |axis: u32, length: i64| union(each_bit(axis).take(length.trailing_zeros() as usize));
+        let run =
+            |axis: u32, length: i64| union(each_bit(axis).take(length.trailing_zeros() as usize));
         Some(match *predicate {
             Predicate::DivBy(divisor) => {
                 Promise::Aligned { alignment: divisor.trailing_zeros(), run: 0, step: 0 }

@@ -50,7 +50,8 @@ impl<'a> Importer<'a> {
             Op::Alloca { global: true, .. } => return self.refuse("a global `alloca`"),
             Op::Alloca { count, alignment, .. } => {
                 let size = self.pointee(result()).map_or(8, ScalarType::bytes);
-                let (bytes, alignment) = ((*count as u64).saturating_mul(size as u64), *alignment as u64);
+                let (bytes, alignment) =
+                    ((*count as u64).saturating_mul(size as u64), *alignment as u64);
                 Meaning::Tile(self.ir.push(Kind::Alloca { bytes, alignment }, I64, 0, Vec::new()))
             }
             Op::GetGlobal { name } => {
@@ -163,11 +164,15 @@ impl<'a> Importer<'a> {
                 Op::LoadPtrTko { order, scope, pointer, mask, padding, token, .. } => {
                     (pointed(Effect::Load, pointer, [*mask, *padding, None]), *order, *scope, token)
                 }
-                Op::StorePtrTko { order, scope, pointer, tile, mask, token, .. } => {
-                    (pointed(Effect::Store, pointer, [*mask, Some(*tile), None]), *order, *scope, token)
-                }
+                Op::StorePtrTko { order, scope, pointer, tile, mask, token, .. } => (
+                    pointed(Effect::Store, pointer, [*mask, Some(*tile), None]),
+                    *order,
+                    *scope,
+                    token,
+                ),
                 Op::AtomicRmwTko { order, scope, mode, pointer, tile, mask, token } => {
-                    let access = pointed(Effect::Update(*mode), pointer, [*mask, Some(*tile), None]);
+                    let access =
+                        pointed(Effect::Update(*mode), pointer, [*mask, Some(*tile), None]);
                     (access, *order, Some(*scope), token)
                 }
                 Op::AtomicCasTko { order, scope, pointer, expected, new, mask, token } => {
@@ -183,11 +188,27 @@ impl<'a> Importer<'a> {
                     let request = Request { enabled: Some(*mask), ..request };
                     (self.through_view(request)?, MemoryOrder::Weak, None, token)
                 }
-                Op::StoreViewTko { order, scope, in_bounds, tile, view, indices, token, .. } => {
+                Op::StoreViewTko {
+                    order, scope, in_bounds, tile, view, indices, token, ..
+                } => {
                     let request = through(Effect::Store, view, indices, in_bounds);
-                    (self.through_view(Request { data: Some(*tile), ..request })?, *order, *scope, token)
+                    (
+                        self.through_view(Request { data: Some(*tile), ..request })?,
+                        *order,
+                        *scope,
+                        token,
+                    )
                 }
-                Op::AtomicRedViewTko { order, scope, mode, in_bounds, view, indices, tile, token } => {
+                Op::AtomicRedViewTko {
+                    order,
+                    scope,
+                    mode,
+                    in_bounds,
+                    view,
+                    indices,
+                    tile,
+                    token,
+                } => {
                     let request = through(Effect::Update(*mode), view, indices, in_bounds);
                     let access = self.through_view(Request { data: Some(*tile), ..request })?;
                     (access, *order, Some(*scope), token)
@@ -201,15 +222,26 @@ impl<'a> Importer<'a> {
             I1 => self.ir.resize(data, Sign::Unsigned, I8),
             _ => data,
         });
-        let data = data
-            .filter(|data| access.effect != Effect::Load || self.ir.graph.constant(*data) != Some(0));
+        let data = data.filter(|data| {
+            access.effect != Effect::Load || self.ir.graph.constant(*data) != Some(0)
+        });
         let mask = access.mask.filter(|mask| self.ir.graph.constant(*mask) != Some(1));
         let access = Access { semantics, scope, data, mask, ..access };
         let tiles = [Some(access.pointer), mask, data, access.expected, access.interior];
         let bits = self.ir.bits(access.pointer);
-        let node = self.ir.push(Kind::Access(access.into()), stored, bits, tiles.into_iter().flatten().collect());
+        let node = self.ir.push(
+            Kind::Access(access.into()),
+            stored,
+            bits,
+            tiles.into_iter().flatten().collect(),
+        );
 
-        for result in inst.results.iter().filter(|result| self.ty(*result).as_tile().is_some()).collect::<Vec<_>>() {
+        for result in inst
+            .results
+            .iter()
+            .filter(|result| self.ty(*result).as_tile().is_some())
+            .collect::<Vec<_>>()
+        {
             let tile = match halves {
                 Some(bit) => self.regroup(node, ty, bit),
                 None if ty == I1 => self.ir.is_nonzero(node),
@@ -254,12 +286,15 @@ impl<'a> Importer<'a> {
         let enabled = request.enabled.map(|enabled| self.get(enabled));
         let mut window = Window { base: view.base, axes: Vec::new(), enabled };
         let mut interior = enabled.unwrap_or_else(|| self.ir.constant(I1, 0, 1));
-        let (mut start, mut mask, mut steps) = (view.base, self.ir.splat(interior, bits), Vec::new());
+        let (mut start, mut mask, mut steps) =
+            (view.base, self.ir.splat(interior, bits), Vec::new());
         for (axis, index) in request.indices.iter().enumerate() {
             let ((along, step), index) = (tiling(view_type, axis), self.get(*index));
             let (mut size, mut stride) = (view.sizes[along], view.strides[along]);
             let is_checked = request.in_bounds.get(axis) != Some(&true);
-            let halve = |this: &mut Self, value| this.ir.with_constant(Integer::Shr(Sign::Unsigned), value, 1);
+            let halve = |this: &mut Self, value| {
+                this.ir.with_constant(Integer::Shr(Sign::Unsigned), value, 1)
+            };
             if paired.is_some_and(|paired| paired != axis) {
                 stride = halve(self, stride);
             }
@@ -292,21 +327,29 @@ impl<'a> Importer<'a> {
                 if self.ir.graph.constant(left).is_none() {
                     inside = self.ir.compare(Comparison::LessThan, Sign::Unsigned, place, left);
                     let length = self.ir.like(left, length);
-                    let is_whole =
-                        self.ir.compare(Comparison::GreaterThanOrEqual, Sign::Unsigned, left, length);
+                    let is_whole = self.ir.compare(
+                        Comparison::GreaterThanOrEqual,
+                        Sign::Unsigned,
+                        left,
+                        length,
+                    );
                     interior = self.ir.integer(Integer::And, interior, is_whole);
                 }
                 (self.ir.resize(place, Sign::Unsigned, I64), inside)
             };
             let distance = self.ir.integer(Integer::Mul, place, bytes);
-            steps.push((self.ir.graph.constant(bytes).is_none(), self.ir.along(distance, own[axis], bits)));
+            steps.push((
+                self.ir.graph.constant(bytes).is_none(),
+                self.ir.along(distance, own[axis], bits),
+            ));
             let inside = self.ir.along(inside, own[axis], bits);
             mask = self.ir.integer(Integer::And, mask, inside);
         }
         // A thread's rows then share the sum of the start and its column.
         steps.sort_by_key(|(is_dynamic, _)| *is_dynamic);
         let start = self.ir.splat(start, bits);
-        let pointer = steps.iter().fold(start, |sum, (_, step)| self.ir.integer(Integer::Add, sum, *step));
+        let pointer =
+            steps.iter().fold(start, |sum, (_, step)| self.ir.integer(Integer::Add, sum, *step));
 
         let stored = if halves.is_some() { I8 } else { ty };
         let access = Access {

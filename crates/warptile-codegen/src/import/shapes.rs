@@ -19,7 +19,9 @@ impl Importer<'_> {
             Op::Constant { elements } if elements.iter().all(|one| *one == elements[0]) => {
                 self.ir.constant(ty, bits, elements[0])
             }
-            Op::Constant { elements } => self.ir.pure(Kind::Table(elements.clone()), ty, bits, vec![]),
+            Op::Constant { elements } => {
+                self.ir.pure(Kind::Table(elements.clone()), ty, bits, vec![])
+            }
             Op::Iota {} => {
                 let places = self.ir.place(low_bits(bits), bits);
                 self.ir.resize(places, Sign::Unsigned, ty)
@@ -36,7 +38,8 @@ impl Importer<'_> {
             }
             Op::Cat { axis, lhs, rhs } => {
                 let top = each_bit(own[*axis]).next_back()?;
-                let [first, second] = [lhs, rhs].map(|half| self.ir.along(self.get(*half), !top, bits));
+                let [first, second] =
+                    [lhs, rhs].map(|half| self.ir.along(self.get(*half), !top, bits));
                 let side = self.ir.place(top, bits);
                 let is_second = self.ir.is_nonzero(side);
                 self.ir.select(is_second, second, first)
@@ -76,9 +79,16 @@ impl Importer<'_> {
     }
 
     /// The index bits of `whole` that run within a `part`, and the index where that part starts.
-    fn part(&mut self, whole: tile::Value, part: tile::Value, indices: &[tile::Value]) -> (u32, Value) {
+    fn part(
+        &mut self,
+        whole: tile::Value,
+        part: tile::Value,
+        indices: &[tile::Value],
+    ) -> (u32, Value) {
         let (mut kept, mut offset) = (0, self.ir.constant(I32, 0, 0));
-        for ((axis, size), index) in axes(self.shape(whole)).into_iter().zip(self.shape(part)).zip(indices) {
+        for ((axis, size), index) in
+            axes(self.shape(whole)).into_iter().zip(self.shape(part)).zip(indices)
+        {
             kept |= union(each_bit(axis).take(size.ilog2() as usize));
             if let Some(step) = each_bit(axis & !kept).next() {
                 let index = self.ir.resize(self.get(*index), Sign::Unsigned, I32);

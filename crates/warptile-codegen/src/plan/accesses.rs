@@ -25,9 +25,13 @@ pub struct Shape {
 impl Analysis<'_> {
     fn widest(&self, value: Value, access: &Access) -> usize {
         match (access.effect, self.graph[value].ty) {
-            (Effect::Load | Effect::Store, _) if access.semantics == MemoryOrder::Weak => VECTOR_BYTES,
+            (Effect::Load | Effect::Store, _) if access.semantics == MemoryOrder::Weak => {
+                VECTOR_BYTES
+            }
             (Effect::Update(AtomicMode::AddF), F32 | F16 | BF16)
-                if self.arch() >= 90 && self.uses.users[value].is_empty() && !self.uses.has_alloca =>
+                if self.arch() >= 90
+                    && self.uses.users[value].is_empty()
+                    && !self.uses.has_alloca =>
             {
                 VECTOR_BYTES
             }
@@ -40,7 +44,8 @@ impl Analysis<'_> {
         let access = node.access().expect("only accesses have a shape");
         let (pointer, element_bytes) = (&self.facts[access.pointer], node.ty.bytes());
         let mut axes = access.axes.iter().rev().copied().filter(|axis| *axis != 0);
-        let is_dense = |axis: &u32| pointer.step(axis & axis.wrapping_neg()) == Some(element_bytes as i64);
+        let is_dense =
+            |axis: &u32| pointer.step(axis & axis.wrapping_neg()) == Some(element_bytes as i64);
         let varies = |axis: &u32| axis & !pointer.constant_bits() != 0;
         let inner = axes.clone().find(is_dense).or_else(|| axes.find(varies)).unwrap_or(0);
         let order: Vec<u32> = each_bit(inner).chain(each_bit(node.mask() & !inner)).collect();
@@ -49,7 +54,9 @@ impl Analysis<'_> {
         let is_vector = |count: &usize| {
             let (bits, bytes) = (&order[..*count], element_bytes << count);
             bytes <= widest
-                && (0..).zip(bits).all(|(nth, bit)| pointer.step(*bit) == Some((element_bytes as i64) << nth))
+                && (0..)
+                    .zip(bits)
+                    .all(|(nth, bit)| pointer.step(*bit) == Some((element_bytes as i64) << nth))
                 && pointer.alignment_without(union(bits.iter().copied())) >= bytes.ilog2()
         };
         let unmasked = (1..=order.len().min(4)).rev().find(is_vector).unwrap_or(0);

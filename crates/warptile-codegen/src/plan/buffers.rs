@@ -34,7 +34,8 @@ impl Swizzled {
         let row = (element_bytes << inner.count_ones()).min(ROW_BYTES);
         let is_swizzled = row >= DEPTH_BYTES && outer.count_ones() >= GROUP_ROWS.ilog2();
         let in_row = if is_swizzled { (row / element_bytes).ilog2() } else { bits } as usize;
-        let order = each_bit(inner).take(in_row).chain(each_bit(outer)).chain(each_bit(inner).skip(in_row));
+        let order =
+            each_bit(inner).take(in_row).chain(each_bit(outer)).chain(each_bit(inner).skip(in_row));
         let places = order.collect::<Linear>().inverse(bits);
         let offsets = places.0.iter().map(|place| place * element_bytes).collect();
         Swizzled { offsets, swizzle: if is_swizzled { row } else { 0 }, element_bytes }
@@ -66,19 +67,26 @@ impl Swizzled {
         // The distance from which the offsets of `bits` double, if they do.
         let stride = |bits: &[u32], otherwise: u32| {
             let first = bits.first().map_or(otherwise, |bit| self.offsets.apply(*bit));
-            (0..).zip(bits).all(|(nth, bit)| self.offsets.apply(*bit) == first << nth).then_some(first)
+            (0..)
+                .zip(bits)
+                .all(|(nth, bit)| self.offsets.apply(*bit) == first << nth)
+                .then_some(first)
         };
         let runs = |bits: &[u32], step: u32| stride(bits, step) == Some(step);
         let is_transposed = !runs(along, self.element_bytes);
         let (dense, rows) = if is_transposed { (across, along) } else { (along, across) };
         let in_row = dense.len().min((row / self.element_bytes).checked_ilog2()? as usize);
         let fits = runs(&dense[..in_row], self.element_bytes) && runs(rows.get(..group)?, row);
-        if !fits || is_transposed && (self.element_bytes != 2 || self.element_bytes << in_row < row) {
+        if !fits || is_transposed && (self.element_bytes != 2 || self.element_bytes << in_row < row)
+        {
             return None;
         }
         let leading = u64::from(stride(&dense[in_row..], 16)?);
         let between_groups = u64::from(stride(&rows[group..], row * GROUP_ROWS)?);
         let mode = u64::from(8 - row.ilog2());
-        Some(Descriptor { is_transposed, bits: leading >> 4 << 16 | between_groups >> 4 << 32 | mode << 62 })
+        Some(Descriptor {
+            is_transposed,
+            bits: leading >> 4 << 16 | between_groups >> 4 << 32 | mode << 62,
+        })
     }
 }

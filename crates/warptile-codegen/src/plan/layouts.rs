@@ -14,6 +14,7 @@ use crate::layout::{LANE_BITS, Layout, Linear, each_bit};
 
 /// The bytes of a sector, which is the least that memory moves.
 const SECTOR_BYTES: usize = 32;
+const LINE_BYTES: usize = 128;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Strength {
@@ -66,9 +67,9 @@ impl Role {
         is_producer: bool,
     ) -> Role {
         let graph = kernel.graph;
-        let values: Vec<Value> =
-            graph.values().filter(|value| live[*value]).collect();
-        let (layouts, sources, hoisted) = (graph.per_node(Layout::default()), Default::default(), Default::default());
+        let values: Vec<Value> = graph.values().filter(|value| live[*value]).collect();
+        let (layouts, sources, hoisted) =
+            (graph.per_node(Layout::default()), Default::default(), Default::default());
         let mut assigner = Assigner {
             kernel,
             pipeline,
@@ -84,7 +85,11 @@ impl Role {
         for &value in values.iter().cycle().take(3 * values.len()) {
             assigner.naturals[value] = assigner.natural(value).filter(|_| graph[value].bits > 0);
         }
-        values.iter().rev().filter(|value| !kernel.uses.is_lazy[**value]).for_each(|value| assigner.assign(*value));
+        values
+            .iter()
+            .rev()
+            .filter(|value| !kernel.uses.is_lazy[**value])
+            .for_each(|value| assigner.assign(*value));
         assigner.hoist(&values);
         assigner.role
     }
@@ -97,14 +102,18 @@ impl Assigner<'_> {
             let node = &self.kernel.graph[value];
             if node.access().is_some() {
                 let most = (SECTOR_BYTES / node.ty.bytes()).ilog2() as usize;
-                widths.entry(node.bits).or_default().push((self.kernel.shape(value).unmasked, most));
+                widths
+                    .entry(node.bits)
+                    .or_default()
+                    .push((self.kernel.shape(value).unmasked, most));
             }
         }
         for (bits, widths) in widths {
             let scalars = widths.iter().filter(|(own, _)| *own == 0).count();
             let widest = widths.iter().map(|(own, _)| *own).max().unwrap_or(0);
             let limit = widths.iter().map(|(_, most)| *most).min().unwrap_or(0);
-            self.vectors.insert(bits, if 2 * scalars > widths.len() { 0 } else { widest.min(limit) });
+            self.vectors
+                .insert(bits, if 2 * scalars > widths.len() { 0 } else { widest.min(limit) });
         }
     }
 
@@ -122,7 +131,11 @@ impl Assigner<'_> {
 
     /// A layout for a tile that nothing has an opinion on.
     fn plain(&self, value: Value) -> Layout {
-        self.blocked(&Vec::from_iter(each_bit(self.kernel.graph[value].mask())), self.vector(value), &[])
+        self.blocked(
+            &Vec::from_iter(each_bit(self.kernel.graph[value].mask())),
+            self.vector(value),
+            &[],
+        )
     }
 
     fn coalesced(&self, value: Value, warps: &[u32]) -> Layout {
@@ -131,14 +144,17 @@ impl Assigner<'_> {
 
     fn strongest<'v>(&self, values: impl IntoIterator<Item = &'v Value>) -> Natural {
         let naturals = values.into_iter().filter_map(|value| self.naturals[*value]);
-        let rank = |(strength, layout): &(Strength, Layout)| (std::cmp::Reverse(*strength), layout.len());
+        let rank =
+            |(strength, layout): &(Strength, Layout)| (std::cmp::Reverse(*strength), layout.len());
         naturals.min_by_key(rank)
     }
 
     /// The layout in which a node reads `values`, when it can work in any.
     fn working(&self, node: Value, values: &[Value]) -> Layout {
         match self.strongest(values) {
-            _ if self.kernel.graph.is_private(node) => Layout::private(self.kernel.graph[values[0]].bits),
+            _ if self.kernel.graph.is_private(node) => {
+                Layout::private(self.kernel.graph[values[0]].bits)
+            }
             Some((_, layout)) => layout,
             None => self.plain(values[0]),
         }
@@ -163,7 +179,10 @@ impl Assigner<'_> {
             }
             Kind::Output(_) => {
                 let fold = node.operands[0];
-                Some((Strength::Forced, self.folded(fold, self.working(fold, &graph[fold].operands))))
+                Some((
+                    Strength::Forced,
+                    self.folded(fold, self.working(fold, &graph[fold].operands)),
+                ))
             }
             _ => None,
         }
@@ -184,8 +203,18 @@ impl Assigner<'_> {
     fn for_writing(&self, value: Value) -> Layout {
         let node = &self.kernel.graph[value];
         match self.strongest(&node.access().and_then(|access| access.data)) {
-            Some((_, own)) if own.len() <= 2 || self.kernel.shape(value).covers(&own, SECTOR_BYTES) => own,
-            Some((_, own)) => self.coalesced(value, own.warps()),
+            Some((_, own))
+                if own.len() <= 2 || self.kernel.shape(value).covers(&own, SECTOR_BYTES) =>
+            {
+                own
+            }
+            Some((_, own)) => {
+                // Beyond a line of memory the lanes keep their bits, so fewer elements change threads at once.
+                let mut order = self.kernel.shape(value).order;
+                let line = order.len().min((LINE_BYTES / node.ty.bytes()).ilog2() as usize);
+                order[line..].sort_by_key(|bit| !own.lanes().contains(bit));
+                self.blocked(&order, self.vector(value), own.warps())
+            }
             None => self.coalesced(value, &[]),
         }
     }
@@ -193,10 +222,14 @@ impl Assigner<'_> {
     /// The demand that is met most often, as far as the depth of loops tells.
     fn demanded(&self, value: Value) -> Option<Layout> {
         let graph = self.kernel.graph;
-        let depth = |user: Value| graph.ancestors(user).filter(|outer| graph[*outer].is_loop()).count();
-        let is_natural = |layout: &Layout| self.naturals[value].is_some_and(|(_, own)| own == *layout);
+        let depth =
+            |user: Value| graph.ancestors(user).filter(|outer| graph[*outer].is_loop()).count();
+        let is_natural =
+            |layout: &Layout| self.naturals[value].is_some_and(|(_, own)| own == *layout);
         let shared = self.demands[value].iter().filter(|(_, user)| !graph.is_private(*user));
-        shared.max_by_key(|(layout, user)| (is_natural(layout), depth(*user))).map(|(layout, _)| *layout)
+        shared
+            .max_by_key(|(layout, user)| (is_natural(layout), depth(*user)))
+            .map(|(layout, _)| *layout)
     }
 
     fn choose(&self, value: Value) -> Layout {
@@ -209,11 +242,18 @@ impl Assigner<'_> {
             (Kind::Fold(_), _) => self.working(value, &node.operands),
             (Kind::Access(_), _) if self.pipeline.load(value).is_some() => {
                 let shape = self.kernel.shape(value);
-                self.blocked(&shape.order, shape.unmasked, &[])
+                Layout::blocked(
+                    &shape.order,
+                    shape.unmasked,
+                    self.role.thread_bits.saturating_sub(LANE_BITS),
+                    &[],
+                )
             }
             (_, Some((Strength::Forced, layout))) => layout,
             (Kind::Access(_), _) => {
-                let suits = |layout: &Layout| natural.is_none() || self.kernel.shape(value).covers(layout, SECTOR_BYTES / 2);
+                let suits = |layout: &Layout| {
+                    natural.is_none() || self.kernel.shape(value).covers(layout, SECTOR_BYTES / 2)
+                };
                 demanded.filter(suits).unwrap_or_else(|| self.coalesced(value, &[]))
             }
             // The narrower side of a conversion is the cheaper one to move.
@@ -272,14 +312,21 @@ impl Assigner<'_> {
             Kind::Product(_) => {
                 let method = &self.products[&value];
                 self.demand(node.operands[C], layout, value);
-                for (place, (factor, source)) in method.factors.iter().zip(&method.sources).enumerate() {
+                for (place, (factor, source)) in
+                    method.factors.iter().zip(&method.sources).enumerate()
+                {
                     match source {
                         Source::Registers(layout) => self.demand(*factor, *layout, value),
                         Source::Ring(_) => {}
                         Source::Staged(buffer) => {
-                            let mut order: Vec<u32> = each_bit(self.kernel.graph[*factor].mask()).collect();
+                            let mut order: Vec<u32> =
+                                each_bit(self.kernel.graph[*factor].mask()).collect();
                             order.sort_by_key(|bit| buffer.offsets.apply(*bit));
-                            let rows = self.blocked(&order, (16 / buffer.element_bytes).ilog2() as usize, &[]);
+                            let rows = self.blocked(
+                                &order,
+                                (16 / buffer.element_bytes).ilog2() as usize,
+                                &[],
+                            );
                             let layout = self.naturals[*factor].map_or(rows, |(_, layout)| layout);
                             self.read(value, place, *factor, layout);
                         }
@@ -299,14 +346,20 @@ impl Assigner<'_> {
         let graph = self.kernel.graph;
         let made = if let Kind::Carried { owner } = graph[value].kind { owner } else { value };
         let around = graph.ancestors(user).take_while(|outer| *outer > made);
-        around.filter(|outer| graph[*outer].is_loop() || matches!(graph[*outer].kind, Kind::Fold(_))).last()
+        around
+            .filter(|outer| graph[*outer].is_loop() || matches!(graph[*outer].kind, Kind::Fold(_)))
+            .last()
     }
 
     fn hoist(&mut self, values: &[Value]) {
         let mut found = Vec::new();
         for &value in values.iter().filter(|value| self.pipeline.load(**value).is_none()) {
-            let others = self.demands[value].iter().filter(|(layout, _)| *layout != self.role.layouts[value]);
-            found.extend(others.map(|(layout, user)| (self.invariant_in(value, *user), Hoisted::Layout(value, *layout))));
+            let others = self.demands[value]
+                .iter()
+                .filter(|(layout, _)| *layout != self.role.layouts[value]);
+            found.extend(others.map(|(layout, user)| {
+                (self.invariant_in(value, *user), Hoisted::Layout(value, *layout))
+            }));
             let Some(method) = self.products.get(&value) else { continue };
             for (place, factor) in method.factors.iter().enumerate() {
                 if let Source::Staged(_) = method.sources[place] {
@@ -315,7 +368,9 @@ impl Assigner<'_> {
                 }
             }
         }
-        for (before, hoisted) in found.into_iter().filter_map(|(before, hoisted)| Some((before?, hoisted))) {
+        for (before, hoisted) in
+            found.into_iter().filter_map(|(before, hoisted)| Some((before?, hoisted)))
+        {
             self.role.hoisted.entry(before).or_default().push(hoisted);
         }
     }

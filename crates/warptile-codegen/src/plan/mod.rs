@@ -16,10 +16,10 @@ pub use self::layouts::{Hoisted, Role};
 use self::pipeline::Pipeline;
 use self::products::Method;
 use self::uses::Uses;
+use crate::Options;
 use crate::facts::{self, Facts};
 use crate::ir::{Graph, PerNode, Value};
 use crate::layout::LANE_BITS;
-use crate::Options;
 
 /// The bits of a thread's number in a warpgroup.
 pub const WARPGROUP_BITS: usize = 7;
@@ -55,6 +55,8 @@ pub struct Plan<'a> {
     pub tile_registers: u32,
     /// Whether a block works through many of the grid's tiles.
     pub is_persistent: bool,
+    /// Whether the grid is run in bands of rows.
+    pub is_banded: bool,
 }
 
 impl<'a> Plan<'a> {
@@ -72,6 +74,16 @@ impl<'a> Plan<'a> {
         });
         let is_persistent = producer.is_some() && resources::should_persist(kernel);
         let tile_registers = (words >> thread_bits) as u32;
-        Plan { kernel, pipeline, products, consumer, producer, tile_registers, is_persistent }
+        let is_banded = resources::should_band(kernel, &pipeline);
+        Plan {
+            kernel,
+            pipeline,
+            products,
+            consumer,
+            producer,
+            tile_registers,
+            is_persistent,
+            is_banded,
+        }
     }
 }

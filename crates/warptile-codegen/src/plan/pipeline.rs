@@ -64,6 +64,7 @@ pub struct Stage {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ring {
     pub bytes: u32,
+    pub alignment: u32,
     /// Whether its stages use TMA, `cp.async` and plain stores.
     pub transfers: [bool; 3],
     /// Whether it is filled in a loop, and so needs several buffers.
@@ -89,7 +90,8 @@ impl Pipeline {
         for value in candidates(kernel, &needed).into_iter().take(MAX_LOADS) {
             match runs_ahead(kernel, value, &needed) {
                 Ok((readers, slice)) => {
-                    let others = kernel.graph.values().filter(|other| *other != value && slice[*other]);
+                    let others =
+                        kernel.graph.values().filter(|other| *other != value && slice[*other]);
                     others.for_each(|other| sliced[other] = true);
                     loads.push((value, readers));
                 }
@@ -97,7 +99,8 @@ impl Pipeline {
             }
         }
         loads.retain(|(value, _)| !sliced[*value]);
-        let is_repeated = loads.iter().any(|(value, _)| kernel.graph.innermost_loop(*value).is_some());
+        let is_repeated =
+            loads.iter().any(|(value, _)| kernel.graph.innermost_loop(*value).is_some());
         if is_repeated || kernel.has_tensor_maps() {
             loads.into_iter().for_each(|(value, readers)| pipeline.add(kernel, value, readers));
             pipeline.assign_rings(kernel);
@@ -115,8 +118,12 @@ impl Pipeline {
 
     /// Whether one thread can be the whole producer.
     pub fn is_all_tma(&self, kernel: &Analysis, live: &PerNode<bool>) -> bool {
-        let is_copied = |value| matches!(self.load(value), Some(Load { transfer: Transfer::Tma(_), .. }));
-        kernel.graph.values().all(|value| !live[value] || kernel.graph[value].bits == 0 || is_copied(value))
+        let is_copied =
+            |value| matches!(self.load(value), Some(Load { transfer: Transfer::Tma(_), .. }));
+        kernel
+            .graph
+            .values()
+            .all(|value| !live[value] || kernel.graph[value].bits == 0 || is_copied(value))
     }
 
     fn add(&mut self, kernel: &Analysis, value: Value, readers: [Value; 2]) {
@@ -128,7 +135,9 @@ impl Pipeline {
                 let is_async = node.ty.bytes() << shape.unmasked >= 4 && !is_padded;
                 let worst = if is_async || is_padded { obstacle } else { Obstacle::Misaligned };
                 self.obstacles.insert(value, worst);
-                if is_async && (shape.masked == shape.unmasked || node.ty.bytes() << shape.masked >= 4) {
+                if is_async
+                    && (shape.masked == shape.unmasked || node.ty.bytes() << shape.masked >= 4)
+                {
                     Transfer::Async
                 } else {
                     Transfer::Plain
@@ -153,10 +162,12 @@ impl Pipeline {
         let (graph, mut users): (_, Vec<Vec<Option<Value>>>) = (kernel.graph, Vec::new());
         for (number, stage) in self.stages.iter_mut().enumerate() {
             let own = graph.innermost_loop(stage.loads[0].value);
-            let mut ring = Ring { bytes: 0, transfers: [false; 3], is_deep: own.is_some() };
+            let mut ring =
+                Ring { bytes: 0, alignment: 1, transfers: [false; 3], is_deep: own.is_some() };
             for (place, load) in stage.loads.iter_mut().enumerate() {
                 load.offset = ring.bytes.next_multiple_of(load.buffer.alignment());
                 ring.bytes = load.offset + load.buffer.bytes();
+                ring.alignment = ring.alignment.max(load.buffer.alignment());
                 ring.transfers[match load.transfer {
                     Transfer::Tma(_) => 0,
                     Transfer::Async => 1,
@@ -164,13 +175,13 @@ impl Pipeline {
                 }] = true;
                 self.places.insert(load.value, (number, place));
             }
-            let alignment = stage.loads.iter().map(|load| load.buffer.alignment()).max();
-            ring.bytes = ring.bytes.next_multiple_of(alignment.unwrap_or(1));
+            ring.bytes = ring.bytes.next_multiple_of(ring.alignment);
             let is_apart = |other: &Option<Value>| {
                 own.zip(*other).is_some_and(|(own, other)| own >= graph[other].end)
             };
             let mut rings = self.rings.iter().zip(&users);
-            let shared = rings.position(|(other, loops)| *other == ring && loops.iter().all(is_apart));
+            let shared =
+                rings.position(|(other, loops)| *other == ring && loops.iter().all(is_apart));
             stage.ring = shared.unwrap_or_else(|| {
                 self.rings.push(ring);
                 users.push(Vec::new());
@@ -180,7 +191,13 @@ impl Pipeline {
         }
     }
 
-    fn boxes(&mut self, kernel: &Analysis, value: Value, inner: u32, buffer: &Swizzled) -> Result<Boxes, Obstacle> {
+    fn boxes(
+        &mut self,
+        kernel: &Analysis,
+        value: Value,
+        inner: u32,
+        buffer: &Swizzled,
+    ) -> Result<Boxes, Obstacle> {
         let (graph, facts, node) = (kernel.graph, &kernel.facts, &kernel.graph[value]);
         let access = node.access().expect("only loads are copied");
         let require = |holds: bool, obstacle| if holds { Ok(()) } else { Err(obstacle) };
@@ -216,7 +233,8 @@ impl Pipeline {
         let extents = |pick: fn(&crate::ir::Axis) -> Value| -> Option<Vec<Extent>> {
             axes.iter().map(|axis| kernel.extent(pick(&window.axes[*axis]))).collect()
         };
-        let known = (kernel.extent(window.base), extents(|axis| axis.size), extents(|axis| axis.stride));
+        let known =
+            (kernel.extent(window.base), extents(|axis| axis.size), extents(|axis| axis.stride));
         let (Some(Extent::Parameter(base)), Some(sizes), Some(strides)) = known else {
             return Err(Obstacle::ComputedView);
         };
@@ -263,13 +281,15 @@ fn candidates(kernel: &Analysis, needed: &PerNode<bool>) -> Vec<Value> {
         return Vec::new();
     }
     let mut wanted = graph.per_node(false);
-    for value in graph.values().filter(|value| needed[*value] && graph[*value].product().is_some()) {
+    for value in graph.values().filter(|value| needed[*value] && graph[*value].product().is_some())
+    {
         let factors = graph[value].operands[..2].iter().map(|factor| graph.unspread(*factor).0);
         factors.chain(graph.innermost_loop(value)).for_each(|near| wanted[near] = true);
     }
     let is_candidate = |&value: &Value| {
         let node = &graph[value];
-        let is_near = || wanted[value] || graph.innermost_loop(value).is_some_and(|own| wanted[own]);
+        let is_near =
+            || wanted[value] || graph.innermost_loop(value).is_some_and(|own| wanted[own]);
         let is_load = node.access().is_some_and(|access| access.is_weak_load());
         needed[value] && is_load && node.bytes() >= MIN_BYTES && is_near()
     };

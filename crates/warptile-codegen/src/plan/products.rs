@@ -52,7 +52,9 @@ pub fn combinations(bits: &[Bit]) -> impl Iterator<Item = Bit> + Clone + use<'_>
 impl Sides {
     fn new(Product { batch, m, n, k, .. }: Product) -> Sides {
         let side = |count: u32, first: [Option<u32>; 3]| {
-            (0..count).map(|nth| first.map(|first| first.map_or(0, |first| 1 << (first + nth)))).collect()
+            (0..count)
+                .map(|nth| first.map(|first| first.map_or(0, |first| 1 << (first + nth))))
+                .collect()
         };
         Sides {
             batch: side(batch, [Some(m + k), Some(k + n), Some(m + n)]),
@@ -73,7 +75,9 @@ impl Sides {
         let (has_rows, has_columns) = (self.m.len() > least[0], self.n.len() > least[1]);
         let side = match () {
             () if !self.batch.is_empty() => &mut self.batch,
-            () if has_rows && (prefers_rows || !has_columns || self.m.len() >= self.n.len()) => &mut self.m,
+            () if has_rows && (prefers_rows || !has_columns || self.m.len() >= self.n.len()) => {
+                &mut self.m
+            }
             () if has_columns => &mut self.n,
             () => return Bit::default(),
         };
@@ -121,13 +125,22 @@ pub enum Source {
     Staged(Swizzled),
 }
 
+impl Source {
+    pub fn buffer(&self) -> Option<&Swizzled> {
+        if let Source::Ring(buffer) | Source::Staged(buffer) = self { Some(buffer) } else { None }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub enum Unit {
     /// Fused multiply-adds.
     Scalar,
     Warp(Mma),
     /// `wgmma`, with this many index bits of columns in each instruction.
-    Warpgroup { column_bits: usize, promotes: bool },
+    Warpgroup {
+        column_bits: usize,
+        promotes: bool,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -150,14 +163,24 @@ pub fn packed_bits(ty: ScalarType) -> usize {
 }
 
 /// The layouts of all three matrices on tensor cores, given what the warps' bits stand for.
-fn fragments(kernel: &Analysis, value: Value, factors: [Value; 2], sides: &Sides, ty: ScalarType, warps: &[Bit]) -> [Layout; 3] {
+fn fragments(
+    kernel: &Analysis,
+    value: Value,
+    factors: [Value; 2],
+    sides: &Sides,
+    ty: ScalarType,
+    warps: &[Bit],
+) -> [Layout; 3] {
     let Sides { m, n, k, .. } = sides;
     let along = [0, 1].map(|place| nth(k, packed_bits(ty) + place));
     let group = |side: &[Bit]| [0, 1, 2].map(|place| nth(side, place));
     let lanes = [(along, group(m)), (along, group(n)), ([nth(n, 1), nth(n, 2)], group(m))];
     [A, B, C].map(|matrix| {
         let (tile, (in_group, group)) = ([factors[A], factors[B], value][matrix], &lanes[matrix]);
-        Layout::new(kernel.graph[tile].bits, in_group.iter().chain(group).chain(warps).map(|bit| bit[matrix]))
+        Layout::new(
+            kernel.graph[tile].bits,
+            in_group.iter().chain(group).chain(warps).map(|bit| bit[matrix]),
+        )
     })
 }
 
@@ -170,9 +193,10 @@ impl Analysis<'_> {
     pub fn suits_wgmma(&self, pipeline: &Pipeline, value: Value) -> Option<bool> {
         let (graph, ty) = (self.graph, self.factor_type(value));
         let (product, operands) = (graph[value].product()?, &graph[value].operands);
-        let has_wgmma = self.arch() == 90 && Target::specific(self.target.arch()) == Some(self.target);
-        let has_type = matches!(ty, F16 | BF16 | TF32 | I8 | F8E4M3FN | F8E5M2)
-            && graph[operands[B]].ty == ty;
+        let has_wgmma =
+            self.arch() == 90 && Target::specific(self.target.arch()) == Some(self.target);
+        let has_type =
+            matches!(ty, F16 | BF16 | TF32 | I8 | F8E4M3FN | F8E5M2) && graph[operands[B]].ty == ty;
         let is_deep = (ty.bytes() as u32) << product.k >= DEPTH_BYTES;
         if !has_wgmma || !has_type || !is_deep || graph.is_private(value) || self.uses.has_calls {
             return None;
@@ -190,7 +214,14 @@ impl Analysis<'_> {
         fits(product.m, product.n).then_some(false)
     }
 
-    fn ring_source(&self, pipeline: &Pipeline, factor: Value, matrix: usize, across: &[Bit], k: &[Bit]) -> Option<Source> {
+    fn ring_source(
+        &self,
+        pipeline: &Pipeline,
+        factor: Value,
+        matrix: usize,
+        across: &[Bit],
+        k: &[Bit],
+    ) -> Option<Source> {
         let (load, map) = self.graph.unspread(factor);
         let buffer = pipeline.load(load)?.buffer.seen_through(&map);
         let depth = (DEPTH_BYTES / buffer.element_bytes).ilog2() as usize;
@@ -200,17 +231,30 @@ impl Analysis<'_> {
 
     fn staged_source(&self, factor: Value, matrix: usize, across: &[Bit], k: &[Bit]) -> Source {
         let (node, (_, map)) = (&self.graph[factor], self.graph.unspread(factor));
-        let buffer = |side: &[Bit]| Swizzled::new(node.bits, node.ty.bytes() as u32, union(of(matrix, side)));
+        let buffer = |side: &[Bit]| {
+            Swizzled::new(node.bits, node.ty.bytes() as u32, union(of(matrix, side)))
+        };
         // The rows follow the tile's own, which spares a transposition.
-        let is_across = node.ty.bits() == 16 && across.len() >= 4 && map.apply(across[0][matrix]) == 1;
-        Source::Staged(buffer(if is_across && !self.uses.is_lazy[self.graph.unspread(factor).0] { across } else { k }))
+        let is_across =
+            node.ty.bits() == 16 && across.len() >= 4 && map.apply(across[0][matrix]) == 1;
+        Source::Staged(buffer(if is_across && !self.uses.is_lazy[self.graph.unspread(factor).0] {
+            across
+        } else {
+            k
+        }))
     }
 
-    fn warpgroup_method(&self, pipeline: &Pipeline, value: Value, thread_bits: usize) -> Option<Method> {
+    fn warpgroup_method(
+        &self,
+        pipeline: &Pipeline,
+        value: Value,
+        thread_bits: usize,
+    ) -> Option<Method> {
         let groups = thread_bits.checked_sub(WARPGROUP_BITS)?;
         let is_swapped = self.suits_wgmma(pipeline, value)?;
         let (graph, node, ty) = (self.graph, &self.graph[value], self.factor_type(value));
-        let (mut factors, mut whole) = ([node.operands[A], node.operands[B]], Sides::new(node.product()?));
+        let (mut factors, mut whole) =
+            ([node.operands[A], node.operands[B]], Sides::new(node.product()?));
         if is_swapped {
             (factors, whole) = ([factors[B], factors[A]], whole.swapped());
         }
@@ -222,12 +266,16 @@ impl Analysis<'_> {
 
         // FP8's short accumulator is added to a full one after each product, which needs registers.
         let promotes = ty.is_float() && ty.bits() == 8 && !node.product()?.is_fast;
-        let column_bits = sides.n.len().min(WGMMA_COLUMN_BITS - usize::from(promotes) - usize::from(promotes && acc.len() > 64));
+        let column_bits = sides.n.len().min(
+            WGMMA_COLUMN_BITS - usize::from(promotes) - usize::from(promotes && acc.len() > 64),
+        );
         let source = |matrix: usize, instruction: &[Bit], across: &[Bit]| {
             let ring = self.ring_source(pipeline, factors[matrix], matrix, instruction, &whole.k);
             ring.unwrap_or_else(|| self.staged_source(factors[matrix], matrix, across, &whole.k))
         };
-        let is_invariant = graph.innermost_loop(value).is_some_and(|own| graph.unspread(factors[A]).0 < own)
+        let is_invariant = graph
+            .innermost_loop(value)
+            .is_some_and(|own| graph.unspread(factors[A]).0 < own)
             && !matches!(graph[graph.unspread(factors[A]).0].kind, crate::ir::Kind::Carried { .. });
         let left = match source(A, &whole.m[..WGMMA_ROW_BITS], &whole.m) {
             Source::Staged(_) if !is_invariant => Source::Registers(left),
@@ -242,12 +290,16 @@ impl Analysis<'_> {
         let (product, own) = (self.graph[value].product()?, self.factor_type(value));
         let is_alike = self.graph[self.graph[value].operands[B]].ty == own;
         let find = |ty: ScalarType| {
-            let fits = |form: &&Mma| form.ty == ty && form.since <= self.arch() && form.depth_bits <= product.k as usize;
+            let fits = |form: &&Mma| {
+                form.ty == ty && form.since <= self.arch() && form.depth_bits <= product.k as usize
+            };
             FORMS.iter().find(fits).copied().filter(|_| !self.graph.is_private(value))
         };
         match own {
             // Every FP8 value is an `f16`, whose products are summed in full.
-            F8E4M3FN | F8E5M2 => find(own).filter(|_| product.is_fast && is_alike).or_else(|| find(F16)),
+            F8E4M3FN | F8E5M2 => {
+                find(own).filter(|_| product.is_fast && is_alike).or_else(|| find(F16))
+            }
             _ => find(own),
         }
     }
@@ -256,10 +308,19 @@ impl Analysis<'_> {
         let (form, node) = (self.mma_form(value)?, &self.graph[value]);
         let (factors, whole) = ([node.operands[A], node.operands[B]], Sides::new(node.product()?));
         let mut sides = whole.clone();
-        let teams: Vec<Bit> = (LANE_BITS..thread_bits).map(|_| sides.split([form.row_bits, 3], is_chained)).collect();
+        let teams: Vec<Bit> =
+            (LANE_BITS..thread_bits).map(|_| sides.split([form.row_bits, 3], is_chained)).collect();
         let [left, right, acc] = fragments(self, value, factors, &whole, form.ty, &teams);
         let sources = [left, right].map(Source::Registers);
-        Some(Method { unit: Unit::Warp(form), factors, is_swapped: false, sources, acc, sides, teams })
+        Some(Method {
+            unit: Unit::Warp(form),
+            factors,
+            is_swapped: false,
+            sources,
+            acc,
+            sides,
+            teams,
+        })
     }
 
     fn scalar_method(&self, pipeline: &Pipeline, value: Value, thread_bits: usize) -> Method {
@@ -278,14 +339,29 @@ impl Analysis<'_> {
             match pipeline.load(load) {
                 _ if count == 0 || own.len() <= 32 => Source::Registers(own),
                 Some(load) => Source::Ring(load.buffer.seen_through(&map)),
-                None => Source::Staged(Swizzled::new(factor.bits, factor.ty.bytes() as u32, across)),
+                None => {
+                    Source::Staged(Swizzled::new(factor.bits, factor.ty.bytes() as u32, across))
+                }
             }
         });
-        Method { unit: Unit::Scalar, factors, is_swapped: false, sources, acc: layout(C, value), sides, teams }
+        Method {
+            unit: Unit::Scalar,
+            factors,
+            is_swapped: false,
+            sources,
+            acc: layout(C, value),
+            sides,
+            teams,
+        }
     }
 }
 
-pub fn choose(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>, thread_bits: usize) -> FxHashMap<Value, Method> {
+pub fn choose(
+    kernel: &Analysis,
+    pipeline: &Pipeline,
+    live: &PerNode<bool>,
+    thread_bits: usize,
+) -> FxHashMap<Value, Method> {
     let graph = kernel.graph;
     let products = graph.values().filter(|value| live[*value] && graph[*value].product().is_some());
     // With whole rows in each warp, one product's result can be the next one's left factor as it is.

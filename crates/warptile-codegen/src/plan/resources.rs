@@ -17,7 +17,7 @@ const OVERHEAD_REGISTERS: u32 = 36;
 /// The shared memory that the driver keeps for each block.
 const RESERVED_BYTES: u32 = 1024;
 /// More buffers than this hide no more latency, unless they are small.
-const MAX_STAGES: u32 = 8;
+pub const MAX_STAGES: u32 = 8;
 const MAX_OCCUPANCY: u32 = 4;
 
 /// The most 32-bit words that the tiles in registers hold at one time.
@@ -41,7 +41,9 @@ pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) 
         if is_held && !matches!(node.kind, Kind::Fold(_)) {
             // A variable is dead between its last read in a trip and the trip's end.
             let starts = [value, if owner == value { value } else { graph[owner].end }];
-            for (start, end) in starts.into_iter().zip(last[value]).filter(|(start, end)| start < end) {
+            for (start, end) in
+                starts.into_iter().zip(last[value]).filter(|(start, end)| start < end)
+            {
                 changes[start.0 as usize] += i64::from(node.bytes() / 4);
                 changes[end.0 as usize] -= i64::from(node.bytes() / 4);
             }
@@ -55,7 +57,12 @@ pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) 
 }
 
 /// The bits of a consumer warp's number.
-pub fn warp_bits(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>, words: u64) -> usize {
+pub fn warp_bits(
+    kernel: &Analysis,
+    pipeline: &Pipeline,
+    live: &PerNode<bool>,
+    words: u64,
+) -> usize {
     let graph = kernel.graph;
     let most = THREAD_BITS - LANE_BITS - usize::from(!pipeline.stages.is_empty());
     if let Some(warps) = kernel.options.warps {
@@ -75,11 +82,13 @@ pub fn warp_bits(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>, w
     }
     let largest = values().map(|value| graph[value].bits).max().unwrap_or(0) as usize;
     if products().next().is_some() {
-        let limit = if products().any(|(value, _)| kernel.mma_form(value).is_some()) { 112 } else { 64 };
+        let limit =
+            if products().any(|(value, _)| kernel.mma_form(value).is_some()) { 112 } else { 64 };
         return (2 + usize::from(per_thread(2) > limit)).min(largest.saturating_sub(LANE_BITS + 1));
     }
     // Each thread has a few vectors of the largest tile, while the tiles still fit its registers.
-    let spread = largest.saturating_sub(LANE_BITS + 5).max(2).min(largest.saturating_sub(LANE_BITS + 1));
+    let spread =
+        largest.saturating_sub(LANE_BITS + 5).max(2).min(largest.saturating_sub(LANE_BITS + 1));
     let fits = |bits: &usize| per_thread(*bits) <= if *bits < 4 { 64 } else { 96 };
     (spread.min(4)..most).find(fits).unwrap_or(most)
 }
@@ -90,11 +99,14 @@ pub fn warp_bits(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>, w
 pub fn should_persist(kernel: &Analysis) -> bool {
     let graph = kernel.graph;
     let may_wait = |value: Value| match &graph[value].kind {
-        Kind::Access(access) => access.semantics != MemoryOrder::Weak && !kernel.uses.users[value].is_empty(),
+        Kind::Access(access) => {
+            access.semantics != MemoryOrder::Weak && !kernel.uses.users[value].is_empty()
+        }
         Kind::Jump(Jump::Return) => graph.innermost_loop(value).is_some(),
         _ => false,
     };
-    let is_possible = kernel.options.convention == crate::Convention::Planned && !graph.values().any(may_wait);
+    let is_possible =
+        kernel.options.convention == crate::Convention::Planned && !graph.values().any(may_wait);
     let mut varies = graph.per_node(false);
     for value in graph.values() {
         let node = &graph[value];
@@ -103,6 +115,20 @@ pub fn should_persist(kernel: &Analysis) -> bool {
     }
     let is_even = !graph.values().any(|value| graph[value].is_loop() && varies[value]);
     is_possible && kernel.options.persistent.unwrap_or(is_even)
+}
+
+/// Whether the grid's rows share some loads and its columns others, as a matrix product's do.
+pub fn should_band(kernel: &Analysis, pipeline: &Pipeline) -> bool {
+    let (graph, mut axes) = (kernel.graph, kernel.graph.per_node(0u8));
+    for value in graph.values() {
+        let own = if let Kind::BlockId(axis @ ..2) = graph[value].kind { 1 << axis } else { 0 };
+        let known = graph[value].operands.iter().filter(|operand| **operand < value);
+        axes[value] = known.fold(own, |all, operand| all | axes[*operand]);
+    }
+    let repeated = pipeline.stages.iter().filter(|stage| pipeline.rings[stage.ring].is_deep);
+    let loads: Vec<u8> =
+        repeated.flat_map(|stage| &stage.loads).map(|load| axes[load.value]).collect();
+    loads.contains(&1) && loads.contains(&2)
 }
 
 /// How a pipelined kernel shares a multiprocessor.
@@ -143,17 +169,23 @@ impl Plan<'_> {
         let (deep, single) = (bytes(true), bytes(false));
         let available = (limit + RESERVED_BYTES) / occupancy - RESERVED_BYTES;
         let room = available.checked_sub(other_bytes + single)?;
-        let most = self.kernel.options.stages.map_or(MAX_STAGES, |stages| stages.clamp(2, MAX_STAGES));
+        let most =
+            self.kernel.options.stages.map_or(MAX_STAGES, |stages| stages.clamp(2, MAX_STAGES));
         let count = room.checked_div(deep).unwrap_or(most).min(most);
         // A second buffer lets the next tile's first loads start early.
         let doubles = self.is_persistent && room - count * deep >= single;
-        let stages = rings.iter().map(|ring| if ring.is_deep { count } else { 1 + u32::from(doubles) });
+        let stages =
+            rings.iter().map(|ring| if ring.is_deep { count } else { 1 + u32::from(doubles) });
 
         // A multiprocessor's four quarters each hold whole warps.
         let warps = (self.threads() * occupancy >> LANE_BITS).next_multiple_of(4);
         let registers = (REGISTER_FILE / (warps << LANE_BITS)).min(255) & !7;
         let groups = 1 << self.consumer.thread_bits.saturating_sub(WARPGROUP_BITS);
-        let needed = match rings.iter().map(|ring| ring.transfers).fold([false; 2], |[a, p], own| [a | own[1], p | own[2]]) {
+        let needed = match rings
+            .iter()
+            .map(|ring| ring.transfers)
+            .fold([false; 2], |[a, p], own| [a | own[1], p | own[2]])
+        {
             [_, true] => 104,
             [true, _] => 56,
             _ => 24,
@@ -176,7 +208,8 @@ impl Plan<'_> {
                 && rings.into_iter().all(|(ring, stages)| !ring.is_deep || *stages >= 3)
         };
         let at = |occupancy| self.budget_at(occupancy, other_bytes, limit);
-        let wanted = self.kernel.options.occupancy.and_then(|wanted| at(wanted.clamp(1, MAX_OCCUPANCY)));
+        let wanted =
+            self.kernel.options.occupancy.and_then(|wanted| at(wanted.clamp(1, MAX_OCCUPANCY)));
         wanted.or_else(|| (2..=MAX_OCCUPANCY).rev().filter_map(at).find(is_ample)).or_else(|| at(1))
     }
 }

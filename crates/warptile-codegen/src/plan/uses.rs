@@ -35,9 +35,16 @@ fn is_cheap(function: Function) -> bool {
 impl Uses {
     pub fn new(graph: &Graph) -> Uses {
         let lists = graph.per_node(Vec::new());
-        let has_alloca = graph.values().any(|value| matches!(graph[value].kind, Kind::Alloca { .. }));
+        let has_alloca =
+            graph.values().any(|value| matches!(graph[value].kind, Kind::Alloca { .. }));
         let has_calls = graph.values().any(|value| matches!(graph[value].kind, Kind::Print(_)));
-        let mut uses = Uses { has_calls, is_lazy: graph.per_node(false), users: lists.clone(), writers: lists, has_alloca };
+        let mut uses = Uses {
+            has_calls,
+            is_lazy: graph.per_node(false),
+            users: lists.clone(),
+            writers: lists,
+            has_alloca,
+        };
         // For a tile that needs no full-sized tile in registers, the length of its chain.
         let mut depths: PerNode<Option<u8>> = graph.per_node(None);
         for value in graph.values() {
@@ -45,9 +52,13 @@ impl Uses {
             depths[value] = match &node.kind {
                 Kind::Constant(_) | Kind::Iota | Kind::Table(_) => Some(0),
                 Kind::Spread(map) if map.ignored() != 0 => depths[node.operands[0]].or(Some(0)),
-                Kind::Spread(_) | Kind::Assume(_) => depths[node.operands[0]],
+                Kind::Spread(_) => depths[node.operands[0]],
+                Kind::Assume(_) => depths[node.operands[0]]
+                    .map(|depth| depth + 1)
+                    .filter(|depth| *depth <= MAX_LAZY_DEPTH),
                 Kind::Map(function) if node.bits > 0 && is_cheap(*function) => {
-                    let deepest = |deepest: u8, operand: &Value| Some(deepest.max(depths[*operand]?));
+                    let deepest =
+                        |deepest: u8, operand: &Value| Some(deepest.max(depths[*operand]?));
                     let depth = node.operands.iter().try_fold(0, deepest);
                     depth.map(|depth| depth + 1).filter(|depth| *depth <= MAX_LAZY_DEPTH)
                 }
@@ -60,7 +71,10 @@ impl Uses {
                     variables.iter().for_each(|variable| uses.writers[*variable].push(value));
                 }
                 Kind::Jump(_) => {
-                    graph.innermost_loop(value).into_iter().for_each(|own| uses.writers[own].push(value));
+                    graph
+                        .innermost_loop(value)
+                        .into_iter()
+                        .for_each(|own| uses.writers[own].push(value));
                 }
                 Kind::Fold(fold) => fold.yields.iter().for_each(|own| uses.users[*own].push(value)),
                 _ => {}

@@ -1,6 +1,8 @@
 //! Conversion to and from floats. Most of it passes through `f32`.
 
-use warptile_dtype::ScalarType::{self, BF16, F8E4M3FN, F8E5M2, F8E5M3FNU, F16, F32, F64, I64, TF32};
+use warptile_dtype::ScalarType::{
+    self, BF16, F8E4M3FN, F8E5M2, F8E5M3FNU, F16, F32, F64, I64, TF32,
+};
 use warptile_simt::{Op, Scalar};
 use warptile_tile_ir::Rounding;
 
@@ -95,19 +97,29 @@ impl Code {
     /// The `f32` result of an instruction, with its last bit set if it is inexact. Rounding that
     /// again gives what rounding once would.
     pub(super) fn to_odd(&mut self, name: &str, types: &str, inputs: &[Word]) -> Word {
-        let [down, up, inward] =
-            ["rm", "rp", "rz"].map(|mode| self.ptx(&format!("{name}.{mode}.{types}"), Scalar::F32, inputs));
+        let [down, up, inward] = ["rm", "rp", "rz"]
+            .map(|mode| self.ptx(&format!("{name}.{mode}.{types}"), Scalar::F32, inputs));
         let is_inexact = self.test(Op::Lt, down, up);
-        let (sticky, bits) = (self.select(is_inexact, 1u32, ZERO), self.bitcast(inward, Scalar::U32));
+        let (sticky, bits) =
+            (self.select(is_inexact, 1u32, ZERO), self.bitcast(inward, Scalar::U32));
         let odd = self.binary(Op::Or, bits, sticky);
         self.bitcast(odd, Scalar::F32)
     }
 
-    pub fn float_to_float(&mut self, elem: Elem, [from, to]: [ScalarType; 2], rounding: Rounding) -> Elem {
+    pub fn float_to_float(
+        &mut self,
+        elem: Elem,
+        [from, to]: [ScalarType; 2],
+        rounding: Rounding,
+    ) -> Elem {
         let mode = if rounding == Rounding::NearestAway { "rn" } else { suffix(rounding) };
         let single = match from {
             _ if from == to => return elem,
-            _ if to == F16 && let Some(half) = self.fp8_as_half(elem, from) => return half,
+            _ if to == F16
+                && let Some(half) = self.fp8_as_half(elem, from) =>
+            {
+                return half;
+            }
             F64 if to.bits() == 16 && mode == "rn" => self.to_odd("cvt", "f32.f64", &[elem.word]),
             F64 => self.ptx(&format!("cvt.{mode}.f32.f64"), Scalar::F32, &[elem.word]),
             _ => self.single(elem, from),
@@ -118,8 +130,14 @@ impl Code {
         }
     }
 
-    pub(super) fn float_to_integer(&mut self, elem: Elem, [from, to]: [ScalarType; 2], sign: Sign) -> Elem {
-        let (source, from) = if from == F64 { (elem.word, F64) } else { (self.single(elem, from), F32) };
+    pub(super) fn float_to_integer(
+        &mut self,
+        elem: Elem,
+        [from, to]: [ScalarType; 2],
+        sign: Sign,
+    ) -> Elem {
+        let (source, from) =
+            if from == F64 { (elem.word, F64) } else { (self.single(elem, from), F32) };
         let wide = if to == I64 { Scalar::U64 } else { Scalar::U32 };
         let opcode = format!("cvt.rzi.{}{}.{from}", sign.letter(), wide.bits());
         let mut word = self.ptx(&opcode, wide, &[source]);
@@ -140,7 +158,12 @@ impl Code {
         self.truncated(word, to)
     }
 
-    pub(super) fn integer_to_float(&mut self, elem: Elem, [from, to]: [ScalarType; 2], sign: Sign) -> Elem {
+    pub(super) fn integer_to_float(
+        &mut self,
+        elem: Elem,
+        [from, to]: [ScalarType; 2],
+        sign: Sign,
+    ) -> Elem {
         let word = self.extended(elem, from, sign);
         let (word, source) = (self.held(word), format!("{}{}", sign.letter(), from.bits().max(32)));
         let mut single = match to {

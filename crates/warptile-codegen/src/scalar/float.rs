@@ -41,7 +41,8 @@ impl Code {
 
     /// Runs an instruction on both halves of the elements' registers.
     fn paired(&mut self, opcode: String, operands: &[Elem]) -> Elem {
-        let shift = operands.iter().find(|elem| elem.word.var().is_some()).map_or(0, |elem| elem.shift);
+        let shift =
+            operands.iter().find(|elem| elem.word.var().is_some()).map_or(0, |elem| elem.shift);
         let aligned = |elem: &Elem| {
             let word = match elem.word {
                 Word::Var(_) if elem.shift == shift => elem.word,
@@ -56,7 +57,8 @@ impl Code {
             _ => 0,
         });
         if let Some(depth @ ..MAX_PAIRED_DEPTH) = depths.max() {
-            self.origins.insert(result, Origin::Paired { opcode, operands: operands.to_vec(), depth });
+            self.origins
+                .insert(result, Origin::Paired { opcode, operands: operands.to_vec(), depth });
         }
         result
     }
@@ -71,7 +73,9 @@ impl Code {
             Float::Math { op: Op::Abs, .. } => {
                 self.paired("and.b32".to_owned(), &[first, Word::from(!SIGNS).into()])
             }
-            Float::Math { op, rounding: Rounding::NearestEven, .. } if ty == F16 || self.arch >= 80 => {
+            Float::Math { op, rounding: Rounding::NearestEven, .. }
+                if ty == F16 || self.arch >= 80 =>
+            {
                 match op {
                     Op::MulAdd => self.paired(fma, operands),
                     Op::Add | Op::Sub | Op::Mul if ty == F16 || self.arch >= 90 => {
@@ -103,7 +107,8 @@ impl Code {
                 self.ptx(&format!("setp.{name}{unordered}.{ty}"), Scalar::Bool, words)
             }
             Float::Extremum { is_max, keeps_nan, flushes } => {
-                let (name, is_native) = (if is_max { "max" } else { "min" }, ty == F32 && self.arch >= 80);
+                let (name, is_native) =
+                    (if is_max { "max" } else { "min" }, ty == F32 && self.arch >= 80);
                 let (ftz, nan) = (flag(flushes, ".ftz"), flag(keeps_nan && is_native, ".NaN"));
                 let result = self.ptx(&format!("{name}{ftz}{nan}.{ty}"), own, words);
                 if !keeps_nan || is_native {
@@ -123,7 +128,9 @@ impl Code {
                     (Op::Rsqrt, _) if ty == F32 => (name, "approx"),
                     (_, Rounding::Approx) => (name, "approx"),
                     (Op::Div, Rounding::Full) => (name, "full"),
-                    (Op::Add | Op::Sub | Op::Mul, Rounding::NearestEven) if self.may_fuse && !flushes => {
+                    (Op::Add | Op::Sub | Op::Mul, Rounding::NearestEven)
+                        if self.may_fuse && !flushes =>
+                    {
                         return self.op(own, op, words);
                     }
                     (_, Rounding::Full) => return self.op(own, op, words),

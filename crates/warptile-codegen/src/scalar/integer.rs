@@ -33,7 +33,9 @@ impl Code {
             (32.., ..) => elem.word,
             (1, Sign::Signed, _) => self.select(elem.word, u32::MAX, ZERO),
             (1, ..) => self.select(elem.word, 1u32, ZERO),
-            (_, Sign::Signed, Word::Const(_, known)) => (ty.sign_extend(known >> elem.shift) as u32).into(),
+            (_, Sign::Signed, Word::Const(_, known)) => {
+                (ty.sign_extend(known >> elem.shift) as u32).into()
+            }
             // A digit of 8 or more fills a byte with another's sign.
             (8, Sign::Signed, _) => self.permute(elem.word, ZERO, first * 0x1111 + 0x8880),
             (16, Sign::Signed, _) => self.permute(elem.word, ZERO, first * 0x1111 + 0x9910),
@@ -58,7 +60,8 @@ impl Code {
     /// An operation that reads words as signed.
     pub(super) fn signed(&mut self, op: Op, a: Word, b: Word) -> Word {
         let own = self.ty(a);
-        let (signed, bits) = (if own == Scalar::U64 { Scalar::I64 } else { Scalar::I32 }, own.bits());
+        let (signed, bits) =
+            (if own == Scalar::U64 { Scalar::I64 } else { Scalar::I32 }, own.bits());
         let compares = matches!(op, Op::Lt | Op::Le | Op::Gt | Op::Ge | Op::Eq | Op::Ne);
         let (ty, folded) = if compares { (Scalar::Bool, Scalar::Bool) } else { (own, signed) };
         if let (Word::Const(_, a), Word::Const(_, b)) = (a, b) {
@@ -95,7 +98,11 @@ impl Code {
         if to.bits() <= from.bits() && carrier(from) == carrier(to) {
             return elem;
         }
-        let word = if to.bits() < from.bits() { self.lowered(elem) } else { self.extended(elem, from, sign) };
+        let word = if to.bits() < from.bits() {
+            self.lowered(elem)
+        } else {
+            self.extended(elem, from, sign)
+        };
         if to != I64 {
             return self.truncated(word, to);
         }

@@ -9,7 +9,9 @@ mod soft;
 use rustc_hash::FxHashMap;
 use warptile_dtype::ScalarType;
 use warptile_ptx::Guard;
-use warptile_simt::{self as simt, Action, Block, Builder, Instruction, Op, PtxOperand, Scalar, Var};
+use warptile_simt::{
+    self as simt, Action, Block, Builder, Instruction, Op, PtxOperand, Scalar, Var,
+};
 use warptile_target::{Located, Span};
 
 use crate::Error;
@@ -79,7 +81,7 @@ pub struct Code {
     /// Whether an add may be fused with a multiply.
     pub may_fuse: bool,
     pub faults: Vec<Located<Error>>,
-    span: Option<Span>,
+    pub span: Option<Span>,
     known: Scoped<Key, Word>,
     origins: FxHashMap<Elem, Origin>,
 }
@@ -165,7 +167,8 @@ impl Code {
             _ if a == b => a,
             Scalar::Bool => {
                 let other = self.not(condition);
-                let [a, b] = [(condition, a), (other, b)].map(|(when, it)| self.binary(Op::And, when, it));
+                let [a, b] =
+                    [(condition, a), (other, b)].map(|(when, it)| self.binary(Op::And, when, it));
                 self.binary(Op::Or, a, b)
             }
             ty => self.op(ty, Op::Select, &[condition, a, b]),
@@ -284,10 +287,17 @@ impl Code {
     }
 
     /// Applies `function` to elements, of which the last has the type `from`.
-    pub fn apply(&mut self, function: Function, [from, to]: [ScalarType; 2], operands: &[Elem]) -> Elem {
+    pub fn apply(
+        &mut self,
+        function: Function,
+        [from, to]: [ScalarType; 2],
+        operands: &[Elem],
+    ) -> Elem {
         let first = operands[0];
         match function {
-            Function::Integer(op) => self.integer(op, [from, to], first, operands[operands.len() - 1]),
+            Function::Integer(op) => {
+                self.integer(op, [from, to], first, operands[operands.len() - 1])
+            }
             Function::Float(op) => self.float(op, from, operands),
             Function::Select => self.choose(first.word, operands[1], operands[2]),
             Function::Bitcast => Elem { word: self.bitcast(first.word, carrier(to)), ..first },

@@ -50,22 +50,26 @@ impl Code {
 
     /// Two elements of `width` bits as one of twice that.
     pub(super) fn join(&mut self, low: Elem, high: Elem, width: u8) -> Elem {
-        if low.word == high.word && high.shift == low.shift + width && low.shift % (2 * width) == 0 {
+        if low.word == high.word && high.shift == low.shift + width && low.shift % (2 * width) == 0
+        {
             return low;
         }
         if let (Word::Const(_, a), Word::Const(_, b)) = (low.word, high.word) {
-            let [a, b] = [a >> low.shift, b >> high.shift].map(|bits| bits as u32 & ((1 << width) - 1));
+            let [a, b] =
+                [a >> low.shift, b >> high.shift].map(|bits| bits as u32 & ((1 << width) - 1));
             return Word::from(a | b << width).into();
         }
-        let made = |code: &mut Code| match [low, high].map(|elem| code.origins.get(&elem).cloned()) {
+        let made = |code: &mut Code| match [low, high].map(|elem| code.origins.get(&elem).cloned())
+        {
             [Some(Origin::Rounded(ty, a)), Some(Origin::Rounded(other, b))]
                 if ty == other && ty.bits() == width.into() =>
             {
                 code.round_pair(ty, a, b)
             }
-            [Some(Origin::Paired { opcode, operands: lows, .. }), Some(Origin::Paired { opcode: other, operands: highs, .. })]
-                if opcode == other && width == 16 =>
-            {
+            [
+                Some(Origin::Paired { opcode, operands: lows, .. }),
+                Some(Origin::Paired { opcode: other, operands: highs, .. }),
+            ] if opcode == other && width == 16 => {
                 let pair = |(low, high)| {
                     let joined = code.join(low, high, width).word;
                     code.held(joined)
@@ -122,7 +126,8 @@ impl Code {
                 self.test(Op::Ne, other, ZERO)
             }
             ty if ty.bits() == 64 => {
-                let parts = self.halves(word, Scalar::U32).map(|part| self.shuffle(mode, part, lane));
+                let parts =
+                    self.halves(word, Scalar::U32).map(|part| self.shuffle(mode, part, lane));
                 let parts = self.vector(&parts);
                 self.result_of("mov.b64", ty, vec![parts])
             }

@@ -29,7 +29,8 @@ impl Format {
     fn of(ty: ScalarType) -> Format {
         let format = ty.float_format().expect("only floats are converted");
         let code = |bits: u64| (bits >> ty.spare_bits()) as u32;
-        let [one, two, overflow, nan] = [1.0, 2.0, f64::INFINITY, f64::NAN].map(|it| code(format.encode(it)));
+        let [one, two, overflow, nan] =
+            [1.0, 2.0, f64::INFINITY, f64::NAN].map(|it| code(format.encode(it)));
         let largest = code(format.encode_rounded(f64::MAX, Round::TowardZero));
         let (mantissa_bits, sign) = ((two - one).ilog2(), code(format.sign_bit()));
         Format { format, mantissa_bits, bias: one >> mantissa_bits, sign, largest, overflow, nan }
@@ -70,10 +71,12 @@ impl Code {
         // Below the least normal exponent, each step down drops one more bit.
         let (mut rebased, mut dropped) = (magnitude, Word::from(MANTISSA_BITS - own.mantissa_bits));
         if own.bias != BIAS {
-            let (exponent, least) = (self.binary(Op::Shr, magnitude, MANTISSA_BITS), BIAS + 1 - own.bias);
+            let (exponent, least) =
+                (self.binary(Op::Shr, magnitude, MANTISSA_BITS), BIAS + 1 - own.bias);
             let exponent = self.binary(Op::Max, exponent, 1u32);
             let kept = self.binary(Op::Min, exponent, least);
-            let (short, below) = (self.binary(Op::Sub, least.into(), kept), self.binary(Op::Sub, kept, 1u32));
+            let (short, below) =
+                (self.binary(Op::Sub, least.into(), kept), self.binary(Op::Sub, kept, 1u32));
             let below = self.binary(Op::Shl, below, MANTISSA_BITS);
             rebased = self.binary(Op::Sub, magnitude, below);
             dropped = self.binary(Op::Add, dropped, short);
@@ -88,10 +91,13 @@ impl Code {
             _ => TRUE,
         };
         let increment = match rounding {
-            Rounding::Zero | Rounding::PositiveInf | Rounding::NegativeInf => self.select(outward, all, ZERO),
+            Rounding::Zero | Rounding::PositiveInf | Rounding::NegativeInf => {
+                self.select(outward, all, ZERO)
+            }
             _ if rounding == Rounding::NearestAway || !own.format.has_zero() => half,
             _ => {
-                let (kept, short) = (self.binary(Op::Shr, rebased, dropped), self.binary(Op::Shr, all, 1u32));
+                let (kept, short) =
+                    (self.binary(Op::Shr, rebased, dropped), self.binary(Op::Shr, all, 1u32));
                 let odd = self.binary(Op::And, kept, 1u32);
                 self.binary(Op::Add, short, odd)
             }
@@ -100,7 +106,11 @@ impl Code {
         let mut code = self.binary(Op::Shr, sum, dropped);
         if !own.format.has_zero() {
             // The first gap is half as wide as the bits of a subnormal `f32` make it look.
-            let first = if rounding == Rounding::NearestEven { LEAST_POWER * 3 / 2 - 1 } else { LEAST_POWER };
+            let first = if rounding == Rounding::NearestEven {
+                LEAST_POWER * 3 / 2 - 1
+            } else {
+                LEAST_POWER
+            };
             let is_least = self.test(Op::Le, magnitude, first);
             code = self.select(is_least, ZERO, code);
         }
@@ -108,7 +118,8 @@ impl Code {
         let is_infinite = self.test(Op::Eq, magnitude, INFINITY);
         let overflows = self.binary(Op::Or, outward, is_infinite);
         let limit = self.select(overflows, own.overflow, own.largest);
-        let (code, sign) = (self.binary(Op::Min, code, limit), self.select(is_negative, own.sign, ZERO));
+        let (code, sign) =
+            (self.binary(Op::Min, code, limit), self.select(is_negative, own.sign, ZERO));
         let (code, is_nan) = (self.binary(Op::Or, code, sign), self.is_nan(single));
         let code = self.select(is_nan, own.nan, code);
         self.binary(Op::Shl, code, ty.spare_bits())

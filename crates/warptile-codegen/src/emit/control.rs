@@ -1,0 +1,140 @@
+//! Variables, branches and loops. All a role's threads take the same way through them.
+
+use warptile_simt::{Action, Block, LoopKind, Op, Unroll};
+
+use super::{Emitter, Held, Tile};
+use crate::ir::{Jump, Kind, Value};
+use crate::layout::Layout;
+use crate::scalar::{Code, TRUE, Word, carrier};
+
+impl Emitter<'_> {
+    pub(super) fn scope(&mut self, inside: impl FnOnce(&mut Self)) -> Block {
+        let (scope, mark) = (self.code.open(), self.memo.mark());
+        inside(self);
+        self.memo.rewind(mark);
+        self.code.close(scope)
+    }
+
+    /// Calls `arm` with `true` and then with `false`, for the two sides of a branch.
+    pub(super) fn branch(&mut self, condition: Word, mut arm: impl FnMut(&mut Self, bool)) {
+        let entry = self.hazards.path;
+        let then = self.scope(|this| arm(this, true));
+        let first = std::mem::replace(&mut self.hazards.path, entry);
+        let otherwise = self.scope(|this| arm(this, false));
+        self.hazards.merge(first);
+        self.code.ir.push(Action::If { condition, then, otherwise });
+    }
+
+    pub(super) fn declare(&mut self, value: Value) {
+        let ty = self.graph[value].ty;
+        let vars = self.code.declare(carrier(ty), Code::words(ty, self.role.layouts[value].len()));
+        self.variables.insert(value, vars);
+    }
+
+    pub(super) fn assign(&mut self, variables: &[Value], values: &[Value]) {
+        let mut moves = Vec::new();
+        for (variable, value) in
+            variables.iter().zip(values).filter(|(own, _)| self.role.live[**own])
+        {
+            let tile = self.tile(*value, self.role.layouts[*variable]);
+            let words = self.code.pack(self.graph[*variable].ty, &tile.elems);
+            moves.extend(self.variables[variable].iter().copied().zip(words));
+        }
+        for (var, word) in moves.into_iter().filter(|(var, word)| word.var() != Some(*var)) {
+            self.code.ir.set(var, word);
+        }
+    }
+
+    /// The live variables of a branch or a loop.
+    pub(super) fn variables_of(&self, owner: Value) -> Vec<Value> {
+        let before = (0..owner.0)
+            .rev()
+            .map(Value)
+            .skip_while(|value| matches!(self.graph[*value].kind, Kind::Assign(_)));
+        let own = before.take_while(|value| self.graph[*value].kind == Kind::Carried { owner });
+        own.filter(|value| self.role.live[*value]).collect()
+    }
+
+    /// Makes `value` stand for what the registers of `variable` hold now.
+    pub(super) fn read_variable(&mut self, value: Value, variable: Value, copies: bool) {
+        let read = |var: &_| if copies { self.code.snapshot(*var) } else { Word::from(*var) };
+        let (words, layout): (Vec<Word>, _) =
+            (self.variables[&variable].iter().map(read).collect(), self.role.layouts[variable]);
+        self.hold(value, layout, Code::unpack(self.graph[value].ty, &words, layout.len()));
+    }
+
+    pub(super) fn conditional(&mut self, value: Value, middle: Value) {
+        let (graph, condition) = (self.graph, self.scalar(self.graph[value].operands[0]).word);
+        self.branch(condition, |this, holds| {
+            let (start, end) =
+                if holds { (Value(value.0 + 1), middle) } else { (middle, graph[value].end) };
+            this.nodes(graph.between(start, end));
+            this.land(0);
+        });
+        self.variables_of(value).into_iter().for_each(|own| self.read_variable(own, own, true));
+    }
+
+    pub(super) fn repeat(&mut self, value: Value) {
+        let (graph, variables) = (self.graph, self.variables_of(value));
+        self.hoist(value);
+        let trips = graph[value].operands.first().map(|trips| self.scalar(*trips).word);
+        let counter = trips.map(|trips| self.code.ir.variable(self.code.ty(trips)));
+        let homes = self.find_homes(value, &variables);
+        let crossing = self.crossing(value, &homes);
+        let body = self.loop_body(|this| {
+            if let Some(counter) = counter {
+                this.held[Value(value.0 + 1)] =
+                    Held::Registers(Tile::new(Layout::private(0), [Word::from(counter).into()]));
+            }
+            variables.iter().for_each(|own| this.read_variable(*own, *own, !homes.contains(own)));
+            this.arrive_in_flight(crossing.as_ref());
+            this.nodes(graph.body(value));
+            this.leave_in_flight(crossing.as_ref());
+        });
+        let has_products = graph.inside(value).any(|inner| graph[inner].product().is_some());
+        let unroll = if has_products { Unroll::Never } else { Unroll::Auto };
+        let action = match counter.zip(trips) {
+            Some((var, end)) => {
+                let start = Word::Const(self.code.ty(end), 0);
+                Action::For { var, start, end, kind: LoopKind::Serial, unroll, body }
+            }
+            None => Action::Loop { unroll, body },
+        };
+        self.code.ir.push(action);
+        self.arrive_in_flight(crossing.as_ref());
+        self.land(0);
+        self.unstage(value);
+        variables.into_iter().for_each(|own| self.read_variable(own, own, true));
+    }
+
+    pub(super) fn jump(&mut self, jump: Jump) {
+        self.hazards.jump();
+        match jump {
+            Jump::Break => self.code.ir.push(Action::Break),
+            Jump::Return if !self.plan.is_persistent => {
+                self.finish_copies();
+                self.code.ir.push(Action::Return);
+            }
+            _ => self.code.ir.push(Action::Continue),
+        }
+    }
+
+    /// One thread reports each failure, and none goes on to what the assertion guards.
+    pub(super) fn assert(&mut self, value: Value, message: &str) {
+        let (condition, layout) = (self.graph[value].operands[0], self.role.sources[&(value, 0)]);
+        let elems = self.tile(condition, layout).elems;
+        let holds = elems.iter().fold(TRUE, |all, elem| self.code.binary(Op::And, all, elem.word));
+        let check = |this: &mut Self| {
+            let is_owner = this.is_owner(&layout);
+            let is_silent = this.code.not(is_owner);
+            let condition = this.code.binary(Op::Or, holds, is_silent);
+            this.code.locate(&this.graph[value].span);
+            this.code.ir.push(Action::Assert { condition, message: message.to_owned() });
+            this.barrier();
+        };
+        match layout.bits() == layout.registers {
+            true => self.branch(holds, |this, holds| _ = (!holds).then(|| check(this))),
+            false => check(self),
+        }
+    }
+}
