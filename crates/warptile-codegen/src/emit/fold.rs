@@ -48,7 +48,7 @@ struct Folder<'e, 'a> {
 
 impl Folder<'_, '_> {
     fn combine(&mut self, earlier: &Row, later: &Row) -> Row {
-        let (this, mark) = (&mut *self.emitter, self.emitter.memo.mark());
+        let (mark, this) = (self.emitter.memo.mark(), &mut *self.emitter);
         for (arguments, elems) in self.fold.arguments.iter().zip(earlier.iter().zip(later)) {
             for (argument, elem) in arguments.iter().zip([elems.0, elems.1]) {
                 this.held[*argument] = Held::Registers(Tile::new(Layout::private(0), [*elem]));
