@@ -20,6 +20,7 @@ pub mod helpers;
 pub mod plain;
 pub mod random;
 pub mod safe;
+pub mod sweep;
 pub mod tuned;
 
 pub use profiling::lack_of_run_iket;

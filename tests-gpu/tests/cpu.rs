@@ -10,14 +10,14 @@ use libtest_mimic::{Arguments, Completion, Trial};
 use warptile::sim::FailureKind;
 use warptile::target::CudaVersion;
 use warptile::toolchain::{Assembler, Nvrtc, RECOMMENDED};
-use warptile::{Device, Error, RecordingError};
+use warptile::{Backend, Device, Error, RecordingError};
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
 }
 
-fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
+fn trial(group: &str, case: Case, device: Device, assemblers: Option<Vec<Assembler>>) -> Trial {
     let is_full = is_set("WARPTILE_TEST_FULL");
     let cannot_run = match case.need {
         Some(Need::Gpu(_) | Need::RunIket { .. } | Need::TwoDevices) => true,
@@ -27,7 +27,7 @@ fn trial(group: &str, case: Case, assemblers: Option<Vec<Assembler>>) -> Trial {
     let ignored = cannot_run || assemblers.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
     let trial = Trial::ignorable_test(format!("{group}::{}", case.name), move || {
         let assemblers = assemblers.ok_or("`cargo xtask test` installs the assemblers")?;
-        let rig = Rig::new(Device::interpreter(), None).assembling(assemblers, !is_full);
+        let rig = Rig::new(device, None).assembling(assemblers, !is_full);
         match (case.run)(&rig) {
             Ok(()) => Ok(Completion::Completed),
             Err(Error::Recording(RecordingError::NeedsGpu)) => {
@@ -53,9 +53,19 @@ fn main() -> ExitCode {
     let is_cuda_cpp =
         |case: &Case| matches!(case.need, Some(Need::Threads { through_nvrtc: true, .. }));
     let interpreted = cases().into_iter().filter(|case| !is_cuda_cpp(case));
-    let interpreted = interpreted.map(|case| trial("interpreter", case, Some(Vec::new())));
+    let interpreted =
+        interpreted.map(|case| trial("interpreter", case, Device::interpreter(), Some(Vec::new())));
     // These count traces, which assembling would add to, or take minutes on the interpreter.
     let assembled = cases().into_iter().filter(|case| case.isolation != Isolation::Serial);
-    let assembled = assembled.map(|case| trial("assemblers", case, assemblers.clone()));
-    libtest_mimic::run(&Arguments::from_args(), interpreted.chain(assembled).collect()).exit_code()
+    let assembled =
+        assembled.map(|case| trial("assemblers", case, Device::interpreter(), assemblers.clone()));
+    let simulator = || Device::interpreter().with_backend(Backend::Native);
+    let native =
+        cases().into_iter().filter(|case| !matches!(case.need, Some(Need::Threads { .. })));
+    let native = native.map(|case| trial("native", case, simulator(), Some(Vec::new())));
+    libtest_mimic::run(
+        &Arguments::from_args(),
+        interpreted.chain(assembled).chain(native).collect(),
+    )
+    .exit_code()
 }

@@ -53,8 +53,9 @@ pub fn subsets(mask: u32) -> impl Iterator<Item = u32> + Clone {
 
 /// Every combination of `bits`, with the first changing fastest.
 pub fn spanned(bits: &[u32]) -> impl Iterator<Item = u32> + Clone {
-    (0..1usize << bits.len())
-        .map(move |chosen| union((0..).zip(bits).map(|(place, bit)| bit * (chosen as u32 >> place & 1))))
+    (0..1usize << bits.len()).map(move |chosen| {
+        union((0..).zip(bits).map(|(place, bit)| bit * (chosen as u32 >> place & 1)))
+    })
 }
 
 /// The bits of `value` that `mask` picks, moved down to close the gaps.

@@ -3,7 +3,7 @@
 use std::{fmt, ptr};
 
 use crate::abi::CUtensorMap;
-use crate::{Buffer, Error};
+use crate::{Buffer, Context, Error};
 
 const MAX_RANK: usize = 5;
 
@@ -235,6 +235,18 @@ impl TensorMap {
         context.require_hopper("a tensor map")?;
         let bytes = layout.check(buffer.locate(offset, 0)?)?;
         let address = buffer.locate(offset, usize::try_from(bytes).unwrap_or(usize::MAX))?;
+        let raw = CUtensorMap { opaque: TensorMap::encode(context, address, layout)? };
+        Ok(TensorMap { raw, buffer: buffer.clone() })
+    }
+
+    /// The bytes of a map of whatever lies at `address`. Whoever launches with them answers for that.
+    pub fn encode(
+        context: &Context,
+        address: u64,
+        layout: &MapLayout<'_>,
+    ) -> Result<[u8; 128], Error> {
+        context.require_hopper("a tensor map")?;
+        let bytes = layout.check(address)?;
         let (mut raw, mut strides) = (CUtensorMap { opaque: [0; 128] }, [0; MAX_RANK]);
         strides[..layout.strides.len()].copy_from_slice(layout.strides);
         // SAFETY: the map is a local, and `check` found each list as long as the rank requires. The
@@ -260,7 +272,7 @@ impl TensorMap {
         if is_blackwell && bytes < SMALL_TENSOR_BYTES {
             raw.opaque[LARGE_TENSOR_BIT / 8] &= !(1 << (LARGE_TENSOR_BIT % 8));
         }
-        Ok(TensorMap { raw, buffer: buffer.clone() })
+        Ok(raw.opaque)
     }
 
     /// The buffer that it describes.

@@ -2,6 +2,7 @@
 #![forbid(unsafe_code)]
 
 mod arch;
+mod backend;
 mod capability;
 mod located;
 mod overlap;
@@ -11,6 +12,7 @@ mod tile_target;
 mod version;
 
 pub use arch::{Arch, ArchSet, MAX_STATIC_SHARED_BYTES, ParseArchError};
+pub use backend::{Backend, ParseBackendError};
 pub use capability::Feature;
 pub use located::{Diagnostics, Located};
 pub use overlap::{EarlyAccess, Overlap, OverlapError, Use};

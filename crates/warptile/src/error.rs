@@ -36,6 +36,10 @@ errors! {
     Target(Diagnostics<Refusal>),
     /// Something in a thread-level kernel that the GPU does not allow.
     Threads(warptile_simt::Faults),
+    /// A tile kernel that the native back end cannot compile.
+    Native(warptile_codegen::Faults),
+    /// `WARPTILE_BACKEND` names no back end.
+    Backend(warptile_target::ParseBackendError),
     /// Something that the selected bytecode cannot hold.
     Encode(Diagnostics<warptile_bytecode::EncodeError>),
     /// The assembler is missing, too old, or failed.
@@ -64,10 +68,15 @@ impl Error {
             Error::Tune(error) => error.span(),
             Error::Target(errors) => errors.first().span(),
             Error::Threads(errors) => errors.first().span(),
+            Error::Native(errors) => errors.first().span(),
             Error::Encode(errors) => errors.first().span(),
             Error::Interpreter(report) => report.span(),
             Error::Simulator(report) => report.span(),
-            Error::Toolchain(_) | Error::Bundle(_) | Error::Recording(_) | Error::Driver(_) => None,
+            Error::Backend(_)
+            | Error::Toolchain(_)
+            | Error::Bundle(_)
+            | Error::Recording(_)
+            | Error::Driver(_) => None,
         }
     }
 }

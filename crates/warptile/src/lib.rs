@@ -13,7 +13,7 @@ mod tensor;
 mod tune;
 
 pub use bundle::{Bundle, BundleError};
-pub use compile::compile;
+pub use compile::{Reason, Selection, compile};
 pub use device::{CompiledKernel, Completion, Device, Graph, Recording, RecordingError};
 pub use error::{Error, Result};
 #[cfg(feature = "dlpack")]
@@ -22,10 +22,11 @@ pub use tensor::{Tensor, TensorError};
 #[cfg(feature = "tune")]
 pub use tune::{Outcome, TuneError, Tuner, Tuning};
 pub use warptile_lang::*;
+pub use warptile_target::Backend;
 pub use {
-    warptile_bytecode as bytecode, warptile_driver as driver, warptile_interp as interp,
-    warptile_sim as sim, warptile_simt as simt, warptile_target as target, warptile_tile_ir as ir,
-    warptile_toolchain as toolchain,
+    warptile_bytecode as bytecode, warptile_codegen as codegen, warptile_driver as driver,
+    warptile_interp as interp, warptile_sim as sim, warptile_simt as simt,
+    warptile_target as target, warptile_tile_ir as ir, warptile_toolchain as toolchain,
 };
 
 /// In-kernel profiling: the IKET ABI, and with the feature `profile` the profiler and its reports.

@@ -1,30 +1,37 @@
 //! Runs the device suite on GPU 0. It takes the flags and filters of `cargo test`.
 //!
-//! With `WARPTILE_TEST_DRIVER_ONLY=1` the host must have no tileiras, and tile cases are skipped.
+//! Tile kernels go to the back end that any program's would. `WARPTILE_TEST_TARGET=sm_80` runs the
+//! native one's code for that earlier GPU. With `WARPTILE_TEST_DRIVER_ONLY=1` the host must have no
+//! tileiras. `gpu-test sweep` compares any range of random kernels.
 
 use std::process::{Command, ExitCode};
 use std::sync::{Arc, LazyLock};
 
+use clap::Parser;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use miette::ensure;
+use miette::{IntoDiagnostic, ensure};
 use warptile::driver::Driver;
 use warptile::target::{Arch, TileTarget};
 use warptile::toolchain::{Assembler, Nvrtc};
-use warptile::{Device, Error};
+use warptile::{Backend, Device, Error};
+use warptile_tests_gpu::sweep::Sweep;
 use warptile_tests_gpu::{
     CHILD, Case, EXPECTED_OUTPUT, Isolation, Need, Rig, cases, lack_of_run_iket,
 };
-
-/// The groups, besides the thread-level cases, that are worth starting with no tileiras.
-const MOSTLY_WITHOUT_TILES: [&str; 2] = ["runtime::driver::", "profiling::"];
 
 const TIMEOUT: &str = "WARPTILE_TOOL_TIMEOUT";
 
 static HAS_NVRTC: LazyLock<bool> = LazyLock::new(|| Nvrtc::find().is_ok());
 
 fn main() -> miette::Result<ExitCode> {
-    let args = Arguments::from_args();
-    let device = Device::cuda(0)?;
+    if std::env::args_os().nth(1).is_some_and(|first| first == "sweep") {
+        let agreed = Sweep::parse_from(std::env::args_os().skip(1)).run()?;
+        return Ok(ExitCode::from(u8::from(!agreed)));
+    }
+    let (args, mut device) = (Arguments::from_args(), Device::cuda(0)?);
+    if let Ok(arch) = std::env::var("WARPTILE_TEST_TARGET") {
+        device = device.with_native_target(arch.parse().into_diagnostic()?);
+    }
     if let Some(name) = std::env::var_os(CHILD) {
         let case =
             cases().into_iter().find(|case| name == *case.name).expect("the parent names a case");
@@ -32,26 +39,25 @@ fn main() -> miette::Result<ExitCode> {
         return Ok(ExitCode::SUCCESS);
     }
     let (driver, arch) = (Driver::load()?, device.arch().expect("a GPU has an architecture"));
-    let target = if std::env::var_os("WARPTILE_TEST_DRIVER_ONLY").is_some_and(|it| it == "1") {
+    if std::env::var_os("WARPTILE_TEST_DRIVER_ONLY").is_some_and(|it| it == "1") {
         ensure!(Assembler::find(None).is_err(), "this host was to have no tileiras, and has one");
-        None
-    } else {
-        Some(Assembler::find(Some(arch))?.target(arch)?)
+    }
+    let selection = device.backend()?.expect("a GPU has a back end");
+    let target = match selection.backend {
+        Backend::Tileiras => Some(Assembler::find(Some(arch))?.target(arch)?),
+        Backend::Native => None,
     };
     let memory = driver.device(0)?.memory;
     match target {
         Some(target) => println!("{device}, tileiras {}", target.assembler()),
-        None => println!("{device}, no tileiras"),
+        None => println!("{device}, native for {}", selection.arch),
     }
     let second_device = (driver.device_count()? > 1).then(|| Device::cuda(1)).transpose()?;
     let rig = Arc::new(Rig::new(device, second_device));
 
     let (mut together, mut alone, mut skipped) = (Vec::new(), Vec::new(), Vec::new());
     for case in cases() {
-        let lack = match target.is_none() && uses_tiles(&case) {
-            true => Some("tileiras".to_owned()),
-            false => case.need.and_then(|need| lack(need, &rig, arch, target, memory)),
-        };
+        let lack = case.need.and_then(|need| lack(need, &rig, arch, target, memory));
         skipped.extend(lack.iter().map(|lack| format!("{}: needs {lack}", case.name)));
         let group = if case.isolation == Isolation::Shared { &mut together } else { &mut alone };
         group.push(trial(case, rig.clone(), target.is_none()).with_ignored_flag(lack.is_some()));
@@ -62,11 +68,6 @@ fn main() -> miette::Result<ExitCode> {
         println!("skipped for want of hardware or tools:\n    {}", skipped.join("\n    "));
     }
     Ok(ExitCode::from(u8::from(conclusions.iter().any(|conclusion| conclusion.has_failed()))))
-}
-
-fn uses_tiles(case: &Case) -> bool {
-    !matches!(case.need, Some(Need::Threads { .. }))
-        && !MOSTLY_WITHOUT_TILES.iter().any(|group| case.name.starts_with(group))
 }
 
 /// What this machine lacks of `need`.
@@ -101,7 +102,7 @@ fn trial(case: Case, rig: Arc<Rig>, is_driver_only: bool) -> Trial {
         }
         match (case.run)(&rig) {
             Ok(()) => Ok(Completion::Completed),
-            // A thread-level case may launch a tile kernel too, or need ptxas for newer PTX.
+            // A case may ask for tileiras by name, or need ptxas for newer PTX.
             Err(Error::Toolchain(missing)) if is_driver_only && missing.is_unusable() => {
                 Ok(Completion::ignored_with(missing))
             }

@@ -5,12 +5,13 @@ use std::fmt::{self, Write};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use warptile::Error;
-use warptile::driver::{self, Context, Driver, LaunchConfig, Stream};
+use warptile::codegen::{self, Convention, Target};
+use warptile::driver::{self, LaunchConfig, Stream};
 use warptile::interp::{self, Arg, Buffer, Report};
 use warptile::ir::{Field, ScalarType};
 use warptile::target::Arch;
 use warptile::toolchain::{Assembler, Options};
+use warptile::{Backend, Device, Error, sim, simt};
 
 use super::writer::{Note, PASSES};
 use super::{Generated, Recipe};
@@ -64,15 +65,33 @@ impl Generated {
         Ok(assembler.assemble(&bytecode, arch, &Options::default())?)
     }
 
-    fn launch(&self, cubin: &[u8], stream: &Stream) -> Result<Vec<u8>, driver::Error> {
+    /// The native back end's PTX, in the standard launch convention.
+    pub fn ptx(&self, arch: Arch) -> warptile::Result<simt::Ptx> {
+        let target =
+            if arch.number() >= 90 { Target::specific(arch) } else { Target::portable(arch) };
+        let (target, mut options) = (target.expect("PTX knows it"), codegen::Options::default());
+        options.convention = Convention::Standard;
+        Ok(codegen::lower(&self.module, &self.module.kernels()[0], target, options)?
+            .module
+            .ptx(target)?)
+    }
+
+    fn simulate(&self, ptx: &simt::Ptx) -> warptile::Result<Vec<u8>> {
+        let [input, output] = [0, 1].map(|buffer| sim::address(buffer, 0).to_le_bytes().to_vec());
+        let args = [input, output, (self.part_bytes as u32).to_le_bytes().to_vec()];
+        let (program, mut output) = (sim::Program::new(ptx.module(), "k")?, self.blank_output());
+        let buffers = &mut [sim::Buffer::ReadOnly(&self.input), sim::Buffer::Writable(&mut output)];
+        sim::Launch::new(&program, [self.blocks, 1, 1], [1; 3], &args).run(buffers)?;
+        Ok(output)
+    }
+
+    fn launch(&self, module: &driver::Module, stream: &Stream) -> Result<Vec<u8>, driver::Error> {
         let mut bytes = self.blank_output();
         let [input, output] =
             [&self.input, &bytes].map(|bytes| driver::Buffer::new(stream, bytes.len()));
         let (input, output) = (input?, output?);
         input.write(0, &self.input)?;
         output.write(0, &bytes)?;
-        // SAFETY: The image is the whole output of an assembler that reported success.
-        let module = unsafe { driver::Module::load(stream.context(), cubin) }?;
         // SAFETY: Every generated kernel has three parameters.
         let function = unsafe { module.function_with_arity("k", 3) }?;
         let args = [
@@ -96,6 +115,7 @@ impl Generated {
 
     /// Describes each result that is too far off, and whose operands were right.
     fn divergences(&self, recipe: Recipe, cpu: &[u8], gpu: &[u8], found: &mut Comparison) {
+        found.kernels += 1;
         let (mut spoilt, mut has_diverged) = (Vec::new(), false);
         for note in &self.notes {
             let mut worst = (0, 0, 0);
@@ -191,25 +211,37 @@ fn operands(recipe: Recipe, result: &Note, part: usize, at: usize) -> String {
     text
 }
 
-/// Runs `recipes` on the interpreter and on GPU 0. A fault of the GPU ends it.
-pub fn compare(recipes: &[Recipe]) -> warptile::Result<Comparison> {
-    let context = Context::primary(&Driver::load()?, 0)?;
-    let (major, minor) = context.device().compute_capability;
-    let arch = Arch::from_compute_capability(major, minor);
-    let (assembler, stream) = (Assembler::find(Some(arch))?, Stream::new(&context)?);
+/// Runs `recipes` on the interpreter and on `device`, which is a GPU or the simulator. A fault of
+/// the GPU ends it.
+pub fn compare(device: &Device, recipes: &[Recipe]) -> warptile::Result<Comparison> {
+    let selection = device.backend()?.expect("the device compiles kernels");
+    let (arch, is_native) = (selection.arch, selection.backend == Backend::Native);
+    let assembler = (!is_native).then(|| Assembler::find(Some(arch))).transpose()?;
     let (recipes, found) = (Mutex::new(recipes.iter().copied()), Mutex::new(Comparison::default()));
     let has_faulted = AtomicBool::new(false);
     let next = || recipes.lock().unwrap().next().filter(|_| !has_faulted.load(Ordering::Relaxed));
     let run = |recipe: Recipe| -> warptile::Result<()> {
         let generated = recipe.generate();
-        let (cpu, cubin) = (generated.interpret()?, generated.assemble(&assembler, arch)?);
+        let cpu = generated.interpret()?;
+        let Some(stream) = device.stream() else {
+            let simulated = generated.simulate(&generated.ptx(arch)?)?;
+            generated.divergences(recipe, &cpu, &simulated, &mut found.lock().unwrap());
+            return Ok(());
+        };
+        let module = match &assembler {
+            Some(assembler) => {
+                let cubin = generated.assemble(assembler, arch)?;
+                // SAFETY: The image is the whole output of an assembler that reported success.
+                unsafe { driver::Module::load(stream.context(), &cubin) }?
+            }
+            None => driver::Module::from_ptx(stream.context(), generated.ptx(arch)?.text())?,
+        };
         // One kernel at a time is on the GPU, so that a fault names the right one.
         let mut found = found.lock().unwrap();
         if !has_faulted.load(Ordering::Relaxed) {
             let gpu = generated
-                .launch(&cubin, &stream)
+                .launch(&module, stream)
                 .inspect_err(|_| has_faulted.store(true, Ordering::Relaxed))?;
-            found.kernels += 1;
             generated.divergences(recipe, &cpu, &gpu, &mut found);
         }
         Ok(())

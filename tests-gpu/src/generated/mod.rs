@@ -13,7 +13,7 @@ mod writer;
 use warptile::ir::Module;
 use warptile::target::Arch;
 
-use self::compare::compare;
+pub use self::compare::compare;
 use self::writer::{Note, Writer};
 use crate::{Case, Isolation, Need, Rig};
 
@@ -31,8 +31,8 @@ pub const SEEDS: u64 = 4 * SEEDS_PER_CASE;
 
 pub(crate) fn cases() -> Vec<Case> {
     let case = |name: String, recipes: Vec<Recipe>, least: u64| {
-        let run = move |_: &Rig| {
-            let found = compare(&recipes)?;
+        let run = move |rig: &Rig| {
+            let found = compare(&rig.device, &recipes)?;
             println!("{found}");
             assert!(found.failures.is_empty() && found.kernels as u64 >= least);
             Ok(())

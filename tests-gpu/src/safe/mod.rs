@@ -45,10 +45,20 @@ pub(crate) fn cases() -> Vec<Case> {
     (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(case).collect()
 }
 
+/// What a comparison found.
 #[derive(Default)]
-struct Tally {
-    agreed: u64,
-    failures: Vec<String>,
+pub struct Tally {
+    /// How many kernels gave the same results on both devices.
+    pub agreed: u64,
+    /// A line for each that did not.
+    pub failures: Vec<String>,
+}
+
+impl std::fmt::Display for Tally {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.failures.iter().try_for_each(|line| writeln!(f, "{line}"))?;
+        write!(f, "{} kernels agreed, {} failures", self.agreed, self.failures.len())
+    }
 }
 
 /// Whether the assembler failed on a valid kernel, and the error says so.
@@ -77,19 +87,21 @@ pub fn difference(cpu: &[Vec<u64>], gpu: &[Vec<u64>]) -> Option<String> {
 }
 
 /// Runs the programs with these seeds on both devices. A fault of the GPU ends it.
-fn compare(gpu: &Device, seeds: Range<u64>) -> Tally {
+pub fn compare(gpu: &Device, seeds: Range<u64>) -> Tally {
     let (seeds, tally) = (Mutex::new(seeds), Mutex::new(Tally::default()));
     let run = |seed: u64| -> Result<()> {
         let program = Program::new(seed);
         let expected = program.run(&Device::interpreter())?;
         gpu.compile(program.launch(&mut program.operands(&Device::interpreter())?))?;
         // One kernel at a time is on the GPU, so that the first fault names the right one.
-        let mut tally = tally.lock().unwrap();
-        match program.run(gpu).map(|found| difference(&expected, &found)) {
+        let turn = gpu.stream().map(|_| tally.lock().unwrap());
+        let found = program.run(gpu);
+        let mut tally = turn.unwrap_or_else(|| tally.lock().unwrap());
+        match found.map(|found| difference(&expected, &found)) {
             Ok(None) => tally.agreed += 1,
             Ok(Some(difference)) => tally.failures.push(format!("seed {seed}: {difference}")),
             Err(error) => {
-                *seeds.lock().unwrap() = 0..0;
+                gpu.stream().inspect(|_| *seeds.lock().unwrap() = 0..0);
                 tally.failures.push(format!("seed {seed} faulted: {error}"));
             }
         }

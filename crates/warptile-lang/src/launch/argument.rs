@@ -217,7 +217,15 @@ impl Arguments {
     #[inline]
     pub fn finish(self, identity: TypeId, body: impl FnOnce() + 'static) -> Launch {
         let body: Option<Box<dyn FnOnce()>> = Some(Box::new(body));
-        Launch { args: self, identity, hints: [None; 3], grid: None, is_dependent: false, body }
+        Launch {
+            args: self,
+            identity,
+            hints: [None; 3],
+            grid: None,
+            is_dependent: false,
+            backend: None,
+            body,
+        }
     }
 }
 

@@ -22,7 +22,7 @@ pub use plan::{Conditions, Key, Param, Plan};
 pub use signature::{Match, Signature};
 pub use tensor::{Partition, TensorSpec};
 pub use threads::Extent;
-use warptile_target::{Arch, Diagnostics};
+use warptile_target::{Arch, Backend, Diagnostics};
 use warptile_tile_ir::{Hint, Module};
 
 use crate::KernelError;
@@ -36,6 +36,7 @@ pub struct Launch {
     hints: [Option<Hint>; 3],
     grid: Option<[u32; 3]>,
     is_dependent: bool,
+    backend: Option<Backend>,
     /// Tracing takes it.
     body: Option<Box<dyn FnOnce()>>,
 }
@@ -64,6 +65,19 @@ impl Launch {
     pub fn cluster_size(mut self, blocks: u32) -> Self {
         self.hints[2] = Some(Hint::ClusterSize(blocks));
         self
+    }
+
+    /// Chooses the back end that compiles this tile kernel for a GPU, whatever the device would.
+    #[inline]
+    pub fn backend(mut self, backend: Backend) -> Self {
+        self.backend = Some(backend);
+        self
+    }
+
+    /// What [`backend`](Self::backend) was given.
+    #[inline]
+    pub fn chosen_backend(&self) -> Option<Backend> {
+        self.backend
     }
 
     /// Sets the blocks along x, y and z, for a kernel that has no `OutTile`.

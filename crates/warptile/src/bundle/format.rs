@@ -6,6 +6,7 @@
 //! each of which is a tag and then its contents. A later format must go on reading the earlier ones.
 
 use byteorder::{LE, ReadBytesExt};
+use warptile_codegen::{Extent, TensorMap};
 use warptile_target::{EarlyAccess, Overlap, Source, Span};
 use warptile_tile_ir::Assumption;
 use warptile_toolchain::Digest;
@@ -21,6 +22,11 @@ const PTX: u32 = 1;
 
 /// The tag of each optional field.
 const OUTLINE: u32 = 0;
+const NATIVE: u32 = 1;
+
+/// The kinds of a tensor map's extents.
+const CONSTANT: u32 = 0;
+const PARAMETER: u32 = 1;
 
 /// The kinds of an outline's assumptions.
 const DIVISIBLE: u32 = 0;
@@ -32,7 +38,12 @@ pub(super) fn write(kernels: &Kernels) -> Vec<u8> {
         out.0.extend(code.0);
         out.numbers(&[*arch]);
         out.kernel(&entry.compiled);
-        out.list(entry.outline.iter(), Writer::outline);
+        let Entry { compiled, outline } = entry;
+        out.numbers(&[u32::from(outline.is_some()) + u32::from(compiled.is_native)]);
+        outline.iter().for_each(|outline| out.outline(outline));
+        if compiled.is_native {
+            out.native(compiled);
+        }
     });
     [MAGIC, &VERSION.to_le_bytes(), &Digest::of(&[&body.0]).0, &body.0].concat()
 }
@@ -58,7 +69,7 @@ struct Writer(Vec<u8>);
 
 impl Writer {
     fn kernel(&mut self, kernel: &Compiled) {
-        let Compiled { symbol, arity, block, shared_bytes, cluster, overlap, image } = kernel;
+        let Compiled { symbol, arity, block, shared_bytes, cluster, overlap, image, .. } = kernel;
         self.bytes(symbol.as_bytes());
         self.numbers(&[*arity as u32, block[0], block[1], block[2], *shared_bytes]);
         self.list(cluster.iter(), |out, cluster| out.numbers(cluster));
@@ -75,6 +86,27 @@ impl Writer {
         };
         self.numbers(&[kind]);
         self.bytes(image);
+    }
+
+    fn native(&mut self, Compiled { persistent, maps, .. }: &Compiled) {
+        self.numbers(&[NATIVE]);
+        self.list(persistent.iter(), |out, blocks| out.numbers(&[*blocks]));
+        self.list(maps.iter(), |out, TensorMap { base, element_bytes, sizes, strides, sides, swizzle }| {
+            out.numbers(&[*base as u32, *element_bytes, *swizzle]);
+            out.list(sizes.iter().zip(strides).zip(sides), |out, ((size, stride), side)| {
+                out.extent(*size);
+                out.extent(*stride);
+                out.numbers(&[*side]);
+            });
+        });
+    }
+
+    /// A map's constants are below 2^31.
+    fn extent(&mut self, extent: Extent) {
+        self.numbers(&match extent {
+            Extent::Constant(known) => [CONSTANT, known as u32],
+            Extent::Parameter(place) => [PARAMETER, place as u32],
+        });
     }
 
     fn outline(&mut self, outline: &Outline) {
@@ -115,11 +147,30 @@ impl<'a> Reader<'a> {
         let mut entry = Entry { compiled: self.kernel()?, outline: None };
         for _ in 0..if version > 1 { self.number()? } else { 0 } {
             match self.number()? {
+                NATIVE => entry.compiled = self.native(entry.compiled)?,
                 OUTLINE => entry.outline = Some(self.outline()?),
                 _ => return None,
             }
         }
         Some(entry)
+    }
+
+    fn native(&mut self, kernel: Compiled) -> Option<Compiled> {
+        let map = |file: &mut Self| {
+            let [base, element_bytes, swizzle] = file.shape()?;
+            let axes = file.list(|file| Some((file.extent()?, file.extent()?, file.number()?)))?;
+            let (sizes, strides, sides) = axes.into_iter().collect();
+            Some(TensorMap { base: base as usize, element_bytes, sizes, strides, sides, swizzle })
+        };
+        Some(Compiled { is_native: true, persistent: self.list(Self::number)?.pop(), maps: self.list(map)?, ..kernel })
+    }
+
+    fn extent(&mut self) -> Option<Extent> {
+        match [self.number()?, self.number()?] {
+            [CONSTANT, known] => Some(Extent::Constant(known.into())),
+            [PARAMETER, place] => Some(Extent::Parameter(place as usize)),
+            _ => None,
+        }
     }
 
     fn outline(&mut self) -> Option<Outline> {
@@ -145,6 +196,9 @@ impl<'a> Reader<'a> {
             shared_bytes: self.number()?,
             cluster: self.list(Self::shape)?.pop(),
             overlap: Overlap::new(self.number()? != 0, self.list(access)?, self.span()?),
+            is_native: false,
+            persistent: None,
+            maps: Vec::new(),
             image: match self.number()? {
                 CUBIN => Image::Cubin(self.bytes()?.to_vec()),
                 PTX => Image::Ptx(self.text()?),

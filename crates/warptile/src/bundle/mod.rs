@@ -8,7 +8,7 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use warptile_lang::executor::Code;
-use warptile_target::Arch;
+use warptile_target::{Arch, ArchSet, Backend};
 use warptile_toolchain::{Assembler, Digest};
 
 use self::outline::Outline;
@@ -17,6 +17,11 @@ use crate::{Device, Error, Launch, Result};
 
 /// The fingerprint of a kernel's IR, and the number of its architecture.
 type Key = (Digest, u32);
+
+/// The native back end's kernels have keys of their own.
+fn key(code: Digest, is_native: bool, arch: Arch) -> Key {
+    (if is_native { Digest::of(&[&code.0, b"native"]) } else { code }, arch.number())
+}
 
 type Kernels = BTreeMap<Key, Entry>;
 
@@ -99,10 +104,11 @@ impl BundleError {
 }
 
 impl Bundle {
-    /// Compiles what `launches` gives for each of `targets`, on all the host's cores. It needs an
-    /// assembler and no GPU, so the arguments are usually [`TensorSpec`](crate::TensorSpec)s.
+    /// Compiles what `launches` gives for each of `targets`, on all the host's cores. It needs
+    /// no GPU, so the arguments are usually [`TensorSpec`](crate::TensorSpec)s.
     ///
-    /// Each launch stands for all those that would share its kernel.
+    /// Each launch stands for all those that would share its kernel. A tile kernel goes to the
+    /// back end that a launch on this machine would, and the native one's are kept as PTX.
     pub fn build<L: IntoIterator<Item = Launch>>(
         targets: &[Arch],
         mut launches: impl FnMut(Arch) -> L,
@@ -110,7 +116,8 @@ impl Bundle {
         let mut traced = Vec::new();
         for &arch in targets {
             for launch in launches(arch) {
-                traced.push((launch.plan()?.trace(Some(arch))?.0, arch));
+                let chosen = launch.chosen_backend();
+                traced.push((launch.plan()?.trace(Some(arch))?.0, arch, chosen));
             }
         }
         Bundle::compile(traced)
@@ -139,23 +146,23 @@ impl Bundle {
         run()?;
         let launched = log.take();
         let for_target =
-            |&arch| launched.iter().map(move |it| (moved(it, device.arch(), arch), arch));
+            |&arch| launched.iter().map(move |it| (moved(it, device.arch(), arch), arch, device.chosen_backend()));
         Ok(Bundle::compile(targets.iter().flat_map(for_target).collect())?)
     }
 
-    fn compile(traced: Vec<(Code, Arch)>) -> Result<Bundle> {
+    fn compile(traced: Vec<(Code, Arch, Option<Backend>)>) -> Result<Bundle> {
         let (mut jobs, mut keys, mut assemblers) = (Vec::new(), BTreeSet::new(), BTreeMap::new());
-        for (code, arch) in traced {
-            let key = (fingerprint_of(&code), arch.number());
+        for (code, arch, chosen) in traced {
+            let digest = fingerprint_of(&code);
             let assembler: &Arc<OnceLock<_>> = assemblers.entry(arch.number()).or_default();
-            if keys.insert(key) {
-                jobs.push((key, code, arch, assembler.clone()));
+            if keys.insert((digest, chosen, arch.number())) {
+                jobs.push((digest, code, arch, chosen, assembler.clone()));
             }
         }
-        let compiled = in_parallel(jobs, |(key, code, arch, found)| {
+        let compiled = in_parallel(jobs, |(digest, code, arch, chosen, found)| {
             let assembler = || Ok(found.get_or_init(|| Assembler::find(Some(arch))).clone()?);
-            let compiled = Compiled::new(&code, arch, &assembler, None)?;
-            Ok((key, Entry { compiled, outline: Outline::of(&code) }))
+            let compiled = Compiled::new(&code, arch, chosen, &assembler, None)?;
+            Ok((key(digest, compiled.is_native, arch), Entry { compiled, outline: Outline::of(&code) }))
         });
         Ok(Bundle(Arc::new(compiled.into_iter().collect::<Result<_>>()?)))
     }
@@ -182,18 +189,28 @@ impl Bundle {
         self.0.iter().map(move |((_, number), entry)| (&*entry.compiled.symbol, arch(*number)))
     }
 
-    /// The kernels of `bundles` that do what `code` does, and whose cubins a GPU of `arch` can run,
-    /// best first. `code` was traced for `arch`.
+    /// The kernels of `bundles` that do what `code` does, and that a GPU of `arch` can run, best
+    /// first. `code` was traced for `arch`. If a back end is `named`, the other's do not count.
     pub(crate) fn find<'a>(
         bundles: &'a [Bundle],
         code: &'a Code,
         arch: Arch,
+        named: Option<Backend>,
     ) -> impl Iterator<Item = (&'a Compiled, Arch)> {
-        arch.runs_cubins_of().filter_map(move |target| {
+        // PTX serves later GPUs too, except for Hopper's.
+        let serves = |own: &Arch| *own == arch || own.number() < arch.number() && *own != Arch::SM_90;
+        let native = ArchSet::all().archs().filter(serves).map(|own| (own, true));
+        let mut choices: Vec<_> = native.chain(arch.runs_cubins_of().map(|own| (own, false))).collect();
+        choices.retain(|(_, is_native)| match code {
+            Code::Tiles(_) => named.is_none_or(|named| *is_native == (named == Backend::Native)),
+            Code::Threads { .. } => !is_native,
+        });
+        choices.sort_by_key(|(own, _)| std::cmp::Reverse(own.number()));
+        choices.into_iter().filter_map(move |(target, is_native)| {
             let code = moved(code, Some(arch), target);
-            let key = (fingerprint_of(&code), target.number());
+            let key = key(fingerprint_of(&code), is_native, target);
             let exact = bundles.iter().find_map(|bundle| bundle.0.get(&key));
-            Some((&exact.or_else(|| more_general(bundles, &code, target))?.compiled, target))
+            Some((&exact.or_else(|| more_general(bundles, &code, target, is_native))?.compiled, target))
         })
     }
 }
@@ -209,11 +226,11 @@ fn moved(code: &Code, from: Option<Arch>, to: Arch) -> Code {
 }
 
 /// The most specialised of the kernels for `target` that can stand in for `code`.
-fn more_general<'a>(bundles: &'a [Bundle], code: &Code, target: Arch) -> Option<&'a Entry> {
+fn more_general<'a>(bundles: &'a [Bundle], code: &Code, target: Arch, is_native: bool) -> Option<&'a Entry> {
     let wanted = Outline::of(code)?;
     let entries = bundles.iter().flat_map(|bundle| bundle.0.iter());
     let serving = entries.filter_map(|((_, number), entry)| {
-        let outline = entry.outline.as_ref()?;
+        let outline = entry.outline.as_ref().filter(|_| entry.compiled.is_native == is_native)?;
         (*number == target.number() && outline.serves(&wanted)).then_some((outline, entry))
     });
     serving.max_by_key(|(outline, _)| outline.specialisation()).map(|(_, entry)| entry)

@@ -1,8 +1,10 @@
 //! From IR to what a GPU loads.
 
+pub(crate) mod native;
 #[cfg(feature = "nvrtc")]
 mod nvrtc;
 mod placeholders;
+mod selection;
 mod threads;
 
 use std::path::{Path, PathBuf};
@@ -10,11 +12,13 @@ use std::{fs, thread};
 
 use rayon::ThreadPoolBuilder;
 use rayon::prelude::*;
+use warptile_codegen::TensorMap;
 use warptile_lang::executor::Code;
-use warptile_target::{Arch, BytecodeVersion, CudaVersion, Overlap, TileTarget};
+use warptile_target::{Arch, Backend, BytecodeVersion, CudaVersion, Overlap, TileTarget};
 use warptile_tile_ir::{Module, text};
 use warptile_toolchain::{Assembler, Digest, DiskCache, Options};
 
+pub use self::selection::{Reason, Selection};
 use crate::Result;
 
 /// Compiles `module` to a cubin, or finds it in the [disk cache](DiskCache::user). It needs no GPU.
@@ -60,6 +64,13 @@ pub(crate) struct Compiled {
     pub shared_bytes: u32,
     pub cluster: Option<[u32; 3]>,
     pub overlap: Overlap,
+    /// Whether the native back end made it.
+    pub is_native: bool,
+    /// If its blocks are persistent, how many a multiprocessor holds. The grid then follows the
+    /// launch's own parameters.
+    pub persistent: Option<u32>,
+    /// The tensor maps that come last among its parameters, if the native back end asked for them.
+    pub maps: Vec<TensorMap>,
     pub image: Image,
 }
 
@@ -68,40 +79,44 @@ impl Compiled {
     pub fn new(
         code: &Code,
         arch: Arch,
+        chosen: Option<Backend>,
         assembler: &dyn Fn() -> Result<Assembler>,
         driver: Option<CudaVersion>,
     ) -> Result<Compiled> {
-        let (symbol, overlap) = (code.symbol().to_owned(), code.overlap());
-        Ok(match code {
-            Code::Tiles(module) => {
+        // The assembler fixes a tile kernel's real threads, shared memory and cluster in the cubin.
+        let plain = |arity, image| Compiled {
+            symbol: code.symbol().to_owned(),
+            arity,
+            block: [1; 3],
+            shared_bytes: 0,
+            cluster: None,
+            overlap: code.overlap(),
+            is_native: false,
+            persistent: None,
+            maps: Vec::new(),
+            image,
+        };
+        match code {
+            Code::Tiles(module) => Selection::given(chosen, arch, assembler)?.compile(|backend| {
+                if backend == Backend::Native {
+                    return native::compile(module, arch, driver);
+                }
                 let (assembler, arity) = (assembler()?, module.kernels()[0].body().args.len());
                 let image = Image::Cubin(compile(module, &assembler, assembler.target(arch)?)?);
-                // The assembler fixes the real threads, shared memory and cluster in the cubin.
-                Compiled {
-                    symbol,
-                    arity,
-                    block: [1; 3],
-                    shared_bytes: 0,
-                    cluster: None,
-                    overlap,
-                    image,
-                }
-            }
+                Ok(plain(arity, image))
+            }),
             Code::Threads { module, through_nvrtc } => {
                 let kernel = &module.kernels()[0];
                 let image = threads::image(module, arch, *through_nvrtc, driver)?;
                 placeholders::report_vanished(module, &image);
-                Compiled {
-                    symbol,
-                    arity: kernel.params().len() + module.instrumentation().added_params(),
+                Ok(Compiled {
                     block: kernel.bounds().threads.unwrap_or([1; 3]),
                     shared_bytes: kernel.dynamic_shared_bytes().try_into().unwrap_or(u32::MAX),
                     cluster: kernel.bounds().cluster,
-                    overlap,
-                    image,
-                }
+                    ..plain(kernel.params().len() + module.instrumentation().added_params(), image)
+                })
             }
-        })
+        }
     }
 }
 

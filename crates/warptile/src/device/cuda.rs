@@ -14,7 +14,7 @@ use warptile_driver::{
 use warptile_iket::Schema;
 use warptile_lang::executor::{Code, Param, Plan};
 use warptile_simt::Instrumentation;
-use warptile_target::{Arch, CudaVersion, Overlap};
+use warptile_target::{Arch, Backend, CudaVersion, Overlap};
 use warptile_toolchain::Assembler;
 
 use super::cache::Cache;
@@ -22,7 +22,7 @@ use super::recent::Slot;
 use super::recording::{Recorder, instrumentation_of_process, recorder_of_process};
 use super::staging::Staging;
 use super::{Device, graph, tensor_maps};
-use crate::compile::{Compiled, Image};
+use crate::compile::{Compiled, Image, Selection};
 use crate::tensor::Place;
 use crate::{Bundle, BundleError, Launch, Result};
 
@@ -30,8 +30,8 @@ use crate::{Bundle, BundleError, Launch, Result};
 pub(super) struct Gpu {
     pub context: Context,
     pub arch: Arch,
-    /// For plain launches, and for recorded ones.
-    kernels: [Cache<Kernel>; 2],
+    /// The kernels for its own architecture.
+    kernels: Arc<Kernels>,
     /// The kernel that times a recorded launch.
     pub stamp: OnceLock<Function>,
     pub staging: Staging,
@@ -39,11 +39,29 @@ pub(super) struct Gpu {
     assembler: Mutex<Option<Assembler>>,
 }
 
+/// Kernels for one architecture.
+pub(super) struct Kernels {
+    pub arch: Arch,
+    /// For each back end that a program may choose, and for no choice: those for plain launches, and
+    /// for recorded ones.
+    caches: [[Cache<Kernel>; 2]; 3],
+}
+
+impl Kernels {
+    pub fn new(arch: Arch) -> Arc<Kernels> {
+        Arc::new(Kernels { arch, caches: Default::default() })
+    }
+}
+
 /// One stream of a GPU.
+#[derive(Clone)]
 pub(super) struct Cuda {
     pub stream: Stream,
     pub gpu: Arc<Gpu>,
     pub recorder: Option<Arc<Recorder>>,
+    pub kernels: Arc<Kernels>,
+    /// The back end that the program chose for it.
+    pub backend: Option<Backend>,
 }
 
 /// A loaded kernel.
@@ -54,6 +72,9 @@ pub(super) struct Kernel {
     pub overlap: Overlap,
     /// What it records, if it takes a capture buffer.
     pub events: Option<Arc<Schema>>,
+    /// If its blocks are persistent, how many fill the GPU.
+    resident: Option<u32>,
+    maps: Vec<warptile_codegen::TensorMap>,
     /// Whether a launch has found that its arguments fit the parameters.
     fits: AtomicBool,
 }
@@ -87,13 +108,27 @@ impl Cuda {
         gpus.retain(|gpu| gpu.strong_count() > 0);
         let known = gpus.iter().filter_map(Weak::upgrade).find(|gpu| gpu.context == *context);
         let gpu = known.unwrap_or_else(|| {
-            let (kernels, stamp, staging, bundles, assembler) = Default::default();
+            let (stamp, staging, bundles, assembler) = Default::default();
             let (context, arch) = (context.clone(), arch_of(context.device()));
+            let kernels = Kernels::new(arch);
             let gpu = Arc::new(Gpu { context, arch, kernels, stamp, staging, bundles, assembler });
             gpus.push(Arc::downgrade(&gpu));
             gpu
         });
-        Arc::new(Cuda { stream, gpu, recorder: recorder_of_process() })
+        let (kernels, recorder) = (gpu.kernels.clone(), recorder_of_process());
+        Arc::new(Cuda { stream, gpu, recorder, kernels, backend: None })
+    }
+
+    /// The cache for launches that have `chosen` a back end, or have not.
+    #[inline]
+    pub fn cache(&self, chosen: Option<Backend>) -> &Cache<Kernel> {
+        let choice = chosen.or(self.backend).map_or(Backend::ALL.len(), |backend| backend as usize);
+        &self.kernels.caches[choice][usize::from(self.recorder().is_some())]
+    }
+
+    /// Loads a kernel for that cache.
+    pub fn load(&self, code: Code, chosen: Option<Backend>) -> Result<Kernel> {
+        self.gpu.load(code, (self.kernels.arch, chosen.or(self.backend)), self.recorder().is_some())
     }
 
     #[inline]
@@ -105,13 +140,13 @@ impl Cuda {
     #[inline]
     pub fn run(&self, device: &Device, launch: Launch) -> Result<()> {
         let recorder = self.recorder();
-        let kernels = self.gpu.kernels(recorder.is_some());
+        let kernels = self.cache(launch.chosen_backend());
         let slot = Slot::of(&launch, kernels.id);
         let recalled = slot.recall(&launch, kernels.id);
         match recalled.and_then(|(found, ticket)| Some((found, ticket, kernels.redeem(ticket)?))) {
             Some((found, ticket, kernel)) => {
                 let mut plan = found.plan(launch);
-                kernels.recheck(ticket, &mut plan, Some(self.gpu.arch))?;
+                kernels.recheck(ticket, &mut plan, Some(self.kernels.arch))?;
                 self.queue(device, &plan, kernel, recorder)
             }
             None => self.run_unfamiliar(device, launch, slot, recorder),
@@ -126,15 +161,14 @@ impl Cuda {
         slot: Slot,
         recorder: Option<&Arc<Recorder>>,
     ) -> Result<()> {
-        let (gpu, mut plan) = (&*self.gpu, launch.plan()?);
+        let (chosen, mut plan) = (launch.chosen_backend(), launch.plan()?);
         device.require_own_tensors(plan.launch())?;
         if plan.grid().contains(&0) {
             return Ok(());
         }
-        let (kernels, build) =
-            (gpu.kernels(recorder.is_some()), |code| gpu.load(code, recorder.is_some()));
+        let (kernels, build) = (self.cache(chosen), |code| self.load(code, chosen));
         let ticket = kernels.ticket(&plan);
-        let kernel = kernels.get(&mut plan, Some(gpu.arch), &build)?;
+        let kernel = kernels.get(&mut plan, Some(self.kernels.arch), &build)?;
         if !kernel.fits.load(Ordering::Relaxed) {
             let args = plan.params().map(|param| match param {
                 Param::Scalar(bits) => Arg::bits(bits),
@@ -142,6 +176,8 @@ impl Cuda {
                 Param::Map(_) => Arg::bytes(&[0; 128]),
             });
             let added = kernel.events.iter().flat_map(|_| [0u64.into(), 0u32.into(), 0u32.into()]);
+            let grid = kernel.resident.iter().flat_map(|_| [0u32; 3].map(Arg::from));
+            let args = args.chain(grid).chain(kernel.maps.iter().map(|_| Arg::bytes(&[0; 128])));
             kernel.function.check_args(&args.chain(added).collect::<Vec<_>>())?;
             kernel.fits.store(true, Ordering::Relaxed);
         }
@@ -183,8 +219,17 @@ impl Cuda {
             maps = tensor_maps::encode(plan)?;
             params.extend(maps.iter().map(|map| map.as_bytes().as_ptr().cast()));
         }
-        let mut config = kernel.config;
-        config.grid = plan.grid();
+        let (mut config, grid, planned);
+        (config, grid) = (kernel.config, plan.grid());
+        config.grid = grid;
+        if let Some(resident) = kernel.resident {
+            config.grid = tensor_maps::persistent_grid(grid, resident);
+            params.extend(grid.iter().map(|blocks| ptr::from_ref(blocks).cast()));
+        }
+        if !kernel.maps.is_empty() {
+            planned = tensor_maps::encode_planned(&self.gpu.context, plan, &kernel.maps)?;
+            params.extend(planned.iter().map(|map| map.as_ptr().cast()));
+        }
         config.shared_bytes = config.shared_bytes.saturating_add(plan.extra_shared());
         let graph = graph::recording_stream(&self.gpu);
         let stream = graph.as_ref().unwrap_or(&self.stream);
@@ -195,7 +240,8 @@ impl Cuda {
         // tensor's shape and writes only its block's own tile. The plan found the outputs disjoint
         // and unaliased, and every tensor lies within its buffer. A dependent launch passed its
         // check, and the user vouched for the rest by opting in. A recorder adds the parameters
-        // that recording code takes, and a buffer of the shape that they describe.
+        // that recording code takes, and a buffer of the shape that they describe. The native back
+        // end's maps describe the views that the kernel itself makes of its parameters.
         let launch = |params: &[_], buffers: &[(&Buffer, Access)]| unsafe {
             Ok(stream.launch_unchecked(function, &config, is_dependent, params, buffers)?)
         };
@@ -209,30 +255,39 @@ impl Gpu {
         lock(&self.bundles).push(bundle.clone());
     }
 
-    #[inline]
-    pub fn kernels(&self, is_recorded: bool) -> &Cache<Kernel> {
-        &self.kernels[usize::from(is_recorded)]
-    }
-
     /// Loads the traced kernel, with its annotations as the profiler needs them, if there is one.
-    pub fn load(&self, code: Code, is_recorded: bool) -> Result<Kernel> {
+    fn load(
+        &self,
+        code: Code,
+        choice: (Arch, Option<Backend>),
+        is_recorded: bool,
+    ) -> Result<Kernel> {
         let usual = instrumentation_of_process()?;
         let Code::Threads { module, through_nvrtc } = code else {
-            return self.find_or_compile(&code);
+            return self.find_or_compile(&code, choice);
         };
         let module =
             module.instrumented(if is_recorded { Instrumentation::Capture } else { usual });
         let events = (module.instrumentation() == Instrumentation::Capture)
             .then(|| Arc::new(module.events()));
-        Ok(Kernel { events, ..self.find_or_compile(&Code::Threads { module, through_nvrtc })? })
+        Ok(Kernel {
+            events,
+            ..self.find_or_compile(&Code::Threads { module, through_nvrtc }, choice)?
+        })
     }
 
     /// A bundle holds only plain kernels, and an instrumented one has another fingerprint.
-    fn find_or_compile(&self, code: &Code) -> Result<Kernel> {
+    fn find_or_compile(
+        &self,
+        code: &Code,
+        (arch, chosen): (Arch, Option<Backend>),
+    ) -> Result<Kernel> {
         let bundles = lock(&self.bundles).clone();
+        let arch = if matches!(code, Code::Tiles(_)) { arch } else { self.arch };
         if !bundles.is_empty() {
             let _span = tracing::debug_span!("bundle").entered();
-            for (compiled, target) in Bundle::find(&bundles, code, self.arch) {
+            let named = Selection::named(chosen)?.map(|(backend, _)| backend);
+            for (compiled, target) in Bundle::find(&bundles, code, arch, named) {
                 match self.load_compiled(compiled) {
                     // An earlier architecture's kernel may need more shared memory than this GPU has.
                     loaded
@@ -243,14 +298,18 @@ impl Gpu {
             }
         }
         let (major, minor) = self.context.driver_version();
-        let assembler = || {
-            self.assembler().map_err(|cause| match bundles.is_empty() {
-                true => crate::Error::from(cause),
-                false => BundleError::missing(code.symbol(), self.arch, &bundles, cause),
-            })
-        };
         let driver = Some(CudaVersion::new(major, minor));
-        self.load_compiled(&Compiled::new(code, self.arch, &assembler, driver)?)
+        match Compiled::new(code, arch, chosen, &|| Ok(self.assembler()?), driver) {
+            Ok(compiled) => self.load_compiled(&compiled),
+            Err(crate::Error::Toolchain(cause))
+                if !bundles.is_empty()
+                    && matches!(code, Code::Tiles(_))
+                    && self.assembler().is_err() =>
+            {
+                Err(BundleError::missing(code.symbol(), arch, &bundles, cause))
+            }
+            Err(error) => Err(error),
+        }
     }
 
     fn fits(&self, kernel: &Kernel) -> bool {
@@ -283,6 +342,10 @@ impl Gpu {
             config,
             overlap: compiled.overlap.clone(),
             events: None,
+            resident: compiled
+                .persistent
+                .map(|blocks| blocks * self.context.device().multiprocessors),
+            maps: compiled.maps.clone(),
             fits: false.into(),
         })
     }

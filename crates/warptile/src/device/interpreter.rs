@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, RwLockReadGuard, RwLockWriteGuard, Weak};
 
 use warptile_interp::{Arg, Buffer, Globals, Options, Summary, Use};
 use warptile_lang::executor::{Code, Param, Plan};
-use warptile_target::Overlap;
+use warptile_target::{Arch, Overlap};
 use warptile_tile_ir::Module;
 
 use super::cache::Cache;
@@ -18,7 +18,9 @@ use crate::tensor::{Place, Storage};
 #[derive(Default)]
 pub(super) struct Interpreter {
     pub kernels: Cache<Kernel>,
-    options: Options,
+    pub options: Options,
+    /// If tile kernels run on the simulator: the architecture that they are compiled for.
+    pub native: Option<Arch>,
     /// If it stands for a Hopper GPU: how many multiprocessors that has.
     pub hopper: Option<usize>,
     /// What the launches use that, on a GPU, a dependent launch could still overlap.
@@ -38,9 +40,12 @@ enum Loaded {
 type Tiles = (Arc<Module>, Mutex<Globals>);
 
 impl Kernel {
-    pub fn new(code: Code) -> Result<Kernel> {
+    pub fn new(code: Code, native: Option<Arch>) -> Result<Kernel> {
         let overlap = code.overlap();
         let loaded = match code {
+            Code::Tiles(module) if let Some(arch) = native => {
+                Loaded::Threads(Arc::new(Threads::of_tiles(&module, arch)?))
+            }
             Code::Tiles(module) => Loaded::Tiles(Arc::new((module, Mutex::default()))),
             Code::Threads { module, .. } => Loaded::Threads(Arc::new(Threads::new(&module)?)),
         };
@@ -76,13 +81,13 @@ enum Lock<'a> {
 }
 
 impl Interpreter {
-    pub fn new(options: Options, hopper: Option<usize>) -> Interpreter {
-        Interpreter { options, hopper, ..Interpreter::default() }
+    pub fn new(options: Options, hopper: Option<usize>, native: Option<Arch>) -> Interpreter {
+        Interpreter { options, hopper, native, ..Interpreter::default() }
     }
 
     /// The plan's tensors must all be in host memory.
     pub fn run(&self, plan: &mut Plan) -> Result<()> {
-        let kernel = self.kernels.get(plan, None, &Kernel::new)?;
+        let kernel = self.kernels.get(plan, None, &|code| Kernel::new(code, self.native))?;
         plan.check_overlap(&kernel.overlap)?;
         let (mut allocations, mut names) = (Vec::<(Arc<Storage>, bool)>::new(), Vec::new());
         let mut pointers = Vec::new();

@@ -18,16 +18,16 @@ use std::sync::Arc;
 
 use warptile_driver::{Driver, Stream};
 use warptile_lang::executor::Executor;
-use warptile_target::{Arch, ArchSet, Located, Span};
+use warptile_target::{Arch, ArchSet, Backend, Located, Span};
 
 pub use self::completion::Completion;
-use self::cuda::{Cuda, Gpu};
+use self::cuda::{Cuda, Gpu, Kernels};
 pub use self::graph::Graph;
 use self::interpreter::Interpreter;
 pub use self::precompile::CompiledKernel;
 pub use self::recording::{Recording, RecordingError};
 use crate::tensor::{Contents, Place};
-use crate::{Bundle, Element, Error, Launch, Result, Tensor, TensorError};
+use crate::{Bundle, Element, Error, Launch, Result, Selection, Tensor, TensorError};
 
 /// A stream of a GPU, or the CPU interpreter. Clones are the same device.
 ///
@@ -75,9 +75,65 @@ impl Device {
     /// its tensors' allocations, or read those that it writes. The interpreter gives itself.
     pub fn new_stream(&self) -> Result<Device> {
         let Engine::Cuda(cuda) = &self.0 else { return Ok(self.clone()) };
-        let (gpu, recorder) = (cuda.gpu.clone(), cuda.recorder.clone());
-        let stream = Stream::new(&gpu.context)?;
-        Ok(Device(Engine::Cuda(Arc::new(Cuda { stream, gpu, recorder }))))
+        let stream = Stream::new(&cuda.gpu.context)?;
+        Ok(Device(Engine::Cuda(Arc::new(Cuda { stream, ..Cuda::clone(cuda) }))))
+    }
+
+    /// The same stream, with its tile kernels compiled by `backend` alone.
+    ///
+    /// On the CPU, [`Backend::Native`] runs them on the [simulator](crate::sim) as Hopper's PTX.
+    pub fn with_backend(&self, backend: Backend) -> Device {
+        match &self.0 {
+            Engine::Cuda(cuda) => {
+                Device(Engine::Cuda(Arc::new(Cuda { backend: Some(backend), ..Cuda::clone(cuda) })))
+            }
+            Engine::Interpreter(cpu) => {
+                let native =
+                    (backend == Backend::Native).then_some(cpu.native.unwrap_or(Arch::SM_90));
+                Device(Engine::Interpreter(Arc::new(Interpreter::new(
+                    cpu.options.clone(),
+                    cpu.hopper,
+                    native,
+                ))))
+            }
+        }
+    }
+
+    /// The same stream, with its tile kernels compiled by the native back end for `arch`. So a GPU,
+    /// or the simulator, can test the code that an earlier GPU would get.
+    pub fn with_native_target(&self, arch: Arch) -> Device {
+        Device(match &self.0 {
+            Engine::Cuda(cuda) => {
+                let (kernels, backend) = (Kernels::new(arch), Some(Backend::Native));
+                Engine::Cuda(Arc::new(Cuda { kernels, backend, ..Cuda::clone(cuda) }))
+            }
+            Engine::Interpreter(cpu) => Engine::Interpreter(Arc::new(Interpreter::new(
+                cpu.options.clone(),
+                cpu.hopper,
+                Some(arch),
+            ))),
+        })
+    }
+
+    /// The back end that the program chose for it.
+    pub(crate) fn chosen_backend(&self) -> Option<Backend> {
+        match &self.0 {
+            Engine::Cuda(cuda) => cuda.backend,
+            Engine::Interpreter(cpu) => cpu.native.map(|_| Backend::Native),
+        }
+    }
+
+    /// The back end that its tile kernels go to, and why. The interpreter has none.
+    pub fn backend(&self) -> Result<Option<Selection>> {
+        match &self.0 {
+            Engine::Cuda(cuda) => {
+                Selection::given(cuda.backend, cuda.kernels.arch, &|| Ok(cuda.gpu.assembler()?))
+                    .map(Some)
+            }
+            Engine::Interpreter(cpu) => {
+                cpu.native.map(|arch| Selection::new(Some(Backend::Native), arch)).transpose()
+            }
+        }
     }
 
     /// A CPU interpreter, which reports whatever Tile IR leaves undefined. It runs a thread-level
@@ -88,7 +144,7 @@ impl Device {
 
     /// A CPU interpreter with its own order of blocks and limits.
     pub fn interpreter_with(options: warptile_interp::Options) -> Device {
-        Device(Engine::Interpreter(Arc::new(Interpreter::new(options, None))))
+        Device(Engine::Interpreter(Arc::new(Interpreter::new(options, None, None))))
     }
 
     /// A CPU interpreter that stands for a Hopper GPU with this many multiprocessors, so that a
@@ -100,6 +156,7 @@ impl Device {
         Device(Engine::Interpreter(Arc::new(Interpreter::new(
             options,
             Some(multiprocessors.max(1)),
+            None,
         ))))
     }
 
@@ -140,7 +197,7 @@ impl Device {
     /// How many specialisations its kernel cache holds.
     pub fn cached_kernels(&self) -> usize {
         match &self.0 {
-            Engine::Cuda(cuda) => cuda.gpu.kernels(cuda.recorder().is_some()).len(),
+            Engine::Cuda(cuda) => cuda.cache(None).len(),
             Engine::Interpreter(interpreter) => interpreter.kernels.len(),
         }
     }
@@ -192,12 +249,19 @@ impl Device {
     #[cfg(feature = "tune")]
     pub(crate) fn compilers(&self, [tiles, threads]: [bool; 2]) -> Vec<String> {
         let Some(gpu) = self.gpu() else { return Vec::new() };
-        let assembler = tiles.then(|| match gpu.assembler() {
-            Ok(assembler) => format!("tileiras {}", assembler.build()),
-            Err(_) => "no tileiras".to_owned(),
+        let is_native =
+            tiles && matches!(self.backend(), Ok(Some(Selection { backend: Backend::Native, .. })));
+        let assembler = tiles.then(|| match is_native {
+            true => format!("native {}", env!("CARGO_PKG_VERSION")),
+            false => gpu
+                .assembler()
+                .map_or("no tileiras".to_owned(), |found| format!("tileiras {}", found.build())),
         });
         let (major, minor) = gpu.context.driver_version();
-        assembler.into_iter().chain(threads.then(|| format!("driver {major}.{minor}"))).collect()
+        assembler
+            .into_iter()
+            .chain((threads || is_native).then(|| format!("driver {major}.{minor}")))
+            .collect()
     }
 
     /// A GPU's pinned memory. The interpreter has none.

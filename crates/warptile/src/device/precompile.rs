@@ -2,7 +2,7 @@
 
 use warptile_driver::Function;
 use warptile_lang::executor::{Code, Plan};
-use warptile_target::{Arch, Overlap};
+use warptile_target::{Arch, Backend, Overlap};
 
 use super::cache::Cache;
 use super::{Device, Engine, interpreter};
@@ -43,20 +43,15 @@ impl Device {
     ) -> Vec<Result<CompiledKernel>> {
         match &self.0 {
             Engine::Cuda(cuda) => {
-                let (gpu, is_recorded) = (&cuda.gpu, cuda.recorder().is_some());
-                let build = |code| gpu.load(code, is_recorded);
-                compile(
-                    gpu.kernels(is_recorded),
-                    Some(gpu.arch),
-                    launches,
-                    &build,
-                    done,
-                    |kernel| (Some(kernel.function.clone()), &kernel.overlap),
-                )
+                let (cache, build) =
+                    (|chosen| cuda.cache(chosen), |code, chosen| cuda.load(code, chosen));
+                compile(&cache, Some(cuda.kernels.arch), launches, &build, done, |kernel| {
+                    (Some(kernel.function.clone()), &kernel.overlap)
+                })
             }
             Engine::Interpreter(cpu) => {
-                let build = interpreter::Kernel::new;
-                compile(&cpu.kernels, None, launches, &build, done, |kernel| {
+                let build = |code, _| interpreter::Kernel::new(code, cpu.native);
+                compile(&|_| &cpu.kernels, None, launches, &build, done, |kernel| {
                     (None, &kernel.overlap)
                 })
             }
@@ -64,11 +59,12 @@ impl Device {
     }
 }
 
-fn compile<K: Send + Sync>(
-    cache: &Cache<K>,
+/// `cache` and `build` take the back end that a launch has chosen.
+fn compile<'a, K: Send + Sync + 'a>(
+    cache: &dyn Fn(Option<Backend>) -> &'a Cache<K>,
     arch: Option<Arch>,
     launches: Vec<Launch>,
-    build: &(dyn Fn(Code) -> Result<K> + Sync),
+    build: &(dyn Fn(Code, Option<Backend>) -> Result<K> + Sync),
     done: &(dyn Fn() + Sync),
     parts: fn(&K) -> (Option<Function>, &Overlap),
 ) -> Vec<Result<CompiledKernel>> {
@@ -77,15 +73,17 @@ fn compile<K: Send + Sync>(
     let mut misses = Vec::new();
     for (plan, kernel) in plans.iter_mut().zip(&mut kernels) {
         let Ok(plan) = plan else { continue };
+        let chosen = plan.launch().chosen_backend();
+        let cache = cache(chosen);
         match cache.find(plan).ok_or_else(|| cache.trace(plan, arch)) {
             Ok(found) => *kernel = Some(Ok(found)),
-            Err(Ok(miss)) => misses.push((miss, kernel)),
+            Err(Ok(miss)) => misses.push((miss, chosen, kernel)),
             Err(Err(refused)) => *kernel = Some(Err(refused)),
         }
     }
     (misses.len()..plans.len()).for_each(|_| done());
-    in_parallel(misses, |(miss, kernel)| {
-        *kernel = Some(miss.build(build));
+    in_parallel(misses, |(miss, chosen, kernel)| {
+        *kernel = Some(miss.build(&|code| build(code, chosen)));
         done();
     });
     let finish = |(plan, kernel): (Result<Plan>, Option<Result<&K>>)| {

@@ -1,7 +1,8 @@
-//! Running thread-level kernels on the CPU, as the PTX that a Hopper GPU would get.
+//! Running kernels on the CPU as PTX: thread-level ones, and what the native back end makes.
 
 use std::sync::{Arc, Mutex};
 
+use warptile_codegen as codegen;
 use warptile_interp::Options;
 use warptile_lang::executor::{Param, Plan};
 use warptile_sim::{self as sim, MapElement, Program, TensorMap};
@@ -9,8 +10,12 @@ use warptile_simt::{Module, Target};
 use warptile_target::{Arch, Plain, Use};
 
 use super::cuda::lock;
-use super::tensor_maps::Geometry;
+use super::tensor_maps::{Geometry, persistent_grid};
 use crate::Result;
+use crate::compile::native;
+
+/// So few that even a small grid gives each block several tiles.
+const PERSISTENT_BLOCKS: u32 = 2;
 
 /// A kernel, with the shape that its launches have apart from the grid.
 pub(super) struct Threads {
@@ -19,17 +24,30 @@ pub(super) struct Threads {
     state: Mutex<(sim::Globals, bool)>,
     block: [u32; 3],
     shared_bytes: u32,
+    /// What the native back end asks of the launch.
+    planned: codegen::Launch,
 }
 
 impl Threads {
     pub fn new(module: &Module) -> Result<Threads> {
         let hopper = Target::specific(Arch::SM_90).expect("PTX has a target for Hopper");
+        Threads::for_target(module, hopper, codegen::Launch::default())
+    }
+
+    pub fn of_tiles(module: &warptile_tile_ir::Module, arch: Arch) -> Result<Threads> {
+        let target = native::target(module, arch)?;
+        let lowered = native::lower(module, target)?;
+        Threads::for_target(&lowered.module, target, lowered.kernel.launch)
+    }
+
+    fn for_target(module: &Module, target: Target, planned: codegen::Launch) -> Result<Threads> {
         let kernel = &module.kernels()[0];
         Ok(Threads {
-            program: Program::new(module.ptx(hopper)?.module(), kernel.name())?,
+            program: Program::new(module.ptx(target)?.module(), kernel.name())?,
             state: Mutex::default(),
             block: kernel.bounds().threads.unwrap_or([1; 3]),
             shared_bytes: kernel.dynamic_shared_bytes().try_into().unwrap_or(u32::MAX),
+            planned,
         })
     }
 }
@@ -45,23 +63,29 @@ impl Call {
     /// `pointers` has the buffer and the offset of each of the plan's tensors.
     pub fn new(kernel: &Arc<Threads>, plan: &Plan, pointers: &[(usize, usize)]) -> Call {
         let address = |tensor: usize| sim::address(pointers[tensor].0, pointers[tensor].1);
-        let arg = |(given, param): (Param, &sim::Param)| match given {
-            Param::Scalar(bits) => bits.to_le_bytes()[..param.bytes as usize].to_vec(),
-            Param::Address(tensor) => address(tensor).to_le_bytes().to_vec(),
-            Param::Map(number) => {
-                let boxes = &plan.maps()[number];
-                let Geometry { element_bytes, sizes, strides, tile } = &Geometry::of(plan, boxes);
+        let words = plan.params().map_while(|param| match param {
+            Param::Scalar(bits) => Some(bits),
+            Param::Address(tensor) => Some(address(tensor)),
+            Param::Map(_) => None,
+        });
+        let grid = kernel.planned.persistent.iter().flat_map(|_| plan.grid().map(u64::from));
+        let words: Vec<u64> = words.chain(grid).collect();
+        let own =
+            plan.maps().iter().map(|boxes| (address(boxes.tensor), Geometry::of(plan, boxes)));
+        let maps =
+            own.chain(kernel.planned.tensor_maps.iter().map(|map| Geometry::planned(map, &words)));
+        let maps =
+            maps.map(|(address, Geometry { element_bytes, sizes, strides, tile, swizzle })| {
                 let elements = [MapElement::U8, MapElement::U16, MapElement::U32, MapElement::U64];
-                let (address, element) =
-                    (address(boxes.tensor), elements[element_bytes.ilog2() as usize]);
-                let (sizes, swizzle) = (
-                    &Vec::from_iter(sizes.iter().map(|size| *size as u32)),
-                    boxes.swizzle.bytes() as u32,
-                );
+                let (element, strides, tile) =
+                    (elements[element_bytes.ilog2() as usize], &strides, &tile);
+                let sizes = &Vec::from_iter(sizes.iter().map(|size| *size as u32));
                 TensorMap { address, element, sizes, strides, tile, swizzle }.encode().to_vec()
-            }
-        };
-        let args = plan.params().zip(kernel.program.params()).map(arg).collect();
+            });
+        let scalars = words.iter().zip(kernel.program.params());
+        let scalars =
+            scalars.map(|(bits, param)| bits.to_le_bytes()[..param.bytes as usize].to_vec());
+        let args = scalars.chain(maps).collect();
         Call {
             kernel: kernel.clone(),
             args,
@@ -81,6 +105,11 @@ impl Call {
         (options.seed, options.step_budget) = (given.seed, given.step_budget);
         (options.memory_limit, options.resident_blocks) =
             (given.memory_limit, given.resident_blocks);
+        let grid = self
+            .kernel
+            .planned
+            .persistent
+            .map_or(grid, |_| persistent_grid(grid, PERSISTENT_BLOCKS));
         let launch = sim::Launch::new(&self.kernel.program, grid, self.kernel.block, &self.args);
         let (globals, has_warned) = &mut *lock(&self.kernel.state);
         let launch = launch.shared_bytes(self.shared_bytes).options(options).names(names);

@@ -64,9 +64,10 @@ impl Device {
             return Err(RecordingError::from(EnvironmentError::Nested { first, second }).into());
         }
         let recorder = Recorder::start(Ok(Box::new(out)), limits);
-        let (stream, gpu) = (cuda.stream.clone(), cuda.gpu.clone());
-        let device =
-            Device(Engine::Cuda(Arc::new(Cuda { stream, gpu, recorder: Some(recorder.clone()) })));
+        let device = Device(Engine::Cuda(Arc::new(Cuda {
+            recorder: Some(recorder.clone()),
+            ..Cuda::clone(cuda)
+        })));
         Ok(Recording { device, recorder })
     }
 }
