@@ -250,6 +250,8 @@ pub enum Kind {
     Alloca {
         bytes: u64,
         alignment: u64,
+        /// Whether other blocks may use it.
+        is_global: bool,
     },
     Map(Function),
     Assume(Promise),

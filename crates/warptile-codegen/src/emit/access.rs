@@ -212,9 +212,13 @@ impl<'a> Emitter<'a> {
                 };
                 operands.push(this.data(&words));
             }
+            // A swap that is masked off gives what it expected.
             let zero = Word::Const(if is_lone_half { half } else { carrier(ty) }, 0);
+            let unread = access
+                .expected
+                .map_or(zero, |tile| this.elements(value, Some(tile), indices)[0].word);
             let count = if is_reduction { 0 } else { Code::words(ty, indices.len()) };
-            let olds: Vec<Var> = (0..count).map(|_| this.code.variable(zero)).collect();
+            let olds: Vec<Var> = (0..count).map(|_| this.code.variable(unread)).collect();
             if !is_reduction {
                 operands.insert(0, this.data(&olds));
             }

@@ -112,6 +112,7 @@ impl Emitter<'_> {
         match jump {
             Jump::Break => self.code.ir.push(Action::Break),
             Jump::Return if !self.plan.is_persistent => {
+                self.free_slot();
                 self.finish_copies();
                 self.code.ir.push(Action::Return);
             }

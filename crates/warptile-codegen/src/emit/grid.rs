@@ -32,8 +32,10 @@ impl Emitter<'_> {
 
     fn tile_block(&mut self, place: [Word; 3]) {
         self.block = if self.plan.is_banded { self.banded(place) } else { place };
+        self.claim_slot();
         self.nodes(self.graph.between(Value(0), self.graph.end()));
         self.land(0);
+        self.free_slot();
     }
 
     /// Runs the role's part of the kernel.

@@ -28,7 +28,7 @@ const STATIC_BYTES: u32 = 48 << 10;
 
 /// What both roles share.
 pub struct Setup {
-    name: String,
+    pub name: String,
     pub parameters: Vec<Elem>,
     pub grid: [Word; 3],
     pub maps: Vec<Var>,
@@ -57,7 +57,7 @@ fn bytes_of(bits: u32, elements: impl Iterator<Item = u64>) -> Vec<u8> {
     }
 }
 
-fn address_of(code: &mut Code, global: Arc<Global>) -> Word {
+pub fn address_of(code: &mut Code, global: Arc<Global>) -> Word {
     let var = code.ir.variable(Type::Pointer(Space::Global, Scalar::U8));
     code.ir.push(Action::Global { var, global });
     code.bitcast(var.into(), Scalar::U64)

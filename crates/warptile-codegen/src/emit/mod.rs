@@ -1,6 +1,7 @@
 //! Writes the code that a [`Plan`] describes, one role at a time.
 
 mod access;
+mod alloca;
 mod arrays;
 mod control;
 mod fold;
@@ -75,6 +76,7 @@ struct Emitter<'a> {
     /// The results of each fold.
     outputs: FxHashMap<Value, Vec<Tile>>,
     hazards: Hazards,
+    slot: Option<alloca::Slot>,
     rings: ring::Rings,
     flights: wgmma::Flights,
 }
@@ -92,6 +94,7 @@ impl<'a> Emitter<'a> {
             rings: ring::Rings::new(plan, code),
             flights: wgmma::Flights::default(),
             block: [ZERO; 3],
+            slot: None,
             held: graph.per_node(Held::Nowhere),
             memo: Scoped::default(),
             variables: FxHashMap::default(),

@@ -104,10 +104,8 @@ impl Emitter<'_> {
             Kind::BlockId(axis) => self.block[*axis].into(),
             Kind::BlockCount(axis) => self.setup.grid[*axis].into(),
             Kind::Global(number) => self.setup.globals[*number].into(),
-            Kind::Alloca { bytes, alignment } => {
-                let array = self.setup.arrays.add(self.code, (*bytes).max(1), *alignment as u32);
-                let address = self.code.resize(self.setup.arrays.base(array), Scalar::U64);
-                self.code.ptx("cvta.shared.u64", Scalar::U64, &[address]).into()
+            Kind::Alloca { bytes, alignment, .. } => {
+                self.allocate(value, *bytes, *alignment).into()
             }
             Kind::Assume(_) => self.element(node.operands[0], threads, index),
             Kind::Spread(map) => self.element(

@@ -47,12 +47,16 @@ impl<'a> Importer<'a> {
     pub(super) fn memory(&mut self, inst: &'a Inst) -> Outcome<bool> {
         let result = || inst.results.at(0);
         let meaning = match &inst.op {
-            Op::Alloca { global: true, .. } => return self.refuse("a global `alloca`"),
-            Op::Alloca { count, alignment, .. } => {
+            Op::Alloca { global, count, alignment } => {
                 let size = self.pointee(result()).map_or(8, ScalarType::bytes);
                 let (bytes, alignment) =
                     ((*count as u64).saturating_mul(size as u64), *alignment as u64);
-                Meaning::Tile(self.ir.push(Kind::Alloca { bytes, alignment }, I64, 0, Vec::new()))
+                Meaning::Tile(self.ir.push(
+                    Kind::Alloca { bytes, alignment, is_global: *global },
+                    I64,
+                    0,
+                    Vec::new(),
+                ))
             }
             Op::GetGlobal { name } => {
                 let number = self.module.globals().iter().position(|global| global.name == *name);
@@ -324,7 +328,7 @@ impl<'a> Importer<'a> {
                 };
                 let place = self.ir.place(shape[axis] as u32 - 1, shape[axis].ilog2());
                 let mut inside = self.ir.constant(I1, self.ir.bits(place), 1);
-                if self.ir.graph.constant(left).is_none() {
+                if self.ir.graph.constant(left).is_none_or(|left| left < length) {
                     inside = self.ir.compare(Comparison::LessThan, Sign::Unsigned, place, left);
                     let length = self.ir.like(left, length);
                     let is_whole = self.ir.compare(

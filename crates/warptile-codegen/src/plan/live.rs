@@ -24,6 +24,7 @@ pub fn closure(
         work.extend(node.parent.iter().chain(&kernel.uses.writers[value]));
         match (&node.kind, replaced(value)) {
             (Kind::Assign(_), _) => {}
+            (Kind::Carried { owner }, _) => work.extend(node.operands.iter().chain([owner])),
             (Kind::Fold(fold), _) => work.extend(node.operands.iter().chain(&fold.yields)),
             (_, Some(needed)) => work.extend(needed),
             _ => work.extend(&node.operands),
