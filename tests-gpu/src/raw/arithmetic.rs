@@ -138,7 +138,7 @@ fn approximations_are_close(rig: &Rig) -> Result<()> {
     assert_close(&values, &found[448..], 1e-3, &[f64::tanh]);
     // The interpreter gives the full result for every approximation.
     let is_approximate = found[384..448] != found[448..];
-    assert_eq!(is_approximate, rig.device.arch().is_some());
+    assert_eq!(is_approximate, rig.device.backend()?.is_some());
     Ok(())
 }
 

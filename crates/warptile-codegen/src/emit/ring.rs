@@ -14,7 +14,7 @@ use crate::ir::Value;
 use crate::layout::{LANE_BITS, Layout, compress, low_bits, subsets};
 use crate::plan::Plan;
 use crate::plan::pipeline::{Boxes, Load, Ring, Transfer};
-use crate::plan::products::Unit;
+use crate::plan::products::{C, Method, Source, Unit};
 use crate::plan::resources::MAX_STAGES;
 use crate::scalar::{Code, TRUE, Word, ZERO};
 
@@ -184,6 +184,27 @@ impl Emitter<'_> {
         self.arrive(guard, "", vec![address]);
     }
 
+    fn only_wgmma_reads(&self, load: Value) -> bool {
+        self.plan.kernel.uses.readers(load).into_iter().all(|reader| {
+            let Some(Method { unit: Unit::Warpgroup { .. }, factors, sources, .. }) =
+                self.plan.products.get(&reader)
+            else {
+                return false;
+            };
+            let is_direct = |(factor, source): (&Value, &Source)| {
+                self.graph.unspread(*factor).0 == load && matches!(source, Source::Ring(_))
+            };
+            let is_apart = |operand: Value| {
+                let source = self.graph.unspread(operand).0;
+                source != load
+                    && (!self.plan.kernel.uses.is_lazy[source]
+                        || self.graph.constant(source).is_some())
+            };
+            is_apart(self.graph[reader].operands[C])
+                && factors.iter().zip(sources).all(|own| is_direct(own) || is_apart(*own.0))
+        })
+    }
+
     /// Starts a load of a stage, if this role is the producer.
     pub(super) fn produce(&mut self, value: Value) {
         let pipeline = &self.plan.pipeline;
@@ -196,6 +217,15 @@ impl Emitter<'_> {
         let [by_tma, by_async, by_stores] = pipeline.rings[stage.ring].transfers;
         if value == stage.loads[0].value {
             self.acquire(number);
+            // What the consumers' threads read must not be overwritten early through the other proxy.
+            let sharing = pipeline.stages.iter().filter(|other| other.ring == stage.ring);
+            if by_tma
+                && !sharing
+                    .flat_map(|other| &other.loads)
+                    .all(|load| self.only_wgmma_reads(load.value))
+            {
+                self.code.emit("fence.proxy.async.shared::cta", Vec::new());
+            }
         }
         let (buffer, barrier) = (self.buffer_of(number, load), self.rings.current[&number][1]);
         let barrier = self.code.address(barrier, 0);

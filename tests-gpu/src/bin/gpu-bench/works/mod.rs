@@ -11,7 +11,8 @@ mod sweep;
 mod threads;
 
 use miette::Result;
-use warptile::{Device, Launch};
+use warptile::toolchain::Assembler;
+use warptile::{Backend, Device, Launch};
 
 use crate::timing::Pace;
 
@@ -66,6 +67,13 @@ impl Work {
             pace: Pace::THOROUGH,
         }
     }
+}
+
+/// Each back end that this machine has, with its name as a contender.
+pub fn backends(device: &Device) -> Vec<(&'static str, Backend)> {
+    let tileiras =
+        Assembler::find(device.arch()).ok().map(|_| ("warptile-tile", Backend::Tileiras));
+    [("warptile-native", Backend::Native)].into_iter().chain(tileiras).collect()
 }
 
 pub fn bytes(count: usize) -> (f64, &'static str) {

@@ -7,7 +7,7 @@ use miette::{Result, bail};
 use warptile::Device;
 use warptile_tests_gpu::plain::{Plain, Problem, Size, all};
 
-use super::{Contender, Work};
+use super::{Contender, Work, backends};
 use crate::timing::{Pace, Timer, median};
 
 /// The family mixes kernels that arithmetic bounds with those that memory does.
@@ -27,13 +27,19 @@ fn work(plain: Plain) -> Work {
     let kept = made.clone();
     let ahead = move |device: &Device| {
         let problem = (plain.problem)(device, Size::Large)?;
-        let launches = plain.tilings.iter().map(|tiling| problem.launch(*tiling)).collect();
+        let with = |(_, backend)| plain.tilings.iter().map(move |tiling| (*tiling, backend));
+        let launches = backends(device).into_iter().flat_map(with);
+        let launches =
+            launches.map(|(tiling, backend)| problem.launch(tiling).backend(backend)).collect();
         made.set(Some(problem));
         Ok(launches)
     };
     let prepare = move |device: &Device| {
         let problem = Rc::new(kept.take().expect("`ahead` ran first"));
-        Ok(vec![best("warptile-tile", device, &plain, &problem)?])
+        backends(device)
+            .into_iter()
+            .map(|(who, backend)| best(who, &device.with_backend(backend), &plain, &problem))
+            .collect()
     };
     Work {
         family: Some("plain"),
@@ -58,7 +64,11 @@ fn best(
             Contender::launching(who, setting, device, move || problem.launch(tiling));
         timed.push((median(&timer.time_work(&mut contender.run)?), contender));
     }
-    let (_, mut best) = timed.into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).expect("it has some");
+    timed.sort_by(|a, b| a.0.total_cmp(&b.0));
+    let (least, mut best) = timed.remove(0);
+    for (time, other) in timed {
+        best.setting += &format!("; {:.2}x with {}", least / time, other.setting);
+    }
     problem.reset()?;
     (best.run)()?;
     if let Some(mismatch) = problem.mismatch()? {
