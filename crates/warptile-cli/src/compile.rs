@@ -4,13 +4,15 @@ use std::path::PathBuf;
 
 use miette::{Context, IntoDiagnostic, Result, bail, miette};
 use object::{Object, ObjectSection};
+use warptile_codegen::Convention;
 use warptile_profile::{Environment, Release};
 use warptile_simt::{Instrumentation, IsaVersion, Lines, Target};
-use warptile_target::{Arch, BytecodeVersion};
+use warptile_target::{Arch, Backend, BytecodeVersion};
 use warptile_tile_ir::{Module, text};
 use warptile_toolchain::{Assembler, Nvrtc, Options, Ptxas};
 
 use crate::language::Language;
+use crate::native::Native;
 use crate::output;
 use crate::tile_file::{self, TileFile};
 
@@ -33,6 +35,16 @@ pub struct Arguments {
     /// Make thread-level IR's cubin through CUDA C++ and NVRTC
     #[arg(long, conflicts_with = "emit")]
     nvrtc: bool,
+    /// What compiles Tile IR: native or tileiras [default: tileiras, or native with --explain]
+    #[arg(long, value_name = "NAME")]
+    backend: Option<Backend>,
+    /// Print what the native back end chose for each access and product, and why
+    #[arg(long)]
+    explain: bool,
+    /// Have the native back end compile as for warptile's own launcher, which may add tensor maps
+    /// and a grid to the parameters. Without this, any launcher of Tile IR can run the result
+    #[arg(long)]
+    planned: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -43,6 +55,8 @@ enum Emit {
     Ptx,
     /// CUDA C++, from thread-level IR
     Cuda,
+    /// Thread-level IR, from the native back end
+    Simt,
 }
 
 fn target(text: &str) -> Result<Target, String> {
@@ -50,14 +64,27 @@ fn target(text: &str) -> Result<Target, String> {
     text.parse().or_else(|error: warptile_ptx::Error| portable().ok_or(error.to_string()))
 }
 
-pub fn run(Arguments { file, target, output, emit, iket, nvrtc }: Arguments) -> Result<()> {
+pub fn run(arguments: Arguments) -> Result<()> {
+    let Arguments { file, target, output, emit, iket, nvrtc, backend, explain, planned } =
+        arguments;
     let name = file.display().to_string();
     let bytes = std::fs::read(&file)
         .into_diagnostic()
         .wrap_err_with(|| format!("could not read {name}"))?;
     let text = String::from_utf8_lossy(&bytes);
     let language = Language::of(&file, &bytes);
-    let compiled = if language == Language::Simt {
+    let needs_native = explain || planned || matches!(emit, Emit::Simt);
+    let compiled = if language != Language::Tiles && (needs_native || backend.is_some()) {
+        bail!(
+            help = "leave them out",
+            "--backend, --explain, --planned and `--emit simt` are for Tile IR, and {name} is not that"
+        );
+    } else if needs_native && backend == Some(Backend::Tileiras) {
+        bail!(
+            help = "use `--backend native`",
+            "--explain, --planned and `--emit simt` are for the native back end"
+        );
+    } else if language == Language::Simt {
         let text = std::str::from_utf8(&bytes)
             .into_diagnostic()
             .wrap_err_with(|| format!("{name} is not saved as UTF-8"))?;
@@ -81,6 +108,12 @@ pub fn run(Arguments { file, target, output, emit, iket, nvrtc }: Arguments) -> 
         );
     } else if language == Language::Ptx {
         from_ptx(&name, &text, target, emit)?
+    } else if needs_native || backend == Some(Backend::Native) {
+        let convention = if planned { Convention::Planned } else { Convention::Standard };
+        let Native { module, kernels, target } =
+            Native::new(&TileFile::read(file)?, target, convention)?;
+        kernels.iter().filter(|_| explain).try_for_each(output::result)?;
+        from_threads(&module, target, emit, false)?
     } else {
         from_tiles(TileFile::read(file)?, target.arch(), emit)?
     };
@@ -95,6 +128,7 @@ fn from_threads(
 ) -> Result<Vec<u8>> {
     let cubin = match emit {
         Emit::Cuda => return Ok(module.cuda(target, Lines::Comments)?.into()),
+        Emit::Simt => return Ok(module.to_string().into()),
         Emit::Ptx => return Ok(module.ptx(target)?.text().into()),
         Emit::Cubin if through_nvrtc => {
             let source = module.cuda(target, Lines::Directives)?;

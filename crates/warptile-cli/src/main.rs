@@ -7,10 +7,12 @@ mod compile;
 mod doctor;
 mod iket;
 mod language;
+mod native;
 mod output;
 mod profile;
 mod ptx;
 mod run;
+mod stand_in;
 mod tile;
 mod tile_file;
 mod toolchain;
@@ -20,12 +22,13 @@ use std::process::ExitCode;
 use clap::Parser;
 
 const GETTING_STARTED: &str = "\
-To get a machine ready for kernels, run `warptile toolchain install` and then `warptile doctor`.
+To see whether a machine is ready for kernels, run `warptile doctor`.
 The exit code is 0 for success, 1 for refused input or a failed check, and 2 for wrong usage.
 
 Environment:
   WARPTILE_CACHE_DIR    Where assemblers and compiled kernels are kept [default: ~/.cache/warptile]
   WARPTILE_CACHE_MIB    The limit on compiled kernels; 0 keeps none [default: 1024]
+  WARPTILE_BACKEND      What compiles a program's tile kernels: native or tileiras
   CUTILE_TILEIRAS_PATH  The one Tile IR assembler to use
   WARPTILE_DUMP         A folder where a program writes its kernels, as files for these commands";
 
@@ -71,7 +74,19 @@ enum Command {
 
 fn main() -> ExitCode {
     output::style_diagnostics();
-    let result = match Command::parse() {
+    let result =
+        if stand_in::is_wanted() { stand_in::run(Parser::parse()) } else { run(Command::parse()) };
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(report) => {
+            output::note(format_args!("{report:?}"));
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(command: Command) -> miette::Result<()> {
+    match command {
         Command::Doctor => doctor::run(),
         Command::Toolchain(command) => toolchain::run(command),
         Command::Cache(command) => cache::run(command),
@@ -81,13 +96,6 @@ fn main() -> ExitCode {
         Command::Ptx(command) => ptx::run(command),
         Command::Profile(arguments) => profile::run(arguments),
         Command::Iket(command) => iket::run(command),
-    };
-    match result {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(report) => {
-            output::note(format_args!("{report:?}"));
-            ExitCode::FAILURE
-        }
     }
 }
 

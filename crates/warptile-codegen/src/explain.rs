@@ -108,3 +108,11 @@ impl fmt::Display for Remark {
         self.obstacle.map_or(Ok(()), |obstacle| write!(f, " ({obstacle})"))
     }
 }
+
+/// Its name, and then a line for each remark.
+impl fmt::Display for crate::Kernel {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "kernel `{}`", self.name)?;
+        self.remarks.iter().try_for_each(|remark| write!(f, "\n  {remark}"))
+    }
+}

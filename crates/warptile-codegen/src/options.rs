@@ -1,5 +1,8 @@
 //! What the caller may choose.
 
+use warptile_ptx::Target;
+use warptile_target::Arch;
+
 /// How a compiled kernel is launched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Convention {
@@ -9,6 +12,15 @@ pub enum Convention {
     /// As any Tile IR kernel is: with its own arguments and grid, a block of one thread, and no
     /// dynamic shared memory.
     Standard,
+}
+
+impl Convention {
+    /// The target that suits `arch`, if PTX has one. A portable one's code also serves later GPUs,
+    /// but has no `wgmma` and only 48 KiB of static shared memory.
+    pub fn target(self, arch: Arch) -> Option<Target> {
+        let is_specific = arch == Arch::SM_90 || self == Convention::Standard && arch.number() > 90;
+        if is_specific { Target::specific(arch) } else { Target::portable(arch) }
+    }
 }
 
 /// Advice to the back end. Apart from the convention it changes speed, and never what is computed.

@@ -239,6 +239,15 @@ impl Builder {
     }
 }
 
+impl Module {
+    /// One module with the kernels of all `modules`, which must have different names.
+    pub fn linked(modules: &[Module]) -> Result<Module, Faults> {
+        let kernels: Vec<Kernel> = modules.iter().flat_map(Module::kernels).cloned().collect();
+        Faults::check(verify::kernels(&kernels))?;
+        Ok(Module { kernels: kernels.into(), origin: None, instrumentation: Default::default() })
+    }
+}
+
 /// The block around an open one.
 #[must_use = "hand it to `Builder::close`"]
 pub struct Outer(Block, Option<Span>);

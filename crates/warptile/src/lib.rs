@@ -13,6 +13,7 @@ mod tensor;
 mod tune;
 
 pub use bundle::{Bundle, BundleError};
+pub use compile::native::{Explanation, explain};
 pub use compile::{Reason, Selection, compile};
 pub use device::{CompiledKernel, Completion, Device, Graph, Recording, RecordingError};
 pub use error::{Error, Result};

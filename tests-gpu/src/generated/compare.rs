@@ -5,7 +5,7 @@ use std::fmt::{self, Write};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use warptile::codegen::{self, Convention, Target};
+use warptile::codegen::{self, Convention};
 use warptile::driver::{self, LaunchConfig, Stream};
 use warptile::interp::{self, Arg, Buffer, Report};
 use warptile::ir::{Field, ScalarType};
@@ -67,8 +67,7 @@ impl Generated {
 
     /// The native back end's PTX, in the standard launch convention.
     pub fn ptx(&self, arch: Arch) -> warptile::Result<simt::Ptx> {
-        let target =
-            if arch.number() >= 90 { Target::specific(arch) } else { Target::portable(arch) };
+        let target = Convention::Standard.target(arch);
         let (target, mut options) = (target.expect("PTX knows it"), codegen::Options::default());
         options.convention = Convention::Standard;
         Ok(codegen::lower(&self.module, &self.module.kernels()[0], target, options)?

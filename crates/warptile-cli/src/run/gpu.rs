@@ -41,14 +41,8 @@ impl Gpu {
         let cubin = assembler.assemble(&bytecode, arch, &Options::default())?;
         // SAFETY: The image is the whole output of an assembler that reported success.
         let function = unsafe { Module::load(&self.0, &cubin) }?.function(kernel.name())?;
-        let values = bound.args.iter().zip(function.params()?).map(|(arg, param)| match *arg {
-            warptile_interp::Arg::Pointer { buffer, .. } => Value::Pointer(buffer),
-            warptile_interp::Arg::Scalar(bits) => {
-                Value::Bytes(bits.to_le_bytes()[..param.size].to_vec())
-            }
-            _ => unreachable!("arguments are pointers and numbers"),
-        });
-        self.launch(&function, &LaunchConfig::new(grid, [1; 3]), &Vec::from_iter(values), bound)
+        let values = bound.values(function.params()?.iter().map(|param| param.size));
+        self.launch(&function, &LaunchConfig::new(grid, [1; 3]), &values, bound)
     }
 
     pub fn run_ptx(&self, ptx: &str, call: &Call, bound: &mut Bound) -> Result<()> {

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 
 use miette::{Context, IntoDiagnostic, Result, bail, miette};
 use warptile_interp::{Buffer, Launch, Options};
+use warptile_target::Backend;
 use warptile_tile_ir::{Kernel, Module};
 
 use self::arguments::Bound;
@@ -36,6 +37,9 @@ pub struct Arguments {
     /// Where to run it: the CPU, which checks it, or a GPU
     #[arg(long, value_name = "cpu|cuda:N", default_value = "cpu", value_parser = device)]
     device: Device,
+    /// What compiles Tile IR for a GPU: native or tileiras. On the CPU, native runs its code on the simulator
+    #[arg(long, value_name = "NAME")]
+    backend: Option<Backend>,
     /// The folder that each array is written to, under its own file name
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
@@ -112,6 +116,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         .wrap_err_with(|| format!("could not read {name}"))?;
     let bound = match Language::of(&arguments.file, &bytes) {
         Language::Tiles => run_tiles(&arguments)?,
+        _ if arguments.backend.is_some() => {
+            bail!(help = "leave it out", "--backend is for Tile IR, and {name} is not that")
+        }
         language => {
             let text = str::from_utf8(&bytes)
                 .into_diagnostic()
@@ -149,6 +156,9 @@ fn run_tiles(arguments: &Arguments) -> Result<Bound> {
     let mut bound = arguments::bind(module, kernel, &arguments.args)?;
     arguments.create_out()?;
     match arguments.device {
+        _ if arguments.backend == Some(Backend::Native) => {
+            threads::run_native(arguments, &file, kernel.name(), &mut bound)?
+        }
         Device::Cpu => interpret(module, kernel, arguments, &mut bound)?,
         Device::Cuda(ordinal) => {
             gpu::Gpu::open(ordinal)?.run_tiles(&file, kernel, arguments.grid, &mut bound)?

@@ -13,6 +13,8 @@ use super::arguments::{Bound, number, require_count};
 use super::{Arguments, Device, choose, gpu, printing};
 use crate::language::Language;
 use crate::output;
+use crate::native::Native;
+use crate::tile_file::TileFile;
 
 const MAP_BYTES: u64 = 128;
 
@@ -43,11 +45,51 @@ pub struct Call {
     pub values: Vec<Value>,
 }
 
-pub fn run(arguments: &Arguments, language: Language, name: &str, text: &str) -> Result<Bound> {
-    let gpu = match arguments.device {
-        Device::Cpu => None,
-        Device::Cuda(ordinal) => Some(gpu::Gpu::open(ordinal)?),
+fn open(device: Device) -> Result<Option<gpu::Gpu>> {
+    let Device::Cuda(ordinal) = device else { return Ok(None) };
+    gpu::Gpu::open(ordinal).map(Some)
+}
+
+/// Runs a tile kernel as the native back end's PTX.
+pub fn run_native(
+    arguments: &Arguments,
+    file: &TileFile,
+    kernel: &str,
+    bound: &mut Bound,
+) -> Result<()> {
+    let gpu = open(arguments.device)?;
+    let Native { module, target, .. } =
+        Native::standard(file, gpu.as_ref().map_or(Arch::SM_90, gpu::Gpu::arch))?;
+    let ptx = module.ptx(target)?;
+    let program = Program::new(ptx.module(), kernel)?;
+    let values = bound.values(program.params().iter().map(|param| param.bytes as usize));
+    let call = Call {
+        kernel: kernel.to_owned(),
+        grid: arguments.grid,
+        block: [1; 3],
+        shared_bytes: 0,
+        values,
     };
+    match gpu {
+        Some(gpu) => gpu.run_ptx(ptx.text(), &call, bound),
+        None => simulate(&program, &call, arguments, bound),
+    }
+}
+
+impl Bound {
+    /// A tile kernel's arguments, for parameters of these sizes.
+    pub fn values(&self, sizes: impl Iterator<Item = usize>) -> Vec<Value> {
+        let values = self.args.iter().zip(sizes).map(|(arg, size)| match *arg {
+            warptile_interp::Arg::Pointer { buffer, .. } => Value::Pointer(buffer),
+            warptile_interp::Arg::Scalar(bits) => Value::Bytes(bits.to_le_bytes()[..size].to_vec()),
+            _ => unreachable!("arguments are pointers and numbers"),
+        });
+        values.collect()
+    }
+}
+
+pub fn run(arguments: &Arguments, language: Language, name: &str, text: &str) -> Result<Bound> {
+    let gpu = open(arguments.device)?;
     let simt = (language == Language::Simt)
         .then(|| warptile_simt::Module::parse(name, text))
         .transpose()?;

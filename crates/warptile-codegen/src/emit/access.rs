@@ -111,10 +111,7 @@ impl<'a> Emitter<'a> {
         self.vectors(value, narrow, None, &mut |_, _| Vec::new());
         let is_whole = match access.interior {
             Some(interior) => self.scalar(interior).word,
-            None => {
-                let masks = self.tile(mask, layout).elems;
-                masks.iter().fold(TRUE, |all, elem| self.code.binary(Op::And, all, elem.word))
-            }
+            None => self.surely(mask, &layout).unwrap_or_else(|| self.every(mask, layout)),
         };
         let count = if has_results { layout.len() } else { 0 };
         let results: Vec<Var> = self.code.declare(carrier(ty), Code::words(ty, count));

@@ -5,7 +5,7 @@ use warptile_simt::{Action, Block, LoopKind, Op, Unroll};
 use super::{Emitter, Held, Tile};
 use crate::ir::{Jump, Kind, Value};
 use crate::layout::Layout;
-use crate::scalar::{Code, TRUE, Word, carrier};
+use crate::scalar::{Code, Word, carrier};
 
 impl Emitter<'_> {
     pub(super) fn scope(&mut self, inside: impl FnOnce(&mut Self)) -> Block {
@@ -123,8 +123,7 @@ impl Emitter<'_> {
     /// One thread reports each failure, and none goes on to what the assertion guards.
     pub(super) fn assert(&mut self, value: Value, message: &str) {
         let (condition, layout) = (self.graph[value].operands[0], self.role.sources[&(value, 0)]);
-        let elems = self.tile(condition, layout).elems;
-        let holds = elems.iter().fold(TRUE, |all, elem| self.code.binary(Op::And, all, elem.word));
+        let holds = self.every(condition, layout);
         let check = |this: &mut Self| {
             let is_owner = this.is_owner(&layout);
             let is_silent = this.code.not(is_owner);

@@ -13,6 +13,7 @@ mod print;
 mod relayout;
 mod ring;
 mod shared;
+mod shortcuts;
 mod values;
 mod wgmma;
 
@@ -159,11 +160,7 @@ impl<'a> Emitter<'a> {
             Kind::Print(pieces) => self.print(value, pieces),
             Kind::AliasFence | Kind::LaunchDependents | Kind::WaitForPrevious => self.signal(value),
             _ => {
-                let steady = self.setup.steady[value];
-                let elems = layout
-                    .indices()
-                    .map(|index| self.compute(value, &layout.threads, index & !steady));
-                let elems: Vec<Elem> = elems.collect();
+                let elems = self.elementwise(value, layout);
                 self.hold(value, layout, elems);
             }
         }

@@ -95,6 +95,36 @@ impl Code {
         })
     }
 
+    /// An `f32` quotient from a refined reciprocal, and whether that is sure to be the nearest: the
+    /// divisor is positive, and nothing on the way can overflow or become subnormal.
+    pub fn usual_quotient(&mut self, a: Word, b: Word) -> (Word, Word) {
+        let [least, most] = [-50, 50].map(|power| 2f32.powi(power).to_bits());
+        let fma =
+            |code: &mut Code, [a, b, c]: [Word; 3]| code.op(Scalar::F32, Op::MulAdd, &[a, b, c]);
+        let negated = |code: &mut Code, word: Word| code.op(Scalar::F32, Op::Neg, &[word]);
+        let (rough, minus_b) =
+            (self.ptx("rcp.approx.ftz.f32", Scalar::F32, &[b]), negated(self, b));
+        let error = fma(self, [minus_b, rough, 1f32.into()]);
+        let reciprocal = fma(self, [rough, error, rough]);
+        let (first, minus_a) =
+            (self.ptx("mul.rn.f32", Scalar::F32, &[a, reciprocal]), negated(self, a));
+        // With the signs this way round, a zero keeps its own.
+        let (excess, minus_reciprocal) =
+            (fma(self, [b, first, minus_a]), negated(self, reciprocal));
+        let quotient = fma(self, [excess, minus_reciprocal, first]);
+
+        let [a_bits, b_bits] = [a, b].map(|word| self.bitcast(word, Scalar::U32));
+        let (doubled, above) =
+            (self.binary(Op::Shl, a_bits, 1u32), self.binary(Op::Sub, b_bits, least));
+        // Zero wraps to the top.
+        let (shifted, size) =
+            (self.binary(Op::Sub, doubled, 1u32), self.op(Scalar::F32, Op::Abs, &[a]));
+        let tests = [(Op::Le, above, most - least), (Op::Ge, shifted, 2 * least)]
+            .map(|(op, word, bound)| self.test(op, word, bound));
+        let is_small = self.test(Op::Le, size, f32::from_bits(most));
+        (quotient, tests.into_iter().fold(is_small, |all, test| self.binary(Op::And, all, test)))
+    }
+
     pub(super) fn is_nan(&mut self, word: Word) -> Word {
         self.test(Op::Ne, word, word)
     }

@@ -1,16 +1,16 @@
 //! Tile kernels through our own back end.
 
-use warptile_codegen::{Lowered, Options, Target};
+use warptile_codegen::{Convention, Kernel, Lowered, Options, Target};
+use warptile_lang::executor::Code;
 use warptile_target::{Arch, CudaVersion};
 use warptile_tile_ir::{Module, text};
+use warptile_toolchain::{Ptxas, Resources};
 
 use super::{Compiled, Dump, fingerprint, threads};
-use crate::Result;
+use crate::{Launch, Result};
 
-/// The target for `arch`. Only Hopper's own instructions are used, so any other's PTX also serves
-/// later GPUs.
 pub(crate) fn target(module: &Module, arch: Arch) -> Result<Target> {
-    let target = if arch == Arch::SM_90 { Target::specific(arch) } else { Target::portable(arch) };
+    let target = Convention::Planned.target(arch);
     target.ok_or_else(|| threads::unknown(arch, module.locate(module.kernels()[0].span())))
 }
 
@@ -29,9 +29,7 @@ pub(super) fn compile(
     dump.write("tile", || text::print(module, warptile_target::BytecodeVersion::V13_4).to_string());
     let Lowered { module: threads, kernel: lowered, .. } = lower(module, target)?;
     dump.write("simt", || threads.to_string());
-    dump.write("explain", || {
-        lowered.remarks.iter().map(|remark| format!("{remark}\n")).collect::<String>()
-    });
+    dump.write("explain", || format!("{lowered}\n"));
     let launch = lowered.launch;
     Ok(Compiled {
         symbol: lowered.name,
@@ -45,4 +43,40 @@ pub(super) fn compile(
         maps: launch.tensor_maps,
         image: threads::ptx_or_cubin(&threads, target, driver, false, &dump)?,
     })
+}
+
+/// What the native back end makes of a launch. It displays as a report.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Explanation {
+    /// What was chosen for each access and product, and why a faster way was refused.
+    pub kernel: Kernel,
+    /// Its registers and spills, if ptxas is installed.
+    pub resources: Option<Resources>,
+    /// What ptxas warned of, such as products that it could not overlap.
+    pub warnings: Vec<String>,
+}
+
+/// Explains how the native back end compiles `launch` for a GPU of `arch`. It needs no GPU, and
+/// gives nothing for a thread-level kernel.
+pub fn explain(launch: Launch, arch: Arch) -> Result<Option<Explanation>> {
+    let Code::Tiles(module) = launch.plan()?.trace(Some(arch))?.0 else { return Ok(None) };
+    let target = target(&module, arch)?;
+    let Lowered { module: threads, kernel, .. } = lower(&module, target)?;
+    let (ptx, mut explanation) =
+        (threads.ptx(target)?, Explanation { kernel, resources: None, warnings: Vec::new() });
+    if let Ok(ptxas) = Ptxas::find(ptx.version().first_release()) {
+        let mut assembled = ptxas.assemble(ptx.text(), &target.to_string(), &Default::default())?;
+        (explanation.resources, explanation.warnings) =
+            (assembled.kernels.pop(), assembled.warnings);
+    }
+    Ok(Some(explanation))
+}
+
+impl std::fmt::Display for Explanation {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.kernel)?;
+        self.resources.iter().try_for_each(|resources| write!(f, "\n{resources}"))?;
+        self.warnings.iter().try_for_each(|warning| write!(f, "\n{warning}"))
+    }
 }
