@@ -7,14 +7,14 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::process::ExitCode;
 
-use libtest_mimic::{Arguments, Trial};
+use libtest_mimic::{Arguments, Failed, Trial};
 use warptile::Device;
 use warptile::interp::{self, Arg, Buffer};
 use warptile::ir::{Module, Op, OpInfo, text};
 use warptile::target::{Arch, BytecodeVersion, CudaVersion};
-use warptile::toolchain::Assembler;
+use warptile::toolchain::{Assembler, Ptxas};
 use warptile_tests_gpu::generated::{Recipe, SEEDS};
-use warptile_tests_gpu::safe;
+use warptile_tests_gpu::{plain, safe};
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
@@ -82,6 +82,17 @@ fn the_reproducers_of_assembler_faults_are_right_kernels() {
     }
 }
 
+/// With `--nocapture` it shows how the native back end compiles a kernel of the plain family.
+fn overlaps(plain: plain::Plain) -> Result<(), Failed> {
+    let problem = (plain.problem)(&Device::interpreter(), plain::Size::Aligned)?;
+    for tiling in &plain.tilings[..if is_set("WARPTILE_TEST_FULL") { plain.tilings.len() } else { 1 }] {
+        let explanation = warptile::explain(problem.launch(*tiling), Arch::SM_90)?.ok_or("it has no tiles")?;
+        println!("{} {tiling:?}: {explanation}", plain.name);
+        assert!(explanation.resources.is_some() && explanation.warnings.is_empty(), "{explanation}");
+    }
+    Ok(())
+}
+
 fn main() -> ExitCode {
     let plain = |name, test: fn()| {
         Trial::test(name, move || {
@@ -91,6 +102,7 @@ fn main() -> ExitCode {
     };
     let assembler = Assembler::installed(CudaVersion::V13_4);
     let is_ignored = assembler.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
+    let has_no_ptxas = Ptxas::find(CudaVersion::V13_4).is_err() && !is_set("WARPTILE_REQUIRE_TOOLS");
     let assembling = Trial::test("a_sample_assembles", move || {
         let assembler = assembler.ok_or("`cargo xtask test` installs the assemblers")?;
         for seed in 0..if is_set("WARPTILE_TEST_FULL") { 100 } else { 16 } {
@@ -103,7 +115,7 @@ fn main() -> ExitCode {
         }
         Ok(())
     });
-    let trials = vec![
+    let mut trials = vec![
         plain(
             "they_cover_every_operation_and_get_no_report",
             they_cover_every_operation_and_get_no_report,
@@ -118,5 +130,10 @@ fn main() -> ExitCode {
         ),
         assembling.with_ignored_flag(is_ignored),
     ];
+    let overlapping = plain::all().into_iter().map(|plain| {
+        let name = format!("ptxas_overlaps_the_products_of::{}", plain.name);
+        Trial::test(name, move || overlaps(plain)).with_ignored_flag(has_no_ptxas)
+    });
+    trials.extend(overlapping);
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

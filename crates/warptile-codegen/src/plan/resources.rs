@@ -3,7 +3,7 @@
 use warptile_tile_ir::MemoryOrder;
 
 use super::pipeline::Pipeline;
-use super::products::WGMMA_ROW_BITS;
+use super::products::{Unit, WGMMA_ROW_BITS};
 use super::{Analysis, Plan, WARPGROUP_BITS};
 use crate::ir::{Jump, Kind, PerNode, Value};
 use crate::layout::{LANE_BITS, THREAD_BITS};
@@ -14,30 +14,43 @@ const REGISTER_FILE: u32 = 1 << 16;
 const MAX_REGISTERS: u32 = 240;
 /// The registers that a thread needs besides its tiles'.
 const OVERHEAD_REGISTERS: u32 = 36;
+/// The most registers of tiles with which one warpgroup does the work that two could.
+const LONE_GROUP_REGISTERS: u64 = 160;
 /// The shared memory that the driver keeps for each block.
 const RESERVED_BYTES: u32 = 1024;
 /// More buffers than this hide no more latency, unless they are small.
 pub const MAX_STAGES: u32 = 8;
+const AMPLE_STAGES: u32 = 3;
 const MAX_OCCUPANCY: u32 = 4;
 
 /// The most 32-bit words that the tiles in registers hold at one time.
 pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) -> u64 {
     let graph = kernel.graph;
     let mut changes = vec![0i64; graph.end().0 as usize + 1];
+    // The assembler takes each element through a chain of such nodes before it starts the next.
+    let is_streamed = |value: Value| {
+        let takes_elements = |user: &Value| {
+            let node = &graph[*user];
+            node.parent == graph[value].parent && (matches!(node.kind, Kind::Map(_)) || node.has_effect())
+        };
+        kernel.uses.is_lazy[value]
+            || matches!(graph[value].kind, Kind::Map(_)) && kernel.uses.users[value].iter().all(takes_elements)
+    };
+    let streamed = PerNode(graph.values().map(is_streamed).collect());
     // The last node that reads each tile, found for its users before itself.
     let mut last: PerNode<[Value; 2]> = PerNode(graph.values().map(|value| [value; 2]).collect());
     for value in graph.values().rev().filter(|value| live[*value]) {
         let node = &graph[value];
         let owner = if let Kind::Carried { owner } = node.kind { owner } else { value };
         for &user in kernel.uses.users[value].iter().filter(|user| live[**user]) {
-            let reader = if kernel.uses.is_lazy[user] { last[user][1] } else { user };
+            let reader = if streamed[user] { last[user][1] } else { user };
             let loops = graph.ancestors(reader).take_while(|outer| *outer > owner);
             let outermost = loops.filter(|outer| graph[*outer].is_loop()).last();
             let end = outermost.map_or(reader, |outer| graph[outer].end);
             let slot = &mut last[value][usize::from(!graph.contains(owner, reader))];
             *slot = end.max(*slot);
         }
-        let is_held = !kernel.uses.is_lazy[value] && pipeline.load(value).is_none();
+        let is_held = !streamed[value] && pipeline.load(value).is_none();
         if is_held && !matches!(node.kind, Kind::Fold(_)) {
             // A variable is dead between its last read in a trip and the trip's end.
             let starts = [value, if owner == value { value } else { graph[owner].end }];
@@ -77,7 +90,12 @@ pub fn warp_bits(
         Some(product.batch + if is_swapped { product.n } else { product.m })
     });
     if let Some(fewest) = rows.min() {
-        let needs_two = fewest as usize > WGMMA_ROW_BITS || per_thread(2) > 208;
+        // Two blocks of one warpgroup each overlap one's products with the other's results.
+        let buffers = pipeline.rings.iter().map(|ring| ring.bytes * if ring.is_deep { AMPLE_STAGES } else { 1 });
+        let limit = kernel.target.arch().max_shared_bytes().unwrap_or(0);
+        let fits_twice = buffers.sum::<u32>() <= limit * 7 / 16 && per_thread(2) <= LONE_GROUP_REGISTERS
+            && products().all(|(_, product)| product.m.max(product.n) <= 7);
+        let needs_two = fewest as usize > WGMMA_ROW_BITS && !fits_twice || per_thread(2) > 208;
         return WARPGROUP_BITS - LANE_BITS + usize::from(needs_two);
     }
     let largest = values().map(|value| graph[value].bits).max().unwrap_or(0) as usize;
@@ -195,7 +213,12 @@ impl Plan<'_> {
             [consumer, ((registers * (groups + 1) - consumer * groups) & !7).min(registers)]
         });
         let traded = traded.filter(|[consumer, _]| *consumer > registers);
-        (count >= 2).then(|| Budget { occupancy, stages: stages.collect(), registers, traded })
+        // The assembler wants each instruction to fit in the registers that a thread starts with.
+        let widest = self.products.values().map(|method| match method.unit {
+            Unit::Warpgroup { column_bits, .. } => (1 << column_bits) / 2 + 32,
+            _ => 0,
+        });
+        (count >= 2 && registers >= widest.max().unwrap_or(0)).then(|| Budget { occupancy, stages: stages.collect(), registers, traded })
     }
 
     /// The most blocks that still have the registers and the buffers that they need. `other_bytes`
@@ -205,7 +228,7 @@ impl Plan<'_> {
             let registers = budget.traded.map_or(budget.registers, |[consumer, _]| consumer);
             let rings = self.pipeline.rings.iter().zip(&budget.stages);
             registers >= self.tile_registers + OVERHEAD_REGISTERS
-                && rings.into_iter().all(|(ring, stages)| !ring.is_deep || *stages >= 3)
+                && rings.into_iter().all(|(ring, stages)| !ring.is_deep || *stages >= AMPLE_STAGES)
         };
         let at = |occupancy| self.budget_at(occupancy, other_bytes, limit);
         let wanted =

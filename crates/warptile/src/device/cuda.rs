@@ -44,7 +44,7 @@ pub(super) struct Kernels {
     pub arch: Arch,
     /// For each back end that a program may choose, and for no choice: those for plain launches, and
     /// for recorded ones.
-    caches: [[Cache<Kernel>; 2]; 3],
+    pub caches: [[Cache<Kernel>; 2]; 3],
 }
 
 impl Kernels {

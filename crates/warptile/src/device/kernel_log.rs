@@ -59,11 +59,7 @@ impl Device {
     pub(crate) fn log_kernels(&self) -> KernelLog {
         let log = KernelLog(Arc::default());
         match &self.0 {
-            Engine::Cuda(cuda) => {
-                for is_recorded in [false, true] {
-                    cuda.gpu.kernels(is_recorded).logs.add(&log);
-                }
-            }
+            Engine::Cuda(cuda) => cuda.kernels.caches.iter().flatten().for_each(|cache| cache.logs.add(&log)),
             Engine::Interpreter(interpreter) => interpreter.kernels.logs.add(&log),
         }
         log

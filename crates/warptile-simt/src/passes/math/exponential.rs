@@ -43,12 +43,16 @@ pub(super) fn exp(x: Value<'_>) -> Value<'_> {
     if x.ty() == Scalar::F64 {
         return exp_of_sum(x, None, 0.0);
     }
-    // This is the hardware's `2^y`, corrected for what rounding took from `y`.
+    // A whole power of two, kept to the normal exponents, times the hardware's `2^rest`. Adding
+    // `ROUNDER` leaves that power's biased exponent in the low bits.
+    const ROUNDER: f64 = (3 << 22) as f64 + 127.0;
     let [factor, factor_low] = x.split_constant(LOG2_E_PARTS);
-    let y = x * factor;
-    let lost = x.abs().lt(128.0).select(x.mul_add(factor_low, x.mul_add(factor, -y)), 0.0);
+    let share = x.instruction("fma.rn.sat", &[x.constant(LOG2_E / 252.0), x.constant(0.5)]);
+    let biased = share.mul_add(252.0, ROUNDER - 126.0);
+    let rest = x.mul_add(factor_low, x.mul_add(factor, x.constant(ROUNDER) - biased));
+    let power = (biased.bitcast(Scalar::U32) << 23).bitcast(Scalar::F32);
     // The last product may fuse with an add that follows, as in a sigmoid.
-    exp2(y).binary(Op::Mul, lost.mul_add(LN_2[0], 1.0))
+    rest.instruction("ex2.approx.ftz", &[]).binary(Op::Mul, power)
 }
 
 pub(super) fn exp2(x: Value<'_>) -> Value<'_> {
