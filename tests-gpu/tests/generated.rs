@@ -85,10 +85,16 @@ fn the_reproducers_of_assembler_faults_are_right_kernels() {
 /// With `--nocapture` it shows how the native back end compiles a kernel of the plain family.
 fn overlaps(plain: plain::Plain) -> Result<(), Failed> {
     let problem = (plain.problem)(&Device::interpreter(), plain::Size::Aligned)?;
-    for tiling in &plain.tilings[..if is_set("WARPTILE_TEST_FULL") { plain.tilings.len() } else { 1 }] {
-        let explanation = warptile::explain(problem.launch(*tiling), Arch::SM_90)?.ok_or("it has no tiles")?;
+    for tiling in
+        &plain.tilings[..if is_set("WARPTILE_TEST_FULL") { plain.tilings.len() } else { 1 }]
+    {
+        let explanation =
+            warptile::explain(problem.launch(*tiling), Arch::SM_90)?.ok_or("it has no tiles")?;
         println!("{} {tiling:?}: {explanation}", plain.name);
-        assert!(explanation.resources.is_some() && explanation.warnings.is_empty(), "{explanation}");
+        assert!(
+            explanation.resources.is_some() && explanation.warnings.is_empty(),
+            "{explanation}"
+        );
     }
     Ok(())
 }
@@ -102,7 +108,8 @@ fn main() -> ExitCode {
     };
     let assembler = Assembler::installed(CudaVersion::V13_4);
     let is_ignored = assembler.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
-    let has_no_ptxas = Ptxas::find(CudaVersion::V13_4).is_err() && !is_set("WARPTILE_REQUIRE_TOOLS");
+    let has_no_ptxas =
+        Ptxas::find(CudaVersion::V13_4).is_err() && !is_set("WARPTILE_REQUIRE_TOOLS");
     let assembling = Trial::test("a_sample_assembles", move || {
         let assembler = assembler.ok_or("`cargo xtask test` installs the assemblers")?;
         for seed in 0..if is_set("WARPTILE_TEST_FULL") { 100 } else { 16 } {

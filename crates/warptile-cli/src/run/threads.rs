@@ -12,8 +12,8 @@ use warptile_tile_ir::ScalarType;
 use super::arguments::{Bound, number, require_count};
 use super::{Arguments, Device, choose, gpu, printing};
 use crate::language::Language;
-use crate::output;
 use crate::native::Native;
+use crate::output;
 use crate::tile_file::TileFile;
 
 const MAP_BYTES: u64 = 128;

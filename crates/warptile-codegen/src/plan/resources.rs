@@ -31,10 +31,12 @@ pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) 
     let is_streamed = |value: Value| {
         let takes_elements = |user: &Value| {
             let node = &graph[*user];
-            node.parent == graph[value].parent && (matches!(node.kind, Kind::Map(_)) || node.has_effect())
+            node.parent == graph[value].parent
+                && (matches!(node.kind, Kind::Map(_)) || node.has_effect())
         };
         kernel.uses.is_lazy[value]
-            || matches!(graph[value].kind, Kind::Map(_)) && kernel.uses.users[value].iter().all(takes_elements)
+            || matches!(graph[value].kind, Kind::Map(_))
+                && kernel.uses.users[value].iter().all(takes_elements)
     };
     let streamed = PerNode(graph.values().map(is_streamed).collect());
     // The last node that reads each tile, found for its users before itself.
@@ -91,9 +93,13 @@ pub fn warp_bits(
     });
     if let Some(fewest) = rows.min() {
         // Two blocks of one warpgroup each overlap one's products with the other's results.
-        let buffers = pipeline.rings.iter().map(|ring| ring.bytes * if ring.is_deep { AMPLE_STAGES } else { 1 });
+        let buffers = pipeline
+            .rings
+            .iter()
+            .map(|ring| ring.bytes * if ring.is_deep { AMPLE_STAGES } else { 1 });
         let limit = kernel.target.arch().max_shared_bytes().unwrap_or(0);
-        let fits_twice = buffers.sum::<u32>() <= limit * 7 / 16 && per_thread(2) <= LONE_GROUP_REGISTERS
+        let fits_twice = buffers.sum::<u32>() <= limit * 7 / 16
+            && per_thread(2) <= LONE_GROUP_REGISTERS
             && products().all(|(_, product)| product.m.max(product.n) <= 7);
         let needs_two = fewest as usize > WGMMA_ROW_BITS && !fits_twice || per_thread(2) > 208;
         return WARPGROUP_BITS - LANE_BITS + usize::from(needs_two);
@@ -218,7 +224,12 @@ impl Plan<'_> {
             Unit::Warpgroup { column_bits, .. } => (1 << column_bits) / 2 + 32,
             _ => 0,
         });
-        (count >= 2 && registers >= widest.max().unwrap_or(0)).then(|| Budget { occupancy, stages: stages.collect(), registers, traded })
+        (count >= 2 && registers >= widest.max().unwrap_or(0)).then(|| Budget {
+            occupancy,
+            stages: stages.collect(),
+            registers,
+            traded,
+        })
     }
 
     /// The most blocks that still have the registers and the buffers that they need. `other_bytes`

@@ -91,14 +91,17 @@ impl Writer {
     fn native(&mut self, Compiled { persistent, maps, .. }: &Compiled) {
         self.numbers(&[NATIVE]);
         self.list(persistent.iter(), |out, blocks| out.numbers(&[*blocks]));
-        self.list(maps.iter(), |out, TensorMap { base, element_bytes, sizes, strides, sides, swizzle }| {
-            out.numbers(&[*base as u32, *element_bytes, *swizzle]);
-            out.list(sizes.iter().zip(strides).zip(sides), |out, ((size, stride), side)| {
-                out.extent(*size);
-                out.extent(*stride);
-                out.numbers(&[*side]);
-            });
-        });
+        self.list(
+            maps.iter(),
+            |out, TensorMap { base, element_bytes, sizes, strides, sides, swizzle }| {
+                out.numbers(&[*base as u32, *element_bytes, *swizzle]);
+                out.list(sizes.iter().zip(strides).zip(sides), |out, ((size, stride), side)| {
+                    out.extent(*size);
+                    out.extent(*stride);
+                    out.numbers(&[*side]);
+                });
+            },
+        );
     }
 
     /// A map's constants are below 2^31.
@@ -162,7 +165,12 @@ impl<'a> Reader<'a> {
             let (sizes, strides, sides) = axes.into_iter().collect();
             Some(TensorMap { base: base as usize, element_bytes, sizes, strides, sides, swizzle })
         };
-        Some(Compiled { is_native: true, persistent: self.list(Self::number)?.pop(), maps: self.list(map)?, ..kernel })
+        Some(Compiled {
+            is_native: true,
+            persistent: self.list(Self::number)?.pop(),
+            maps: self.list(map)?,
+            ..kernel
+        })
     }
 
     fn extent(&mut self) -> Option<Extent> {

@@ -145,8 +145,11 @@ impl Bundle {
         let log = device.log_kernels();
         run()?;
         let launched = log.take();
-        let for_target =
-            |&arch| launched.iter().map(move |it| (moved(it, device.arch(), arch), arch, device.chosen_backend()));
+        let for_target = |&arch| {
+            launched
+                .iter()
+                .map(move |it| (moved(it, device.arch(), arch), arch, device.chosen_backend()))
+        };
         Ok(Bundle::compile(targets.iter().flat_map(for_target).collect())?)
     }
 
@@ -162,7 +165,10 @@ impl Bundle {
         let compiled = in_parallel(jobs, |(digest, code, arch, chosen, found)| {
             let assembler = || Ok(found.get_or_init(|| Assembler::find(Some(arch))).clone()?);
             let compiled = Compiled::new(&code, arch, chosen, &assembler, None)?;
-            Ok((key(digest, compiled.is_native, arch), Entry { compiled, outline: Outline::of(&code) }))
+            Ok((
+                key(digest, compiled.is_native, arch),
+                Entry { compiled, outline: Outline::of(&code) },
+            ))
         });
         Ok(Bundle(Arc::new(compiled.into_iter().collect::<Result<_>>()?)))
     }
@@ -198,9 +204,11 @@ impl Bundle {
         named: Option<Backend>,
     ) -> impl Iterator<Item = (&'a Compiled, Arch)> {
         // PTX serves later GPUs too, except for Hopper's.
-        let serves = |own: &Arch| *own == arch || own.number() < arch.number() && *own != Arch::SM_90;
+        let serves =
+            |own: &Arch| *own == arch || own.number() < arch.number() && *own != Arch::SM_90;
         let native = ArchSet::all().archs().filter(serves).map(|own| (own, true));
-        let mut choices: Vec<_> = native.chain(arch.runs_cubins_of().map(|own| (own, false))).collect();
+        let mut choices: Vec<_> =
+            native.chain(arch.runs_cubins_of().map(|own| (own, false))).collect();
         choices.retain(|(_, is_native)| match code {
             Code::Tiles(_) => named.is_none_or(|named| *is_native == (named == Backend::Native)),
             Code::Threads { .. } => !is_native,
@@ -210,7 +218,10 @@ impl Bundle {
             let code = moved(code, Some(arch), target);
             let key = key(fingerprint_of(&code), is_native, target);
             let exact = bundles.iter().find_map(|bundle| bundle.0.get(&key));
-            Some((&exact.or_else(|| more_general(bundles, &code, target, is_native))?.compiled, target))
+            Some((
+                &exact.or_else(|| more_general(bundles, &code, target, is_native))?.compiled,
+                target,
+            ))
         })
     }
 }
@@ -226,7 +237,12 @@ fn moved(code: &Code, from: Option<Arch>, to: Arch) -> Code {
 }
 
 /// The most specialised of the kernels for `target` that can stand in for `code`.
-fn more_general<'a>(bundles: &'a [Bundle], code: &Code, target: Arch, is_native: bool) -> Option<&'a Entry> {
+fn more_general<'a>(
+    bundles: &'a [Bundle],
+    code: &Code,
+    target: Arch,
+    is_native: bool,
+) -> Option<&'a Entry> {
     let wanted = Outline::of(code)?;
     let entries = bundles.iter().flat_map(|bundle| bundle.0.iter());
     let serving = entries.filter_map(|((_, number), entry)| {

@@ -16,7 +16,7 @@ pub(crate) fn target(module: &Module, arch: Arch) -> Result<Target> {
 
 pub(crate) fn lower(module: &Module, target: Target) -> Result<Lowered> {
     let _span = tracing::debug_span!("lower").entered();
-    Ok(warptile_codegen::lower(module, &module.kernels()[0], target, experiment())?)
+    Ok(warptile_codegen::lower(module, &module.kernels()[0], target, Options::default())?)
 }
 
 pub(super) fn compile(
@@ -65,7 +65,8 @@ pub fn explain(launch: Launch, arch: Arch) -> Result<Option<Explanation>> {
     let Lowered { module: threads, kernel, .. } = lower(&module, target)?;
     let (ptx, mut explanation) =
         (threads.ptx(target)?, Explanation { kernel, resources: None, warnings: Vec::new() });
-    Dump::new(&explanation.kernel.name, format_args!("{target}-native"), || fingerprint(&module)).write("ptx", || ptx.text());
+    Dump::new(&explanation.kernel.name, format_args!("{target}-native"), || fingerprint(&module))
+        .write("ptx", || ptx.text());
     if let Ok(ptxas) = Ptxas::find(ptx.version().first_release()) {
         let mut assembled = ptxas.assemble(ptx.text(), &target.to_string(), &Default::default())?;
         (explanation.resources, explanation.warnings) =
@@ -80,13 +81,4 @@ impl std::fmt::Display for Explanation {
         self.resources.iter().try_for_each(|resources| write!(f, "\n{resources}"))?;
         self.warnings.iter().try_for_each(|warning| write!(f, "\n{warning}"))
     }
-}
-
-// TEMP
-fn experiment() -> Options {
-    let get = |name: &str| std::env::var(name).ok().and_then(|it| it.parse::<u32>().ok());
-    let mut options = Options::default();
-    (options.warps, options.stages, options.occupancy) = (get("X_WARPS"), get("X_STAGES"), get("X_OCC"));
-    options.persistent = get("X_PERSIST").map(|it| it == 1);
-    options
 }

@@ -59,7 +59,9 @@ impl Device {
     pub(crate) fn log_kernels(&self) -> KernelLog {
         let log = KernelLog(Arc::default());
         match &self.0 {
-            Engine::Cuda(cuda) => cuda.kernels.caches.iter().flatten().for_each(|cache| cache.logs.add(&log)),
+            Engine::Cuda(cuda) => {
+                cuda.kernels.caches.iter().flatten().for_each(|cache| cache.logs.add(&log))
+            }
             Engine::Interpreter(interpreter) => interpreter.kernels.logs.add(&log),
         }
         log
