@@ -1,18 +1,17 @@
 //! The keys and values of the tokens so far.
 
 use warptile::prelude::*;
-use warptile::raw::Memory;
-use warptile::thread::*;
+use warptile::raw;
 
 use crate::error::Check;
 use crate::hopper::fits_i32;
-use crate::row_partition::at;
+use crate::views::{last, widest_tile};
 use crate::{Half, Order, Result};
 
 /// A KV cache whose lengths are on the device, so that one graph serves every step.
 ///
-/// It holds views, so what you write to the tensors that it was made from takes effect. A length is
-/// clamped to what the cache can hold, and what lies past it is never used.
+/// It holds views, so what you write to the tensors that it was made from takes effect. Attention clamps
+/// a length to what the cache can hold, and never uses what lies past it.
 #[derive(Clone, Debug)]
 pub struct KvCache<T: Half> {
     pub(crate) tensors: [Tensor<T>; 2],
@@ -75,23 +74,14 @@ impl<T: Half> KvCache<T> {
         let [_, _, tokens, _] = check.sizes("k", k, ["batch", "heads", "tokens", "d"])?;
         check.shape("k", k, &[batch, heads, tokens, size])?;
         check.shape("v", v, k.shape())?;
-        check.that(
-            fits_i32(&[batch * tokens, heads * size]),
-            "k",
-            "under 2^30 tokens",
-            k.shape(),
-        )?;
         if k.is_empty() {
             return Ok(());
         }
         let places = (self.table.as_ref(), &self.lengths);
-        // SAFETY: The shapes agree and fit an `i32`, the grid is as asked, and the launch checks the cache.
-        let launch = unsafe { append(self.tensors.each_mut(), [k, v], places, order) };
-        order.queue(
-            launch.grid([(batch * tokens) as u32, 1, 1]).exclusive_outputs(),
-            &[],
-            k.device(),
-        )
+        let tile = last(&widest_tile(&[heads, size], size.next_power_of_two().max(1024)));
+        let launch = append(self.tensors.each_mut(), [k, v], places, (tile, order));
+        let blocks = u32::try_from(batch * tokens).unwrap_or(u32::MAX);
+        order.queue(launch.grid([blocks, 1, 1]), &[], k.device())
     }
 }
 
@@ -127,39 +117,29 @@ pub(crate) fn load_tile<T: Half, J: Int>(
     ))
 }
 
-/// # Safety
-/// The shapes are as [`KvCache::append`] requires, and there is a block for each token.
-#[kernel(threads = 256)]
-#[allow(unsafe_op_in_unsafe_fn)]
-unsafe fn append<T: Half>(
-    cache: [Memory<T>; 2],
+/// The grid has a block for each token.
+#[kernel]
+fn append<T: Half>(
+    cache: [Scatter<T>; 2],
     new: [View<T>; 2],
     (table, lengths): Places,
-    order: Order,
+    ([heads, size], order): ([usize; 2], Order),
 ) {
     order.begin();
     order.wait();
-    let ([block, ..], [heads, tokens, size]) =
-        (block_id(), [1, 2, 3].map(|axis| new[0].size(axis)));
-    let (batch, token, page_size) = (block / tokens, block % tokens, cache[0].size(2));
-    let position = at(&lengths.raw(), &[batch]).load().max(0) - tokens + token;
-    if (position < 0) | (position >= capacity(&table, page_size)) {
-        return;
-    }
-    let page = table.map_or(batch, |table| at(&table.raw(), &[batch, position / page_size]).load());
-    if (page < 0) | (page >= cache[0].size(0)) {
-        return;
-    }
-    for element in (0..heads * size).parallel(Team::Block) {
-        let (head, column) = (element / size, element % size);
-        for (to, from) in cache.iter().zip(&new) {
-            let value = at(&from.raw(), &[batch, head, token, column]).load().bitcast::<u16>();
-            // A table may give two sequences one page, so the store is atomic.
-            ptx!(
-                "st.relaxed.gpu.global.b16",
-                at(to, &[page, head, position % page_size, column]),
-                value
-            );
+    let ([block, ..], tokens, page_size) = (raw::block_id(), new[0].size(2), cache[0].size(2));
+    let (batch, token) = (block / tokens, block % tokens);
+    let position = lengths.gather([batch]).max(0) - tokens + token;
+    let (page, place) = match &table {
+        Some(table) => (table.gather_or([batch, position / page_size], -1), position % page_size),
+        None => (batch, position),
+    };
+    // A scatter drops what is outside the cache.
+    let page = (position >= 0).select(page, -1);
+    for (mut to, from) in cache.into_iter().zip(new) {
+        let from = from.tiles([1, heads, 1, size]);
+        for some in 0..from.count(1) {
+            to.store_tile([page, some, place, scalar(0)], from.load((batch, some, token, 0)));
         }
     }
 }

@@ -11,7 +11,6 @@ use super::mask::{Mask, Rule, contains, fold_tiles};
 use super::scores::Factors;
 use super::tiles::fitted;
 use crate::cache::load_tile;
-use crate::views::with_unit_axis;
 use crate::{Half, Result};
 
 /// The weights that the forward pass gave, and the gradient of the scores. `slopes` is the gradient of
@@ -119,11 +118,11 @@ pub fn queue<T: Half>(
     let (owned, streamed) = if size > 128 { (64, 32) } else { (128, 64) };
     let [queries, keys] = [q, k].map(|it| it.shape()[2]);
     let warps = |rows: usize| if rows == owned { 8 } else { 4 };
-    let delta = device.zeros(lse.shape())?;
+    let delta = device.empty(lse.shape())?;
 
     let rows = fitted(queries, owned);
     let outputs =
-        (d_q.partition([1, 1, rows, size]), with_unit_axis(&delta, 3)?.partition([1, 1, rows, 1]));
+        (d_q.partition([1, 1, rows, size]), delta.unsqueeze(3)?.partition([1, 1, rows, 1]));
     let sizes = (factors, fitted(keys, streamed), group.max(1) as i32);
     let launch = by_queries(outputs.0, outputs.1, [q, k, v, out, d_out], lse, call.rule(), sizes);
     launch.occupancy(1).worker_warps(warps(rows)).launch(device)?;

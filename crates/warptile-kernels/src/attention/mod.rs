@@ -13,7 +13,7 @@ use warptile::prelude::*;
 
 use crate::error::{Check, require_apart};
 use crate::hopper::fits_i32;
-use crate::views::{last, with_unit_axis};
+use crate::views::last;
 use crate::{Gpu, Half, KvCache, Result};
 
 /// The widest head that a tile holds well.
@@ -150,7 +150,7 @@ impl<'a, T: Half> Attention<'a, T> {
         lse: Option<&mut Tensor<f32>>,
     ) -> Result<Launch> {
         let factors = self.check(out, lse.as_deref())?;
-        let mut lse = lse.map(|lse| with_unit_axis(lse, 3)).transpose()?;
+        let mut lse = lse.map(|lse| lse.unsqueeze(3)).transpose()?;
         let is_plain =
             matches!((self.rule(), self.cache, factors.inner), ((_, None, None), None, None));
         let hopper = gpu.and_then(Gpu::hopper).filter(|_| is_plain && !self.is_portable);

@@ -9,7 +9,7 @@ use warptile::thread::lane_id;
 use crate::Result;
 use crate::error::{Check, require_apart};
 use crate::row_partition::at;
-use crate::views::{ending_in, last, with_unit_axis};
+use crate::views::{ending_in, last};
 
 /// A function of the accumulator, element by element.
 pub trait Activation: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static {}
@@ -103,7 +103,7 @@ impl Epilogue {
             )?;
             with_tensor!(any, |tensor| require_apart(("c", c), [(name, tensor)]))?;
             for _ in shape.len()..c.shape().len() {
-                *any = with_tensor!(any, |tensor| (&with_unit_axis(tensor, 0)?).into());
+                *any = with_tensor!(any, |tensor| (&tensor.unsqueeze(0)?).into());
             }
         }
         Ok(())

@@ -7,7 +7,7 @@ use warptile::prelude::*;
 use super::epilogue::{Activation, Epilogue};
 use super::{Accumulation, GemmElement, hopper, plan, tiles};
 use crate::Result;
-use crate::views::{aligned, copy, last};
+use crate::views::{aligned, last};
 
 /// A product whose shapes have been checked.
 pub struct Product<T> {
@@ -87,7 +87,7 @@ impl<T: GemmElement> Product<T> {
             let turn = |it: &Tensor<T>| if is_transposed { it.transpose() } else { Ok(it.clone()) };
             let from = turn(operand)?;
             let [_, mut to] = aligned(from.device(), from.shape())?;
-            copy(&mut to, &from)?;
+            to.assign(&from)?;
             self.operands[side] = turn(&to)?;
         }
         Ok(())
@@ -132,7 +132,7 @@ impl<T: GemmElement> Product<T> {
             let [mut whole, product] = aligned::<U>(&device, c.shape())?;
             if let Some(launch) = self.on_hopper(&mut whole, false, epilogue)? {
                 launch.launch(&device)?;
-                return copy(c, &product);
+                return Ok(c.assign(&product)?);
             }
         }
         Ok(self.in_tiles(c, false, epilogue).launch(&device)?)

@@ -3,10 +3,10 @@
 use warptile::prelude::*;
 
 use super::summary::{Parts, Summary, lend, summarise};
-use super::{Layout, columns, row_stride, tile_for};
+use super::{Layout, columns, is_flat, tile_for};
 use crate::error::{Check, require_apart};
 use crate::numbers::{exp, in_working_precision};
-use crate::views::{ending_in, with_unit_axis};
+use crate::views::ending_in;
 use crate::{Order, Result};
 
 /// Writes `-ln(softmax(logits)[label])` for each row of `logits` to `loss`.
@@ -97,10 +97,10 @@ fn queue<T: Float, W: Float, U: Float>(
     check.shape("labels", labels, &logits.shape()[..axis])?;
     check.shape("loss", loss, labels.shape())?;
     require_apart(("loss", loss), [("logits", logits)])?;
-    let (loss, labels) = (with_unit_axis(loss, axis)?, with_unit_axis(labels, axis)?);
-    let layout = Layout::of(&[row_stride(&loss), row_stride(logits), row_stride(&labels)]);
+    let (loss, labels) = (loss.unsqueeze(axis)?, labels.unsqueeze(axis)?);
+    let layout = Layout::of(&[is_flat(&loss), is_flat(logits), is_flat(&labels)]);
     let (mut loss, mut logits, labels) =
-        (layout.view(&loss)?, layout.view(logits)?, layout.view(&labels)?);
+        (layout.view(&loss), layout.view(logits), layout.view(&labels));
 
     let (parts, tile) =
         (summarise::<T, W>(&logits, Summary::Exponentials, order)?, tile_for(logits.shape()));

@@ -28,15 +28,18 @@ fn columns<T: Element>(check: Check, argument: &'static str, x: &Tensor<T>) -> R
     Ok(x.shape()[x.shape().len() - 1])
 }
 
-/// The elements from one row to the next, if that is the same throughout.
-fn row_stride<T: Element>(x: &Tensor<T>) -> Option<usize> {
-    let mut outer = x.shape().iter().zip(x.strides()).rev().skip(1).filter(|(size, _)| **size > 1);
-    let Some((size, stride)) = outer.next() else {
-        return Some(x.len().next_multiple_of(16).max(1));
-    };
-    let span =
-        |span: usize, (size, stride): (&usize, &usize)| (*stride == span).then(|| span * size);
-    outer.try_fold(size * stride, span).map(|_| *stride)
+/// `x` as a matrix, if its rows are evenly spaced.
+fn as_matrix<T: Element>(x: &Tensor<T>) -> Option<Tensor<T>> {
+    let (columns, outer) = x.shape().split_last()?;
+    if outer.len() == 1 {
+        Some(x.clone())
+    } else {
+        x.reshape([outer.iter().product(), *columns]).ok()
+    }
+}
+
+fn is_flat<T: Element>(x: &Tensor<T>) -> bool {
+    as_matrix(x).is_some()
 }
 
 /// How one call views its tensors: as matrices if all of them allow it, and otherwise as they are.
@@ -46,17 +49,12 @@ struct Layout {
 }
 
 impl Layout {
-    fn of(row_strides: &[Option<usize>]) -> Layout {
-        Layout { is_flat: row_strides.iter().all(Option::is_some) }
+    fn of(are_flat: &[bool]) -> Layout {
+        Layout { is_flat: !are_flat.contains(&false) }
     }
 
-    fn view<T: Element>(self, x: &Tensor<T>) -> Result<Tensor<T>> {
-        let last = x.shape().len() - 1;
-        let Some(stride) = row_stride(x).filter(|_| self.is_flat && last != 1) else {
-            return Ok(x.clone());
-        };
-        let shape = [x.shape()[..last].iter().product(), x.shape()[last]];
-        Ok(x.as_strided(shape, [stride, x.strides()[last]])?)
+    fn view<T: Element>(self, x: &Tensor<T>) -> Tensor<T> {
+        as_matrix(x).filter(|_| self.is_flat).unwrap_or_else(|| x.clone())
     }
 }
 

@@ -3,7 +3,7 @@
 use warptile::prelude::*;
 
 use super::summary::{Parts, Summary, lend, summarise};
-use super::{Layout, columns, is_wide, load_input, row_stride, threads, tile_for};
+use super::{Layout, columns, is_flat, is_wide, load_input, threads, tile_for};
 use crate::error::{Check, require_apart};
 use crate::numbers::in_working_precision;
 use crate::{Order, Result};
@@ -51,8 +51,8 @@ impl<'a, T: Float> Norm<'a, T> {
     #[track_caller]
     pub fn run(self, y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Result<()> {
         self.check(x)?.shape("y", y, x.shape())?;
-        let layout = Layout::of(&[row_stride(y), row_stride(x)]);
-        let (mut y, x) = (layout.view(y)?, layout.view(x)?);
+        let layout = Layout::of(&[is_flat(y), is_flat(x)]);
+        let (mut y, x) = (layout.view(y), layout.view(x));
         let is_plain = self.summary == Summary::Squares && self.bias.is_none();
         match threads::rms_norm(&mut y, [&x, self.weights], self.epsilon, order)
             .filter(|_| is_plain)
@@ -65,7 +65,7 @@ impl<'a, T: Float> Norm<'a, T> {
     /// Replaces `x` with its norm.
     pub fn run_in_place(self, x: &mut Tensor<T>, order: Order) -> Result<()> {
         self.check(x)?;
-        let mut x = Layout::of(&[row_stride(x)]).view(x)?;
+        let mut x = Layout::of(&[is_flat(x)]).view(x);
         in_working_precision!(in_tiles::<T>(self, &mut x, None, None, order))
     }
 
@@ -90,8 +90,8 @@ impl<'a, T: Float> Norm<'a, T> {
         };
         require_apart(("y", y), inputs().chain([("residual", &*residual)]))?;
         require_apart(("residual", residual), inputs())?;
-        let layout = Layout::of(&[row_stride(y), row_stride(residual), row_stride(x)]);
-        let (mut y, mut residual, x) = (layout.view(y)?, layout.view(residual)?, layout.view(x)?);
+        let layout = Layout::of(&[is_flat(y), is_flat(residual), is_flat(x)]);
+        let (mut y, mut residual, x) = (layout.view(y), layout.view(residual), layout.view(x));
         if !is_wide(x.shape()) {
             return in_working_precision!(in_tiles::<T>(
                 self,

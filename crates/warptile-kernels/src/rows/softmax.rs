@@ -3,7 +3,7 @@
 use warptile::prelude::*;
 
 use super::summary::{Parts, Summary, lend, summarise};
-use super::{Layout, columns, is_wide, load_input, row_stride, threads, tile_for};
+use super::{Layout, columns, is_flat, is_wide, load_input, threads, tile_for};
 use crate::error::Check;
 use crate::numbers::{exp, in_working_precision};
 use crate::{Order, Result};
@@ -16,7 +16,7 @@ pub fn softmax<T: Float>(y: &mut Tensor<T>, x: &Tensor<T>, order: Order) -> Resu
 /// Replaces each row of `x` with its softmax.
 pub fn softmax_in_place<T: Float>(x: &mut Tensor<T>, order: Order) -> Result<()> {
     columns(Check("softmax_in_place"), "x", x)?;
-    let mut x = Layout::of(&[row_stride(x)]).view(x)?;
+    let mut x = Layout::of(&[is_flat(x)]).view(x);
     in_working_precision!(in_tiles::<T>(&mut x, None, order))
 }
 
@@ -42,8 +42,8 @@ impl<'a, T: Float> Softmax<'a, T> {
     pub fn run(self, y: &mut Tensor<T>, order: Order) -> Result<()> {
         columns(Check("softmax"), "x", self.x)?;
         Check("softmax").shape("y", y, self.x.shape())?;
-        let layout = Layout::of(&[row_stride(y), row_stride(self.x)]);
-        let (mut y, x) = (layout.view(y)?, layout.view(self.x)?);
+        let layout = Layout::of(&[is_flat(y), is_flat(self.x)]);
+        let (mut y, x) = (layout.view(y), layout.view(self.x));
         match threads::softmax(&mut y, &x, order).filter(|_| !self.is_portable) {
             Some(launch) => order.queue(launch, &[], x.device()),
             None => in_working_precision!(in_tiles::<T>(&mut y, Some(&x), order)),

@@ -144,7 +144,7 @@ pub fn summarise<T: Float, W: Float>(
     let (device, tile) = (x.device(), tile_for(x.shape()));
     let allocate = |count: usize| {
         let all = device
-            .zeros::<W>([&[summary.length()], &ending_in(x.shape(), [count])[..]].concat())?;
+            .empty::<W>([&[summary.length()], &ending_in(x.shape(), [count])[..]].concat())?;
         (0..summary.length())
             .map(|number| all.select(0, number))
             .collect::<warptile::Result<Vec<_>>>()
