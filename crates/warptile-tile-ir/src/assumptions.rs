@@ -108,11 +108,13 @@ fn level_loads(block: &mut Block, is_used: &[bool], count: &mut u32, found: &mut
     }
 }
 
-/// Removes the arithmetic that nothing reads, such as that of the guards.
+/// Removes the arithmetic that nothing reads, such as that of the guards. An `assume` stays, since
+/// legalising may rely on one that nothing reads.
 fn remove_unused(block: &mut Block, is_used: &mut [bool]) {
     block.ops.reverse();
     block.ops.retain_mut(|inst| {
         let is_kept = inst.op.info().effect != Effect::Pure
+            || matches!(inst.op, Op::Assume { .. })
             || !inst.op.regions().is_empty()
             || inst.results.iter().any(|result| is_used[result.index()]);
         if is_kept {

@@ -57,7 +57,7 @@ fn sorting_is_stable<T: Number>(rig: &Rig) -> Result<()> {
     let drawn = rig.tensor(&[2, 32], |at| specials.get(at % 16).copied().unwrap_or(number(at)))?;
     let exact = |it: &Tensor<T>| it.cast::<f64>()?.to_vec();
     let key = |it: f64| if it.is_nan() { f64::NAN } else { it };
-    for (axis, k) in [(1, 4), (0, 32)] {
+    for (axis, k) in [(1, 4), (1, 16), (0, 32)] {
         let along = |it: &Tensor<T>| if axis == 0 { it.transpose() } else { Ok(it.clone()) };
         let (x, shape) =
             (along(&drawn.cast()?)?, |size| if axis == 0 { [size, 2] } else { [2, size] });

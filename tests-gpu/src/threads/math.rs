@@ -79,6 +79,9 @@ fn functions<T: Float>() -> Vec<[Case; 2]> {
     cases.push(close::<T>("powf", ulps(Op::Pow), f64::powf, Scalar::powf));
     cases.push(close::<T>("atan2", ulps(Op::Atan2), f64::atan2, Scalar::atan2));
     cases.push(close::<T>("remainder", 0, |a, b| a % b, |a, b| a % b));
+    cases.push(close::<T>("round", 0, |a, _| a.round(), |a, _| a.round()));
+    cases.push(close::<T>("ln_1p", 4, |a, _| a.ln_1p(), |a, _| a.ln_1p()));
+    cases.push(close::<T>("exp_m1", 8, |a, _| a.exp_m1(), |a, _| a.exp_m1()));
     cases
 }
 
@@ -124,6 +127,26 @@ fn conversion<S: Element, T: Element>(
     }
 }
 
+fn random_numbers_match_a_tile_kernels(route: &Route) -> Result<()> {
+    let pairs = Vec::from_iter((0..500u32).map(|index| (9u64, index)));
+    let found = run_in_threads(route, &pairs, |seed, index| Philox::new(seed).normal(index))?;
+    assert_eq!(found, Device::interpreter().normal::<f32>([500], 9)?.to_vec()?);
+    Ok(())
+}
+
+fn a_range_sums_counts_of_bits(route: &Route) -> Result<()> {
+    #[device]
+    fn total(start: Scalar<u32>, end: Scalar<u32>) -> Scalar<u32> {
+        (start..end).map(|word| word.count_ones() + word.leading_zeros()).sum()
+    }
+    let pairs = [(0, 0), (0, 9), (250, 260), (u32::MAX - 3, u32::MAX)];
+    let plain = |(start, end): (u32, u32)| {
+        (start..end).map(|it| it.count_ones() + it.leading_zeros()).sum::<u32>()
+    };
+    assert_eq!(run_in_threads(route, &pairs, total)?, pairs.map(plain));
+    Ok(())
+}
+
 /// No `f64` lies nearer to a multiple of pi / 2, and the host's cosine of it may be 8 ulps out.
 fn hardest_cosine(route: &Route) -> Result<()> {
     let angle = 6_381_956_970_095_103.0 * 2f64.powi(797);
@@ -139,6 +162,8 @@ pub fn cases() -> Vec<Case> {
     let name = |name| format!("threads::math::convert::{name}");
     let conversions = vec![
         both_ways("threads::math::hardest_cosine", ANY, hardest_cosine),
+        both_ways("threads::math::random_numbers", ANY, random_numbers_match_a_tile_kernels),
+        both_ways("threads::math::counts_of_bits", ANY, a_range_sums_counts_of_bits),
         both_ways(&name("f64_to_f16"), ANY, conversion::<_, f16>(double)),
         both_ways(&name("f64_to_bf16"), ANY, conversion::<_, bf16>(double)),
         both_ways(&name("i32_to_bf16"), ANY, conversion::<_, bf16>(whole)),

@@ -42,6 +42,7 @@ macro_rules! atomics {
 
 atomics! {
     /// Adds `value`. For `f32` in global memory, subnormal numbers count as zero.
+    #[doc(alias = "atomicAdd")]
     atomic_add(value) = "add" T::SUM;
     /// Keeps the lesser.
     atomic_min(value) where Int = "min" ordered::<T>();
@@ -54,7 +55,9 @@ atomics! {
     /// Flips the bits that `value` has.
     atomic_xor(value) where Int = "xor" bits::<T>();
     /// Writes `value`, of 32 or 64 bits.
+    #[doc(alias = "atomicExch")]
     atomic_swap(value) = "exch" bits::<T>();
     /// Writes `new` if the element has the bits of `expected`.
+    #[doc(alias = "atomicCAS")]
     atomic_compare_exchange(expected, new) = "cas" bits::<T>();
 }

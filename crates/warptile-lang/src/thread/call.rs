@@ -202,7 +202,7 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, results: Vec<Type>) -> 
 }
 
 /// `count` registers that nothing has written, for an instruction that is told to ignore them: the
-/// sums of a `wgmma` that does not accumulate, say.
+/// accumulator of a `wgmma` that does not accumulate, say.
 ///
 /// # Safety
 /// Nothing may depend on their values.

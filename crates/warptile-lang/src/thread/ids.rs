@@ -37,6 +37,7 @@ ids! {
     /// The thread's number in its block, with x counting fastest.
     thread_id / thread_id_u32 = Thread;
     /// The thread's place in its block along x, y and z.
+    #[doc(alias = "threadIdx")]
     thread_xyz / thread_xyz_u32 = [ThreadX, ThreadY, ThreadZ];
     /// The thread's number in its warp.
     lane_id / lane_id_u32 = Lane;
@@ -45,12 +46,14 @@ ids! {
     /// The number in its block of the group of four warps.
     warpgroup_id / warpgroup_id_u32 = Warpgroup;
     /// The block's place in the grid along x, y and z.
+    #[doc(alias = "blockIdx")]
     block_id / block_id_u32 = [BlockX, BlockY, BlockZ];
     /// The block's number in its cluster. It needs sm_90.
     cluster_rank / cluster_rank_u32 = BlockInCluster;
     /// The cluster's place in the grid along x, y and z. It needs sm_90.
     cluster_id / cluster_id_u32 = [ClusterX, ClusterY, ClusterZ];
     /// The blocks of the grid along x, y and z.
+    #[doc(alias = "gridDim")]
     grid_size = [BlocksX, BlocksY, BlocksZ];
     /// The clusters of the grid along x, y and z. It needs sm_90.
     cluster_count = [ClustersX, ClustersY, ClustersZ];
@@ -64,6 +67,7 @@ fn shape(of: fn(&Bounds) -> Option<[u32; 3]>) -> [usize; 3] {
 
 /// The threads of a block along x, y and z. The kernel is specialised on them.
 #[track_caller]
+#[doc(alias = "blockDim")]
 pub fn block_shape() -> [usize; 3] {
     shape(|bounds| bounds.threads)
 }

@@ -327,6 +327,7 @@ impl<T: Element> Memory<T> {
 ///
 /// `align` is in bytes. Each call that is traced makes one array, whose elements start undefined.
 #[track_caller]
+#[doc(alias = "__shared__")]
 pub fn shared<T: Element>(length: usize, align: usize) -> Ptr<T, Shared> {
     Ptr::computed(Op::Shared, &[count(length), count(align)])
 }

@@ -18,8 +18,10 @@ macro_rules! barriers {
 
 barriers! {
     /// Waits for the whole block, and orders its accesses from before against those after.
+    #[doc(alias = "__syncthreads")]
     sync_block = "bar.sync" 0;
     /// The same for the warp.
+    #[doc(alias = "__syncwarp")]
     sync_warp = "bar.warp.sync" 0xffff_ffff_u32;
     /// The same for the cluster. It needs sm_90.
     sync_cluster = "barrier.cluster.arrive", "barrier.cluster.wait";

@@ -46,12 +46,16 @@ macro_rules! shuffles {
 
 shuffles! {
     /// The `value` of `lane`.
+    #[doc(alias = "__shfl_sync")]
     shuffle(lane) = "idx" 31;
     /// The `value` of the lane whose number differs from this one's in the bits of `mask`.
+    #[doc(alias = "__shfl_xor_sync")]
     shuffle_xor(mask) = "bfly" 31;
     /// The `value` of the lane `distance` above, or this one's own if there is none.
+    #[doc(alias = "__shfl_down_sync")]
     shuffle_down(distance) = "down" 31;
     /// The `value` of the lane `distance` below, or this one's own if there is none.
+    #[doc(alias = "__shfl_up_sync")]
     shuffle_up(distance) = "up" 0;
 }
 
@@ -70,10 +74,13 @@ macro_rules! votes {
 
 votes! {
     /// A bit for each lane in which it `holds`.
+    #[doc(alias = "__ballot_sync")]
     ballot -> u32 = "vote.sync.ballot.b32";
     /// Whether it `holds` in any lane.
+    #[doc(alias = "__any_sync")]
     warp_any -> bool = "vote.sync.any.pred";
     /// Whether it `holds` in every lane.
+    #[doc(alias = "__all_sync")]
     warp_all -> bool = "vote.sync.all.pred";
 }
 

@@ -1,6 +1,6 @@
 //! Hopper's asynchronous matrix multiply, which the four warps of a warpgroup issue together.
 //!
-//! One [`mma`] adds a 64 x K matrix times a K x N matrix to 64 x N sums, where K is 32 bytes of
+//! One [`mma`] adds a 64 x K matrix times a K x N matrix to a 64 x N accumulator, where K is 32 bytes of
 //! elements. The order is [`fence`], any number of `mma`s, [`commit`], [`wait`]. It needs sm_90a.
 
 use std::marker::PhantomData;
@@ -107,21 +107,21 @@ fn name<T: Element>() -> String {
     super::record::type_of::<T>().to_string().replace('i', "s")
 }
 
-/// Starts `sums = a * b`, plus the old sums if `accumulate`. They are `f32` or `i32`, and N is twice
-/// their number: [`position`] says which each is.
+/// Starts `acc = a * b`, plus the old `acc` if `accumulate`. Its elements are `f32` or `i32`, and N is
+/// twice their number: [`position`] says which each is.
 ///
 /// # Safety
 /// The whole warpgroup must reach it, with equal descriptors, after a [`fence`]. Until a [`wait`]
-/// covers it, the matrices must stay as they are, and only more `mma`s may use the sums.
+/// covers it, the matrices must stay as they are, and only more `mma`s may use `acc`.
 #[track_caller]
 pub unsafe fn mma<T: MmaInto<A>, A: Number>(
-    sums: &mut [Scalar<A>],
+    acc: &mut [Scalar<A>],
     a: impl Left<T>,
     b: Descriptor<T>,
     accumulate: impl Operand<bool>,
 ) {
-    let (n, k, sum, factor) = (sums.len() * 2, 32 / T::TYPE.bytes(), name::<A>(), name::<T>());
-    let opcode = format!("wgmma.mma_async.sync.aligned.m64n{n}k{k}.{sum}.{factor}.{factor}");
+    let (n, k, acc_type, input) = (acc.len() * 2, 32 / T::TYPE.bytes(), name::<A>(), name::<T>());
+    let opcode = format!("wgmma.mma_async.sync.aligned.m64n{n}k{k}.{acc_type}.{input}.{input}");
     let mut options: Vec<Input<'_>> =
         if T::TYPE.is_float() { vec![1.into(), 1.into()] } else { vec![] };
     // Only 16-bit elements have these operands, so the table refuses the others if they are transposed.
@@ -130,15 +130,15 @@ pub unsafe fn mma<T: MmaInto<A>, A: Number>(
         options.extend(transposed.into_iter().map(Input::from));
     }
     at_caller(|| {
-        let mut inputs = vec![sums.into(), a.into(), b.into(), accumulate.into_tile().into()];
+        let mut inputs = vec![acc.into(), a.into(), b.into(), accumulate.into_tile().into()];
         inputs.extend(options);
         super::call::call(&opcode, inputs, Vec::new());
     });
 }
 
-/// The row and the column, in the 64 x N result, of this thread's sum number `index`.
+/// The row and the column, in the 64 x N result, of element number `index` of this thread's accumulator.
 ///
-/// An even sum and the next are neighbours in a row.
+/// An even element and the next are neighbours in a row.
 #[track_caller]
 pub fn position(index: usize) -> [Scalar<i32>; 2] {
     let (lane, index) = (lane_id(), index as i32);

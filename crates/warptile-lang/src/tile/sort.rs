@@ -1,11 +1,15 @@
-//! Sorting along an axis, with a bitonic network.
+//! Sorting along an axis: with a bitonic network, or for the first few elements, by selection.
 
 use warptile_tile_ir::check_tile_shape;
 
 use super::Tile;
 use super::reorder::Line;
+use crate::range::range;
 use crate::stage::{at_caller, attempt, refused};
 use crate::{Int, KernelError, Number};
+
+/// The most elements that are selected one by one. For more, the network does less work.
+const MOST_SELECTED: usize = 32;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Order {
@@ -21,6 +25,42 @@ struct Network<K> {
 }
 
 impl<K: Int> Network<K> {
+    /// Leaves the `count` least keys, in order.
+    fn keep_least(&mut self, count: usize) {
+        if let Some(places) =
+            self.places.filter(|_| count <= MOST_SELECTED.min(self.line.len() / 4))
+        {
+            return self.select(places, count);
+        }
+        (1..=count.ilog2()).for_each(|bits| self.merge(bits));
+        while self.line.len() > count {
+            self.halve(count.ilog2());
+            self.merge(count.ilog2());
+        }
+    }
+
+    /// Takes the least key out in each pass of a loop. What is taken sorts after all that is left.
+    fn select(&mut self, places: Tile<i32>, count: usize) {
+        let (axis, beyond, greatest) =
+            (self.line.axis, self.line.len() as i32, K::from_raw(K::TYPE.mask()));
+        self.line.shape[axis] = count;
+        let (slots, shape) = (self.line.places(), &self.line.shape);
+        let start = (self.keys, places, Tile::zeros(shape), Tile::zeros(shape));
+        let (_, _, keys, places) = range(0, count as i32, false).fold(start, |state, rank| {
+            let (keys, places, found_keys, found_places) = state;
+            let key = keys.reduce_min(axis);
+            let place = keys.eq(key).select(places, beyond).reduce_min(axis);
+            let (is_taken, is_slot) = (places.eq(place), slots.eq(rank));
+            (
+                is_taken.select(greatest, keys),
+                is_taken.select(beyond, places),
+                is_slot.select(key, found_keys),
+                is_slot.select(place, found_places),
+            )
+        });
+        (self.keys, self.places) = (keys, Some(places));
+    }
+
     /// Orders each pair whose indices differ in `bit`. The pair descends where `run` has a bit of them.
     fn exchange(&mut self, bit: u32, run: i32) {
         let index = self.line.places();
@@ -74,11 +114,7 @@ fn least<T: Number, K: Int>(
 
     let places = has_places.then(|| line.places().broadcast(&line.shape));
     let mut network = Network { line, keys: reversed(keys), places };
-    (1..=count.ilog2()).for_each(|bits| network.merge(bits));
-    while network.line.len() > count {
-        network.halve(count.ilog2());
-        network.merge(count.ilog2());
-    }
+    network.keep_least(count);
 
     let keys = reversed(network.keys);
     if !T::TYPE.is_float() {

@@ -3,7 +3,7 @@
 use super::Gate;
 use crate::{Block, Op};
 
-const FINDING: &str = "this load's index is checked in a loop around an `mma`, which makes the loop about 5 times slower";
+const FINDING: &str = "this load's index is checked in a loop around an `mma`, which makes the loop several times slower";
 
 const REMEDY: &str = "use `load_clamped`, or end the loop where the index leaves the tensor";
 

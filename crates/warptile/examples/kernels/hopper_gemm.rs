@@ -1,11 +1,11 @@
-//! Matrix multiplication on Hopper: one warp feeds two warpgroups through a ring of buffers.
+//! Matrix multiplication on Hopper: one warp feeds two warpgroups through a pipeline of buffers.
 
 use warptile::prelude::*;
 use warptile::thread::wgmma::{self, Descriptor};
 use warptile::thread::*;
 use warptile::{Boxes, Launch};
 
-/// A block's tile of the product, and how much of K one stage of the ring holds.
+/// A block's tile of the product, and how much of K one stage of the pipeline holds.
 const BM: usize = 128;
 const BN: usize = 256;
 const BK: usize = 64;
@@ -37,7 +37,7 @@ pub unsafe fn product(
     unsafe { hopper_gemm(c, a, b) }.grid([blocks, 1, 1])
 }
 
-/// Where one side stands in the ring.
+/// Where one side stands in the pipeline.
 #[derive(Clone, Copy, Staged)]
 struct Cursor {
     stage: Scalar<u32>,
@@ -110,7 +110,7 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
         let columns = Descriptor::k_major(right, SWIZZLE);
         let staging = staging.offset(consumer * (2 * SIDE * SIDE) as u32);
         for [i, j] in loop_grid(tiles).parallel(Team::BlockX) {
-            let mut sums = [scalar(0f32); BN / 2];
+            let mut acc = [scalar(0f32); BN / 2];
             let mut last = at.stage;
             for k in (0..steps).no_unroll() {
                 iket::range_push_with("multiply", k);
@@ -119,7 +119,7 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
                 full.at(at.stage).wait(at.parity);
                 wgmma::fence();
                 for depth in unroll((0..BK).step_by(16)) {
-                    wgmma::mma(&mut sums, rows.offset(depth), columns.offset(depth), true);
+                    wgmma::mma(&mut acc, rows.offset(depth), columns.offset(depth), true);
                 }
                 wgmma::commit();
                 // This step stays in flight, and the one before gives its stage back.
@@ -138,13 +138,13 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
             }
 
             let top = i * BM as i32 + (consumer * SIDE as u32) as i32;
-            for (number, sums) in sums.chunks(SIDE / 2).enumerate() {
+            for (number, acc) in acc.chunks(SIDE / 2).enumerate() {
                 let buffer = staging.offset(number % 2 * SIDE * SIDE);
                 if leads {
                     tma::wait_read(1);
                 }
                 sync_named(role, 128);
-                stage_box(buffer, sums);
+                stage_box(buffer, acc);
                 tma::fence_shared();
                 sync_named(role, 128);
                 if leads {
@@ -158,14 +158,14 @@ pub unsafe fn hopper_gemm(c: &TensorMap<bf16>, a: &TensorMap<bf16>, b: &TensorMa
     }
 }
 
-/// Rounds a warpgroup's sums for one box, and lays them out as the tensor map expects.
+/// Rounds a warpgroup's accumulator for one box, and lays it out as the tensor map expects.
 ///
 /// # Safety
 /// The whole warpgroup must reach it, and nothing else may be using `buffer`.
 #[device]
-unsafe fn stage_box(buffer: Ptr<bf16, Shared>, sums: &[Scalar<f32>]) {
+unsafe fn stage_box(buffer: Ptr<bf16, Shared>, acc: &[Scalar<f32>]) {
     let (row, half) = (warp_id_u32() % 4 * 16 + lane_id_u32() % 16, lane_id_u32() / 16);
-    for (number, eight) in sums.chunks(8).enumerate() {
+    for (number, eight) in acc.chunks(8).enumerate() {
         let place = SWIZZLE.apply(row * 128 + half * 16 + number as u32 * 32);
         // SAFETY: The caller brings the warp, and each lane names a row of 16 bytes in the buffer.
         unsafe {

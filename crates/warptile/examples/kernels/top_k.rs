@@ -1,4 +1,4 @@
-//! The greatest few elements of each row.
+//! The greatest few elements of each row, passing over NaNs. `Tile::top_k` would rank those first.
 
 use warptile::prelude::*;
 
@@ -20,8 +20,9 @@ pub fn top_k<T: Float>(
     let mut left = x.tiles([rows, width]).padding(Padding::Nan).load([i, 0]);
     let (mut best, mut found) = (Tile::zeros([rows, slots]), Tile::zeros([rows, slots]));
     for rank in 0..values.size(1) {
-        let (slot, place) = (Tile::<i32>::iota(slots) == rank, left.argmax(1));
-        best = slot.select(left.reduce_max(1), best);
+        let (slot, top) = (Tile::<i32>::iota(slots) == rank, left.reduce_max(1));
+        let place = (left == top).select(Tile::iota(width), i32::MAX).reduce_min(1);
+        best = slot.select(top, best);
         found = slot.select(place, found);
         left = (Tile::<i32>::iota(width) == place).select(T::from_f64(f64::NAN), left);
     }

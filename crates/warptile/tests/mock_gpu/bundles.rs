@@ -11,6 +11,7 @@ tests![
     a_kernel_is_found_wherever_its_source_lies,
     an_entry_serves_every_launch_that_it_is_right_for,
     a_run_can_be_recorded_on_either_device,
+    an_entry_that_counts_on_few_passes_serves_no_more,
     damage_is_refused,
     the_first_format_still_opens,
     the_second_format_still_opens,
@@ -165,6 +166,29 @@ fn a_run_can_be_recorded_on_either_device(machine: &Machine) -> Result<()> {
     for device in [0, 1].map(|ordinal| machine.device(ordinal)) {
         device.add_bundle(&bundle);
         run(&device, 7)?;
+    }
+    Ok(())
+}
+
+/// A short integer product cannot overflow, so it is compiled without the steps that make sums wrap.
+fn an_entry_that_counts_on_few_passes_serves_no_more(machine: &Machine) -> Result<()> {
+    #[kernel]
+    fn square(c: &mut OutTile<i32>, a: &View<i8>) {
+        let tiles = a.tiles([32, 32]);
+        let load = |k| tiles.load((0, k));
+        c.store(
+            (0..tiles.count(1)).fold(Tile::zeros([32, 32]), |acc, k| mma(load(k), load(k), acc)),
+        );
+    }
+    let (c, a) = (TensorSpec::new([32, 32]), TensorSpec::new([32, 64]));
+    let bundle = Bundle::build(&[Arch::SM_90], |_| [square(c.partition([32, 32]), &a)])?;
+    remove_the_assembler(machine);
+    let device = machine.device(0);
+    device.add_bundle(&bundle);
+    for (depth, is_served) in [(128, true), (1 << 17, false)] {
+        let launch =
+            square(device.zeros([32, 32])?.partition([32, 32]), &device.zeros([32, depth])?);
+        assert_eq!(launch.launch(&device).is_ok(), is_served);
     }
     Ok(())
 }
