@@ -12,7 +12,7 @@ use crate::alu::mask;
 use crate::cluster::{Barrier, Block, Cluster};
 use crate::exec::{Core, MAX_STACK_BYTES, stack_overflow};
 use crate::launch::{Shape, volume};
-use crate::memory::Global;
+use crate::memory::{Global, SHARED_START};
 use crate::order::Releases;
 use crate::program::{Aligned, Op};
 use crate::warp::{Frame, LANES, Split, State, Value, Warp};
@@ -120,6 +120,9 @@ impl Machine<'_> {
                 ..Block::default()
             };
             block.shared.resize(self.shared_bytes() as usize);
+            if let Some(offset) = self.program.reserved_shared {
+block.shared.write(offset as usize, &[0; SHARED_START as usize], true);
+}
             blocks.push(block);
             for nth in 0..count {
                 let lanes = mask((threads - (nth * LANES) as u32).min(32)) as u32;

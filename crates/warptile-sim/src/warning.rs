@@ -32,9 +32,9 @@ pub enum WarningKind {
     #[diagnostic(help("run `fence.mbarrier_init` or `fence.proxy.async` after `mbarrier.init`"))]
     UnfencedInit,
 
-    #[error("an mbarrier is initialised again while it is valid")]
+    #[error("a valid mbarrier is initialised again, or is overwritten before its first use")]
     #[diagnostic(help("run `mbarrier.inval` first"))]
-    Reinitialized,
+    NotInvalidated,
 
     #[error("in another order, this wait could pass two phases early")]
     #[diagnostic(help("wait for every phase in turn, or follow a thread that did"))]

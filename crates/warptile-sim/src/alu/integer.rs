@@ -210,7 +210,9 @@ pub(super) fn with_carry(form: Form, int: Int) -> Vec<Function> {
     let wide = move |value: u64| i128::from(value & all);
     let exact = move |[a, b, c, d, _]: [u64; 5]| match opcode {
         Add | Addc => wide(a) + wide(b) + wide(c),
-        Sub | Subc => wide(a) - wide(b) - wide(c),
+        // As on a GPU, the flag of a subtraction is set if it does not borrow.
+        Sub => wide(a) + wide(!b) + 1,
+        Subc => wide(a) + wide(!b) + wide(c),
         MadHi | MadcHi => wide(int.high(a, b)) + wide(c) + wide(d),
         _ => wide(a.wrapping_mul(b)) + wide(c) + wide(d),
     };

@@ -15,7 +15,7 @@ use warptile_ptx::{DataType, Form, Opcode, Operation};
 pub(crate) use self::float::Float;
 pub(crate) use self::integer::Int;
 pub(crate) use self::tensor_core::{Matrix, Product};
-pub(crate) use self::video::video;
+pub(crate) use self::video::{multiply_add, video};
 use crate::warp::LANES;
 
 pub(crate) const MAX_INPUTS: usize = 5;

@@ -237,7 +237,7 @@ impl Core<'_, '_> {
                     self.visit(rank, access)?;
                 }
                 if stamp.is_write {
-                    self.require_no_mbarrier(access, rank, bytes)?;
+                    self.overwrite_mbarriers(access, rank, bytes)?;
                 }
                 &mut self.cluster.blocks[rank].shadow
             }

@@ -206,6 +206,7 @@ impl Core<'_, '_> {
                 self.set_all(&to.registers);
             }
             Aligned::Mma { ref mma, counts, is_wmma } => self.mma(mma, counts, is_wmma)?,
+            Aligned::QuadPairs { types, is_row_major } => self.quad_pairs(types, is_row_major)?,
             Aligned::Fragment { space, shape, bits, is_row_major } => {
                 self.move_fragment(space, shape, bits, is_row_major)?
             }

@@ -9,7 +9,7 @@ use crate::WarningKind;
 use crate::cluster::{self, Channel};
 use crate::memory::{Memory, Place};
 use crate::order::{Access, Clock, Conflict, Missing};
-use crate::program::Mbarrier;
+use crate::program::{Mbarrier, Op};
 use crate::warp::{Value, lanes, lanes_where};
 
 const BYTES: usize = 8;
@@ -46,21 +46,21 @@ impl Core<'_, '_> {
     }
 
     /// Refuses a write to `bytes` of block `rank`'s shared memory if a valid mbarrier lies there.
-    pub(super) fn require_no_mbarrier(
-        &self,
-        access: &Access,
-        rank: usize,
-        bytes: Range<usize>,
-    ) -> Outcome {
+    /// Triton overwrites some that it has never used, which does no harm.
+    pub(super) fn overwrite_mbarriers(&mut self, access: &Access, rank: usize, bytes: Range<usize>) -> Outcome {
         let starts = bytes.start.saturating_sub(BYTES - 1)..bytes.end;
-        let Some((offset, mbarrier)) = self.cluster.blocks[rank].mbarriers.range(starts).next()
-        else {
-            return Ok(());
-        };
-        let place = self.name(Memory::Shared(rank), *offset as i64);
-        let reason = format!("the mbarrier at {place} is overwritten before `mbarrier.inval`");
-        let report = self.misused(access.stamp.issuer() as usize % 32, reason);
-        Err(self.noting(report, mbarrier.init.pc, "it is initialised here"))
+        while let Some((&offset, it)) = self.cluster.blocks[rank].mbarriers.range(starts.clone()).next() {
+            let (lane, note) = (access.stamp.issuer() as usize % 32, (it.init.pc, "it is initialised here"));
+            let is_unused = (it.phase, it.pending, it.bytes) == (0, it.count, 0);
+            if !is_unused && !matches!(self.instr.op, Op::Mbarrier(..)) {
+                let place = self.name(Memory::Shared(rank), offset as i64);
+                let reason = format!("the mbarrier at {place} is overwritten before `mbarrier.inval`");
+                return Err(self.noting(self.misused(lane, reason), note.0, note.1));
+            }
+            self.cluster.blocks[rank].mbarriers.remove(&offset);
+            self.warn(lane, WarningKind::NotInvalidated, Some(note));
+        }
+        Ok(())
     }
 
     /// Notes a fence that follows the initialisation of the block's mbarriers.
@@ -153,13 +153,6 @@ impl Core<'_, '_> {
             (1..=MAX_COUNT).contains(&count),
             "an mbarrier's count must be from 1 to 2^20 - 1",
         )?;
-        if let Some(old) = self.cluster.blocks[rank].mbarriers.remove(&offset) {
-            self.warn(
-                lane,
-                WarningKind::Reinitialized,
-                Some((old.init.pc, "it was first initialised here")),
-            );
-        }
         let (access, count) = (self.access(lane, true, None), count as i64);
         self.write(
             &access,

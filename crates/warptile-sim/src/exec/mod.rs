@@ -11,6 +11,7 @@ mod maps;
 mod matrix;
 mod mbarrier;
 mod memory;
+mod quad_pairs;
 mod registers;
 mod system;
 mod visits;

@@ -201,6 +201,10 @@ impl Core<'_, '_> {
                 let takes_first = lanes_where(self.active, |lane| args[2][lane] & 1 != 0);
                 first & takes_first | second & !takes_first | choice
             }
+            (Dataflow::Absorb(zero), &[first, second]) if first | second != 0 => {
+                let [a, b] = [0, 1].map(|nth| lanes_where(!undefined[nth], |lane| args[nth][lane] == zero));
+                (first | second) & !(a | b)
+            }
             // Parts that are packed together may be used apart again.
             (Dataflow::Move, _) => undefined.iter().fold(u32::MAX, |all, each| all & each),
             _ => undefined.iter().fold(0, |any, each| any | each),

@@ -1,6 +1,6 @@
 //! Decoded instructions. Each has flat lists of inputs and outputs, in an order that its [`Op`] gives.
 
-use warptile_ptx::{Operation, Scope, Space};
+use warptile_ptx::{DataType, Operation, Scope, Space};
 use warptile_target::Span;
 
 use crate::alu::{self, Product};
@@ -144,6 +144,8 @@ pub(crate) enum Dataflow {
     Move,
     /// On the first or the second, as the third chooses.
     Select,
+    /// On both, unless one is this value.
+    Absorb(u64),
 }
 
 /// The elements and the function of a reduction.
@@ -272,6 +274,8 @@ pub(crate) enum Aligned {
         counts: [usize; 2],
         is_wmma: bool,
     },
+    /// `mma.m8n8k4` of `.f16`: A, B, C -> D, with the types of D and C and the layouts of A and B.
+    QuadPairs { types: [DataType; 2], is_row_major: [bool; 2] },
     /// Address, stride or 0 for the default, and for a store the fragment -> for a load the fragment.
     Fragment {
         space: Space,

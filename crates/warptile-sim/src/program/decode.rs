@@ -126,12 +126,24 @@ impl Operands<'_, '_> {
         if !(form.effects() - Effects::CARRY).is_empty() {
             return None;
         }
-        let selector = |nth: usize| match self.instruction.operands().get(nth) {
+        let operand = |nth: usize| match self.instruction.operands().get(nth) {
+            Some(Operand::Inverted(inner)) => (Some(&**inner), true),
+            other => (other, matches!(other, Some(Operand::Negated(_)))),
+        };
+        let selectors = [0, 1, 2].map(|nth| match operand(nth).0 {
             Some(Operand::Selected(_, selector)) => Some(selector.as_str()),
             _ => None,
+        });
+        let video = match form.opcode() {
+            Opcode::Vmad => alu::multiply_add(form, selectors, [1, 2, 3].map(|nth| operand(nth).1)),
+            _ => alu::video(form, selectors),
         };
-        let functions = alu::video(form, [0, 1, 2].map(selector)).map(|only| vec![only]);
-        let flow = if form.opcode() == Opcode::Selp { Dataflow::Select } else { Dataflow::Mix };
+        let (functions, flow) = (video.map(|only| vec![only]), match form.opcode() {
+            Opcode::Selp => Dataflow::Select,
+            Opcode::And => Dataflow::Absorb(0),
+            Opcode::Or if form.has(".pred") => Dataflow::Absorb(1),
+            _ => Dataflow::Mix,
+        });
         Some((Op::Compute(functions.or_else(|| alu::functions(form))?, flow), self.sources()?))
     }
 
@@ -461,7 +473,11 @@ impl Operands<'_, '_> {
             }
             (Movmatrix, _) => (Aligned::Transpose, &["a"]),
             // On f16 this shape is four separate products, which only Volta's tensor cores had.
-            (Mma, [_, DataType::F16, ..]) if shape == Some([8, 8, 4]) => return None,
+            (Mma, &[d, DataType::F16, _, c]) if shape == Some([8, 8, 4]) => {
+                let mut is_row_major = form.each::<Layout>().map(|it| it == Layout::Row);
+                let is_row_major = [is_row_major.next()?, is_row_major.next()?];
+                (Aligned::QuadPairs { types: [d, c], is_row_major }, &["a", "b", "c"])
+            }
             (Mma | WmmaMma, _) => {
                 let types = match types[..] {
                     [d, c] => [d, DataType::F16, DataType::F16, c],

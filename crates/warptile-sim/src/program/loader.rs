@@ -25,7 +25,6 @@ pub(super) struct Loader<'a> {
     functions: Vec<SymbolId>,
     variables: Vec<SymbolId>,
     dynamic_alignment: u64,
-    reserved_shared: Option<Input>,
     sources: FxHashMap<u32, Option<std::sync::Arc<Source>>>,
     /// For the function being decoded: where each of its registers starts, and its local memory.
     pub registers: Vec<u32>,
@@ -71,6 +70,7 @@ pub(super) fn load(module: &Module, name: &str) -> Result<Program, Report> {
         functions: Vec::new(),
         variables: Vec::new(),
         static_shared: 0,
+reserved_shared: None,
         max_shared: module.target().arch().max_shared_bytes().unwrap_or(MOST_SHARED_BYTES).into(),
         block: sizes(FunctionDirective::RequiredThreads),
         max_threads: sizes(FunctionDirective::MaxThreads).map(volume),
@@ -89,7 +89,6 @@ pub(super) fn load(module: &Module, name: &str) -> Result<Program, Report> {
         functions,
         variables,
         dynamic_alignment: 16,
-        reserved_shared: None,
         sources,
         registers,
         frame,
@@ -171,12 +170,13 @@ impl Loader<'_> {
     /// The shared memory that a GPU reserves for cooperative groups. Only a kernel that asks has it,
     /// so that any other's access there is out of bounds.
     pub fn reserved_shared(&mut self) -> Input {
-        *self.reserved_shared.get_or_insert_with(|| {
+        let offset = *self.program.reserved_shared.get_or_insert_with(|| {
             let offset = self.program.static_shared.saturating_add(15) & !15;
             self.program.static_shared = offset.saturating_add(SHARED_START);
             self.program.max_shared += SHARED_START;
-            Input { base: Base::Shared, offset }
-        })
+            offset
+        });
+Input { base: Base::Shared, offset }
     }
 
     fn variable(&mut self, id: SymbolId) -> Variable {

@@ -27,6 +27,8 @@ pub struct Program {
     pub(crate) variables: Vec<Variable>,
     /// The bytes of a block's shared memory that come before the dynamic part.
     pub(crate) static_shared: u64,
+    /// Where the part lies that a GPU reserves, if the kernel uses it. It starts as zeros.
+    pub(crate) reserved_shared: Option<u64>,
     pub(crate) max_shared: u64,
     /// What `.reqntid`, `.maxntid` and `.reqnctapercluster` ask for.
     pub(crate) block: Option<[u32; 3]>,

@@ -146,6 +146,9 @@ impl<'a> Operands<'a, '_> {
             Operand::Negated(register) if register.ty() == RegisterType::Pred => {
                 Base::Not(self.loader.registers[register.index()]).into()
             }
+            // `vmad` applies its own signs.
+            Operand::Negated(register) => Base::Register(self.loader.registers[register.index()]).into(),
+            Operand::Inverted(inner) if inner.register().is_some() => return self.flatten(inner, kind, inputs),
             Operand::Integer(value) if ty == RegisterType::Pred => {
                 Input::constant((*value != 0).into())
             }

@@ -275,13 +275,13 @@ fn a_ring_of_one_stage_is_released_before_it_is_refilled() {
 #[test]
 fn an_mbarrier_is_invalidated_before_its_memory_is_reused() {
     let body = format!(
-        "{INIT}
+        "{INIT} mbarrier.arrive.shared.b64 _, [%bar];
         mbarrier.inval.shared.b64 [%bar]; // needed
         st.shared.u32 [%bar+4], 0;"
     );
     twins(kernel(1, &body), "is overwritten before `mbarrier.inval`", &[3, 1]);
     let again = body.replace("st.shared.u32 [%bar+4], 0", "mbarrier.init.shared.b64 [%bar], 2");
-    warns(kernel(1, &again), WarningKind::Reinitialized);
+    warns(kernel(1, &again), WarningKind::NotInvalidated);
 }
 
 #[test]
