@@ -253,14 +253,16 @@ impl Warp {
         lanes(mask).for_each(|lane| self.lanes[lane].clock = clock.clone());
     }
 
+    fn joined(&self, groups: &[u32]) -> Clock {
+        let mut clocks = groups.iter().map(|it| &*self.lanes[it.trailing_zeros() as usize].clock);
+        let mut all = clocks.next().cloned().unwrap_or_default();
+        clocks.for_each(|other| all.join(other));
+        all
+    }
+
     /// All that `mask`'s lanes have done and know. Their later accesses are not part of it.
     pub fn release(&mut self, mask: u32) -> Clock {
-        let mut groups = self
-            .clock_groups(mask)
-            .into_iter()
-            .map(|it| &*self.lanes[it.trailing_zeros() as usize].clock);
-        let mut clock = groups.next().cloned().unwrap_or_default();
-        groups.for_each(|other| clock.join(other));
+        let mut clock = self.joined(&self.clock_groups(mask));
         clock.learn_lanes(self.first_thread, mask, self.now);
         self.now += 1;
         clock
@@ -288,6 +290,15 @@ impl Warp {
 
     pub fn acquire(&mut self, mask: u32, released: &Clock) {
         self.update_clocks(mask, |clock, _| clock.join(released));
+    }
+
+    /// Gives each of `mask`'s lanes what the others have acquired, but not their own accesses.
+    pub fn pool_clocks(&mut self, mask: u32) {
+        let groups = self.clock_groups(mask);
+        if groups.len() > 1 {
+            let clock = self.joined(&groups);
+            self.set_clocks(mask, clock);
+        }
     }
 
     /// Orders the accesses of `mask`'s lanes so far before all their later ones.

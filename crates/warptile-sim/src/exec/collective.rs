@@ -114,6 +114,8 @@ impl Core<'_, '_> {
             }
             _ => combine(collective, &members, &input),
         };
+        // CUDA's own libraries have one lane acquire, and the rest follow it through an exchange.
+        self.warp.pool_clocks(present);
         for party in &parties {
             for (output, result) in
                 self.machine.program.code[party.pc as usize].outputs.iter().zip(&results)

@@ -205,6 +205,7 @@ impl Core<'_, '_> {
                 let [a, b] = [0, 1].map(|nth| lanes_where(!undefined[nth], |lane| args[nth][lane] == zero));
                 (first | second) & !(a | b)
             }
+            (Dataflow::Insert, &[first, second, ..]) => first & second,
             // Parts that are packed together may be used apart again.
             (Dataflow::Move, _) => undefined.iter().fold(u32::MAX, |all, each| all & each),
             _ => undefined.iter().fold(0, |any, each| any | each),

@@ -146,6 +146,8 @@ pub(crate) enum Dataflow {
     Select,
     /// On both, unless one is this value.
     Absorb(u64),
+    /// It may put a bit field into a word whose other bits are never used.
+    Insert,
 }
 
 /// The elements and the function of a reduction.

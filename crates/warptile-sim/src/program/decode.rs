@@ -142,6 +142,7 @@ impl Operands<'_, '_> {
             Opcode::Selp => Dataflow::Select,
             Opcode::And => Dataflow::Absorb(0),
             Opcode::Or if form.has(".pred") => Dataflow::Absorb(1),
+Opcode::Or | Opcode::Bfi => Dataflow::Insert,
             _ => Dataflow::Mix,
         });
         Some((Op::Compute(functions.or_else(|| alu::functions(form))?, flow), self.sources()?))

@@ -413,3 +413,16 @@ fn what_the_isa_leaves_open_is_a_warning() {
         warns(kernel(threads, &format!("{before}\n{needed} // needed\n{after}")), kind);
     }
 }
+
+#[test]
+fn an_exchange_passes_on_what_a_lane_has_acquired_but_not_its_own_stores() {
+    let exchange = "shfl.sync.idx.b32 %r1, %r1, 0, 31, -1;";
+    let body = format!(
+        "{INIT} setp.eq.u32 %p2, %t, 32; @%p2 st.shared.u32 [%cells], 1; @%p2 mbarrier.arrive.shared.b64 _, [%bar]; @%p2 exit;
+        @!%p0 bra follow; {WAIT} follow:
+        {exchange} // needed
+        ld.shared.u32 %r0, [%cells];"
+    );
+    twins(kernel(33, &body), "a race", &[4, 1]);
+    kernel(32, &format!("@%p0 st.shared.u32 [%cells], 1; {exchange} ld.shared.u32 %r0, [%cells];")).fails("a race");
+}
