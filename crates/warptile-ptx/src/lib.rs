@@ -44,3 +44,7 @@ pub use table::{Section, SpecialRegister};
 pub use target::{Target, TargetSet};
 pub use types::{RegisterType, Space};
 pub use version::IsaVersion;
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/ptx.md")]
+struct Manual;

@@ -76,4 +76,6 @@ mod manual {
     struct Profiling;
     #[doc = include_str!("../../../docs/threads.md")]
     struct Threads;
+    #[doc = include_str!("../../../docs/simulator.md")]
+    struct Simulator;
 }
