@@ -149,6 +149,10 @@ def triton_calls() -> dict[str, Call]:
         "attention-tma": attention(M=64, N=64, TMA=1, num_stages=2),
         "attention-mma": attention(M=16, N=32, TMA=0, num_warps=2),
         "attention-backward": call("attention_backward", (3,), [f16(192, 64), f16(192, 64), f16(192, 64), f32(192, 64), f32(192, 64), 192], 2e-3),
+        "described-sum": call("described_sum", (2,), [boxes(64, 448), Map(zeros("f2", 64, 64), (64, 64)), 448]),
+        "thin-product": call("thin_product", (1,), [f16(16, 448), boxes(448, 64), f32(16, 64), 448]),
+        "scaled-product": call("scaled_product", (1,), [boxes(64, 448), boxes(448, 64), boxes(64, 64), 448]),
+        "exact-product": call("exact_product", (1,), [f32(32, 160), f32(160, 32), f32(32, 32), 160]),
         "gluon": call("specialised", (1,), [boxes(64, 448), boxes(448, 64), f32(64, 64), 448], maxnreg=128),
     }
     return {f"triton-{name}": call for name, call in calls.items()}

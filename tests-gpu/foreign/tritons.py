@@ -165,3 +165,37 @@ def specialised(a, b, c, k):
         hopper.mbarrier.init(full.index(stage), count=1)
         hopper.mbarrier.init(empty.index(stage), count=1)
     gl.warp_specialize([(consume, (c, lefts, rights, full, empty, k)), (produce, (a, b, lefts, rights, full, empty, k))], [1], [24])
+
+
+@triton.jit
+def described_sum(x, y, k):
+    acc = tl.zeros((64, 64), tl.float32)
+    for at in tl.range(0, k, 64, num_stages=3):
+        acc += x.load([0, at])
+    y.atomic_add([0, 0], acc.to(tl.float16))
+
+
+@triton.jit
+def thin_product(a, b, c, k):
+    left = tl.make_tensor_descriptor(a, [16, k], [k, 1], [16, 64])
+    acc = tl.zeros((16, 64), tl.float32)
+    for at in range(0, k, 64):
+        acc = tl.dot(left.load([0, at]), b.load([at, 0]), acc)
+    tl.store(c + tl.arange(0, 16)[:, None] * 64 + tl.arange(0, 64), acc)
+
+
+@triton.jit
+def scaled_product(a, b, c, k):
+    acc = tl.zeros((64, 64), tl.float32)
+    for at in range(0, k, 64):
+        acc = tl.dot(a.load([0, at]) * 2, b.load([at, 0]), acc)
+    c.store([0, 0], acc.to(tl.float16))
+
+
+@triton.jit
+def exact_product(a, b, c, k):
+    at, acc = tl.arange(0, 32), tl.zeros((32, 32), tl.float32)
+    for start in range(0, k, 32):
+        left = tl.load(a + at[:, None] * k + start + at)
+        acc = tl.dot(left, tl.load(b + (start + at[:, None]) * 32 + at), acc, input_precision="ieee")
+    tl.store(c + at[:, None] * 32 + at, acc)

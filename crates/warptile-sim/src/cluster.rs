@@ -44,6 +44,8 @@ pub(crate) struct Mbarrier {
     /// What has been released to it so far, and what had been when its last phase completed.
     pub arriving: Clock,
     pub completed: Clock,
+    /// Each warp's last wait for the phase before this one.
+    pub waits: Vec<Stamp>,
 }
 
 impl Mbarrier {
@@ -52,12 +54,15 @@ impl Mbarrier {
         self.phase + 1
     }
 
-    pub fn complete_if_full(&mut self) {
-        if self.pending == 0 && self.bytes == 0 {
+    /// Starts the next phase if this one lacks nothing, and tells whether it did.
+    pub fn complete_if_full(&mut self) -> bool {
+        let is_full = self.pending == 0 && self.bytes == 0;
+        if is_full {
             self.arriving.learn(self.actor, self.time());
             self.completed = self.arriving.clone();
             (self.phase, self.pending) = (self.phase + 1, self.count);
         }
+        is_full
     }
 }
 

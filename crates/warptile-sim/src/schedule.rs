@@ -121,8 +121,8 @@ impl Machine<'_> {
             };
             block.shared.resize(self.shared_bytes() as usize);
             if let Some(offset) = self.program.reserved_shared {
-block.shared.write(offset as usize, &[0; SHARED_START as usize], true);
-}
+                block.shared.write(offset as usize, &[0; SHARED_START as usize], true);
+            }
             blocks.push(block);
             for nth in 0..count {
                 let lanes = mask((threads - (nth * LANES) as u32).min(32)) as u32;

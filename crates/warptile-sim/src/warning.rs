@@ -40,6 +40,10 @@ pub enum WarningKind {
     #[diagnostic(help("wait for every phase in turn, or follow a thread that did"))]
     SkippedPhase,
 
+    #[error("in another order, this could end a phase before a wait for the last one has seen it")]
+    #[diagnostic(help("have the waiter signal an `empty` barrier, and wait for that first"))]
+    MissedPhase,
+
     #[error("a register is written while a wgmma may still be reading it")]
     #[diagnostic(help("wait for the wgmma's group first"))]
     OperandInFlight,

@@ -1,7 +1,6 @@
 //! A warp: its registers, where each of its lanes is, and what each knows.
 
 use std::cell::OnceCell;
-use std::collections::VecDeque;
 use std::rc::Rc;
 
 use warptile_ptx::Scope;
@@ -126,8 +125,8 @@ pub(crate) type Ticket = Rc<OnceCell<Arrivals>>;
 pub(crate) struct Queue {
     pub issued: u32,
     pub committed: u32,
-    /// The last operation of each recent group.
-    groups: VecDeque<u32>,
+    /// The last operation of each recent group, oldest first.
+    groups: Vec<u32>,
 }
 
 impl Queue {
@@ -136,13 +135,15 @@ impl Queue {
 
     pub fn commit(&mut self) {
         self.committed += 1;
-        self.groups.push_front(self.issued);
-        self.groups.truncate(Queue::KEPT);
+        if self.groups.len() == 2 * Queue::KEPT {
+            self.groups.drain(..Queue::KEPT);
+        }
+        self.groups.push(self.issued);
     }
 
     /// The last operation that is complete once only `pending` groups are not.
     pub fn completed(&self, pending: u64) -> u32 {
-        self.groups.get(pending as usize).copied().unwrap_or(0)
+        self.groups.iter().nth_back(pending as usize).copied().unwrap_or(0)
     }
 }
 

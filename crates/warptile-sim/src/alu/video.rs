@@ -69,14 +69,19 @@ pub(crate) fn video(form: Form, selectors: [Option<&str>; 3]) -> Option<Function
 }
 
 /// `vmad`, given the selectors of its result and two factors, and which of its sources are negated.
-pub(crate) fn multiply_add(form: Form, selectors: [Option<&str>; 3], negated: [bool; 3]) -> Option<Function> {
+pub(crate) fn multiply_add(
+    form: Form,
+    selectors: [Option<&str>; 3],
+    negated: [bool; 3],
+) -> Option<Function> {
     let types: Vec<Int> = form.each::<DataType>().map(Int::new).collect::<Option<_>>()?;
     let [left, right] = [1, 2].map(|nth| {
         let (bits, parts) = selectors[nth].map_or((32, vec![0]), parts);
         (Int { bits, ..types[nth] }, parts[0] * bits)
     });
     let signs = [negated[0] != negated[1], negated[2]].map(|it| if it { -1 } else { 1 });
-    let total = Int { bits: 32, is_signed: left.0.is_signed || right.0.is_signed || signs != [1; 2] };
+    let total =
+        Int { bits: 32, is_signed: left.0.is_signed || right.0.is_signed || signs != [1; 2] };
     let shift = if form.has(".shr7") { 7 } else { 15 * u32::from(form.has(".shr15")) };
     let (one, saturates) = (i128::from(form.has(".po")), form.has(".sat"));
     Some(function(move |[a, b, c, ..]| {

@@ -1,5 +1,6 @@
 //! mbarriers.
 
+use std::mem;
 use std::ops::Range;
 
 use warptile_ptx::{Scope, Space};
@@ -8,7 +9,7 @@ use super::{Core, Flow, Outcome};
 use crate::WarningKind;
 use crate::cluster::{self, Channel};
 use crate::memory::{Memory, Place};
-use crate::order::{Access, Clock, Conflict, Missing};
+use crate::order::{Access, Clock, Conflict, Missing, Stamp};
 use crate::program::{Mbarrier, Op};
 use crate::warp::{Value, lanes, lanes_where};
 
@@ -47,14 +48,23 @@ impl Core<'_, '_> {
 
     /// Refuses a write to `bytes` of block `rank`'s shared memory if a valid mbarrier lies there.
     /// Triton overwrites some that it has never used, which does no harm.
-    pub(super) fn overwrite_mbarriers(&mut self, access: &Access, rank: usize, bytes: Range<usize>) -> Outcome {
+    pub(super) fn overwrite_mbarriers(
+        &mut self,
+        access: &Access,
+        rank: usize,
+        bytes: Range<usize>,
+    ) -> Outcome {
         let starts = bytes.start.saturating_sub(BYTES - 1)..bytes.end;
-        while let Some((&offset, it)) = self.cluster.blocks[rank].mbarriers.range(starts.clone()).next() {
-            let (lane, note) = (access.stamp.issuer() as usize % 32, (it.init.pc, "it is initialised here"));
+        while let Some((&offset, it)) =
+            self.cluster.blocks[rank].mbarriers.range(starts.clone()).next()
+        {
+            let (lane, note) =
+                (access.stamp.issuer() as usize % 32, (it.init.pc, "it is initialised here"));
             let is_unused = (it.phase, it.pending, it.bytes) == (0, it.count, 0);
             if !is_unused && !matches!(self.instr.op, Op::Mbarrier(..)) {
                 let place = self.name(Memory::Shared(rank), offset as i64);
-                let reason = format!("the mbarrier at {place} is overwritten before `mbarrier.inval`");
+                let reason =
+                    format!("the mbarrier at {place} is overwritten before `mbarrier.inval`");
                 return Err(self.noting(self.misused(lane, reason), note.0, note.1));
             }
             self.cluster.blocks[rank].mbarriers.remove(&offset);
@@ -89,7 +99,13 @@ impl Core<'_, '_> {
             );
             return Err(self.misused(lane, reason));
         }
-        state.complete_if_full();
+        if state.complete_if_full() {
+            let (waits, clock) = (mem::take(&mut state.waits), state.completed.clone().into());
+            let completion = Access { clock, ..self.access(lane, true, None) };
+            if let Some(late) = waits.iter().find(|it| completion.unordered(it) == it.lanes) {
+                self.warn(lane, WarningKind::MissedPhase, Some((late.pc, "this is the wait")));
+            }
+        }
         self.machine.epoch += 1;
         Ok(())
     }
@@ -115,8 +131,7 @@ impl Core<'_, '_> {
                 continue;
             }
             if let Mbarrier::Invalidate = kind {
-                let Id(rank, offset) = self.locate_mbarrier(lane, space, address[lane])?;
-                self.cluster.blocks[rank].mbarriers.remove(&offset);
+                self.invalidate(lane, self.locate_mbarrier(lane, space, address[lane])?)?;
                 continue;
             }
             let id = self.find_mbarrier(lane, space, address[lane])?;
@@ -161,7 +176,7 @@ impl Core<'_, '_> {
             true,
         )?;
         let (init, actor) = (access.stamp, self.cluster.new_actor());
-        let (arriving, completed) = Default::default();
+        let (arriving, completed, waits) = Default::default();
         let state = cluster::Mbarrier {
             init,
             is_fenced: false,
@@ -172,9 +187,21 @@ impl Core<'_, '_> {
             bytes: 0,
             arriving,
             completed,
+            waits,
         };
         self.cluster.blocks[rank].mbarriers.insert(offset, state);
         Ok(())
+    }
+
+    /// `mbarrier.inval`, which must follow the waits. Several threads may run it.
+    fn invalidate(&mut self, lane: usize, Id(rank, offset): Id) -> Outcome {
+        let removed = self.cluster.blocks[rank].mbarriers.remove(&offset);
+        let access = self.access(lane, true, None);
+        let mut waits = removed.into_iter().flat_map(|it| it.waits);
+        waits.find(|it| access.unordered(it) == it.lanes).map_or(Ok(()), |earlier| {
+            let conflict = Conflict { earlier, offset, missing: Missing::Order };
+            Err(self.race(&access, Memory::Shared(rank), conflict))
+        })
     }
 
     fn wait(&mut self, space: Space, by_parity: bool, acquires: bool) -> Outcome<Flow> {
@@ -194,6 +221,10 @@ impl Core<'_, '_> {
                 if by_parity && acquires && known.time(own, own, actor) + 1 < current {
                     self.warn(lane, WarningKind::SkippedPhase, None);
                 }
+                let stamp = Stamp { lanes: group, ..self.access(lane, false, None).stamp };
+                let waits = &mut self.state(id).waits;
+                waits.retain(|it| it.actor != stamp.actor);
+                waits.push(stamp);
                 done |= group;
                 self.warp.acquire(if acquires { group } else { 0 }, &clock);
             }

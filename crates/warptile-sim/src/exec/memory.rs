@@ -13,6 +13,9 @@ use crate::order::{Access, Clock, Published};
 use crate::program::{Atomic, Order, Reduction, Transfer};
 use crate::warp::{LANES, Value, lanes, lanes_where};
 
+/// About what it takes to keep a release to one place until the launch ends.
+const RELEASE_BYTES: u64 = 256;
+
 /// The bytes that one lane moves.
 pub(super) type Bytes = SmallVec<[u8; 32]>;
 
@@ -57,9 +60,9 @@ impl Core<'_, '_> {
 
     /// The lanes of `among` that have `lane`'s address and its clock.
     fn twins(&self, lane: usize, address: &[u64; LANES], among: u32) -> u32 {
-        let equal = address.iter().rfold(0, |all, it| all << 1 | u32::from(*it == address[lane]));
+        let equal = lanes_where(among, |other| address[other] == address[lane]);
         let clock = |lane: usize| &self.warp.lanes[lane].clock;
-        lanes_where(equal & among, |other| Rc::ptr_eq(clock(other), clock(lane)))
+        lanes_where(equal, |other| Rc::ptr_eq(clock(other), clock(lane)))
     }
 
     /// Records a read by several lanes. If that conflicts, it may yet be in order for the first alone.
@@ -192,6 +195,8 @@ impl Core<'_, '_> {
                 }
                 _ => &mut self.cluster.releases,
             };
+            let is_new = !releases.contains_key(&(place.memory, place.offset));
+            self.machine.taken += if is_new && is_wide(scope) { RELEASE_BYTES } else { 0 };
             clock.publish(
                 self.cluster.number,
                 releases.entry((place.memory, place.offset)).or_default(),

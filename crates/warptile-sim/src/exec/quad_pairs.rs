@@ -26,15 +26,19 @@ impl Core<'_, '_> {
                 16 => [own, nth],
                 _ => [own & 5 | nth & 2, nth & 5 | own & 2],
             };
-            let element = |fragment: &Fragment, line: usize, k: usize, holds_lines: bool| match holds_lines {
-                true => fragment.get(member(lane, line), k),
-                false => fragment.get(member(lane, line & 4 | k), line & 3),
-            };
+            let element =
+                |fragment: &Fragment, line: usize, k: usize, holds_lines: bool| match holds_lines {
+                    true => fragment.get(member(lane, line), k),
+                    false => fragment.get(member(lane, line & 4 | k), line & 3),
+                };
             let (start, mut undefined) =
                 if from.bits == 16 { c.get(member(lane, row), column) } else { c.get(lane, nth) };
             let mut sum = from.value(start);
             for k in 0..4 {
-                let (a, b) = (element(&a, row, k, is_row_major[0]), element(&b, column, k, !is_row_major[1]));
+                let (a, b) = (
+                    element(&a, row, k, is_row_major[0]),
+                    element(&b, column, k, !is_row_major[1]),
+                );
                 sum = single.value(single.bits(single.fma(half.value(a.0), half.value(b.0), sum)));
                 undefined = undefined.or(a.1).or(b.1);
             }

@@ -202,7 +202,8 @@ impl Core<'_, '_> {
                 first & takes_first | second & !takes_first | choice
             }
             (Dataflow::Absorb(zero), &[first, second]) if first | second != 0 => {
-                let [a, b] = [0, 1].map(|nth| lanes_where(!undefined[nth], |lane| args[nth][lane] == zero));
+                let [a, b] =
+                    [0, 1].map(|nth| lanes_where(!undefined[nth], |lane| args[nth][lane] == zero));
                 (first | second) & !(a | b)
             }
             (Dataflow::Insert, &[first, second, ..]) => first & second,

@@ -277,7 +277,10 @@ pub(crate) enum Aligned {
         is_wmma: bool,
     },
     /// `mma.m8n8k4` of `.f16`: A, B, C -> D, with the types of D and C and the layouts of A and B.
-    QuadPairs { types: [DataType; 2], is_row_major: [bool; 2] },
+    QuadPairs {
+        types: [DataType; 2],
+        is_row_major: [bool; 2],
+    },
     /// Address, stride or 0 for the default, and for a store the fragment -> for a load the fragment.
     Fragment {
         space: Space,

@@ -138,13 +138,16 @@ impl Operands<'_, '_> {
             Opcode::Vmad => alu::multiply_add(form, selectors, [1, 2, 3].map(|nth| operand(nth).1)),
             _ => alu::video(form, selectors),
         };
-        let (functions, flow) = (video.map(|only| vec![only]), match form.opcode() {
-            Opcode::Selp => Dataflow::Select,
-            Opcode::And => Dataflow::Absorb(0),
-            Opcode::Or if form.has(".pred") => Dataflow::Absorb(1),
-Opcode::Or | Opcode::Bfi => Dataflow::Insert,
-            _ => Dataflow::Mix,
-        });
+        let (functions, flow) = (
+            video.map(|only| vec![only]),
+            match form.opcode() {
+                Opcode::Selp => Dataflow::Select,
+                Opcode::And => Dataflow::Absorb(0),
+                Opcode::Or if form.has(".pred") => Dataflow::Absorb(1),
+                Opcode::Or | Opcode::Bfi => Dataflow::Insert,
+                _ => Dataflow::Mix,
+            },
+        );
         Some((Op::Compute(functions.or_else(|| alu::functions(form))?, flow), self.sources()?))
     }
 

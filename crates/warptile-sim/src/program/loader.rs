@@ -70,7 +70,7 @@ pub(super) fn load(module: &Module, name: &str) -> Result<Program, Report> {
         functions: Vec::new(),
         variables: Vec::new(),
         static_shared: 0,
-reserved_shared: None,
+        reserved_shared: None,
         max_shared: module.target().arch().max_shared_bytes().unwrap_or(MOST_SHARED_BYTES).into(),
         block: sizes(FunctionDirective::RequiredThreads),
         max_threads: sizes(FunctionDirective::MaxThreads).map(volume),
@@ -176,7 +176,7 @@ impl Loader<'_> {
             self.program.max_shared += SHARED_START;
             offset
         });
-Input { base: Base::Shared, offset }
+        Input { base: Base::Shared, offset }
     }
 
     fn variable(&mut self, id: SymbolId) -> Variable {

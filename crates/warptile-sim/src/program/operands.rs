@@ -147,8 +147,12 @@ impl<'a> Operands<'a, '_> {
                 Base::Not(self.loader.registers[register.index()]).into()
             }
             // `vmad` applies its own signs.
-            Operand::Negated(register) => Base::Register(self.loader.registers[register.index()]).into(),
-            Operand::Inverted(inner) if inner.register().is_some() => return self.flatten(inner, kind, inputs),
+            Operand::Negated(register) => {
+                Base::Register(self.loader.registers[register.index()]).into()
+            }
+            Operand::Inverted(inner) if inner.register().is_some() => {
+                return self.flatten(inner, kind, inputs);
+            }
             Operand::Integer(value) if ty == RegisterType::Pred => {
                 Input::constant((*value != 0).into())
             }

@@ -139,7 +139,10 @@ fn each_bad_access_is_named() {
     // Undefined data does no harm where nothing comes of it.
     let unwritten = |rest: &str| kernel(2, &format!("ld.shared.u32 %r1, [%cell]; {rest}"));
     unwritten("and.b32 %r1, %r1, -2; or.b32 %r1, %r1, 1; and.b32 %r0, %r1, 1;").gives(|_| 1);
-    unwritten("setp.eq.u32 %p1, %r1, 5; setp.eq.u32 %p2, %t, 9; and.pred %p1, %p1, %p2; @%p1 trap;").gives(|_| 0);
+    unwritten(
+        "setp.eq.u32 %p1, %r1, 5; setp.eq.u32 %p2, %t, 9; and.pred %p1, %p1, %p2; @%p1 trap;",
+    )
+    .gives(|_| 0);
     kernel(2, "ld.shared.u32 %r1, [%cell]; setp.ge.u32 %p1, %t, 2; selp.b32 %r0, %r1, 7, %p1;")
         .gives(|_| 7);
 }

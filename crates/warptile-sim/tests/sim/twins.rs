@@ -423,6 +423,19 @@ fn an_exchange_passes_on_what_a_lane_has_acquired_but_not_its_own_stores() {
         {exchange} // needed
         ld.shared.u32 %r0, [%cells];"
     );
-    twins(kernel(33, &body), "a race", &[4, 1]);
-    kernel(32, &format!("@%p0 st.shared.u32 [%cells], 1; {exchange} ld.shared.u32 %r0, [%cells];")).fails("a race");
+    twins(kernel(33, &body), "a race", &[1, 4]);
+    kernel(32, &format!("@%p0 st.shared.u32 [%cells], 1; {exchange} ld.shared.u32 %r0, [%cells];"))
+        .fails("a race");
+}
+
+#[test]
+fn a_wait_comes_before_the_next_phase_ends_and_before_the_invalidation() {
+    let arrive = "@%p0 mbarrier.arrive.shared.b64 _, [%bar];";
+    let kernel = |last: &str| {
+        let pause = "@%p0 mbarrier.arrive.shared.b64 _, [%bar+8];";
+        kernel(64, &format!("{INIT} {arrive} {WAIT}\nbar.sync 0; // needed\n{pause} {last}"))
+    };
+    warns(kernel(arrive), WarningKind::MissedPhase);
+    kernel("@%p0 mbarrier.inval.shared.b64 [%bar];").run().unwrap();
+    kernel("@%p0 mbarrier.inval.shared.b64 [%bar];").twin().fails("a race at byte 8192");
 }
