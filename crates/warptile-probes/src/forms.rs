@@ -15,19 +15,10 @@ use warptile_ptx::{
 
 use crate::tolerance::Tolerance;
 use crate::values::{self, EDGES, Pick, element, float_format};
-use crate::{Probe, digest};
+use crate::{Family, Filter, Probe, digest};
 
 /// The bytes of memory that each thread of an atomic instruction or of `ldmatrix` has.
 const CELL: usize = 32;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Family {
-    Arithmetic,
-    Video,
-    Memory,
-    Mma,
-    Wgmma,
-}
 
 /// The family of `form`, and how many probes it gets.
 fn family(form: Form) -> Option<(Family, usize)> {
@@ -67,7 +58,7 @@ fn family(form: Form) -> Option<(Family, usize)> {
     }
 }
 
-pub fn probes(wanted: Family) -> Vec<Probe> {
+pub fn probes(wanted: Family, is_wanted: Filter<'_>) -> Vec<Probe> {
     let (hopper, newest) = ("sm_90a".parse().unwrap(), "9.0".parse().unwrap());
     let (mut counts, mut named) = (HashMap::<String, usize>::new(), Vec::new());
     for form in Form::all().filter(|form| form.version_on(hopper).is_some_and(|it| it <= newest)) {
@@ -78,6 +69,7 @@ pub fn probes(wanted: Family) -> Vec<Probe> {
             *nth += 1;
         }
     }
+    named.retain(|(name, ..)| is_wanted(name));
     named.into_par_iter().map(|(name, form, nth)| Writer::probe(name, form, wanted, nth)).collect()
 }
 
@@ -101,7 +93,7 @@ impl Writer {
             Family::Memory if matches!(form.opcode(), Opcode::Atom | Opcode::Red) => 1024,
             Family::Memory => 32,
             Family::Video | Family::Wgmma => 128,
-            Family::Mma => 256,
+            _ => 256,
         };
         let (random, data, body) =
             (Rng::with_seed(digest(name.as_bytes())), Vec::new(), String::new());

@@ -1,7 +1,8 @@
 //! Probes: small kernels that each run one PTX instruction on edge and random operands.
 //!
-//! `gpu-test` runs every probe on a Hopper GPU and on the simulator, and compares the two. With no
-//! GPU, the simulator is held to `recorded.txt`, which has digests of what an H100 gave for a sample.
+//! This crate's program runs every probe on a Hopper GPU and on the simulator, and compares the two.
+//! `gpu-test` does so for a sample. With no GPU, the simulator is held to `tests/recorded.txt`, which
+//! has digests of what an H100 gave for that sample.
 
 mod copies;
 mod forms;
@@ -21,15 +22,49 @@ use self::tolerance::Tolerance;
 /// The newest ISA that a CUDA 13.0 driver compiles.
 const HEADER: &str = ".version 9.0\n.target sm_90a\n.address_size 64\n";
 
-/// The families of probes, each with the function that makes it.
-pub const FAMILIES: [(&str, fn() -> Vec<Probe>); 6] = [
-    ("arithmetic", || forms::probes(forms::Family::Arithmetic)),
-    ("video", || forms::probes(forms::Family::Video)),
-    ("memory", || forms::probes(forms::Family::Memory)),
-    ("mma", || forms::probes(forms::Family::Mma)),
-    ("wgmma", || forms::probes(forms::Family::Wgmma)),
-    ("copies", copies::probes),
-];
+/// A group of probes.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Family {
+    /// Scalar and packed arithmetic, conversions, and a warp's exchanges.
+    Arithmetic,
+    /// The video instructions.
+    Video,
+    /// Atomics, and loads and stores of fragments.
+    Memory,
+    /// `mma` and `wmma`.
+    Mma,
+    /// `wgmma`, with its descriptors and swizzles.
+    Wgmma,
+    /// TMA.
+    Copies,
+}
+
+/// Chooses probes by name.
+pub type Filter<'a> = &'a dyn Fn(&str) -> bool;
+
+impl Family {
+    /// Every family.
+    pub const ALL: [Family; 6] = [Self::Arithmetic, Self::Video, Self::Memory, Self::Mma, Self::Wgmma, Self::Copies];
+
+    /// Its probes whose names `is_wanted`.
+    pub fn probes(self, is_wanted: Filter<'_>) -> Vec<Probe> {
+        match self {
+            Family::Copies => copies::probes().into_iter().filter(|it| is_wanted(&it.name)).collect(),
+            _ => forms::probes(self, is_wanted),
+        }
+    }
+}
+
+/// Whether a probe is in the sample, which favours those that show a layout.
+pub fn is_sampled(name: &str) -> bool {
+    let one_in = match name.split('.').next() {
+        Some("ldmatrix" | "stmatrix" | "movmatrix") => 1,
+        Some("tma" | "wmma") => 3,
+        Some("mma" | "wgmma") => 6,
+        _ => 20,
+    };
+    (digest(name.as_bytes()) >> 32).is_multiple_of(one_in)
+}
 
 /// A kernel of one block, and the one buffer that it works on.
 pub struct Probe {
@@ -147,8 +182,8 @@ impl Probe {
 }
 
 /// Each way in which the simulator differs from `on_gpu`, which has the results of each of `probes`.
-pub fn disagreements(probes: &[Probe], on_gpu: &[Vec<u8>]) -> Vec<Option<String>> {
-    probes.par_iter().zip(on_gpu).map(|(probe, results)| probe.disagreement(results)).collect()
+pub fn disagreements(probes: &[Probe], on_gpu: &[Vec<u8>]) -> Vec<String> {
+    probes.par_iter().zip(on_gpu).filter_map(|(probe, results)| probe.disagreement(results)).collect()
 }
 
 /// FNV-1a, which unlike the standard library's hash never changes.
