@@ -48,16 +48,26 @@ def compile_triton(call: Call, folder: Path) -> Call:
         if isinstance(arg, int):
             signature[name] = "i32"
         else:
-            signature[name] = "*" + (arg.type if isinstance(arg, Bits) else TRITON_TYPES[arg.dtype.str[1:]])
+            signature[name] = "*" + (
+                arg.type if isinstance(arg, Bits) else TRITON_TYPES[arg.dtype.str[1:]]
+            )
         if not isinstance(arg, int) or arg % 16 == 0:
             aligned[(nth,)] = [["tt.divisibility", 16]]
     source = GluonASTSource if kernel.is_gluon() else triton.compiler.ASTSource
-    compiled = triton.compile(source(kernel, signature, call.constants, aligned), GPUTarget("cuda", 90, 32), call.options)
+    compiled = triton.compile(
+        source(kernel, signature, call.constants, aligned), GPUTarget("cuda", 90, 32), call.options
+    )
     (folder / "kernel.ptx").write_text(compiled.asm["ptx"])
     facts = compiled.metadata
     grid = (call.grid[0] * facts.num_ctas, *call.grid[1:])
     scratch = np.zeros(math.prod(grid) * facts.global_scratch_size, np.uint8)
-    return Call(call.kernel, grid, [*args, scratch if scratch.size else 0, 0], (32 * facts.num_warps,), facts.shared)
+    return Call(
+        call.kernel,
+        grid,
+        [*args, scratch if scratch.size else 0, 0],
+        (32 * facts.num_warps,),
+        facts.shared,
+    )
 
 
 def prepare(call: Call, folder: Path) -> None:
@@ -66,7 +76,13 @@ def prepare(call: Call, folder: Path) -> None:
     file = "../nvcc.ptx" if call.block else "kernel.ptx"
     call = call if call.block else compile_triton(call, folder)
     words = [file, "--kernel", call.kernel, "--shared", str(call.shared)]
-    words += ["--grid", ",".join(map(str, call.grid)), "--block", ",".join(map(str, call.block)), "--"]
+    words += [
+        "--grid",
+        ",".join(map(str, call.grid)),
+        "--block",
+        ",".join(map(str, call.block)),
+        "--",
+    ]
     for nth, arg in enumerate(call.args):
         if isinstance(arg, int):
             words.append(str(arg))

@@ -76,7 +76,9 @@ def persistent(a, b, c, m, n, k, M: tl.constexpr, N: tl.constexpr, WS: tl.conste
     result = tl.make_tensor_descriptor(c, [m, n], [n, 1], [M, N])
     across = tl.cdiv(n, N)
     tiles = tl.cdiv(m, M) * across
-    for tile in tl.range(tl.program_id(0), tiles, tl.num_programs(0), flatten=not WS, warp_specialize=WS):
+    for tile in tl.range(
+        tl.program_id(0), tiles, tl.num_programs(0), flatten=not WS, warp_specialize=WS
+    ):
         row, column = tile // across * M, tile % across * N
         acc = tl.zeros((M, N), tl.float32)
         for at in range(0, k, 64):
@@ -137,8 +139,12 @@ def produce(a, b, lefts, rights, full, empty, k):
         stage = step % 2
         hopper.mbarrier.wait(empty.index(stage), step // 2 % 2 ^ 1)
         hopper.mbarrier.expect(full.index(stage), a.block_type.nbytes + b.block_type.nbytes)
-        hopper.tma.async_copy_global_to_shared(a, [0, step * 64], full.index(stage), lefts.index(stage))
-        hopper.tma.async_copy_global_to_shared(b, [step * 64, 0], full.index(stage), rights.index(stage))
+        hopper.tma.async_copy_global_to_shared(
+            a, [0, step * 64], full.index(stage), lefts.index(stage)
+        )
+        hopper.tma.async_copy_global_to_shared(
+            b, [step * 64, 0], full.index(stage), rights.index(stage)
+        )
 
 
 @gluon.jit
@@ -164,7 +170,14 @@ def specialised(a, b, c, k):
     for stage in gl.static_range(2):
         hopper.mbarrier.init(full.index(stage), count=1)
         hopper.mbarrier.init(empty.index(stage), count=1)
-    gl.warp_specialize([(consume, (c, lefts, rights, full, empty, k)), (produce, (a, b, lefts, rights, full, empty, k))], [1], [24])
+    gl.warp_specialize(
+        [
+            (consume, (c, lefts, rights, full, empty, k)),
+            (produce, (a, b, lefts, rights, full, empty, k)),
+        ],
+        [1],
+        [24],
+    )
 
 
 @triton.jit
@@ -197,5 +210,7 @@ def exact_product(a, b, c, k):
     at, acc = tl.arange(0, 32), tl.zeros((32, 32), tl.float32)
     for start in range(0, k, 32):
         left = tl.load(a + at[:, None] * k + start + at)
-        acc = tl.dot(left, tl.load(b + (start + at[:, None]) * 32 + at), acc, input_precision="ieee")
+        acc = tl.dot(
+            left, tl.load(b + (start + at[:, None]) * 32 + at), acc, input_precision="ieee"
+        )
     tl.store(c + at[:, None] * 32 + at, acc)
