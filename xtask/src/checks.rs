@@ -32,11 +32,15 @@ fn python_judges() -> Result<PathBuf> {
     pip_install(&PACKAGES, &folder).map(|()| folder)
 }
 
-/// Installs the `cuda.h` of the oldest driver and of a recent one, each in a folder of its release.
+/// Installs the `cuda.h` of the oldest driver and of later ones, each in a folder of its release.
 fn cuda_headers() -> Result<PathBuf> {
     let folder = target_dir()?.join("cuda-headers");
-    for (release, build) in [("13.0", "13.0.96"), ("13.4", "13.4.92")] {
-        pip_install(&[&format!("nvidia-cuda-runtime=={build}")], &folder.join(release))?;
+    for (release, wheel) in [
+        ("12.4", "nvidia-cuda-runtime-cu12==12.4.127"),
+        ("13.0", "nvidia-cuda-runtime==13.0.96"),
+        ("13.4", "nvidia-cuda-runtime==13.4.92"),
+    ] {
+        pip_install(&[wheel], &folder.join(release))?;
     }
     Ok(folder)
 }

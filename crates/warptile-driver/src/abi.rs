@@ -146,6 +146,8 @@ macro_rules! symbols {
             cuEventRecord(event: CUevent, stream: CUstream);
             cuEventQuery(event: CUevent);
             cuEventSynchronize(event: CUevent);
+            cuEventElapsedTime(milliseconds: *mut c_float, start: CUevent, end: CUevent);
+            // From CUDA 12.8 on.
             cuEventElapsedTime_v2(milliseconds: *mut c_float, start: CUevent, end: CUevent);
             cuEventDestroy_v2(event: CUevent);
 

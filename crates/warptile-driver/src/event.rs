@@ -62,7 +62,12 @@ impl Event {
         let mut milliseconds = 0.0;
         // SAFETY: both events are alive, and the pointer is to a local.
         self.context.enter(|api| unsafe {
-            api.cuEventElapsedTime_v2(&mut milliseconds, earlier.raw, self.raw)
+            match api.cuEventElapsedTime_v2 {
+                None if api.cuEventElapsedTime.is_some() => {
+                    api.cuEventElapsedTime(&mut milliseconds, earlier.raw, self.raw)
+                }
+                _ => api.cuEventElapsedTime_v2(&mut milliseconds, earlier.raw, self.raw),
+            }
         })?;
         Ok(Duration::try_from_secs_f64(f64::from(milliseconds) / 1e3).unwrap_or_default())
     }

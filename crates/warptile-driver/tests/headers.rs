@@ -16,8 +16,26 @@ use abi::*;
 use libtest_mimic::{Arguments, Failed, Trial};
 use warptile_driver::{Interleave, L2Promotion, MapElement, Status, Swizzle};
 
-/// The one symbol that CUDA 13.0 lacks.
-const LATER: &str = "cuFuncGetParamCount";
+/// Each release, its folder in the wheel, and the words that mark the claims it cannot meet.
+const RELEASES: [(&str, &str, &[&str]); 3] = [
+    // It lacks these, and asks less of a tensor map's alignment.
+    (
+        "12.4",
+        "cuda_runtime",
+        &[
+            "cuFuncGetParamCount",
+            "cuEventElapsedTime_v2",
+            "_ALIGN",
+            "_ATOM_",
+            "_Alignof(CUtensorMap)",
+        ],
+    ),
+    ("13.0", "cu13", &["cuFuncGetParamCount", RENAMED]),
+    ("13.4", "cu13", &[RENAMED]),
+];
+
+/// CUDA 13 maps this name to `cuEventElapsedTime_v2`. Only a driver without that gets the call.
+const RENAMED: &str = "EXPANDED(cuEventElapsedTime)";
 
 macro_rules! signatures {
     ($($name:ident($($arg:ident: $type:ty),* $(,)?);)*) => {
@@ -48,8 +66,7 @@ fn claims(release: &str) -> Vec<String> {
         format!("CUDA_VERSION == {}0", release.replace('.', "0")),
         format!("sizeof(CUresult) == {}", size_of::<Status>()),
     ];
-    for (name, params) in SIGNATURES.iter().filter(|(name, _)| release != "13.0" || *name != LATER)
-    {
+    for (name, params) in SIGNATURES {
         let types: Vec<String> = params.iter().map(|(rust, _)| c_type(rust)).collect();
         let list = if types.is_empty() { "void".to_owned() } else { types.join(", ") };
         claims.push(format!("__builtin_types_compatible_p(__typeof__({name}), CUresult({list}))"));
@@ -140,12 +157,15 @@ fn compile(include: &Path, claims: &[String]) -> Result<(), Failed> {
 fn main() -> ExitCode {
     let required = std::env::var_os("WARPTILE_REQUIRE_TOOLS").is_some_and(|value| value == "1");
     let headers = std::env::var_os("WARPTILE_CUDA_HEADERS").map(PathBuf::from);
-    let trials = ["13.0", "13.4"].map(|release| {
-        let include = headers.as_ref().map(|all| all.join(release).join("nvidia/cu13/include"));
+    let trials = RELEASES.map(|(release, folder, unmet)| {
+        let include =
+            headers.as_ref().map(|all| all.join(format!("{release}/nvidia/{folder}/include")));
         let ignored = include.is_none() && !required;
         let trial = Trial::test(format!("the_abi_is_that_of_cuda_{release}"), move || {
             let include = include.ok_or("`cargo xtask test` installs the headers")?;
-            compile(&include, &claims(release))?;
+            let mut claims = claims(release);
+            claims.retain(|claim| !unmet.iter().any(|word| claim.contains(word)));
+            compile(&include, &claims)?;
             // The judge must be able to say no: this is the name of an older ABI.
             let older = ["sizeof(EXPANDED(cuMemAlloc)) == sizeof(\"cuMemAlloc\")".to_owned()];
             assert!(compile(&include, &older).is_err());

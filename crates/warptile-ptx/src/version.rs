@@ -34,14 +34,16 @@ impl IsaVersion {
         })
     }
 
-    /// The first CUDA release that reads it, and no earlier than 13.0.
+    /// The first CUDA release that reads it, and no earlier than 12.4.
     pub fn first_release(self) -> CudaVersion {
-        let Self { major, minor } = self.max(Self::of(9, 0));
-        CudaVersion::new(u32::from(major) + 4, minor.into())
+        let Self { major, minor } = self.max(Self::of(8, 4));
+        // CUDA 12.6 brought no new version.
+        let skipped = u32::from(major == 8 && minor > 5);
+        CudaVersion::new(u32::from(major) + 4, u32::from(minor) + skipped)
     }
 
     /// The newest version that the `ptxas` or the driver of a CUDA release reads.
-    /// Releases before CUDA 13 give `None`.
+    /// Releases before CUDA 12.4 give `None`.
     pub fn newest_for(release: CudaVersion) -> Option<Self> {
         Self::all().rfind(|version| version.first_release() <= release)
     }

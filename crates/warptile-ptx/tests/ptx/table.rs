@@ -148,5 +148,7 @@ fn architectures_and_releases_give_targets_and_versions() {
     assert_eq!(Target::portable(Arch::SM_100).unwrap().to_string(), "sm_100");
     assert_eq!(IsaVersion::newest_for(CudaVersion::new(13, 0)), "9.0".parse().ok());
     assert_eq!(IsaVersion::newest_for(CudaVersion::new(14, 0)), Some(IsaVersion::NEWEST));
-    assert_eq!(IsaVersion::newest_for(CudaVersion::new(12, 9)), None);
+    for (minor, version) in [(3, ""), (4, "8.4"), (6, "8.5"), (8, "8.7"), (9, "8.8")] {
+        assert_eq!(IsaVersion::newest_for(CudaVersion::new(12, minor)), version.parse().ok());
+    }
 }
