@@ -1,19 +1,20 @@
 //! `warptile doctor`: what this machine has, what that allows, and how to mend the rest.
 //!
-//! A machine with no GPU or no assembler is healthy: it has the interpreter. The check fails when
-//! something that is there does not work, or when a GPU cannot run kernels.
+//! A machine with no GPU has the interpreter, and one with no assembler has the native back end, so
+//! both are healthy. The check fails when something that is there does not work, or when a GPU cannot
+//! run kernels.
 
 use std::fmt::Display;
 
 use miette::{Diagnostic, Result, bail};
+use warptile::{Backend, Selection};
+use warptile_codegen::Convention;
 use warptile_driver::{Context, DeviceInfo, Driver};
 use warptile_target::{Arch, BytecodeVersion, Feature};
 use warptile_toolchain::{Assembler, RECOMMENDED, cache_dir};
 
 use crate::output;
 
-/// The driver API that the assemblers' cubins need.
-const OLDEST_DRIVER: (u32, u32) = (13, 0);
 const TOOLS: [&str; 3] = ["ptxas", "nvcc", "tileirdisasm"];
 
 pub fn run() -> Result<()> {
@@ -30,6 +31,14 @@ pub fn run() -> Result<()> {
         0 => Ok(()),
         1 => bail!("found 1 problem; the report says how to mend it"),
         count => bail!("found {count} problems; the report says how to mend them"),
+    }
+}
+
+/// The oldest driver that a back end's code loads on: its CUDA version, and its release.
+fn oldest_driver(backend: Backend) -> ((u32, u32), u32) {
+    match backend {
+        Backend::Native => ((12, 4), 550),
+        Backend::Tileiras => ((13, 0), 580),
     }
 }
 
@@ -52,17 +61,11 @@ impl Report {
         };
         let (major, minor) = driver.version();
         self.field("version", format_args!("CUDA {major}.{minor}"));
-        if driver.version() < OLDEST_DRIVER {
-            self.problem(&miette::diagnostic!(
-                help = "install NVIDIA's driver, release 580 or newer",
-                "this driver cannot load code compiled by CUDA 13"
-            ));
-        }
         let count = driver.device_count().inspect_err(|error| self.problem(error)).unwrap_or(0);
         for ordinal in 0..count {
             self.heading(format_args!("GPU {ordinal}"));
             match driver.device(ordinal) {
-                Ok(device) => self.gpu(&device),
+                Ok(device) => self.gpu(&device, driver.version()),
                 Err(error) => self.problem(&error),
             }
             if let Err(error) = Context::primary(&driver, ordinal) {
@@ -71,7 +74,7 @@ impl Report {
         }
     }
 
-    fn gpu(&mut self, device: &DeviceInfo) {
+    fn gpu(&mut self, device: &DeviceInfo, driver: (u32, u32)) {
         let DeviceInfo { name, compute_capability: (major, minor), multiprocessors, .. } = device;
         let arch = Arch::from_compute_capability(*major, *minor);
         let memory = device.memory as f64 / f64::from(1 << 30);
@@ -79,6 +82,46 @@ impl Report {
             "device",
             format_args!("{name}, {arch}, {multiprocessors} SMs, {memory:.1} GiB"),
         );
+        let selection = match Selection::new(None, arch) {
+            Ok(selection) => selection,
+            Err(error) => return self.problem(&error),
+        };
+        self.field("back end", selection);
+        let (oldest @ (major, minor), release) = oldest_driver(selection.backend);
+        let needed = format!("NVIDIA's driver, release {release} (CUDA {major}.{minor}) or newer");
+        let mut remedy = format!("install {needed}");
+        match selection.backend {
+            Backend::Native => {
+                self.field("needs", format_args!("no assembler, only {needed}"));
+                self.native(arch);
+            }
+            Backend::Tileiras => {
+                self.tileiras(arch);
+                if driver >= oldest_driver(Backend::Native).0 {
+                    remedy += ", or set WARPTILE_BACKEND=native";
+                }
+            }
+        }
+        if driver < oldest {
+            self.problem(&miette::diagnostic!(
+                help = remedy,
+                "this driver cannot load what the {} back end compiles",
+                selection.backend
+            ));
+        }
+    }
+
+    fn native(&mut self, arch: Arch) {
+        match Convention::Planned.target(arch) {
+            Some(target) => self.field("uses", format_args!("PTX for {target}")),
+            None => self.problem(&miette::diagnostic!(
+                help = "kernels run on sm_75 and later GPUs, as far as this warptile knows them",
+                "the native back end has no target for {arch}"
+            )),
+        }
+    }
+
+    fn tileiras(&mut self, arch: Arch) {
         let assembler = match Assembler::find(Some(arch)) {
             Ok(assembler) => assembler,
             Err(error) => return self.problem(&error),
@@ -105,6 +148,7 @@ impl Report {
         {
             self.heading("Assembler");
             self.missing(&error);
+            self.field("needed by", "the tileiras back end only");
         }
         for assembler in found {
             self.heading("Assembler");

@@ -16,6 +16,7 @@ fn a_healthy_machine_is_described() {
     let lines = [
         "Driver\n  version   CUDA 13.1\n",
         "GPU 0\n  device    Mock Hopper, sm_90, 132 SMs, 80.0 GiB\n",
+        "  back end  tileiras, since CUTILE_TILEIRAS_PATH is set\n",
         "  uses      tileiras 13.3.7, Tile IR 13.3, target sm_90\n  allows    Kernel, Fp8, ",
         "GPU 1\n  device    Mock Ampère, sm_86, 84 SMs, 24.0 GiB\n",
         "  lacks     Fp8, ",
@@ -53,7 +54,21 @@ fn a_broken_or_old_driver_fails_the_check() {
     mismatched.expect(1, &["problem   the CUDA library does not match", "to mend   reboot"]);
     assert!(mismatched.stderr.contains("found 1 problem"), "{mismatched:?}");
     let old = doctor("13.4", &[("MOCK_CUDA_VERSION", "12080")]);
-    old.expect(1, &["CUDA 12.8", "cannot load code compiled by CUDA 13", "release 580"]);
+    let remedy = "release 580 (CUDA 13.0) or newer, or set WARPTILE_BACKEND=native";
+    old.expect(1, &["CUDA 12.8", "cannot load what the tileiras back end compiles", remedy]);
+}
+
+#[test]
+fn the_native_back_end_needs_only_release_550() {
+    let native =
+        |version| doctor("13.2", &[("WARPTILE_BACKEND", "native"), ("MOCK_CUDA_VERSION", version)]);
+    let lines = "  back end  native, since WARPTILE_BACKEND names it\n  \
+                 needs     no assembler, only NVIDIA's driver, release 550 (CUDA 12.4) or newer\n  \
+                 uses      PTX for sm_90a\n";
+    native("12040").expect(0, &[lines, "PTX for sm_86\n"]);
+    native("12030").expect(1, &["cannot load what the native back end compiles"]);
+    let misspelt = doctor("13.4", &[("WARPTILE_BACKEND", "nativ")]);
+    misspelt.expect(1, &["\"nativ\" is not a back end", "choose `native` or `tileiras`"]);
 }
 
 #[test]
@@ -75,12 +90,11 @@ fn a_damaged_assembler_fails_the_check() {
 }
 
 #[test]
-fn a_gpu_with_no_assembler_is_told_what_to_install() {
+fn a_gpu_with_no_assembler_gets_the_native_back_end() {
     let has_toolkit = ["/usr/local/cuda", "/opt/cuda"]
         .iter()
         .any(|root| std::path::Path::new(root).join("bin/tileiras").exists());
-    let advice = "problem   no Tile IR assembler (tileiras) was found\n  \
-                  to mend   install one with `warptile toolchain install 13.4`";
+    let choice = "back end  native, since no tileiras that knows this GPU is installed";
     let run = Machine::new().warptile("doctor");
-    assert_eq!(run.code == 1 && run.stdout.contains(advice), !has_toolkit, "{run:?}");
+    assert_eq!(run.code == 0 && run.stdout.contains(choice), !has_toolkit, "{run:?}");
 }
