@@ -15,6 +15,10 @@ use crate::numbers::{exp2, exponent};
 /// then stay far within the range of `f16`, and most steps rescale nothing.
 const SLACK: f32 = 8.0;
 
+/// The largest scaled base that is subtracted in a fused multiply-add. Rounding it then changes a
+/// weight by under 2^-15 of itself. The rounding error of a far larger one would overflow the weight.
+const LARGEST_OFFSET: f32 = 1024.0;
+
 /// Which of its two rows a thread's sum number `at` is in.
 fn row_of(at: usize) -> usize {
     at / 2 % 2
@@ -72,8 +76,15 @@ impl Softmax {
             let row_max = quad_reduce(maxima[row], Scalar::max);
             ((row_max - old[row]) * scale).gt(SLACK).select(row_max, old[row])
         });
+        let mut offsets = self.bases.map(|base| base * scale);
+        if warp_any(offsets[0].abs().max(offsets[1].abs()) > LARGEST_OFFSET) {
+            for (at, score) in scores.iter_mut().enumerate() {
+                *score -= self.bases[row_of(at)];
+            }
+            offsets = [scalar(0.0); 2];
+        }
         for (at, score) in scores.iter_mut().enumerate() {
-            *score = exp2(exponent(*score, self.bases[row_of(at)], scale));
+            *score = exp2(score.mul_add(scale, -offsets[row_of(at)]));
         }
         let decay = [0, 1].map(|row| exp2(exponent(old[row], self.bases[row], scale)));
         let added = fold_rows(scores, |a, b| a + b);
