@@ -112,7 +112,7 @@ def examine(options: argparse.Namespace, name: str) -> tuple[bool, str]:
     if not (folder / "run.json").exists():
         try:
             prepare(CALLS[name], folder)
-        except Exception as error:
+        except Exception as error:  # noqa: BLE001  Triton raises errors of many kinds.
             return False, f"did not compile: {error}"
     words, said = json.loads((folder / "run.json").read_text()), ""
     for device in options.devices.split():

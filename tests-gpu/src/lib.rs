@@ -5,6 +5,7 @@ mod detours;
 mod differential;
 mod indexed;
 mod language;
+mod probes;
 mod profiling;
 mod raw;
 mod references;
@@ -60,6 +61,8 @@ pub enum Need {
     Memory(u64),
     /// A GPU of this architecture or a later one. The interpreter will not do.
     Gpu(warptile::target::Arch),
+    /// A GPU of this very architecture.
+    Exactly(warptile::target::Arch),
     /// A second device.
     TwoDevices,
 }
@@ -120,6 +123,7 @@ pub fn cases() -> Vec<Case> {
         cache::cases,
         raw::cases,
         threads::cases,
+        probes::cases,
         profiling::cases,
         plain::cases,
         tuned::cases,

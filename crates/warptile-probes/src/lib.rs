@@ -44,12 +44,15 @@ pub type Filter<'a> = &'a dyn Fn(&str) -> bool;
 
 impl Family {
     /// Every family.
-    pub const ALL: [Family; 6] = [Self::Arithmetic, Self::Video, Self::Memory, Self::Mma, Self::Wgmma, Self::Copies];
+    pub const ALL: [Family; 6] =
+        [Self::Arithmetic, Self::Video, Self::Memory, Self::Mma, Self::Wgmma, Self::Copies];
 
     /// Its probes whose names `is_wanted`.
     pub fn probes(self, is_wanted: Filter<'_>) -> Vec<Probe> {
         match self {
-            Family::Copies => copies::probes().into_iter().filter(|it| is_wanted(&it.name)).collect(),
+            Family::Copies => {
+                copies::probes().into_iter().filter(|it| is_wanted(&it.name)).collect()
+            }
             _ => forms::probes(self, is_wanted),
         }
     }
@@ -183,7 +186,11 @@ impl Probe {
 
 /// Each way in which the simulator differs from `on_gpu`, which has the results of each of `probes`.
 pub fn disagreements(probes: &[Probe], on_gpu: &[Vec<u8>]) -> Vec<String> {
-    probes.par_iter().zip(on_gpu).filter_map(|(probe, results)| probe.disagreement(results)).collect()
+    probes
+        .par_iter()
+        .zip(on_gpu)
+        .filter_map(|(probe, results)| probe.disagreement(results))
+        .collect()
 }
 
 /// FNV-1a, which unlike the standard library's hash never changes.

@@ -91,6 +91,7 @@ fn lack(
         Need::Gpu(oldest) => {
             (arch.number() < oldest.number()).then(|| format!("{oldest} or newer"))
         }
+        Need::Exactly(wanted) => (arch != wanted).then(|| wanted.to_string()),
         Need::TwoDevices => rig.second_device.is_none().then(|| "a second GPU".to_owned()),
     }
 }
