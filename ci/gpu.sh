@@ -2,7 +2,7 @@
 # One lane of the tests that need a GPU. It fails on a machine that has none.
 #
 #   ci/gpu.sh 13.4 [FILTER]          installs that tileiras, and runs every case with it
-#   ci/gpu.sh driver-only [FILTER]   for a host with no tileiras: the tile cases are skipped
+#   ci/gpu.sh driver-only [FILTER]   for a host with no tileiras: the native back end
 set -euo pipefail
 cd "$(dirname "$0")/.."
 

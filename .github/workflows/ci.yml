@@ -65,7 +65,7 @@ jobs:
       image: ${{ vars.GPU_RUNNER_13_2_IMAGE }}
 
   driver-only:
-    name: GPU, CUDA 13.0 and no tileiras
+    name: GPU, no tileiras
     if: >-
       github.event_name != 'pull_request'
       && (vars.DRIVER_ONLY_RUNNER != '' || vars.DRIVER_ONLY_RUNNER_IMAGE != '' && vars.GPU_RUNNER != '')
