@@ -286,13 +286,16 @@ mod tests {
                 shared_bytes: 0,
                 cluster: None,
                 overlap: code.overlap(),
+                is_native: false,
+                persistent: None,
+                maps: Vec::new(),
                 image: Image::Ptx(String::new()),
             };
             ((fingerprint_of(&code), 90), Entry { compiled, outline: Outline::of(&code) })
         };
         let entries = [("guarded", [256, 64]), ("ragged", [255, 255]), ("half ragged", [255, 256])];
         let bundles = [Bundle(Arc::new(entries.map(entry).into()))];
-        let found = more_general(&bundles, &traced([256, 256]), Arch::SM_90);
+        let found = more_general(&bundles, &traced([256, 256]), Arch::SM_90, false);
         assert_eq!(found.unwrap().compiled.symbol, "half ragged");
     }
 }
