@@ -1,8 +1,8 @@
 //! The device suite with no GPU: on the interpreter, and through the real assemblers.
 //!
 //! The assembler tests are ignored unless all four are installed, or `WARPTILE_REQUIRE_TOOLS=1`
-//! makes that a failure. `WARPTILE_TEST_FULL=1` gives each kernel to every assembler and not to
-//! one of them, and runs the cases that need gigabytes.
+//! makes that a failure. They take a sample of the cases, and give each kernel to one assembler.
+//! `WARPTILE_TEST_FULL=1` gives every kernel to all four, and runs the cases that need gigabytes.
 
 use std::process::ExitCode;
 
@@ -11,10 +11,16 @@ use warptile::sim::FailureKind;
 use warptile::target::CudaVersion;
 use warptile::toolchain::{Assembler, Nvrtc, RECOMMENDED};
 use warptile::{Backend, Device, Error, RecordingError};
+use warptile_probes::digest;
 use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
+}
+
+/// Whether `case` is among the one in `stride` that a sampled group takes. Its name alone decides.
+fn is_sampled(case: &Case, stride: u64) -> bool {
+    is_set("WARPTILE_TEST_FULL") || (digest(case.name.as_bytes()) >> 32).is_multiple_of(stride)
 }
 
 fn trial(group: &str, case: Case, device: Device, assemblers: Option<Vec<Assembler>>) -> Trial {
@@ -56,7 +62,9 @@ fn main() -> ExitCode {
     let interpreted =
         interpreted.map(|case| trial("interpreter", case, Device::interpreter(), Some(Vec::new())));
     // These count traces, which assembling would add to, or take minutes on the interpreter.
-    let assembled = cases().into_iter().filter(|case| case.isolation != Isolation::Serial);
+    let assembled = cases()
+        .into_iter()
+        .filter(|case| case.isolation != Isolation::Serial && is_sampled(case, 4));
     let assembled =
         assembled.map(|case| trial("assemblers", case, Device::interpreter(), assemblers.clone()));
     let simulator = || Device::interpreter().with_backend(Backend::Native);

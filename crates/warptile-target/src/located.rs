@@ -129,6 +129,11 @@ impl<E> Diagnostics<E> {
     {
         let mut seen = HashSet::new();
         found.retain(|fault| seen.insert((fault.span().cloned(), fault.to_string())));
+        Self::check_with_repeats(found)
+    }
+
+    /// Like [`check`](Self::check), for faults that something besides their place tells apart.
+    pub fn check_with_repeats(found: Vec<Located<E>>) -> Result<(), Self> {
         if found.is_empty() { Ok(()) } else { Err(Self(found)) }
     }
 

@@ -176,7 +176,8 @@ impl Builder {
     /// Verifies the module, and reports every fault in it.
     pub fn finish(mut self) -> Result<Module, Diagnostics<VerifyError>> {
         self.next_kernel("");
-        Diagnostics::check(verify::module(&self.module))?;
+        // The decoder pairs each fault with its own byte offset.
+        Diagnostics::check_with_repeats(verify::module(&self.module))?;
         Ok(self.module)
     }
 }

@@ -15,9 +15,12 @@ pub(crate) struct Decisions(BTreeMap<(Id, bool), i128>);
 impl Decisions {
     /// Whether all of `claims` hold, in this launch and in every other that will share its kernel.
     pub fn decide(&mut self, formulas: &Formulas, claims: &[Claim]) -> bool {
-        let failed = claims.iter().find(|it| !it.holds_of(formulas.node(it.formula).now));
+        // A certain claim can seem to fail in a launch whose loop has no passes.
+        let is_open = |claim: &&Claim| !formulas.is_certain(**claim);
+        let failed =
+            claims.iter().filter(is_open).find(|it| !it.holds_of(formulas.node(it.formula).now));
         let (holds, reasons) = (failed.is_none(), failed.map_or(claims, std::slice::from_ref));
-        for claim in reasons.iter().filter(|it| !holds || !formulas.is_certain(**it)) {
+        for claim in reasons.iter().filter(is_open) {
             let node = formulas.node(claim.formula);
             if node.reads_sizes || node.reads_scalars {
                 let limit = self.0.entry((claim.formula, holds)).or_insert(claim.limit);

@@ -60,7 +60,7 @@ fn samples(op: Op, ty: Scalar) -> Vec<[f64; 2]> {
     let seconds = if is_binary(op) { usize::MAX } else { 1 };
     let mut all: Vec<_> =
         edges().flat_map(|x| edges().take(seconds).map(move |y| [x, y])).collect();
-    let is_full = std::env::var_os("WARPTILE_TEST_FULL").is_some();
+    let is_full = std::env::var_os("WARPTILE_TEST_FULL").is_some_and(|value| value == "1");
     let (mut rng, range) =
         (fastrand::Rng::with_seed(3), if ty == Scalar::F64 { 1000.0 } else { 126.0 });
     let mut uniform = |reach: f64| reach * (2.0 * rng.f64() - 1.0);

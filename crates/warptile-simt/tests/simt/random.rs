@@ -170,7 +170,11 @@ fn generate(seed: u64) -> String {
 fn passes_keep_what_a_kernel_stores() {
     let (passes, target) =
         ([Pass::LOWERING, Pass::OPTIMIZATION].concat(), "sm_80".parse().unwrap());
-    let seeds = if std::env::var_os("WARPTILE_TEST_FULL").is_some() { 10_000 } else { 400 };
+    let seeds = if std::env::var_os("WARPTILE_TEST_FULL").is_some_and(|value| value == "1") {
+        10_000
+    } else {
+        400
+    };
     for seed in 0..seeds {
         let (text, mut rng) = (generate(seed), Rng::with_seed(seed));
         let before = Module::parse("k.simt", &text).unwrap();

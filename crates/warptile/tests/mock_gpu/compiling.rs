@@ -75,7 +75,7 @@ fn a_slow_kernel_holds_up_no_other(machine: &Machine) -> Result<()> {
 
 fn a_crash_or_a_hang_is_an_error_that_is_not_kept(machine: &Machine) -> Result<()> {
     machine.set("WARPTILE_TOOL_TIMEOUT", "1");
-    let device = machine.device(0);
+    let device = machine.device(0).with_backend(warptile::Backend::Tileiras);
     let mut y = device.zeros([8])?;
     for body in ["kill -SEGV $$", "sleep 60"] {
         machine.assembler(body);

@@ -36,7 +36,9 @@ impl Machine {
         let machine = Machine { mock: Mock::new(), folder: folder.unwrap() };
         machine.set("WARPTILE_CACHE_DIR", machine.path("cache"));
         machine.set("CUTILE_TILEIRAS_PATH", machine.path("tileiras"));
-        for name in ["WARPTILE_CACHE_MIB", "WARPTILE_DUMP", "WARPTILE_TOOL_TIMEOUT"] {
+        for name in
+            ["WARPTILE_BACKEND", "WARPTILE_CACHE_MIB", "WARPTILE_DUMP", "WARPTILE_TOOL_TIMEOUT"]
+        {
             machine.set(name, "");
         }
         machine.assembler("");

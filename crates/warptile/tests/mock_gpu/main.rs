@@ -12,6 +12,8 @@ macro_rules! tests {
 }
 
 #[cfg(unix)]
+mod backends;
+#[cfg(unix)]
 mod bundles;
 #[cfg(unix)]
 mod compiling;
@@ -31,6 +33,7 @@ fn main() -> ExitCode {
     use libtest_mimic::{Arguments, Trial};
 
     let groups = [
+        ("backends", backends::TESTS),
         ("bundles", bundles::TESTS),
         ("compiling", compiling::TESTS),
         #[cfg(feature = "dlpack")]

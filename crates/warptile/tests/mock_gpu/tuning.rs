@@ -164,6 +164,8 @@ fn those_who_share_records_tune_once(machine: &Machine) -> Result<()> {
 }
 
 fn a_crash_of_the_assembler_drops_only_its_candidate(machine: &Machine) -> Result<()> {
+    // Otherwise the native back end would take the kernel over.
+    machine.set("WARPTILE_BACKEND", "tileiras");
     // It crashes on any input that holds the slow kernel.
     machine.assembler(
         "cd \"$OLDPWD\"; for it; do [ -f \"$it\" ] && grep -q slow_fill_k \"$it\" && kill -SEGV $$; done; true",

@@ -73,7 +73,11 @@ fn guards(launch: Launch) -> usize {
 /// which it would not have traced itself.
 #[test]
 fn random_indices_are_guarded_wherever_they_must_be() -> Result<()> {
-    let seeds = if std::env::var_os("WARPTILE_TEST_FULL").is_some() { 4000 } else { 100 };
+    let seeds = if std::env::var_os("WARPTILE_TEST_FULL").is_some_and(|value| value == "1") {
+        4000
+    } else {
+        100
+    };
     let (device, mut proved) = (Device::interpreter(), 0);
     for seed in 0..seeds {
         let draw = |part, leaves: &[_], depth| {

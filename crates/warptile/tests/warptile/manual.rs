@@ -58,7 +58,9 @@ fn the_readme_lists_every_page() {
 
 #[test]
 fn every_page_with_rust_is_a_doctest() {
-    let library = read("crates/warptile/src/lib.rs") + &read("crates/warptile-kernels/src/lib.rs");
+    let library = ["warptile", "warptile-kernels", "warptile-ptx"]
+        .map(|name| read(format!("crates/{name}/src/lib.rs")))
+        .concat();
     for page in pages().filter(|page| page != PYTHON_PAGE).chain(["README.md".to_owned()]) {
         let text = read(&page);
         assert!(!text.contains("```rust,ignore"), "{page} has Rust that is not compiled");
