@@ -202,7 +202,7 @@ impl Plan<'_> {
             rings.iter().map(|ring| if ring.is_deep { count } else { 1 + u32::from(doubles) });
 
         // A multiprocessor's four quarters each hold whole warps.
-        let warps = (self.threads() * occupancy >> LANE_BITS).next_multiple_of(4);
+        let warps = ((self.threads() * occupancy) >> LANE_BITS).next_multiple_of(4);
         let registers = (REGISTER_FILE / (warps << LANE_BITS)).min(255) & !7;
         let groups = 1 << self.consumer.thread_bits.saturating_sub(WARPGROUP_BITS);
         let needed = match rings

@@ -96,7 +96,7 @@ impl Code {
 
     /// The `f32` result of an instruction, with its last bit set if it is inexact. Rounding that
     /// again gives what rounding once would.
-    pub(super) fn to_odd(&mut self, name: &str, types: &str, inputs: &[Word]) -> Word {
+    pub(super) fn rounded_to_odd(&mut self, name: &str, types: &str, inputs: &[Word]) -> Word {
         let [down, up, inward] = ["rm", "rp", "rz"]
             .map(|mode| self.ptx(&format!("{name}.{mode}.{types}"), Scalar::F32, inputs));
         let is_inexact = self.test(Op::Lt, down, up);
@@ -120,7 +120,9 @@ impl Code {
             {
                 return half;
             }
-            F64 if to.bits() == 16 && mode == "rn" => self.to_odd("cvt", "f32.f64", &[elem.word]),
+            F64 if to.bits() == 16 && mode == "rn" => {
+                self.rounded_to_odd("cvt", "f32.f64", &[elem.word])
+            }
             F64 => self.ptx(&format!("cvt.{mode}.f32.f64"), Scalar::F32, &[elem.word]),
             _ => self.single(elem, from),
         };
@@ -169,7 +171,9 @@ impl Code {
         let mut single = match to {
             F64 => return self.ptx(&format!("cvt.rn.f64.{source}"), Scalar::F64, &[word]).into(),
             // An integer that `f32` cannot hold is too large for the other narrow types.
-            BF16 if from.bits() > 16 => self.to_odd("cvt", &format!("f32.{source}"), &[word]),
+            BF16 if from.bits() > 16 => {
+                self.rounded_to_odd("cvt", &format!("f32.{source}"), &[word])
+            }
             _ => self.ptx(&format!("cvt.rn.f32.{source}"), Scalar::F32, &[word]),
         };
         // Tile IR rounds to `f16` on the way to the smallest types.

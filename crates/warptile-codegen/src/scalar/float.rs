@@ -31,7 +31,7 @@ impl Code {
         let (single, rounding) = match op {
             Float::Compare { .. } => return self.wide_float(op, F32, &singles).into(),
             Float::Math { op: Op::MulAdd, rounding: Rounding::NearestEven, .. } => {
-                (self.to_odd("fma", "f32", &singles), Rounding::NearestEven)
+                (self.rounded_to_odd("fma", "f32", &singles), Rounding::NearestEven)
             }
             Float::Math { rounding, .. } => (self.wide_float(op, F32, &singles), rounding),
             Float::Extremum { .. } => (self.wide_float(op, F32, &singles), Rounding::NearestEven),

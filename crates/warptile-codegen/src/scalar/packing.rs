@@ -50,7 +50,9 @@ impl Code {
 
     /// Two elements of `width` bits as one of twice that.
     pub(super) fn join(&mut self, low: Elem, high: Elem, width: u8) -> Elem {
-        if low.word == high.word && high.shift == low.shift + width && low.shift % (2 * width) == 0
+        if low.word == high.word
+            && high.shift == low.shift + width
+            && low.shift.is_multiple_of(2 * width)
         {
             return low;
         }
