@@ -48,7 +48,8 @@ fn assert_all_near(found: &[f32], exact: f32, what: &str) {
 }
 
 fn large_scores<T: Half>(rig: &Rig, size: usize, largest: f64) -> Result<()> {
-    for magnitude in [1.0, 256.0, 3000.0, 10_000.0, largest] {
+    // With heads of 128, the scaled scores pass 2^28 between 4,000 and 4,100.
+    for magnitude in [1.0, 256.0, 3000.0, 4000.0, 4100.0, 10_000.0, largest] {
         for sign in [1.0, -1.0] {
             // Equal scores weigh equally, also across parts of unequal length.
             let found = attend::<T>(rig, size, sign * magnitude, &[magnitude; 257])?;

@@ -9,15 +9,39 @@ use std::f32::consts::LN_2;
 use warptile::prelude::*;
 use warptile::thread::*;
 
-use crate::numbers::{exp2, exponent};
+use crate::numbers::exp2;
 
 /// How far, in powers of 2, a score may pass its row's base before the base follows it. The weights
 /// then stay far within the range of `f16`, and most steps rescale nothing.
 const SLACK: f32 = 8.0;
 
-/// The largest scaled base that is subtracted in a fused multiply-add. Rounding it then changes a
-/// weight by under 2^-15 of itself. The rounding error of a far larger one would overflow the weight.
-const LARGEST_OFFSET: f32 = 1024.0;
+/// From this scaled size on, a score's neighbour among the `f32`s weighs under 2^-16 of it. Below it,
+/// rounding a scaled score changes it by at most [`SLACK`].
+const HUGE: f32 = (1 << 28) as f32;
+
+/// Gives the base-2 logarithm of each weight in a row, in one fused multiply-add.
+///
+/// The offset is rounded, so all of the row's weights share a small factor, which cancels.
+#[derive(Clone, Copy)]
+struct Exponent {
+    factor: Scalar<f32>,
+    offset: Scalar<f32>,
+}
+
+impl Exponent {
+    fn new(base: Scalar<f32>, scale: Scalar<f32>) -> Exponent {
+        // A huge offset's rounding error would overflow the weights. But then only scores that equal
+        // the base count, so any large factor will do. This power of 2 takes the base exactly to about 2^30.
+        let bits: u32 = (2 * 127 + 30) << 23;
+        let exact = (bits - (base.bitcast::<u32>() & 0x7f80_0000)).min(0x7f00_0000).bitcast();
+        let factor = (base * scale).abs().lt(HUGE).select(scale, exact);
+        Exponent { factor, offset: base * factor }
+    }
+
+    fn of(self, score: Scalar<f32>) -> Scalar<f32> {
+        score.mul_add(self.factor, -self.offset)
+    }
+}
 
 /// Which of its two rows a thread's sum number `at` is in.
 fn row_of(at: usize) -> usize {
@@ -50,7 +74,7 @@ unsafe fn quad_reduce(
 
 #[derive(Clone, Copy, Staged)]
 pub struct Softmax {
-    /// The score whose weight is 1.
+    /// The score whose weight is about 1.
     bases: [Scalar<f32>; 2],
     /// This thread's part of the sum of the weights.
     totals: [Scalar<f32>; 2],
@@ -72,21 +96,16 @@ impl Softmax {
     /// The whole warp must reach it.
     pub unsafe fn weigh(&mut self, scores: &mut [Scalar<f32>], scale: Scalar<f32>) -> Factors {
         let (maxima, old) = (fold_rows(scores, Scalar::max), self.bases);
+        let before = old.map(|base| Exponent::new(base, scale));
         self.bases = [0, 1].map(|row| {
             let row_max = quad_reduce(maxima[row], Scalar::max);
-            ((row_max - old[row]) * scale).gt(SLACK).select(row_max, old[row])
+            before[row].of(row_max).gt(SLACK).select(row_max, old[row])
         });
-        let mut offsets = self.bases.map(|base| base * scale);
-        if warp_any(offsets[0].abs().max(offsets[1].abs()) > LARGEST_OFFSET) {
-            for (at, score) in scores.iter_mut().enumerate() {
-                *score -= self.bases[row_of(at)];
-            }
-            offsets = [scalar(0.0); 2];
-        }
+        let now = self.bases.map(|base| Exponent::new(base, scale));
         for (at, score) in scores.iter_mut().enumerate() {
-            *score = exp2(score.mul_add(scale, -offsets[row_of(at)]));
+            *score = exp2(now[row_of(at)].of(*score));
         }
-        let decay = [0, 1].map(|row| exp2(exponent(old[row], self.bases[row], scale)));
+        let decay = [0, 1].map(|row| exp2(now[row].of(old[row]) - before[row].of(old[row])));
         let added = fold_rows(scores, |a, b| a + b);
         self.totals = [0, 1].map(|row| self.totals[row].mul_add(decay[row], added[row]));
         Factors(decay)
@@ -101,7 +120,8 @@ impl Softmax {
         let factors =
             totals.map(|total| total.eq(0.0).select(0.0, ptx!("rcp.approx.ftz.f32", total)));
         let lse = [0, 1].map(|row| {
-            self.bases[row].mul_add(scale * LN_2, ptx!("lg2.approx.f32", totals[row]) * LN_2)
+            let (base, total) = (self.bases[row], ptx!("lg2.approx.f32", totals[row]));
+            base.mul_add(scale * LN_2, (total - Exponent::new(base, scale).of(base)) * LN_2)
         });
         (Factors(factors), lse)
     }
