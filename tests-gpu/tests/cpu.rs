@@ -18,9 +18,12 @@ fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
 }
 
-/// Whether `case` is among the one in `stride` that a sampled group takes. Its name alone decides.
-fn is_sampled(case: &Case, stride: u64) -> bool {
-    is_set("WARPTILE_TEST_FULL") || (digest(case.name.as_bytes()) >> 32).is_multiple_of(stride)
+/// Whether the assemblers get `case`. Its name alone decides, so that the sample stays the same.
+fn is_sampled(case: &Case) -> bool {
+    // tileiras 13.3 takes minutes over this kernel.
+    let is_slow = case.name.replace('_', "-").contains("layer-norm-backward");
+    is_set("WARPTILE_TEST_FULL")
+        || !is_slow && (digest(case.name.as_bytes()) >> 32).is_multiple_of(4)
 }
 
 fn trial(group: &str, case: Case, device: Device, assemblers: Option<Vec<Assembler>>) -> Trial {
@@ -62,9 +65,8 @@ fn main() -> ExitCode {
     let interpreted =
         interpreted.map(|case| trial("interpreter", case, Device::interpreter(), Some(Vec::new())));
     // These count traces, which assembling would add to, or take minutes on the interpreter.
-    let assembled = cases()
-        .into_iter()
-        .filter(|case| case.isolation != Isolation::Serial && is_sampled(case, 4));
+    let assembled =
+        cases().into_iter().filter(|case| case.isolation != Isolation::Serial && is_sampled(case));
     let assembled =
         assembled.map(|case| trial("assemblers", case, Device::interpreter(), assemblers.clone()));
     let simulator = || Device::interpreter().with_backend(Backend::Native);

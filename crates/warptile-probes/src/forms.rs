@@ -50,6 +50,8 @@ fn family(form: Form) -> Option<(Family, usize)> {
         | CreatepolicyCvt
         | CreatepolicyFractional
         | CreatepolicyRange => None,
+        // The simulator refuses these, which look for a NaN that only TMA makes.
+        _ if form.has(".oob") => None,
         _ if !(form.effects() - Effects::CARRY).is_empty() => None,
         _ if form.parameters().iter().any(has_address) => None,
         _ if form.section().title == "Video" => Some((Family::Video, 1)),

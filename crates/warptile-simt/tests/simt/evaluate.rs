@@ -301,6 +301,11 @@ impl<'a> Thread<'a> {
             Opcode::Max => Op::Max,
             _ => panic!("`{instruction}` is not evaluated"),
         };
-        lanewise(op, from, to, lanes, inputs)
+        let bits = lanewise(op, from, to, lanes, inputs);
+        if !form.has(".sat") {
+            return bits;
+        }
+        let value = decode(to, bits);
+        encode(to, if value.is_nan() { 0.0 } else { value.clamp(0.0, 1.0) })
     }
 }
