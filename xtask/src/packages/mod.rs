@@ -80,6 +80,8 @@ fn alone(outside: &Outside, origin: &Origin, name: &str) -> Result<()> {
         // These two are of no use without the crate that they extend.
         "warptile-kernels" => vec![name, "warptile"],
         "warptile-macros" => vec![name, "warptile-lang"],
+        // Its example parses the Tile IR that it compiles.
+        "warptile-codegen" => vec![name, "warptile-target", "warptile-tile-ir"],
         _ => vec![name],
     };
     let project = outside.project(origin, &dependencies, &program)?;
