@@ -28,12 +28,15 @@ fn family(form: Form) -> Option<(Family, usize)> {
         && !form.modifiers().any(|word| word.starts_with(".L2") || word.starts_with(".shared::"));
     let has_address = |it: &warptile_ptx::Parameter| matches!(it.kind(), ParameterKind::Bracket(_));
     match form.opcode() {
-        Atom | Red | Ldmatrix | Stmatrix | WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaStoreD => {
-            (is_plain && (form.has(".global") || form.has(".shared")))
-                .then_some((Family::Memory, 1))
-        }
+        // The ISA leaves open which lane holds each element, so only a whole product can be compared.
+        WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaStoreD | WmmaMma => None,
+        // ptxas emulates this shape, and the ISA leaves the rounding of its sums open.
+        Mma if form.has(".m8n8k4") && form.has(".f16") => None,
+        Atom | Red | Ldmatrix | Stmatrix => (is_plain
+            && (form.has(".global") || form.has(".shared")))
+        .then_some((Family::Memory, 1)),
         Mma if form.modifiers().any(|word| word.starts_with(".sp")) => Some((Family::Mma, 4)),
-        Mma | WmmaMma | Movmatrix => Some((Family::Mma, 1)),
+        Mma | Movmatrix => Some((Family::Mma, 1)),
         WgmmaMmaAsync => match form.matrix_shape()?[1] {
             24 => Some((Family::Wgmma, 8)),
             8 | 128 | 256 => Some((Family::Wgmma, if form.has(".bf16") { 4 } else { 1 })),
@@ -50,8 +53,15 @@ fn family(form: Form) -> Option<(Family, usize)> {
         | CreatepolicyCvt
         | CreatepolicyFractional
         | CreatepolicyRange => None,
-        // The simulator refuses these, which look for a NaN that only TMA makes.
+        // The simulator refuses these.
         _ if form.has(".oob") => None,
+        Vmad if form.has(".sat") => None,
+        Vset if form.parameters().len() == 4 && !form.has(".add") => None,
+        Vadd | Vsub | Vabsdiff | Vmin | Vmax | Vshl | Vshr
+            if form.has(".min") || form.has(".max") =>
+        {
+            None
+        }
         _ if !(form.effects() - Effects::CARRY).is_empty() => None,
         _ if form.parameters().iter().any(has_address) => None,
         _ if form.section().title == "Video" => Some((Family::Video, 1)),
@@ -239,20 +249,15 @@ impl Writer {
 
     /// Gives a value to a register that the instruction reads.
     fn source(&mut self, parameter: &warptile_ptx::Parameter, register: &Register) {
-        let (name, types) = (parameter.name(), self.types());
-        let is_wmma = self.form.name().starts_with("wmma");
+        let name = parameter.name();
         let set = match (name, parameter.kind()) {
-            (_, ParameterKind::Bracket(parts)) => {
-                let step = if is_wmma { 0 } else { CELL };
-                match parts[0].kind() {
-                    ParameterKind::Address(Space::Shared) => {
-                        format!("mad.lo.u32 {register}, %t, {step}, %shared")
-                    }
-                    _ => format!("mad.wide.u32 {register}, %t, {step}, %data"),
+            (_, ParameterKind::Bracket(parts)) => match parts[0].kind() {
+                ParameterKind::Address(Space::Shared) => {
+                    format!("mad.lo.u32 {register}, %t, {CELL}, %shared")
                 }
-            }
+                _ => format!("mad.wide.u32 {register}, %t, {CELL}, %data"),
+            },
             ("members", _) => format!("mov.b32 {register}, -1"),
-            ("stride", _) => format!("mov.b32 {register}, {}", (256 / types[0].bits()).max(64)),
             ("accumulate", _) => format!("setp.ne.u32 {register}, {}, 5", self.variant % 8),
             ("a_descriptor" | "b_descriptor", _) => format!(
                 "cvt.u64.u32 %word, %shared; shr.u64 %word, %word, 4; add.u64 {register}, %word, {}",

@@ -2,7 +2,7 @@
 //!
 //! This crate's program runs every probe on a Hopper GPU and on the simulator, and compares the two.
 //! `gpu-test` does so for a sample. With no GPU, the simulator is held to `tests/recorded.txt`, which
-//! has digests of what an H100 gave for that sample.
+//! has digests of what an H200 gave for that sample.
 
 mod copies;
 mod forms;
@@ -31,7 +31,7 @@ pub enum Family {
     Video,
     /// Atomics, and loads and stores of fragments.
     Memory,
-    /// `mma` and `wmma`.
+    /// `mma`.
     Mma,
     /// `wgmma`, with its descriptors and swizzles.
     Wgmma,
@@ -62,7 +62,7 @@ impl Family {
 pub fn is_sampled(name: &str) -> bool {
     let one_in = match name.split('.').next() {
         Some("ldmatrix" | "stmatrix" | "movmatrix") => 1,
-        Some("tma" | "wmma") => 3,
+        Some("tma") => 3,
         Some("mma" | "wgmma") => 6,
         _ => 20,
     };
@@ -151,7 +151,7 @@ impl Probe {
 
     /// Whether the ISA only bounds its error, so that the simulator need not give the GPU's bits.
     pub fn is_approximate(&self) -> bool {
-        self.tolerance.is_some()
+        self.tolerance.as_ref().is_some_and(|it| !it.is_exact())
     }
 
     /// How the simulator's results differ from those that a GPU gave, if they do.

@@ -19,7 +19,9 @@ fn main() -> Result<(), Box<dyn Error>> {
         println!("{family:?}: {} of {} probes differ", found.len(), probes.len());
         failures += found.len();
         for (probe, results) in probes.iter().zip(&results) {
-            if is_sampled(&probe.name) && !probe.is_approximate() {
+            // A probe whose NaNs differ has no one digest.
+            let is_exact = || !probe.is_approximate() && probe.simulate().as_ref() == Ok(results);
+            if is_sampled(&probe.name) && is_exact() {
                 writeln!(sample, "{:016x} {}", digest(results), probe.name)?;
             }
         }

@@ -12,13 +12,14 @@ pub struct Tolerance {
 }
 
 impl Tolerance {
-    /// `None` if `form` is exact.
+    /// `None` if `form` must give the very same bits. An exact float may be any NaN for a NaN.
     pub fn of(form: Form) -> Option<Tolerance> {
         use DataType::*;
         use Opcode::*;
         let ty = form.get::<DataType>()?;
         if !form.has(".approx") && form.opcode() != DivFull {
-            return None;
+            float_format(element(ty))?;
+            return Some(Tolerance { ty, relative: 0.0, absolute: 0.0 });
         }
         const NONE: f64 = f64::NEG_INFINITY;
         // Both are powers of two.
@@ -37,16 +38,21 @@ impl Tolerance {
         Some(Tolerance { ty, relative: relative.exp2(), absolute: absolute.exp2() })
     }
 
+    pub fn is_exact(&self) -> bool {
+        self.relative == 0.0 && self.absolute == 0.0
+    }
+
     pub fn allows(&self, simulated: u64, on_gpu: u64) -> bool {
         let bits = element(self.ty).bits();
         let format = float_format(element(self.ty)).expect("only floats are approximate");
-        (0..self.ty.bits()).step_by(bits as usize).all(|shift| {
+        (0..u64::BITS).step_by(bits as usize).all(|shift| {
             let [ours, theirs] = [simulated, on_gpu].map(|word| word >> shift & mask(bits));
             let [exact, found] = [ours, theirs].map(|bits| format.decode(bits));
             // The simulator's own rounding adds up to one unit in the last place.
             let unit = (format.decode(ours ^ 1) - exact).abs();
             let bound = (self.relative * exact.abs()).max(self.absolute) + unit;
-            ours == theirs || exact.is_nan() && found.is_nan() || (exact - found).abs() <= bound
+            let is_near = !self.is_exact() && (exact - found).abs() <= bound;
+            ours == theirs || exact.is_nan() && found.is_nan() || is_near
         })
     }
 }

@@ -127,7 +127,14 @@ impl Float {
             }
             _ => self.format.encode_rounded(value, self.round),
         };
-        if self.flushes && self.value(bits) == 0.0 { bits & self.format.sign_bit() } else { bits }
+        // An `f16` is flushed even if only the subnormals' coarser steps would round it up to a normal.
+        let is_tiny = || {
+            let doubled =
+                || self.format.decode(self.format.encode_rounded(2.0 * value, self.round));
+            self.value(bits) == 0.0
+                || self.ty == DataType::F16 && doubled().abs() < 2.0 * self.normal
+        };
+        if self.flushes && is_tiny() { bits & self.format.sign_bit() } else { bits }
     }
 
     /// `a * b + c`, ready for [`bits`](Self::bits) to round.

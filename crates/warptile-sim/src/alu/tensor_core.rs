@@ -67,6 +67,9 @@ pub(crate) struct Product {
     /// The fraction bits that survive the alignment.
     fraction: i32,
     group: usize,
+    /// Whether it is an `mma` of FP8. That is two products of `f16`, which take the low and the high
+    /// halves of each register and start from zero. C is then added with an ordinary rounding.
+    is_widened: bool,
     saturates: bool,
     is_xor: bool,
 }
@@ -87,7 +90,8 @@ impl Product {
         let (fraction, group) =
             if is_fp8 { (13, 32) } else { (25, 256 / bits[1].max(16) as usize) };
         let (saturates, is_xor) = (form.has(".satfinite"), form.get() == Some(Operation::Xor));
-        Some(Product { numbers, bits, fraction, group, saturates, is_xor })
+        let is_widened = bits[1] == 8 && !is_fp8 && matches!(numbers[1], Number::Float(_));
+        Some(Product { numbers, bits, fraction, group, is_widened, saturates, is_xor })
     }
 
     /// A or B, as `operand` is 1 or 2, filled with zeros.
@@ -107,9 +111,12 @@ impl Product {
         b: &Matrix,
         sums: &mut [u64],
     ) {
+        let is_widened = self.is_widened;
+        let group = if is_widened { a.columns / 2 } else { self.group };
         for (nth, sums) in sums.as_chunks_mut::<COLUMNS>().0.iter_mut().enumerate() {
             let terms = |range: std::ops::Range<usize>| {
                 range.map(move |k| {
+                    let k = if is_widened { k % group / 2 * 4 + k / group * 2 + k % 2 } else { k };
                     let (left, right) = (row * a.columns + k, picks[k] * b.columns + nth * COLUMNS);
                     let values = b.values[right..].first_chunk().expect("B has whole chunks");
                     let exponents = b.exponents[right..].first_chunk().expect("B has whole chunks");
@@ -119,10 +126,16 @@ impl Product {
             let mut number = &self.numbers[3];
             match &self.numbers[0] {
                 Number::Float(float) if float.bits < 64 => {
-                    for first in (0..a.columns).step_by(self.group) {
-                        let terms = terms(first..a.columns.min(first + self.group));
+                    let held_back = is_widened.then(|| std::mem::take(sums));
+                    for first in (0..a.columns).step_by(group) {
+                        let terms = terms(first..a.columns.min(first + group));
                         self.fuse(float, number, terms, sums);
                         number = &self.numbers[0];
+                    }
+                    let nearest = float.rounding(Round::NearestEven);
+                    for (sum, c) in sums.iter_mut().zip(held_back.into_iter().flatten()) {
+                        let c = self.numbers[3].decode(c).0;
+                        *sum = nearest.bits(nearest.fma(float.value(*sum), 1.0, c));
                     }
                 }
                 _ => self.chain(terms(0..a.columns), sums),

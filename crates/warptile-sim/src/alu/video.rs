@@ -47,6 +47,11 @@ pub(crate) fn video(form: Form, selectors: [Option<&str>; 3]) -> Option<Function
     let second = if count > 1 { count } else { 0 };
     let ((result, written), left, right) = (selected(0, 0), selected(1, 0), selected(2, second));
     let (saturates, operation) = (form.has(".sat"), form.get::<Operation>());
+    // A GPU does not give the ISA's results for these.
+    let is_extreme = matches!(operation, Some(Operation::Min | Operation::Max));
+    if is_extreme || opcode == Vset && selectors[0].is_some() {
+        return None;
+    }
     Some(function(move |[a, b, c, ..]| {
         let both = b << 32 | a & mask(32);
         let (a, b) = if count > 1 { (both, both) } else { (a, b) };
@@ -57,10 +62,8 @@ pub(crate) fn video(form: Form, selectors: [Option<&str>; 3]) -> Option<Function
             };
             let value = apply(pick(&left, a), pick(&right, b));
             let value = if saturates { result.value(result.clamp(value)) } else { value };
-            let (field, whole) = (mask(result.bits) << (part * result.bits), types[0].value(c));
+            let field = mask(result.bits) << (part * result.bits);
             match operation {
-                Some(Operation::Min) => value.min(whole) as u64,
-                Some(Operation::Max) => value.max(whole) as u64,
                 Some(_) => c.wrapping_add(value as u64),
                 None => c & !field | (value as u64) << (part * result.bits) & field,
             }
@@ -83,10 +86,13 @@ pub(crate) fn multiply_add(
     let total =
         Int { bits: 32, is_signed: left.0.is_signed || right.0.is_signed || signs != [1; 2] };
     let shift = if form.has(".shr7") { 7 } else { 15 * u32::from(form.has(".shr15")) };
-    let (one, saturates) = (i128::from(form.has(".po")), form.has(".sat"));
+    let one = i128::from(form.has(".po"));
+    // A GPU does not saturate as the ISA says.
+    if form.has(".sat") {
+        return None;
+    }
     Some(function(move |[a, b, c, ..]| {
         let product = left.0.value(a >> left.1) * right.0.value(b >> right.1);
-        let value = (signs[0] * product + signs[1] * total.value(c) + one) >> shift;
-        if saturates { total.clamp(value) } else { value as u64 }
+        ((signs[0] * product + signs[1] * total.value(c) + one) >> shift) as u64
     }))
 }

@@ -9,20 +9,25 @@ use crate::memory::Place;
 use crate::program::Reduction;
 use crate::tensor_map::{Decoded, swizzled};
 
-/// Sixteen bytes of a box, and those of them that lie within the tensor, if any do.
+/// Repeated, these 16 bits are a NaN in every float type.
+const NAN_FILL: u16 = 0x7ff7;
+
+/// Sixteen bytes of a box, and those of them that the copy moves, if it moves any.
 struct Piece {
     shared: Place,
     global: Option<(Place, usize)>,
 }
 
 impl Core<'_, '_> {
-    /// The pieces of the box at `corner`, which lies at the shared address `start`.
+    /// The pieces of the box at `corner`, which lies at the shared address `start`. A store writes
+    /// the last piece of a row whole, even past the row's end.
     fn pieces(
         &self,
         lane: usize,
         map: &Decoded,
         corner: &[u64],
         start: u64,
+        is_store: bool,
     ) -> Outcome<Vec<Piece>> {
         let (inner, corner) =
             (map.axes[0], Vec::from_iter(corner.iter().map(|at| i64::from(*at as i32))));
@@ -53,8 +58,10 @@ impl Core<'_, '_> {
                 let along = u64::try_from(first + offset as i64)
                     .ok()
                     .filter(|it| *it < inner.size * inner.stride);
-                let length =
-                    |along: u64| (inner.size * inner.stride - along).min(PIECE as u64) as usize;
+                let length = |along: u64| match is_store {
+                    true => PIECE,
+                    false => (inner.size * inner.stride - along).min(PIECE as u64) as usize,
+                };
                 let global = address.zip(along).map(|(address, along)| -> Outcome<_> {
                     Ok((
                         self.locate(
@@ -82,13 +89,11 @@ impl Core<'_, '_> {
 
     pub(super) fn load_box(&mut self, lane: usize, args: &[u64]) -> Outcome {
         let map = self.tensor_map(lane, args[1], args.len() - 4)?;
-        let nan = Float::new(map.element)
-            .filter(|_| map.nan_fill)
-            .map_or(0, |float| mask(float.bits - 1));
-        let fill = nan.to_le_bytes()[..map.axes[0].stride as usize].repeat(PIECE);
+        let is_nan = map.nan_fill && Float::new(map.element).is_some();
+        let fill = if is_nan { NAN_FILL } else { 0 }.to_le_bytes().repeat(PIECE / 2);
         for (address, mbarrier) in self.targets(lane, [args[0], args[2], args[3]])? {
             let (pieces, [read, write]) = (
-                self.pieces(lane, &map, &args[4..], address & mask(32))?,
+                self.pieces(lane, &map, &args[4..], address & mask(32), false)?,
                 self.bulk_accesses(lane, mbarrier),
             );
             for Piece { shared, global } in &pieces {
@@ -122,7 +127,9 @@ impl Core<'_, '_> {
         let reduction =
             function.map(|function| Reduction { function, bytes: map.axes[0].stride as usize });
         let [read, write] = self.bulk_accesses(lane, None);
-        for Piece { shared, global } in self.pieces(lane, &map, &args[4..], args[0] & mask(32))? {
+        for Piece { shared, global } in
+            self.pieces(lane, &map, &args[4..], args[0] & mask(32), true)?
+        {
             let Some((place, length)) = global else { continue };
             let (piece, is_defined) = self.fetch(&read, shared, length)?;
             self.deliver(write.clone(), place, &piece[..length], is_defined, reduction.as_ref())?;
