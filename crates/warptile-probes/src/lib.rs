@@ -73,7 +73,7 @@ pub fn is_sampled(name: &str) -> bool {
 pub struct Probe {
     /// The instruction's spelling, with a number that tells its probes apart.
     pub name: String,
-    /// The statements that follow the prologue of [`entry`](Self::entry).
+    /// The statements that follow the kernel's prologue.
     pub body: String,
     threads: u32,
     /// What the buffer starts with.
