@@ -4,7 +4,7 @@ use warptile::driver::{self, LaunchConfig};
 use warptile::prelude::*;
 use warptile::target::Arch;
 use warptile::toolchain::Assembler;
-use warptile::{Result, f8e4m3fn, f8e5m2, tf32};
+use warptile::{Backend, Result, codegen, f8e4m3fn, f8e5m2, tf32};
 
 use crate::differential::same;
 use crate::tensors::PADDINGS;
@@ -26,11 +26,16 @@ const REPRODUCERS: [(&str, &str); 15] = reproducers! {
 };
 
 pub fn cases() -> Vec<Case> {
-    let files = REPRODUCERS.map(|(name, text)| {
-        Case::new(format!("detours::file::{name}"), move |rig| gives_its_right_result(rig, text))
-            .needs(Need::Gpu(Arch::SM_90))
-            .isolated(Isolation::Process)
-    });
+    let case = |((name, text), backend): ((&str, &'static str), Backend)| {
+        Case::new(format!("detours::file::{name}::{backend}"), move |rig| {
+            gives_its_right_result(rig, text, backend)
+        })
+        .needs(Need::Gpu(Arch::SM_90))
+        .isolated(Isolation::Process)
+    };
+    let native = REPRODUCERS.into_iter().chain(reproducers!("alloca-and-scan"));
+    let files = REPRODUCERS.into_iter().map(|file| (file, Backend::Tileiras));
+    let files = files.chain(native.map(|file| (file, Backend::Native))).map(case);
     let kernels = [
         case!(a_size_that_is_spelt_by_hand_is_positive),
         case!(a_large_constant_saturates_in_fp8),
@@ -43,21 +48,33 @@ pub fn cases() -> Vec<Case> {
         case!(a_thin_product_of_tf32_is_exact),
         case!(loops_near_the_ends_of_i32_make_their_own_passes),
     ];
-    files.into_iter().chain(kernels).collect()
+    files.chain(kernels).collect()
 }
 
-fn gives_its_right_result(rig: &Rig, text: &str) -> Result<()> {
+fn gives_its_right_result(rig: &Rig, text: &str, backend: Backend) -> Result<()> {
     let (module, _) = warptile::ir::text::parse("", text).expect("the file is valid");
     let (arch, stream) = rig.device.arch().zip(rig.device.stream()).expect("it is a GPU");
-    let assembler = Assembler::find(Some(arch))?;
-    let cubin = warptile::compile(&module, &assembler, assembler.target(arch)?)?;
+    let loaded = match backend {
+        Backend::Tileiras => {
+            let assembler = Assembler::find(Some(arch))?;
+            let cubin = warptile::compile(&module, &assembler, assembler.target(arch)?)?;
+            // SAFETY: The image is the whole output of an assembler that reported success.
+            unsafe { driver::Module::load(stream.context(), &cubin) }?
+        }
+        Backend::Native => {
+            let mut options = codegen::Options::default();
+            options.convention = codegen::Convention::Standard;
+            let target = options.convention.target(arch).expect("PTX knows this GPU");
+            let lowered = codegen::lower(&module, &module.kernels()[0], target, options)?;
+            driver::Module::from_ptx(stream.context(), lowered.module.ptx(target)?.text())?
+        }
+    };
     let data = rig.device.zeros::<i32>([64])?;
     let args = [driver::Arg::write(data.buffer().expect("it is on a GPU").0), 2i32.into()];
-    // SAFETY: The image is the whole output of an assembler that reported success. Each file takes
-    // these two arguments, and another test runs it on the interpreter, which finds no stray access.
+    // SAFETY: Each file takes these two arguments, and another test runs it on the interpreter,
+    // which finds no stray access.
     unsafe {
-        let function =
-            driver::Module::load(stream.context(), &cubin)?.function_with_arity("k", 2)?;
+        let function = loaded.function_with_arity("k", 2)?;
         stream.launch(&function, &LaunchConfig::new([1; 3], [1; 3]), &args)?;
     }
     let found = &data.to_vec()?[..4];

@@ -17,6 +17,8 @@ enum Generator {
     Conversions,
     /// Kernels in the safe language.
     Safe,
+    /// Kernels in the safe language whose loops multiply matrices.
+    Products,
 }
 
 /// Compares random kernels with the interpreter.
@@ -47,14 +49,16 @@ impl Sweep {
         };
         let device = target.map_or(device.clone(), |arch| device.with_native_target(arch));
         let seeds: Range<u64> = self.first..self.first.saturating_add(self.count);
+        let in_safe_code = |generate: safe::Generator| {
+            let found = safe::compare(generate, &device, seeds.clone());
+            println!("{found}");
+            Ok(found.agreed == self.count)
+        };
         let recipes = match self.generator {
-            Generator::Generated => seeds.map(Recipe::Random).collect(),
+            Generator::Generated => seeds.clone().map(Recipe::Random).collect(),
             Generator::Conversions => Recipe::all(0..0),
-            Generator::Safe => {
-                let found = safe::compare(&device, seeds);
-                println!("{found}");
-                return Ok(found.agreed == self.count);
-            }
+            Generator::Safe => return in_safe_code(safe::generate),
+            Generator::Products => return in_safe_code(safe::products::generate),
         };
         let found = generated::compare(&device, &recipes)?;
         println!("{found}");

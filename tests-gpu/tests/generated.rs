@@ -13,7 +13,7 @@ use warptile::interp::{self, Arg, Buffer};
 use warptile::ir::{Module, Op, OpInfo, text};
 use warptile::target::{Arch, BytecodeVersion, CudaVersion};
 use warptile::toolchain::{Assembler, Ptxas};
-use warptile_tests_gpu::generated::{Recipe, SEEDS};
+use warptile_tests_gpu::generated::{self, Recipe, SEEDS};
 use warptile_tests_gpu::{plain, safe};
 
 fn is_set(variable: &str) -> bool {
@@ -55,6 +55,22 @@ fn safe_kernels_get_no_report_and_legalise_to_valid_code() {
         program.run(&device).unwrap_or_else(|error| panic!("seed {seed}: {error:?}"));
         let module = program.launch(&mut program.operands(&device).unwrap()).trace().unwrap();
         reread(&module);
+    }
+}
+
+fn the_native_back_end_agrees_on_the_simulator() {
+    let scale = if is_set("WARPTILE_TEST_FULL") { 10 } else { 1 };
+    for (arch, count) in
+        [(Arch::SM_90, 24 * scale), (Arch::SM_80, 4 * scale), (Arch::SM_75, 2 * scale)]
+    {
+        let device = Device::interpreter().with_native_target(arch);
+        for generate in [safe::generate, safe::products::generate] {
+            let found = safe::compare(generate, &device, 0..count);
+            assert_eq!(found.agreed, count, "on {arch}: {found}");
+        }
+        let found =
+            generated::compare(&device, &Vec::from_iter((0..count).map(Recipe::Random))).unwrap();
+        assert!(found.kernels == count as usize && found.failures.is_empty(), "on {arch}: {found}");
     }
 }
 
@@ -134,6 +150,10 @@ fn main() -> ExitCode {
         plain(
             "safe_kernels_get_no_report_and_legalise_to_valid_code",
             safe_kernels_get_no_report_and_legalise_to_valid_code,
+        ),
+        plain(
+            "the_native_back_end_agrees_on_the_simulator",
+            the_native_back_end_agrees_on_the_simulator,
         ),
         assembling.with_ignored_flag(is_ignored),
     ];

@@ -325,6 +325,32 @@ impl Node {
         matches!(self.kind, Kind::For | Kind::Loop)
     }
 
+    /// Every place where it names another node.
+    fn named(&mut self) -> Vec<&mut Value> {
+        let mut named: Vec<&mut Value> = self.operands.iter_mut().chain(&mut self.parent).collect();
+        match &mut self.kind {
+            Kind::Access(access) => {
+                let Access { pointer, mask, data, expected, interior, window, .. } = &mut **access;
+                named.push(pointer);
+                named.extend([mask, data, expected, interior].into_iter().flatten());
+                if let Some(Window { base, axes, enabled }) = window {
+                    named.extend([base].into_iter().chain(enabled));
+                    named.extend(
+                        axes.iter_mut()
+                            .flat_map(|it| [&mut it.size, &mut it.stride, &mut it.origin]),
+                    );
+                }
+            }
+            Kind::Fold(fold) => {
+                named.extend(fold.arguments.iter_mut().flatten().chain(&mut fold.yields))
+            }
+            Kind::Carried { owner } => named.push(owner),
+            Kind::Assign(variables) => named.extend(variables),
+            _ => {}
+        }
+        named
+    }
+
     /// Whether it must run even if nothing uses its result.
     pub fn has_effect(&self) -> bool {
         match &self.kind {
@@ -404,6 +430,26 @@ impl Graph {
         match &self[value].kind {
             Kind::Spread(map) => (self[value].operands[0], map.clone()),
             _ => (value, Linear::keeping(self[value].mask(), self[value].bits)),
+        }
+    }
+
+    /// The same nodes in another `order`, in which each is still followed by its body.
+    pub fn reordered(&self, order: &[Value]) -> Graph {
+        let mut places = self.per_node(Value(0));
+        self.values().zip(order).for_each(|(new, old)| places[*old] = new);
+        let moved = |old: &Value| {
+            let mut node = self[*old].clone();
+            let shift = |end: &mut Value| end.0 = end.0 - old.0 + places[*old].0;
+            shift(&mut node.end);
+            if let Kind::If { middle } = &mut node.kind {
+                shift(middle);
+            }
+            node.named().into_iter().for_each(|value| *value = places[*value]);
+            node
+        };
+        Graph {
+            nodes: PerNode(order.iter().map(moved).collect()),
+            parameters: self.parameters.clone(),
         }
     }
 

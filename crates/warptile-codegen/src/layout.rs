@@ -200,6 +200,20 @@ impl Layout {
         }
     }
 
+    /// The layout of a reduction's results along `axis`, before the axis is taken out of the index.
+    /// Warps that would all hold many of the same results divide them up.
+    pub fn reduced(&self, axis: u32) -> Layout {
+        let mut layout = self.without(axis);
+        let is_large = layout.len() >= 16;
+        for place in (LANE_BITS..THREAD_BITS).filter(|place| self.threads[*place] & axis != 0) {
+            if is_large && layout.len() > 4 {
+                layout.threads[place] = 1 << layout.registers.ilog2();
+                layout.registers &= !layout.threads[place];
+            }
+        }
+        layout
+    }
+
     /// The same shares, with the index bits of `mask` dropped.
     pub fn without(&self, mask: u32) -> Layout {
         Layout { threads: self.threads.map(|bit| bit & !mask), registers: self.registers & !mask }

@@ -1,6 +1,7 @@
 #![doc = include_str!("../README.md")]
 #![forbid(unsafe_code)]
 
+mod batch;
 mod emit;
 mod error;
 mod explain;
@@ -42,8 +43,16 @@ pub fn lower(
     options: Options,
 ) -> Result<Lowered, Faults> {
     let graph = import::import(module, kernel)?;
+    let options = options.with_hints(kernel, target.arch());
     let analysis = Analysis::new(&graph, target, options);
-    let plan = Plan::new(&analysis, true);
+    let mut plan = Plan::new(&analysis, true);
+    let batched = plan.has_wgmma().then(|| batch::batched(&graph)).flatten();
+    let batched = batched.as_ref().map(|graph| Analysis::new(graph, target, options));
+    if let Some(other) = batched.as_ref().map(|analysis| Plan::new(analysis, true))
+        && other.tile_registers <= plan::resources::ROOMY_REGISTERS
+    {
+        plan = other;
+    }
     match emit::kernel(module, kernel, &plan) {
         // The rings may leave no room for the rest.
         Err(faults)

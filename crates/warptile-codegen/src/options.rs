@@ -2,6 +2,7 @@
 
 use warptile_ptx::Target;
 use warptile_target::Arch;
+use warptile_tile_ir::{Hint, HintGroup, Kernel};
 
 /// How a compiled kernel is launched.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
@@ -29,12 +30,30 @@ impl Convention {
 pub struct Options {
     /// How the kernel is launched.
     pub convention: Convention,
-    /// How many warps of a block compute. It is rounded down to a power of two.
+    /// How many warps a block should have, if it has no matrix product and its tiles fit them.
     pub warps: Option<u32>,
     /// The most buffers that a loop's loads run ahead into.
     pub stages: Option<u32>,
-    /// How many blocks of a pipelined kernel share a multiprocessor.
+    /// The most blocks of a pipelined kernel that share a multiprocessor.
     pub occupancy: Option<u32>,
     /// Whether the blocks of a pipelined kernel stay for tile after tile, where they may.
     pub persistent: Option<bool>,
+}
+
+impl Options {
+    /// These options, with the kernel's hints for what they leave open.
+    pub(crate) fn with_hints(mut self, kernel: &Kernel, arch: Arch) -> Options {
+        let name = arch.to_string();
+        let groups = [&name, HintGroup::ANY_TARGET]
+            .map(|target| kernel.hints().iter().find(|group| *group.target == *target));
+        let entries = groups.into_iter().flatten().flat_map(|group| group.entries.iter());
+        for hint in entries.filter_map(|(name, value)| Hint::from_entry(name, value)) {
+            match hint {
+                Hint::Occupancy(blocks) => _ = self.occupancy.get_or_insert(blocks),
+                Hint::WorkerWarps(warps) => _ = self.warps.get_or_insert(warps),
+                _ => {}
+            }
+        }
+        self
+    }
 }

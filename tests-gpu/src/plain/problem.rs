@@ -84,6 +84,15 @@ fn value<T: Element>(element: T) -> f32 {
     }
 }
 
+/// Fills a contiguous tensor with `period` over and over, with no whole copy of it on the host.
+fn repeat<T: Element>(tensor: &Tensor<T>, period: &[T]) -> Result<()> {
+    let flat = tensor.reshape([tensor.len()])?;
+    (0..flat.len()).step_by(period.len()).try_for_each(|start| {
+        let end = flat.len().min(start + period.len());
+        flat.slice(0, start..end)?.copy_from(&period[..end - start])
+    })
+}
+
 /// An input of floats from the standard normal distribution, or of signed integers of any value.
 pub fn input<T: Element, const N: usize>(
     device: &Device,
@@ -95,7 +104,8 @@ pub fn input<T: Element, const N: usize>(
         true => normal_bulk(seed, count.min(PERIOD)),
         false => (0..count.min(PERIOD)).map(|_| T::from_raw(rng.u64(..=T::TYPE.mask()))).collect(),
     };
-    let tensor = device.tensor(shape, &drawn.repeat(count.div_ceil(PERIOD))[..count])?;
+    let tensor = device.zeros(shape)?;
+    repeat(&tensor, &drawn)?;
     Ok((tensor, Host { shape, period: drawn.into_iter().map(value).collect() }))
 }
 
@@ -185,7 +195,7 @@ impl<T: Element> Output<T> {
 
 impl<T: Element> Checked for Output<T> {
     fn reset(&self) -> Result<()> {
-        self.tensor.clone().copy_from(&[self.start].repeat(self.tensor.len()))
+        repeat(&self.tensor, &[self.start].repeat(self.tensor.len().min(PERIOD)))
     }
 
     fn mismatch(&self) -> Result<Option<String>> {

@@ -8,6 +8,7 @@ mod any;
 mod arithmetic;
 mod extras;
 mod kernel;
+pub mod products;
 mod program;
 mod shapes;
 mod tensors;
@@ -16,7 +17,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use warptile::target::Arch;
-use warptile::{Device, Error, Result, toolchain};
+use warptile::{Device, Error, Launch, Result, toolchain};
 
 pub use self::program::Program;
 use crate::{Case, Isolation, Need, Rig};
@@ -30,10 +31,23 @@ const SEEDS_PER_CASE: u64 = 515;
 /// How many seeds there are in all.
 pub const SEEDS: u64 = 10 * SEEDS_PER_CASE;
 
+/// What is done with a random kernel's launch.
+pub type Run<'a> = &'a dyn Fn(Launch) -> Result<()>;
+
+/// Makes a seed's tensors on a device, hands its launch over, and then reads all the memory that it
+/// could write.
+pub type Generator = fn(u64, &Device, Run) -> Result<Vec<Vec<u64>>>;
+
+/// The [`Generator`] of [`Program`]s.
+pub fn generate(seed: u64, device: &Device, run: Run) -> Result<Vec<Vec<u64>>> {
+    Program::new(seed).run_with(device, run)
+}
+
 pub(crate) fn cases() -> Vec<Case> {
     let case = |first: u64| {
         let run = move |rig: &Rig| {
-            let Tally { agreed, failures } = compare(&rig.device, first..first + SEEDS_PER_CASE);
+            let Tally { agreed, failures } =
+                compare(generate, &rig.device, first..first + SEEDS_PER_CASE);
             assert!(failures.is_empty(), "{}", failures.join("\n"));
             assert!(agreed >= PER_CASE, "the assembler compiled only {agreed}");
             Ok(())
@@ -42,7 +56,13 @@ pub(crate) fn cases() -> Vec<Case> {
             .needs(Need::Gpu(Arch::SM_90))
             .isolated(Isolation::Process)
     };
-    (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(case).collect()
+    let products = Case::new("safe::products_match_the_interpreter", |rig| {
+        let Tally { agreed, failures } = compare(products::generate, &rig.device, 0..200);
+        assert!(failures.is_empty() && agreed >= 190, "{agreed} agreed\n{}", failures.join("\n"));
+        Ok(())
+    });
+    let products = products.needs(Need::Gpu(Arch::SM_90)).isolated(Isolation::Process);
+    (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(case).chain([products]).collect()
 }
 
 /// What a comparison found.
@@ -87,15 +107,15 @@ pub fn difference(cpu: &[Vec<u64>], gpu: &[Vec<u64>]) -> Option<String> {
 }
 
 /// Runs the programs with these seeds on both devices. A fault of the GPU ends it.
-pub fn compare(gpu: &Device, seeds: Range<u64>) -> Tally {
+pub fn compare(generate: Generator, gpu: &Device, seeds: Range<u64>) -> Tally {
     let (seeds, tally) = (Mutex::new(seeds), Mutex::new(Tally::default()));
     let run = |seed: u64| -> Result<()> {
-        let program = Program::new(seed);
-        let expected = program.run(&Device::interpreter())?;
-        gpu.compile(program.launch(&mut program.operands(&Device::interpreter())?))?;
+        let cpu = Device::interpreter();
+        let expected = generate(seed, &cpu, &|launch| launch.launch(&cpu))?;
+        generate(seed, &cpu, &|launch| gpu.compile(launch).map(drop))?;
         // One kernel at a time is on the GPU, so that the first fault names the right one.
         let turn = gpu.stream().map(|_| tally.lock().unwrap());
-        let found = program.run(gpu);
+        let found = generate(seed, gpu, &|launch| launch.launch(gpu));
         let mut tally = turn.unwrap_or_else(|| tally.lock().unwrap());
         match found.map(|found| difference(&expected, &found)) {
             Ok(None) => tally.agreed += 1,

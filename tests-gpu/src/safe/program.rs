@@ -214,8 +214,12 @@ impl Program {
 
     /// Runs it, and gives all the memory that it could write.
     pub fn run(&self, device: &Device) -> Result<Vec<Vec<u64>>> {
+        self.run_with(device, &|launch| launch.launch(device))
+    }
+
+    pub(super) fn run_with(&self, device: &Device, run: super::Run) -> Result<Vec<Vec<u64>>> {
         let mut operands = self.operands(device)?;
-        self.launch(&mut operands).launch(device)?;
+        run(self.launch(&mut operands))?;
         let words = |it: &Tensor<i32>| Ok(it.to_vec()?.into_iter().map(|it| it as u64).collect());
         let places = operands.places.to_vec()?.into_iter().map(|it| it as u64).collect();
         let extras = [words(&operands.totals), words(&operands.rows), Ok(places)];

@@ -94,7 +94,7 @@ impl<'a> Emitter<'a> {
     /// If the mask can split a vector, only a tile or a thread that it leaves whole uses vectors.
     pub(super) fn each_vector(
         &mut self,
-        value: Value,
+        (value, mask): (Value, Option<Value>),
         has_results: bool,
         mut each: impl FnMut(&mut Self, &Vector) -> Vec<Elem>,
     ) -> Vec<Elem> {
@@ -103,8 +103,8 @@ impl<'a> Emitter<'a> {
         let shape = self.plan.kernel.shape(value);
         let [wide, narrow] =
             [shape.unmasked, shape.masked].map(|limit| shape.vector(&layout, limit));
-        let Some(mask) = access.mask.filter(|_| wide != narrow) else {
-            return self.vectors(value, wide, access.mask, &mut each);
+        let Some(mask) = mask.filter(|_| wide != narrow) else {
+            return self.vectors(value, wide, mask, &mut each);
         };
         // Tiles cannot change threads once the threads have gone different ways.
         access.data.into_iter().for_each(|data| _ = self.tile(data, layout));
@@ -144,7 +144,7 @@ impl<'a> Emitter<'a> {
         if self.plan.kernel.uses.has_alloca { "" } else { ".global" }
     }
 
-    pub(super) fn load(&mut self, value: Value) -> Tile {
+    pub(super) fn load(&mut self, value: Value, mask: Option<Value>) -> Tile {
         let (node, access, layout) =
             (&self.graph[value], self.access_of(value), self.role.layouts[value]);
         let is_ordered =
@@ -158,23 +158,25 @@ impl<'a> Emitter<'a> {
         );
         // Threads that each read a changing value could disagree about it.
         let reads = if access.is_weak_load() { TRUE } else { self.is_owner(&layout) };
-        let elems = self.each_vector(value, true, |this, Vector { address, mask, indices }| {
-            let guard = this.code.binary(Op::And, *mask, reads);
-            let padding =
-                if guard == TRUE { Vec::new() } else { this.elements(value, access.data, indices) };
-            let padding = this.code.pack(node.ty, &padding);
-            this.load_vector(&name, node.ty, indices.len(), address.clone(), (guard, &padding))
-        });
+        let elems =
+            self.each_vector((value, mask), true, |this, Vector { address, mask, indices }| {
+                let guard = this.code.binary(Op::And, *mask, reads);
+                let padding = if guard == TRUE {
+                    Vec::new()
+                } else {
+                    this.elements(value, access.data, indices)
+                };
+                let padding = this.code.pack(node.ty, &padding);
+                this.load_vector(&name, node.ty, indices.len(), address.clone(), (guard, &padding))
+            });
         Tile::new(layout, elems)
     }
 
     fn store(&mut self, value: Value) {
         let (ty, access) = (self.graph[value].ty, self.access_of(value));
-        let (name, is_owner) = (
-            format!("st{}{}", semantics(access), self.space()),
-            self.is_owner(&self.role.layouts[value]),
-        );
-        self.each_vector(value, false, |this, Vector { address, mask, indices }| {
+        let (name, is_owner) =
+            (format!("st{}{}", semantics(access), self.space()), self.is_owner(&self.role.layouts[value]));
+        self.each_vector((value, access.mask), false, |this, Vector { address, mask, indices }| {
             let (guard, elems) = (
                 this.code.binary(Op::And, *mask, is_owner),
                 this.elements(value, access.data, indices),
@@ -196,41 +198,45 @@ impl<'a> Emitter<'a> {
             self.space()
         );
         let is_owner = self.is_owner(&self.role.layouts[value]);
-        self.each_vector(value, is_used, |this, Vector { address, mask, indices }| {
-            let is_lone_half = ty.bytes() * indices.len() == 2;
-            let half = if ty == ScalarType::F16 { Scalar::F16 } else { Scalar::U16 };
-            let mut operands = vec![address.clone()];
-            for tile in [access.expected, access.data].into_iter().flatten() {
-                let elems = this.elements(value, Some(tile), indices);
-                let words = if is_lone_half {
-                    vec![this.code.half(elems[0], half)]
-                } else {
-                    this.code.pack(ty, &elems)
-                };
-                operands.push(this.data(&words));
-            }
-            // A swap that is masked off gives what it expected.
-            let zero = Word::Const(if is_lone_half { half } else { carrier(ty) }, 0);
-            let unread = access
-                .expected
-                .map_or(zero, |tile| this.elements(value, Some(tile), indices)[0].word);
-            let count = if is_reduction { 0 } else { Code::words(ty, indices.len()) };
-            let olds: Vec<Var> = (0..count).map(|_| this.code.variable(unread)).collect();
-            if !is_reduction {
-                operands.insert(0, this.data(&olds));
-            }
-            let guard = this.code.binary(Op::And, *mask, is_owner);
-            this.code.guarded(
-                guard,
-                &format!("{name}.{}", operation(access.effect, ty, indices.len())),
-                operands,
-            );
-            match is_used {
-                true if is_lone_half => vec![this.code.widened(olds[0].into())],
-                true => Code::unpack(ty, &olds, indices.len()),
-                false => Vec::new(),
-            }
-        })
+        self.each_vector(
+            (value, access.mask),
+            is_used,
+            |this, Vector { address, mask, indices }| {
+                let is_lone_half = ty.bytes() * indices.len() == 2;
+                let half = if ty == ScalarType::F16 { Scalar::F16 } else { Scalar::U16 };
+                let mut operands = vec![address.clone()];
+                for tile in [access.expected, access.data].into_iter().flatten() {
+                    let elems = this.elements(value, Some(tile), indices);
+                    let words = if is_lone_half {
+                        vec![this.code.half(elems[0], half)]
+                    } else {
+                        this.code.pack(ty, &elems)
+                    };
+                    operands.push(this.data(&words));
+                }
+                // A swap that is masked off gives what it expected.
+                let zero = Word::Const(if is_lone_half { half } else { carrier(ty) }, 0);
+                let unread = access
+                    .expected
+                    .map_or(zero, |tile| this.elements(value, Some(tile), indices)[0].word);
+                let count = if is_reduction { 0 } else { Code::words(ty, indices.len()) };
+                let olds: Vec<Var> = (0..count).map(|_| this.code.variable(unread)).collect();
+                if !is_reduction {
+                    operands.insert(0, this.data(&olds));
+                }
+                let guard = this.code.binary(Op::And, *mask, is_owner);
+                this.code.guarded(
+                    guard,
+                    &format!("{name}.{}", operation(access.effect, ty, indices.len())),
+                    operands,
+                );
+                match is_used {
+                    true if is_lone_half => vec![this.code.widened(olds[0].into())],
+                    true => Code::unpack(ty, &olds, indices.len()),
+                    false => Vec::new(),
+                }
+            },
+        )
     }
 
     pub(super) fn access(&mut self, value: Value) {
@@ -245,7 +251,7 @@ impl<'a> Emitter<'a> {
         }
         self.in_order(value, |this| {
             let elems = match access.effect {
-                Effect::Load => this.load(value).elems.to_vec(),
+                Effect::Load => this.load(value, access.mask).elems.to_vec(),
                 Effect::Store => return this.store(value),
                 _ => this.update(value, is_used),
             };

@@ -2,7 +2,7 @@
 
 use warptile_simt::{Action, Block, LoopKind, Op, Unroll};
 
-use super::{Emitter, Held, Tile};
+use super::Emitter;
 use crate::ir::{Jump, Kind, Value};
 use crate::layout::Layout;
 use crate::scalar::{Code, Word, carrier};
@@ -65,31 +65,46 @@ impl Emitter<'_> {
 
     pub(super) fn conditional(&mut self, value: Value, middle: Value) {
         let (graph, condition) = (self.graph, self.scalar(self.graph[value].operands[0]).word);
+        let is_shared = !graph.is_private(value);
+        if is_shared {
+            self.hold_turn(false);
+        }
+        let turn = self.turn.take();
         self.branch(condition, |this, holds| {
             let (start, end) =
                 if holds { (Value(value.0 + 1), middle) } else { (middle, graph[value].end) };
             this.nodes(graph.between(start, end));
-            this.land(0);
+            if is_shared {
+                this.land(0);
+            }
         });
+        self.turn = turn;
         self.variables_of(value).into_iter().for_each(|own| self.read_variable(own, own, true));
     }
 
-    pub(super) fn repeat(&mut self, value: Value) {
-        let (graph, variables) = (self.graph, self.variables_of(value));
-        self.hoist(value);
-        let trips = graph[value].operands.first().map(|trips| self.scalar(*trips).word);
+    /// Reads a loop's counter and its variables.
+    pub(super) fn start_trip(&mut self, owner: Value, count: Option<Word>) {
+        if let Some(count) = count {
+            self.hold(Value(owner.0 + 1), Layout::private(0), vec![count.into()]);
+        }
+        for variable in self.variables_of(owner) {
+            self.read_variable(variable, variable, !self.is_home(variable));
+        }
+    }
+
+    fn repeat_in_order(&mut self, value: Value, trips: Option<Word>) {
+        let (graph, crossing) = (self.graph, self.crossing(value));
         let counter = trips.map(|trips| self.code.ir.variable(self.code.ty(trips)));
-        let homes = self.find_homes(value, &variables);
-        let crossing = self.crossing(value, &homes);
+        // A product that crosses to the next trip keeps the turn for that trip's first.
+        self.hold_turn(crossing.is_some());
         let body = self.loop_body(|this| {
-            if let Some(counter) = counter {
-                this.held[Value(value.0 + 1)] =
-                    Held::Registers(Tile::new(Layout::private(0), [Word::from(counter).into()]));
-            }
-            variables.iter().for_each(|own| this.read_variable(*own, *own, !homes.contains(own)));
+            this.start_trip(value, counter.map(Word::from));
             this.arrive_in_flight(crossing.as_ref());
             this.nodes(graph.body(value));
+            this.hold_turn(crossing.is_some());
+            let turn = this.turn.take();
             this.leave_in_flight(crossing.as_ref());
+            this.turn = turn;
         });
         let has_products = graph.inside(value).any(|inner| graph[inner].product().is_some());
         let unroll = if has_products { Unroll::Never } else { Unroll::Auto };
@@ -103,17 +118,30 @@ impl Emitter<'_> {
         self.code.ir.push(action);
         self.arrive_in_flight(crossing.as_ref());
         self.land(0);
+    }
+
+    pub(super) fn repeat(&mut self, value: Value) {
+        self.hoist(value);
+        self.find_homes(value);
+        let trips = self.graph[value].operands.first().map(|trips| self.scalar(*trips).word);
+        let turn = self.takes_turns(value).then_some(false);
+        let outer = std::mem::replace(&mut self.turn, turn);
+        match self.rotation(value).zip(trips) {
+            Some((rotation, trips)) => self.repeat_rotated(value, &rotation, trips),
+            None => self.repeat_in_order(value, trips),
+        }
+        self.turn = outer;
         self.unstage(value);
-        variables.into_iter().for_each(|own| self.read_variable(own, own, true));
+        self.variables_of(value).into_iter().for_each(|own| self.read_variable(own, own, true));
     }
 
     pub(super) fn jump(&mut self, jump: Jump) {
         self.hazards.jump();
         match jump {
             Jump::Break => self.code.ir.push(Action::Break),
-            Jump::Return if !self.plan.is_persistent => {
+            Jump::Return if !self.plan.schedule.is_persistent => {
                 self.free_slot();
-                self.finish_copies();
+                self.finish();
                 self.code.ir.push(Action::Return);
             }
             _ => self.code.ir.push(Action::Continue),
@@ -132,7 +160,7 @@ impl Emitter<'_> {
             this.code.ir.push(Action::Assert { condition, message: message.to_owned() });
             this.barrier();
         };
-        match layout.bits() == layout.registers {
+        match layout.bits() & !self.setup.steady[condition] & !layout.registers == 0 {
             true => self.branch(holds, |this, holds| _ = (!holds).then(|| check(this))),
             false => check(self),
         }

@@ -151,7 +151,11 @@ impl Folder<'_, '_> {
             }
             match axis & rows.layout.bits() {
                 0 => return rows,
-                left => rows = self.moved(&rows, Self::within_warps(rows.layout, left)),
+                left => {
+                    let mut divided = rows.layout.reduced(left);
+                    divided.registers |= left;
+                    rows = self.moved(&rows, Self::within_warps(divided, left));
+                }
             }
         }
     }

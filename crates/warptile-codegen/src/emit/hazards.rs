@@ -87,6 +87,9 @@ impl Emitter<'_> {
 
     pub(super) fn barrier(&mut self) {
         self.hazards.path = Path::default();
+        // The other warpgroup may need the turn to get here.
+        let had_turn = self.turn == Some(true);
+        self.hold_turn(false);
         match self.role.thread_bits {
             0 => {}
             LANE_BITS => self.sync_warp(),
@@ -96,6 +99,7 @@ impl Emitter<'_> {
                 self.code.emit("bar.sync", vec![name.into(), (1u32 << bits).into()]);
             }
         }
+        self.hold_turn(had_turn);
     }
 
     fn conflict(&mut self, bits: u64) {

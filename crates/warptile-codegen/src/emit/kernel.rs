@@ -11,7 +11,7 @@ use warptile_target::Located;
 use warptile_tile_ir as tile;
 
 use super::Emitter;
-use super::arrays::Arrays;
+use super::arrays::{Array, Arrays};
 use super::grid::special;
 use super::ring::Memory;
 use crate::ir::{PerNode, Value};
@@ -40,7 +40,11 @@ pub struct Setup {
     /// The index bits along which each tile does not change.
     pub steady: PerNode<u32>,
     pub arrays: Arrays,
+    /// Where the warps put the boxes that TMA stores.
+    pub staging: Array,
     pub rings: Vec<Memory>,
+    /// The rings whose buffers are used a trip late.
+    pub lagging: Vec<usize>,
     pub remarks: Vec<Remark>,
     tables: FxHashMap<Value, Arc<Global>>,
 }
@@ -88,9 +92,13 @@ impl Setup {
         };
         let parameters = plan.kernel.graph.parameters.iter().map(parameter).collect();
         let grid = [Id::BlocksX, Id::BlocksY, Id::BlocksZ].map(|id| {
-            if plan.is_persistent { code.ir.param(Scalar::U32).into() } else { special(code, id) }
+            if plan.schedule.is_persistent {
+                code.ir.param(Scalar::U32).into()
+            } else {
+                special(code, id)
+            }
         });
-        let maps = plan.pipeline.maps.iter().map(|_| code.ir.param(Type::TensorMap)).collect();
+        let maps = plan.maps.iter().map(|_| code.ir.param(Type::TensorMap)).collect();
         let globals = module
             .globals()
             .iter()
@@ -106,6 +114,8 @@ impl Setup {
         let (mut arrays, remarks, tables): (Arrays, _, _) = Default::default();
         let rings = plan.pipeline.rings.iter().map(|_| Memory::new(code, &mut arrays)).collect();
         Setup {
+            lagging: Vec::new(),
+            staging: arrays.add(code, 0, 128),
             name: name.to_owned(),
             parameters,
             grid,
@@ -245,10 +255,10 @@ pub fn kernel(
             code.ir.append(consumer);
         }
         Some(producer) => {
-            let budget = plan.budget(other_bytes, limit).ok_or_else(refusal)?;
+            let budget = plan.budget(other_bytes, limit, &setup.lagging).ok_or_else(refusal)?;
             choices.push(Choice::Residency {
                 blocks: budget.occupancy,
-                is_persistent: plan.is_persistent,
+                is_persistent: plan.schedule.is_persistent,
             });
             for ((memory, ring), stages) in
                 setup.rings.iter().zip(&plan.pipeline.rings).zip(&budget.stages)
@@ -281,8 +291,8 @@ pub fn kernel(
     let launch = Launch {
         threads: plan.threads(),
         shared_bytes: module.kernels()[0].dynamic_shared_bytes() as u32,
-        persistent: bounds.min_blocks.filter(|_| plan.is_persistent),
-        tensor_maps: plan.pipeline.maps.clone(),
+        persistent: bounds.min_blocks.filter(|_| plan.schedule.is_persistent),
+        tensor_maps: plan.maps.clone(),
     };
     Ok(Lowered { module, kernel: Kernel { name: name.to_owned(), launch, remarks } })
 }

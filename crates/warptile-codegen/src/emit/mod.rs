@@ -4,6 +4,7 @@ mod access;
 mod alloca;
 mod arrays;
 mod control;
+mod division;
 mod fold;
 mod grid;
 mod hazards;
@@ -12,14 +13,18 @@ mod mma;
 mod print;
 mod relayout;
 mod ring;
+mod rotation;
 mod shared;
 mod shortcuts;
+mod strength;
+mod tma;
+mod turns;
 mod values;
 mod wgmma;
 
 use std::rc::Rc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use warptile_simt::{Op, Var};
 
 use self::hazards::Hazards;
@@ -70,9 +75,13 @@ struct Emitter<'a> {
     setup: &'a mut Setup,
     /// The place in the grid of the tile block that is being run.
     block: [Word; 3],
+    /// In a loop whose warpgroups take turns, whether it is this one's turn.
+    turn: Option<bool>,
     held: PerNode<Held>,
     /// The elements that have been computed, read or converted in this scope.
     memo: Scoped<(Value, Threads, u32), Elem>,
+    /// The nodes whose operands have been read, and whose elements are computed when they are needed.
+    deferred: FxHashSet<Value>,
     variables: FxHashMap<Value, Vec<Var>>,
     /// The results of each fold.
     outputs: FxHashMap<Value, Vec<Tile>>,
@@ -95,9 +104,11 @@ impl<'a> Emitter<'a> {
             rings: ring::Rings::new(plan, code),
             flights: wgmma::Flights::default(),
             block: [ZERO; 3],
+            turn: None,
             slot: None,
             held: graph.per_node(Held::Nowhere),
             memo: Scoped::default(),
+            deferred: FxHashSet::default(),
             variables: FxHashMap::default(),
             outputs: FxHashMap::default(),
             plan,
@@ -142,6 +153,9 @@ impl<'a> Emitter<'a> {
         let (node, layout) = (&self.graph[value], self.role.layouts[value]);
         match &node.kind {
             Kind::Access(_) if self.plan.pipeline.load(value).is_some() => self.produce(value),
+            Kind::Access(_) if let Some(store) = self.plan.stores.get(&value) => {
+                self.store_boxes(value, store);
+            }
             Kind::Access(_) => self.access(value),
             Kind::Product(_) => self.product(value),
             Kind::Fold(fold) => self.fold(value, fold),
@@ -159,10 +173,7 @@ impl<'a> Emitter<'a> {
             Kind::Assert(message) => self.assert(value, message),
             Kind::Print(pieces) => self.print(value, pieces),
             Kind::AliasFence | Kind::LaunchDependents | Kind::WaitForPrevious => self.signal(value),
-            _ => {
-                let elems = self.elementwise(value, layout);
-                self.hold(value, layout, elems);
-            }
+            _ => self.elementwise(value, layout),
         }
     }
 }

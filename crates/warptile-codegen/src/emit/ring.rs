@@ -11,18 +11,27 @@ use super::shared::Buffer;
 use super::{Emitter, Held};
 use crate::Choice;
 use crate::ir::Value;
-use crate::layout::{LANE_BITS, Layout, compress, low_bits, subsets};
-use crate::plan::Plan;
-use crate::plan::pipeline::{Boxes, Load, Ring, Transfer};
-use crate::plan::products::{C, Method, Source, Unit};
+use crate::layout::{LANE_BITS, Layout, low_bits};
+use crate::plan::pipeline::{Load, Ring, Transfer};
 use crate::plan::resources::MAX_STAGES;
+use crate::plan::Plan;
+use crate::plan::products::only_wgmma_reads;
 use crate::scalar::{Code, TRUE, Word, ZERO};
 
 const BARRIER_BYTES: u32 = 8;
 /// A buffer's empty barrier lies this far after its full one.
 const EMPTY_OFFSET: u32 = MAX_STAGES * BARRIER_BYTES;
-/// A coordinate that puts every box of a load outside its tensor.
-const OUTSIDE: u32 = (-1i32 << 24) as u32;
+
+fn await_phase(code: &mut Code, barrier: Word, offset: u32, parity: Word) {
+    let name = if code.arch >= 90 { "try_wait" } else { "test_wait" };
+    let body = code.block(|code| {
+        let inputs = vec![code.address(barrier, offset), code.register(parity)];
+        let is_done =
+            code.result_of(&format!("mbarrier.{name}.parity.shared.b64"), Scalar::Bool, inputs);
+        code.when(is_done, |code| code.ir.push(Action::Break));
+    });
+    code.ir.push(Action::Loop { unroll: Unroll::Never, body });
+}
 
 /// A ring's memory, which both roles share.
 pub struct Memory {
@@ -76,8 +85,8 @@ pub struct Release {
 pub struct Rings {
     /// For each ring, the next buffer and the parity of its use.
     cursors: Vec<[Var; 2]>,
-    /// The buffer and the full barrier of each stage that has been reached.
-    current: FxHashMap<usize, [Word; 2]>,
+    /// The buffer, the full barrier and its parity, for each stage that has been reached.
+    current: FxHashMap<usize, [Word; 3]>,
 }
 
 impl Rings {
@@ -102,20 +111,13 @@ impl Emitter<'_> {
             let offset = code.binary(Op::Mul, slot, stride);
             code.binary(Op::Add, arrays.base(array), offset)
         });
-        self.rings.current.insert(stage, [buffer, barrier]);
+        self.rings.current.insert(stage, [buffer, barrier, parity]);
 
         // A new barrier counts as having finished the phase before its first.
         let flipped = code.binary(Op::Xor, parity, 1u32);
         let (offset, awaited) =
             if self.role.is_producer { (EMPTY_OFFSET, flipped) } else { (0, parity) };
-        let name = if code.arch >= 90 { "try_wait" } else { "test_wait" };
-        let body = code.block(|code| {
-            let inputs = vec![code.address(barrier, offset), code.register(awaited)];
-            let is_done =
-                code.result_of(&format!("mbarrier.{name}.parity.shared.b64"), Scalar::Bool, inputs);
-            code.when(is_done, |code| code.ir.push(Action::Break));
-        });
-        code.ir.push(Action::Loop { unroll: Unroll::Never, body });
+        await_phase(code, barrier, offset, awaited);
 
         let next = code.binary(Op::Add, slot, 1u32);
         let wraps = code.test(Op::Eq, next, memory.count);
@@ -124,6 +126,13 @@ impl Emitter<'_> {
             let word = code.select(wraps, wrapped, unwrapped);
             code.ir.set(var, word);
         }
+    }
+
+    /// Keeps the assembler from moving code across this point, by a wait that is already over: that
+    /// for a `stage` which has not been released.
+    pub(super) fn pin(&mut self, stage: usize) {
+        let [_, barrier, parity] = self.rings.current[&stage];
+        await_phase(self.code, barrier, 0, parity);
     }
 
     fn buffer_of(&mut self, stage: usize, load: &Load) -> Buffer {
@@ -153,12 +162,7 @@ impl Emitter<'_> {
             for load in &stage.loads {
                 self.held[load.value] = Held::Shared(Rc::new(self.buffer_of(number, load)));
             }
-            let has_wgmma = self
-                .plan
-                .products
-                .values()
-                .any(|method| matches!(method.unit, Unit::Warpgroup { .. }));
-            if has_wgmma && pipeline.rings[stage.ring].transfers[1..].contains(&true) {
+            if self.plan.has_wgmma() && pipeline.rings[stage.ring].transfers[1..].contains(&true) {
                 self.code.emit("fence.proxy.async.shared::cta", Vec::new());
             }
         }
@@ -184,27 +188,6 @@ impl Emitter<'_> {
         self.arrive(guard, "", vec![address]);
     }
 
-    fn only_wgmma_reads(&self, load: Value) -> bool {
-        self.plan.kernel.uses.readers(load).into_iter().all(|reader| {
-            let Some(Method { unit: Unit::Warpgroup { .. }, factors, sources, .. }) =
-                self.plan.products.get(&reader)
-            else {
-                return false;
-            };
-            let is_direct = |(factor, source): (&Value, &Source)| {
-                self.graph.unspread(*factor).0 == load && matches!(source, Source::Ring(_))
-            };
-            let is_apart = |operand: Value| {
-                let source = self.graph.unspread(operand).0;
-                source != load
-                    && (!self.plan.kernel.uses.is_lazy[source]
-                        || self.graph.constant(source).is_some())
-            };
-            is_apart(self.graph[reader].operands[C])
-                && factors.iter().zip(sources).all(|own| is_direct(own) || is_apart(*own.0))
-        })
-    }
-
     /// Starts a load of a stage, if this role is the producer.
     pub(super) fn produce(&mut self, value: Value) {
         let pipeline = &self.plan.pipeline;
@@ -219,11 +202,8 @@ impl Emitter<'_> {
             self.acquire(number);
             // What the consumers' threads read must not be overwritten early through the other proxy.
             let sharing = pipeline.stages.iter().filter(|other| other.ring == stage.ring);
-            if by_tma
-                && !sharing
-                    .flat_map(|other| &other.loads)
-                    .all(|load| self.only_wgmma_reads(load.value))
-            {
+            let mut loads = sharing.flat_map(|other| &other.loads);
+            if by_tma && !loads.all(|load| only_wgmma_reads(self.plan.kernel, &self.plan.products, load.value)) {
                 self.code.emit("fence.proxy.async.shared::cta", Vec::new());
             }
         }
@@ -240,7 +220,7 @@ impl Emitter<'_> {
         let (ty, bytes) = (self.graph[value].ty, self.vector_bytes(value));
         let choice = match &load.transfer {
             Transfer::Tma(boxes) => {
-                self.copy_boxes(load, boxes, buffer.base, &barrier);
+                self.load_boxes(load, boxes, buffer.base, &barrier);
                 Choice::Tma
             }
             Transfer::Async => {
@@ -248,8 +228,16 @@ impl Emitter<'_> {
                 Choice::Async { bytes }
             }
             Transfer::Plain => {
-                let tile = self.load(value);
-                self.write_tile(&buffer, ty, &tile);
+                let access = self.graph[value].access().expect("it is a load");
+                let interior = access.interior.map(|interior| self.scalar(interior).word);
+                let copy = |this: &mut Self, is_interior: bool| {
+                    let tile = this.load(value, access.mask.filter(|_| !is_interior));
+                    this.write_tile(&buffer, ty, &tile);
+                };
+                match interior {
+                    Some(interior) => self.branch(interior, copy),
+                    None => copy(self, false),
+                }
                 Choice::Direct { bytes, runs_ahead: true }
             }
         };
@@ -264,54 +252,11 @@ impl Emitter<'_> {
         }
     }
 
-    fn copy_boxes(
-        &mut self,
-        load: &Load,
-        Boxes { map, axes, repeats }: &Boxes,
-        base: Word,
-        barrier: &PtxOperand,
-    ) {
-        let window = self.graph[load.value]
-            .access()
-            .and_then(|access| access.window.as_ref())
-            .expect("TMA copies windows");
-        let origin = |axis: &usize| {
-            let origin = self.scalar(window.axes[*axis].origin).word;
-            self.code.resize(origin, Scalar::U32)
-        };
-        let mut origins: Vec<Word> = axes.iter().map(origin).collect();
-        if let Some(enabled) = window.enabled {
-            let enabled = self.scalar(enabled).word;
-            origins[0] = self.code.select(enabled, origins[0], OUTSIDE);
-        }
-        let opcode = format!(
-            "cp.async.bulk.tensor.{}d.shared::cluster.global.tile.mbarrier::complete_tx::bytes",
-            axes.len()
-        );
-        let guard = self.is_owner(&Layout::private(0));
-        self.code.locate(&self.graph[load.value].span);
-        for first in subsets(*repeats) {
-            let moved = |(origin, axis): (&Word, &usize)| {
-                self.code.binary(Op::Add, *origin, compress(first, window.axes[*axis].bits))
-            };
-            let corner: Vec<Word> = origins.iter().zip(axes).map(moved).collect();
-            let source = PtxOperand::Bracket(vec![
-                self.code.register(self.setup.maps[*map]),
-                self.code.vector(&corner),
-            ]);
-            let operands = vec![
-                self.code.address(base, load.buffer.offsets.apply(first)),
-                source,
-                barrier.clone(),
-            ];
-            self.code.guarded(guard, &opcode, operands);
-        }
-    }
-
     fn copy_async(&mut self, value: Value, buffer: &Buffer) {
         let layout = self.role.layouts[value];
         let is_owner = self.is_owner(&layout);
-        self.each_vector(value, false, |this, Vector { address, mask, indices }| {
+        let mask = self.graph[value].access().and_then(|access| access.mask);
+        self.each_vector((value, mask), false, |this, Vector { address, mask, indices }| {
             let bytes = (this.graph[value].ty.bytes() * indices.len()) as u32;
             let mut operands = vec![
                 this.place(buffer, &layout.threads, indices[0]),
@@ -326,12 +271,5 @@ impl Emitter<'_> {
             this.code.guarded(is_owner, &format!("cp.async.{cache}.shared.global"), operands);
             Vec::new()
         });
-    }
-
-    /// A producer's thread must not end with copies still on their way.
-    pub(super) fn finish_copies(&mut self) {
-        if self.role.is_producer && self.plan.pipeline.rings.iter().any(|ring| ring.transfers[1]) {
-            self.code.emit("cp.async.wait_all", Vec::new());
-        }
     }
 }

@@ -1,12 +1,11 @@
 //! Elementwise work that has a short way for the usual case, and a branch to the long one.
 
-use warptile_dtype::ScalarType::{F32, I1, I32};
+use warptile_dtype::ScalarType::{I1, I32};
 use warptile_simt::{Op, Var};
 use warptile_tile_ir::Comparison::{GreaterThan, GreaterThanOrEqual, LessThan, LessThanOrEqual};
-use warptile_tile_ir::Rounding;
 
 use super::Emitter;
-use crate::ir::{Float, Function, Integer, Kind, Value};
+use crate::ir::{Function, Integer, Kind, Value};
 use crate::layout::{Layout, each_bit, subsets, union};
 use crate::scalar::{Code, Elem, TRUE, Word};
 
@@ -16,8 +15,6 @@ const MANY_ELEMENTS: usize = 16;
 const FEW_ELEMENTS: usize = 8;
 /// The most parts of a mask that are looked into.
 const MAX_PARTS: u32 = 256;
-/// The quotients that share one test of their operands.
-const QUOTIENTS: usize = 16;
 
 impl Emitter<'_> {
     /// A test which, if it holds, says that all this thread's elements of `mask` are true. It looks
@@ -111,7 +108,7 @@ impl Emitter<'_> {
     }
 
     /// `usual`, or what `otherwise` gives in the threads where `is_usual` is false.
-    fn unless(
+    pub(super) fn unless(
         &mut self,
         is_usual: Word,
         usual: &[Word],
@@ -131,6 +128,8 @@ impl Emitter<'_> {
         let is_broad = self.setup.steady[node.operands[0]] & layout.registers == layout.registers;
         if layout.len() < MANY_ELEMENTS
             || is_broad
+            // A tile that is needed again would have to be copied.
+            || self.plan.kernel.uses.users[node.operands[1]].len() > 1
             || self.graph.constant(node.operands[2]).is_none()
         {
             return None;
@@ -145,26 +144,6 @@ impl Emitter<'_> {
         Some(Code::unpack(ty, &vars, layout.len()))
     }
 
-    /// `div.rn` tests each element's operands and branches, which keeps the elements from overlapping.
-    fn divided(&mut self, value: Value, layout: Layout) -> Vec<Elem> {
-        let [dividends, divisors] =
-            [0, 1].map(|place| self.tile(self.graph[value].operands[place], layout).elems);
-        self.code.locate(&self.graph[value].span);
-        let pairs: Vec<[Word; 2]> =
-            dividends.iter().zip(&*divisors).map(|(a, b)| [a.word, b.word]).collect();
-        let mut vars = Vec::new();
-        for pairs in pairs.chunks(QUOTIENTS) {
-            let (quotients, tests): (Vec<Word>, Vec<Word>) =
-                pairs.iter().map(|[a, b]| self.code.usual_quotient(*a, *b)).unzip();
-            let is_usual =
-                tests.into_iter().fold(TRUE, |all, test| self.code.binary(Op::And, all, test));
-            vars.extend(self.unless(is_usual, &quotients, |this| {
-                pairs.iter().map(|[a, b]| this.code.binary(Op::Div, *a, *b)).collect()
-            }));
-        }
-        Code::unpack(F32, &vars, layout.len())
-    }
-
     fn computed(&mut self, value: Value, layout: Layout) -> Vec<Elem> {
         let steady = self.setup.steady[value];
         layout
@@ -173,17 +152,16 @@ impl Emitter<'_> {
             .collect()
     }
 
-    /// The elements of a node that has no effect.
-    pub(super) fn elementwise(&mut self, value: Value, layout: Layout) -> Vec<Elem> {
-        const DIVISION: Float =
-            Float::Math { op: Op::Div, rounding: Rounding::NearestEven, flushes: false };
-        let node = &self.graph[value];
-        match node.kind {
-            Kind::Map(Function::Select) if let Some(elems) = self.masked(value, layout) => elems,
-            Kind::Map(Function::Float(DIVISION)) if node.ty == F32 && layout.len() >= 4 => {
-                self.divided(value, layout)
-            }
-            _ => self.computed(value, layout),
+    /// Runs a node that has no effect.
+    pub(super) fn elementwise(&mut self, value: Value, layout: Layout) {
+        if self.defers(value, layout) {
+            return;
         }
+        let elems = match self.graph[value].kind {
+            Kind::Map(Function::Select) if let Some(elems) = self.masked(value, layout) => elems,
+            _ if self.is_division(value) => self.divided(value, layout),
+            _ => self.computed(value, layout),
+        };
+        self.hold(value, layout, elems);
     }
 }

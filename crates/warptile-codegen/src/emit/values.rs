@@ -9,7 +9,7 @@ use warptile_dtype::ScalarType::{self, I1, I8, I32};
 use warptile_simt::{Op, Scalar};
 
 use super::{Emitter, Held, Threads, Tile};
-use crate::ir::{Function, Integer, Kind, Sign, Value};
+use crate::ir::{Function, Kind, Sign, Value};
 use crate::layout::{Layout, Linear, THREAD_BITS, each_bit};
 use crate::plan::Hoisted;
 use crate::scalar::{Elem, TRUE, Word, ZERO, constant};
@@ -113,6 +113,7 @@ impl Emitter<'_> {
                 &threads.map(|column| map.apply(column)),
                 map.apply(index),
             ),
+            Kind::Map(_) if let Some(elem) = self.dequantised(value, threads, index) => elem,
             Kind::Map(function) => {
                 let mut elems = [Elem::from(ZERO); 3];
                 for (place, operand) in node.operands.iter().enumerate() {
@@ -124,30 +125,9 @@ impl Emitter<'_> {
                     }
                     elems[place] = self.element(*operand, threads, index);
                 }
-                let from = self.graph[node.operands[node.operands.len() - 1]].ty;
-                let function = self.cheapest(*function, &node.operands);
-                self.code.locate(&node.span);
-                self.code.apply(function, [from, node.ty], &elems[..node.operands.len()])
+                self.apply(value, *function, &elems[..node.operands.len()])
             }
             other => unreachable!("{other:?} is held before it is read"),
-        }
-    }
-
-    /// Unsigned arithmetic is shorter, and is the same on numbers that are not negative.
-    fn cheapest(&self, function: Function, operands: &[Value]) -> Function {
-        let is_natural =
-            || operands.iter().all(|operand| self.plan.kernel.facts[*operand].range[0] >= 0);
-        match function {
-            Function::Integer(Integer::Div(_)) if is_natural() => {
-                Integer::Div(Sign::Unsigned).into()
-            }
-            Function::Integer(Integer::Rem(_)) if is_natural() => {
-                Integer::Rem(Sign::Unsigned).into()
-            }
-            Function::Integer(Integer::Resize(_)) if is_natural() => {
-                Integer::Resize(Sign::Unsigned).into()
-            }
-            _ => function,
         }
     }
 
@@ -204,7 +184,7 @@ impl Emitter<'_> {
     pub(super) fn hoist(&mut self, owner: Value) {
         for hoisted in self.role.hoisted.get(&owner).into_iter().flatten() {
             match *hoisted {
-                Hoisted::Layout(value, layout) => _ = self.element(value, &layout.threads, 0),
+                Hoisted::Layout(value, layout) => _ = self.tile(value, layout),
                 Hoisted::Factor(product, place) => self.stage_early(owner, product, place),
             }
         }

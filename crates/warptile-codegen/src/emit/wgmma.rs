@@ -54,7 +54,7 @@ pub struct Crossing {
 
 impl Emitter<'_> {
     /// The index bits of its columns, if `value` is a product that can be left in flight.
-    fn flying_shape(&self, value: Value) -> Option<usize> {
+    pub(super) fn flying_shape(&self, value: Value) -> Option<usize> {
         match self.plan.products.get(&value)?.unit {
             Unit::Warpgroup { column_bits, promotes: false } => Some(column_bits),
             _ => None,
@@ -79,7 +79,7 @@ impl Emitter<'_> {
     }
 
     /// The nodes through which alone a loop's variable becomes its own next value.
-    fn chain(&self, owner: Value, variable: Value) -> Option<Vec<Value>> {
+    pub(super) fn chain(&self, owner: Value, variable: Value) -> Option<Vec<Value>> {
         let (graph, uses) = (self.graph, &self.plan.kernel.uses);
         let mut inside = uses.users[variable].iter().filter(|user| graph.contains(owner, **user));
         let mut next = inside.next().copied().filter(|_| inside.next().is_none())?;
@@ -103,16 +103,28 @@ impl Emitter<'_> {
         None
     }
 
-    /// The variables of a loop that are the homes of its products.
-    pub(super) fn find_homes(&mut self, owner: Value, variables: &[Value]) -> Vec<Value> {
-        let mut homes = Vec::new();
-        for &variable in variables {
+    /// Finds the variables of a loop that are the homes of its products.
+    pub(super) fn find_homes(&mut self, owner: Value) {
+        for variable in self.variables_of(owner) {
             let mut products = self.chain(owner, variable).unwrap_or_default();
             products.retain(|value| self.flying_shape(*value).is_some());
-            homes.extend(products.first().map(|_| variable));
             self.flights.homes.extend(products.into_iter().map(|product| (product, variable)));
         }
-        homes
+    }
+
+    pub(super) fn home_of(&self, product: Value) -> Option<Value> {
+        self.flights.homes.get(&product).copied()
+    }
+
+    pub(super) fn is_home(&self, variable: Value) -> bool {
+        self.flights.homes.values().any(|home| *home == variable)
+    }
+
+    /// Makes the readers of `home` wait for the newest product, in place of that product's own.
+    pub(super) fn lands_in(&mut self, home: Value) {
+        if let Some(flight) = self.flights.queue.last_mut() {
+            (flight.value, flight.readers) = (home, self.plan.kernel.uses.readers(home));
+        }
     }
 
     /// The stages whose buffers a product reads.
@@ -125,7 +137,7 @@ impl Emitter<'_> {
             .collect()
     }
 
-    pub(super) fn crossing(&mut self, owner: Value, homes: &[Value]) -> Option<Crossing> {
+    pub(super) fn crossing(&mut self, owner: Value) -> Option<Crossing> {
         let (graph, uses) = (self.graph, &self.plan.kernel.uses);
         let body = || graph.body(owner).filter(|value| self.role.live[*value]);
         let product = body().filter(|value| graph[*value].product().is_some()).last()?;
@@ -150,11 +162,7 @@ impl Emitter<'_> {
                 self.flights.staged.iter().any(|(_, own, _)| *own == (product, place))
             }
         });
-        if !homes.contains(self.flights.homes.get(&product)?)
-            || !is_straight
-            || !is_last
-            || !are_safe
-        {
+        if self.home_of(product).is_none() || !is_straight || !is_last || !are_safe {
             return None;
         }
         let releases = self
@@ -202,6 +210,7 @@ impl Emitter<'_> {
     /// Waits until only the newest `left` products are in flight.
     pub(super) fn land(&mut self, left: usize) {
         let Some(count @ 1..) = self.flights.queue.len().checked_sub(left) else { return };
+        self.hold_turn(false);
         self.code.emit("wgmma.wait_group.sync.aligned", vec![(left as u32).into()]);
         for Flight { value, releases, .. } in self.flights.queue.drain(..count).collect::<Vec<_>>()
         {
@@ -216,7 +225,7 @@ impl Emitter<'_> {
     }
 
     /// Whether nothing may be in flight when a node starts.
-    fn lands_all(&self, value: Value) -> bool {
+    pub(super) fn lands_all(&self, value: Value) -> bool {
         matches!(self.graph[value].kind, Kind::If { .. } | Kind::For | Kind::Loop | Kind::Jump(_))
             && !self.graph.is_private(value)
     }
@@ -341,20 +350,17 @@ impl Emitter<'_> {
         let sum_bits = of(C, &[&[sides.n[0], sides.m[3]], &sides.n[3..column_bits]].concat());
         self.code.locate(&node.span);
 
+        let partial = self.code.declare(Scalar::F32, usize::from(promotes) << sum_bits.len());
         let steps = inputs.chunks(1 << (sides.k.len() - depth_bits));
         for (number, (first, steps)) in combinations(&blocks).zip(steps).enumerate() {
             let places: Vec<usize> =
                 spanned(&sum_bits).map(|index| acc.register(first[C] | index)).collect();
             let words: Vec<Word> = match promotes {
-                true => self
-                    .code
-                    .declare(Scalar::F32, places.len())
-                    .into_iter()
-                    .map(Word::from)
-                    .collect(),
+                true => partial.iter().copied().map(Word::from).collect(),
                 false => places.iter().map(|place| sums[*place].word).collect(),
             };
             if promotes || number == 0 {
+                self.hold_turn(true);
                 self.code.emit("wgmma.fence.sync.aligned", Vec::new());
             }
             for (step, [left, right]) in steps.iter().enumerate() {
@@ -366,7 +372,8 @@ impl Emitter<'_> {
             if promotes {
                 self.commit(value, Vec::new());
                 self.land(0);
-                for (place, word) in places.into_iter().zip(words) {
+                for (place, var) in places.into_iter().zip(&partial) {
+                    let word = self.code.snapshot(*var);
                     sums[place] = self.code.binary(Op::Add, sums[place].word, word).into();
                 }
             }

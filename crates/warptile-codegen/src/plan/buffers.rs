@@ -3,7 +3,7 @@
 use crate::layout::{Linear, each_bit, low_bits};
 
 /// The bytes of the widest swizzled row.
-const ROW_BYTES: u32 = 128;
+pub const ROW_BYTES: u32 = 128;
 /// The rows after which a swizzle repeats.
 const GROUP_ROWS: u32 = 8;
 /// The bytes along K that one `wgmma` reads.

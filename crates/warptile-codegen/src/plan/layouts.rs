@@ -193,7 +193,7 @@ impl Assigner<'_> {
         let node = &self.kernel.graph[value];
         match &node.kind {
             Kind::Fold(fold) if fold.kind == FoldKind::Reduce => {
-                layout.through(&Linear::keeping(!fold.axis, node.bits))
+                layout.reduced(fold.axis).through(&Linear::keeping(!fold.axis, node.bits))
             }
             _ => layout,
         }
@@ -204,7 +204,10 @@ impl Assigner<'_> {
         let node = &self.kernel.graph[value];
         match self.strongest(&node.access().and_then(|access| access.data)) {
             Some((_, own))
-                if own.len() <= 2 || self.kernel.shape(value).covers(&own, SECTOR_BYTES) =>
+                if own.len() <= 2
+                    || self.kernel.shape(value).covers(&own, SECTOR_BYTES)
+                    || !self.pipeline.stages.is_empty()
+                        && self.kernel.bulk_store(value, &own, self.role.thread_bits).is_some() =>
             {
                 own
             }

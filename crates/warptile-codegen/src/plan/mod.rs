@@ -1,25 +1,31 @@
 //! The decisions that come before any code: what is computed where, by whom, and in which layout.
 
 pub mod accesses;
+pub mod boxes;
 pub mod buffers;
 mod layouts;
 mod live;
 pub mod pipeline;
 pub mod products;
 pub mod resources;
+pub mod schedule;
 mod uses;
+
+use std::collections::BTreeMap;
 
 use rustc_hash::FxHashMap;
 use warptile_ptx::Target;
 
+use self::boxes::BulkStore;
 pub use self::layouts::{Hoisted, Role};
-use self::pipeline::Pipeline;
-use self::products::Method;
+use self::pipeline::{Pipeline, Transfer};
+use self::products::{Method, Unit};
+use self::schedule::Schedule;
 use self::uses::Uses;
-use crate::Options;
 use crate::facts::{self, Facts};
 use crate::ir::{Graph, PerNode, Value};
 use crate::layout::LANE_BITS;
+use crate::{Options, TensorMap};
 
 /// The bits of a thread's number in a warpgroup.
 pub const WARPGROUP_BITS: usize = 7;
@@ -53,10 +59,10 @@ pub struct Plan<'a> {
     pub producer: Option<Role>,
     /// The most registers that the tiles which are alive together need, in each consumer thread.
     pub tile_registers: u32,
-    /// Whether a block works through many of the grid's tiles.
-    pub is_persistent: bool,
-    /// Whether the grid is run in bands of rows.
-    pub is_banded: bool,
+    pub schedule: Schedule,
+    /// The stores that TMA does.
+    pub stores: BTreeMap<Value, BulkStore>,
+    pub maps: Vec<TensorMap>,
 }
 
 impl<'a> Plan<'a> {
@@ -65,16 +71,28 @@ impl<'a> Plan<'a> {
         let live = live::consumer(kernel, &pipeline);
         let words = resources::peak_words(kernel, &pipeline, &live);
         let thread_bits = LANE_BITS + resources::warp_bits(kernel, &pipeline, &live, words);
-        let products = products::choose(kernel, &pipeline, &live, thread_bits);
+        let mut tile_registers = (words >> thread_bits) as u32;
+        let products = products::choose(kernel, &pipeline, &live, thread_bits, &mut tile_registers);
         let consumer = Role::new(kernel, &pipeline, &products, live, thread_bits, false);
         let producer = (!pipeline.stages.is_empty()).then(|| {
             let live = live::producer(kernel, &pipeline);
             let thread_bits = if pipeline.is_all_tma(kernel, &live) { 0 } else { WARPGROUP_BITS };
             Role::new(kernel, &pipeline, &products, live, thread_bits, true)
         });
-        let is_persistent = producer.is_some() && resources::should_persist(kernel);
-        let tile_registers = (words >> thread_bits) as u32;
-        let is_banded = resources::should_band(kernel, &pipeline);
+        let schedule =
+            producer.as_ref().map_or_else(Schedule::default, |_| Schedule::new(kernel, &pipeline));
+        let accesses = kernel.graph.values().filter(|value| consumer.live[*value] && producer.is_some());
+        let stores: BTreeMap<Value, BulkStore> = accesses
+            .filter_map(|value| Some((value, kernel.bulk_store(value, &consumer.layouts[value], thread_bits)?)))
+            .collect();
+        let loads = pipeline.stages.iter().flat_map(|stage| &stage.loads);
+        let loads = loads.filter_map(|load| if let Transfer::Tma(boxes) = &load.transfer { Some(boxes) } else { None });
+        let mut maps = Vec::new();
+        for boxes in loads.chain(stores.values().map(|store| &store.boxes)) {
+            if !maps.contains(&boxes.map) {
+                maps.push(boxes.map.clone());
+            }
+        }
         Plan {
             kernel,
             pipeline,
@@ -82,8 +100,13 @@ impl<'a> Plan<'a> {
             consumer,
             producer,
             tile_registers,
-            is_persistent,
-            is_banded,
+            schedule,
+            stores,
+            maps,
         }
+    }
+
+    pub fn has_wgmma(&self) -> bool {
+        self.products.values().any(|method| matches!(method.unit, Unit::Warpgroup { .. }))
     }
 }

@@ -6,34 +6,17 @@
 //! branches lie around its loads.
 
 use rustc_hash::FxHashMap;
-use warptile_dtype::ScalarType;
 
+use super::boxes::Boxes;
 use super::buffers::Swizzled;
 use super::{Analysis, live};
-use crate::Convention;
 use crate::explain::Obstacle;
-use crate::ir::{Function, Integer, Kind, PerNode, Sign, Value};
-use crate::launch::{Extent, TensorMap};
-use crate::layout::each_bit;
+use crate::ir::{Kind, PerNode, Value};
 
 /// The most loads that are considered. A real kernel's rings hold a handful.
 const MAX_LOADS: usize = 48;
 /// A smaller tile is not worth two barriers.
 const MIN_BYTES: u32 = 128;
-/// The most index bits along one side of a TMA box.
-const BOX_SIDE_BITS: u32 = 8;
-const MAX_TMA_RANK: usize = 5;
-
-/// A load as TMA boxes.
-#[derive(Clone, Debug)]
-pub struct Boxes {
-    /// The number of its tensor map.
-    pub map: usize,
-    /// The window's axis for each axis of the map.
-    pub axes: Vec<usize>,
-    /// The index bits that tell the boxes apart.
-    pub repeats: u32,
-}
 
 #[derive(Clone, Debug)]
 pub enum Transfer {
@@ -75,7 +58,6 @@ pub struct Ring {
 pub struct Pipeline {
     pub stages: Vec<Stage>,
     pub rings: Vec<Ring>,
-    pub maps: Vec<TensorMap>,
     /// Why a load near a product is not in a ring, or not copied in a faster way.
     pub obstacles: FxHashMap<Value, Obstacle>,
     /// The stage of each load, and its place in it.
@@ -129,7 +111,7 @@ impl Pipeline {
     fn add(&mut self, kernel: &Analysis, value: Value, readers: [Value; 2]) {
         let (node, shape) = (&kernel.graph[value], kernel.shape(value));
         let buffer = Swizzled::new(node.bits, node.ty.bytes() as u32, shape.inner);
-        let transfer = self.boxes(kernel, value, shape.inner, &buffer).map_or_else(
+        let transfer = kernel.boxes(value, shape.inner, &buffer).map_or_else(
             |obstacle| {
                 let is_padded = node.access().is_some_and(|access| access.data.is_some());
                 let is_async = node.ty.bytes() << shape.unmasked >= 4 && !is_padded;
@@ -162,8 +144,12 @@ impl Pipeline {
         let (graph, mut users): (_, Vec<Vec<Option<Value>>>) = (kernel.graph, Vec::new());
         for (number, stage) in self.stages.iter_mut().enumerate() {
             let own = graph.innermost_loop(stage.loads[0].value);
-            let mut ring =
-                Ring { bytes: 0, alignment: 1, transfers: [false; 3], is_deep: own.is_some() };
+            let mut ring = Ring {
+                bytes: 0,
+                alignment: 1,
+                transfers: [false; 3],
+                is_deep: own.is_some(),
+            };
             for (place, load) in stage.loads.iter_mut().enumerate() {
                 load.offset = ring.bytes.next_multiple_of(load.buffer.alignment());
                 ring.bytes = load.offset + load.buffer.bytes();
@@ -188,88 +174,6 @@ impl Pipeline {
                 users.len() - 1
             });
             users[stage.ring].push(own);
-        }
-    }
-
-    fn boxes(
-        &mut self,
-        kernel: &Analysis,
-        value: Value,
-        inner: u32,
-        buffer: &Swizzled,
-    ) -> Result<Boxes, Obstacle> {
-        let (graph, facts, node) = (kernel.graph, &kernel.facts, &kernel.graph[value]);
-        let access = node.access().expect("only loads are copied");
-        let require = |holds: bool, obstacle| if holds { Ok(()) } else { Err(obstacle) };
-        require(kernel.has_tensor_maps(), Obstacle::NoTensorMaps)?;
-        let window = access.window.as_ref().filter(|window| window.axes.len() <= MAX_TMA_RANK);
-        let window = window.ok_or(Obstacle::NotABox)?;
-        require(access.data.is_none(), Obstacle::Padding)?;
-
-        let mut axes: Vec<usize> = (0..window.axes.len()).collect();
-        axes.sort_by_key(|axis| {
-            let bits = window.axes[*axis].bits;
-            (bits != inner, bits.wrapping_sub(1))
-        });
-        let (first, spare) = (window.axes[axes[0]], 4u32.saturating_sub(node.ty.bytes().ilog2()));
-        let is_aligned = |value: Value, zeros: u32| facts[value].common_alignment() >= zeros;
-        let is_dense = graph.constant(first.stride) == Some(1) && inner.count_ones() >= spare;
-        let rows_align = axes[1..].iter().all(|axis| is_aligned(window.axes[*axis].stride, spare));
-        let starts_align = is_aligned(window.base, 4) && is_aligned(first.origin, spare);
-        require(is_dense && rows_align && starts_align, Obstacle::Misaligned)?;
-
-        // The box is the longest start of the buffer that runs through the axes in order.
-        let (mut sides, mut repeats, mut next) = (Vec::new(), node.mask(), buffer.element_bytes);
-        for axis in &axes {
-            let mut side = 1;
-            for bit in each_bit(window.axes[*axis].bits).take(BOX_SIDE_BITS as usize) {
-                if buffer.offsets.apply(bit) != next {
-                    break;
-                }
-                (side, repeats, next) = (side * 2, repeats & !bit, next * 2);
-            }
-            sides.push(side);
-        }
-        let extents = |pick: fn(&crate::ir::Axis) -> Value| -> Option<Vec<Extent>> {
-            axes.iter().map(|axis| kernel.extent(pick(&window.axes[*axis]))).collect()
-        };
-        let known =
-            (kernel.extent(window.base), extents(|axis| axis.size), extents(|axis| axis.stride));
-        let (Some(Extent::Parameter(base)), Some(sizes), Some(strides)) = known else {
-            return Err(Obstacle::ComputedView);
-        };
-        // Coordinates are `i32`s, and strides are below 2^40 bytes.
-        let is_small = |value: Value| facts[value].range[1] <= i32::MAX.into();
-        let are_small = window.axes.iter().all(|axis| is_small(axis.size) && is_small(axis.stride));
-        require(are_small, Obstacle::WideView)?;
-        let element_bytes = buffer.element_bytes;
-        let map = TensorMap { base, element_bytes, sizes, strides, sides, swizzle: buffer.swizzle };
-        let number = self.maps.iter().position(|other| *other == map).unwrap_or_else(|| {
-            self.maps.push(map);
-            self.maps.len() - 1
-        });
-        Ok(Boxes { map: number, axes, repeats })
-    }
-}
-
-impl Analysis<'_> {
-    fn has_tensor_maps(&self) -> bool {
-        self.arch() >= 90 && self.options.convention == Convention::Planned
-    }
-
-    /// A scalar as the host can know it before the launch.
-    fn extent(&self, value: Value) -> Option<Extent> {
-        let node = &self.graph[value];
-        match node.kind {
-            Kind::Constant(known) => Some(Extent::Constant(known)),
-            Kind::Parameter(number) if node.ty != ScalarType::I1 => Some(Extent::Parameter(number)),
-            Kind::Assume(_) => self.extent(node.operands[0]),
-            Kind::Map(Function::Integer(Integer::Resize(Sign::Unsigned)))
-                if node.ty.bits() > self.graph[node.operands[0]].ty.bits() =>
-            {
-                self.extent(node.operands[0])
-            }
-            _ => None,
         }
     }
 }

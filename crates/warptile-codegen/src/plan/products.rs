@@ -1,13 +1,13 @@
 //! How each matrix product is done, and the layouts that this forces.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use warptile_dtype::ScalarType::{self, BF16, F8E4M3FN, F8E5M2, F16, F64, I8, TF32};
 use warptile_ptx::Target;
 
 use super::buffers::{DEPTH_BYTES, Swizzled};
 use super::pipeline::Pipeline;
 use super::{Analysis, WARPGROUP_BITS};
-use crate::ir::{PerNode, Product, Value};
+use crate::ir::{Kind, PerNode, Product, Value};
 use crate::layout::{LANE_BITS, Layout, union};
 
 /// The places of the left factor, the right factor and the accumulator in arrays of three.
@@ -189,6 +189,23 @@ impl Analysis<'_> {
         self.graph[self.graph[value].operands[A]].ty
     }
 
+    /// Whether `wgmma` must add FP8's short accumulator to a full one after each product.
+    pub fn promotes(&self, value: Value) -> bool {
+        let is_fast = self.graph[value].product().is_some_and(|product| product.is_fast);
+        matches!(self.factor_type(value), F8E4M3FN | F8E5M2) && !is_fast
+    }
+
+    /// Whether a product's left factor may be made from another's result. With whole rows in each
+    /// warp, it then stays in its threads.
+    pub fn is_chained(&self, live: &PerNode<bool>) -> bool {
+        let graph = self.graph;
+        let products =
+            graph.values().filter(|value| live[*value] && graph[*value].product().is_some());
+        products
+            .skip(1)
+            .any(|value| graph[graph.unspread(graph[value].operands[A]).0].access().is_none())
+    }
+
     /// Whether `wgmma` can do a product, and if so whether it should do the transposed one.
     pub fn suits_wgmma(&self, pipeline: &Pipeline, value: Value) -> Option<bool> {
         let (graph, ty) = (self.graph, self.factor_type(value));
@@ -244,11 +261,30 @@ impl Analysis<'_> {
         }))
     }
 
+    /// Whether a factor is made anew each time that `product` runs: on each trip of the loop around
+    /// it, or else for each tile block.
+    fn varies(&self, pipeline: &Pipeline, factor: Value, product: Value) -> bool {
+        let (graph, around) = (self.graph, self.graph.innermost_loop(product));
+        let (mut work, mut seen) = (vec![factor], FxHashSet::default());
+        while let Some(value) = work.pop() {
+            let made = if let Kind::Carried { owner } = graph[value].kind { owner } else { value };
+            match graph[value].kind {
+                _ if around.is_some_and(|around| made < around) || !seen.insert(value) => {}
+                Kind::Carried { .. } | Kind::Argument | Kind::Product(_) => return true,
+                Kind::BlockId(_) if around.is_none() => return true,
+                _ if pipeline.load(value).is_some() => return true,
+                _ => work.extend(&graph[value].operands),
+            }
+        }
+        false
+    }
+
     fn warpgroup_method(
         &self,
         pipeline: &Pipeline,
         value: Value,
         thread_bits: usize,
+        registers: &mut u32,
     ) -> Option<Method> {
         let groups = thread_bits.checked_sub(WARPGROUP_BITS)?;
         let is_swapped = self.suits_wgmma(pipeline, value)?;
@@ -264,23 +300,24 @@ impl Analysis<'_> {
         let warps = [&whole.m[4..WGMMA_ROW_BITS], &teams].concat();
         let [left, _, acc] = fragments(self, value, factors, &whole, ty, &warps);
 
-        // FP8's short accumulator is added to a full one after each product, which needs registers.
-        let promotes = ty.is_float() && ty.bits() == 8 && !node.product()?.is_fast;
-        let column_bits = sides.n.len().min(
-            WGMMA_COLUMN_BITS - usize::from(promotes) - usize::from(promotes && acc.len() > 64),
-        );
+        let promotes = self.promotes(value);
+        let column_bits = sides.n.len().min(WGMMA_COLUMN_BITS - usize::from(promotes));
         let source = |matrix: usize, instruction: &[Bit], across: &[Bit]| {
             let ring = self.ring_source(pipeline, factors[matrix], matrix, instruction, &whole.k);
             ring.unwrap_or_else(|| self.staged_source(factors[matrix], matrix, across, &whole.k))
         };
-        let is_invariant = graph
-            .innermost_loop(value)
-            .is_some_and(|own| graph.unspread(factors[A]).0 < own)
-            && !matches!(graph[graph.unspread(factors[A]).0].kind, crate::ir::Kind::Carried { .. });
+        // Before CUDA 13.3, ptxas may reuse the registers of a factor that is the same on each trip.
         let left = match source(A, &whole.m[..WGMMA_ROW_BITS], &whole.m) {
-            Source::Staged(_) if !is_invariant => Source::Registers(left),
+            Source::Staged(_) if self.varies(pipeline, factors[A], value) => Source::Registers(left),
             shared => shared,
         };
+        let made = graph.unspread(factors[A]).0;
+        if let Source::Registers(layout) = left
+            && (self.uses.is_lazy[made] || pipeline.load(made).is_some())
+        {
+            *registers += (layout.len() * ty.bytes() / 4) as u32;
+        }
+        *registers += u32::from(promotes) << (column_bits - 1);
         let sources = [left, source(B, &sides.n[..column_bits], &whole.n)];
         let unit = Unit::Warpgroup { column_bits, promotes };
         Some(Method { unit, factors, is_swapped, sources, acc, sides, teams })
@@ -356,21 +393,44 @@ impl Analysis<'_> {
     }
 }
 
+/// Whether no thread reads the buffer of `load` itself.
+pub fn only_wgmma_reads(
+    kernel: &Analysis,
+    products: &FxHashMap<Value, Method>,
+    load: Value,
+) -> bool {
+    let graph = kernel.graph;
+    kernel.uses.readers(load).into_iter().all(|reader| {
+        let Some(Method { unit: Unit::Warpgroup { .. }, factors, sources, .. }) =
+            products.get(&reader)
+        else {
+            return false;
+        };
+        let is_direct = |(factor, source): (&Value, &Source)| {
+            graph.unspread(*factor).0 == load && matches!(source, Source::Ring(_))
+        };
+        let is_apart = |operand: Value| {
+            let source = graph.unspread(operand).0;
+            source != load && (!kernel.uses.is_lazy[source] || graph.constant(source).is_some())
+        };
+        is_apart(graph[reader].operands[C])
+            && factors.iter().zip(sources).all(|own| is_direct(own) || is_apart(*own.0))
+    })
+}
+
+/// `registers` are those of a thread's tiles. It adds what the products need besides.
 pub fn choose(
     kernel: &Analysis,
     pipeline: &Pipeline,
     live: &PerNode<bool>,
     thread_bits: usize,
+    registers: &mut u32,
 ) -> FxHashMap<Value, Method> {
     let graph = kernel.graph;
     let products = graph.values().filter(|value| live[*value] && graph[*value].product().is_some());
-    // With whole rows in each warp, one product's result can be the next one's left factor as it is.
-    let is_chained = products.clone().any(|value| {
-        let left = &graph[graph.unspread(graph[value].operands[A]).0];
-        left.access().is_none() && products.clone().next() != Some(value)
-    });
-    let method = |value| {
-        (kernel.warpgroup_method(pipeline, value, thread_bits))
+    let is_chained = kernel.is_chained(live);
+    let mut method = |value| {
+        (kernel.warpgroup_method(pipeline, value, thread_bits, registers))
             .or_else(|| kernel.warp_method(value, thread_bits, is_chained))
             .unwrap_or_else(|| kernel.scalar_method(pipeline, value, thread_bits))
     };

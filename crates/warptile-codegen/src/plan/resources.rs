@@ -1,11 +1,9 @@
 //! The model of a kernel's needs, from which its warps, registers and stages are chosen.
 
-use warptile_tile_ir::MemoryOrder;
-
 use super::pipeline::Pipeline;
 use super::products::{Unit, WGMMA_ROW_BITS};
 use super::{Analysis, Plan, WARPGROUP_BITS};
-use crate::ir::{Jump, Kind, PerNode, Value};
+use crate::ir::{Kind, PerNode, Value};
 use crate::layout::{LANE_BITS, THREAD_BITS};
 
 /// The registers of a multiprocessor.
@@ -21,7 +19,9 @@ const RESERVED_BYTES: u32 = 1024;
 /// More buffers than this hide no more latency, unless they are small.
 pub const MAX_STAGES: u32 = 8;
 const AMPLE_STAGES: u32 = 3;
-const MAX_OCCUPANCY: u32 = 4;
+const MAX_OCCUPANCY: u32 = 8;
+/// The most registers of tiles that a thread of a full block holds with no spills.
+pub const ROOMY_REGISTERS: u32 = MAX_REGISTERS - 32;
 
 /// The most 32-bit words that the tiles in registers hold at one time.
 pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) -> u64 {
@@ -80,12 +80,16 @@ pub fn warp_bits(
 ) -> usize {
     let graph = kernel.graph;
     let most = THREAD_BITS - LANE_BITS - usize::from(!pipeline.stages.is_empty());
-    if let Some(warps) = kernel.options.warps {
-        return (warps.max(1).ilog2() as usize).min(most);
-    }
     let values = || graph.values().filter(|value| live[*value]);
     let products = || values().filter_map(|value| Some((value, graph[value].product()?)));
     let per_thread = |warp_bits: usize| words >> (LANE_BITS + warp_bits);
+
+    let asked = kernel.options.warps.map(|warps| (warps.max(1).ilog2() as usize).min(most));
+    // Tensor cores leave no choice that is nearly as good.
+    if let Some(bits) = asked.filter(|bits| products().next().is_none() && per_thread(*bits) <= 96)
+    {
+        return bits;
+    }
 
     let rows = products().filter_map(|(value, product)| {
         let is_swapped = kernel.suits_wgmma(pipeline, value)?;
@@ -100,12 +104,19 @@ pub fn warp_bits(
         let limit = kernel.target.arch().max_shared_bytes().unwrap_or(0);
         let fits_twice = buffers.sum::<u32>() <= limit * 7 / 16
             && per_thread(2) <= LONE_GROUP_REGISTERS
-            && products().all(|(_, product)| product.m.max(product.n) <= 7);
-        let needs_two = fewest as usize > WGMMA_ROW_BITS && !fits_twice || per_thread(2) > 208;
+            && products().all(|(_, product)| product.m.max(product.n) <= 7)
+            && products().all(|(value, _)| !kernel.promotes(value));
+        let needs_two = fewest as usize > WGMMA_ROW_BITS && !fits_twice
+            || per_thread(2) > ROOMY_REGISTERS.into();
         return WARPGROUP_BITS - LANE_BITS + usize::from(needs_two);
     }
     let largest = values().map(|value| graph[value].bits).max().unwrap_or(0) as usize;
-    if products().next().is_some() {
+    if let Some(fewest) = products().map(|(_, product)| product.batch + product.m).min() {
+        // Warps that each have whole rows pass results from product to product with no barrier.
+        let own_rows = fewest.saturating_sub(4) as usize;
+        if own_rows < 2 && kernel.is_chained(live) && per_thread(own_rows) <= LONE_GROUP_REGISTERS {
+            return own_rows;
+        }
         let limit =
             if products().any(|(value, _)| kernel.mma_form(value).is_some()) { 112 } else { 64 };
         return (2 + usize::from(per_thread(2) > limit)).min(largest.saturating_sub(LANE_BITS + 1));
@@ -113,46 +124,15 @@ pub fn warp_bits(
     // Each thread has a few vectors of the largest tile, while the tiles still fit its registers.
     let spread =
         largest.saturating_sub(LANE_BITS + 5).max(2).min(largest.saturating_sub(LANE_BITS + 1));
-    let fits = |bits: &usize| per_thread(*bits) <= if *bits < 4 { 64 } else { 96 };
-    (spread.min(4)..most).find(fits).unwrap_or(most)
-}
-
-/// Whether blocks should stay and take tile after tile, so that one's loads overlap another's stores.
-///
-/// They must not wait for one another, and should all have about as much to do.
-pub fn should_persist(kernel: &Analysis) -> bool {
-    let graph = kernel.graph;
-    let may_wait = |value: Value| match &graph[value].kind {
-        Kind::Access(access) => {
-            access.semantics != MemoryOrder::Weak && !kernel.uses.users[value].is_empty()
-        }
-        Kind::Jump(Jump::Return) => graph.innermost_loop(value).is_some(),
-        _ => false,
+    let fits = |bits: &usize| {
+        per_thread(*bits)
+            <= match bits {
+                ..3 => 64,
+                3 => 128,
+                _ => 96,
+            }
     };
-    let is_possible =
-        kernel.options.convention == crate::Convention::Planned && !graph.values().any(may_wait);
-    let mut varies = graph.per_node(false);
-    for value in graph.values() {
-        let node = &graph[value];
-        let is_source = matches!(node.kind, Kind::BlockId(_) | Kind::Access(_) | Kind::Loop);
-        varies[value] = is_source || node.operands.iter().any(|operand| varies[*operand]);
-    }
-    let is_even = !graph.values().any(|value| graph[value].is_loop() && varies[value]);
-    is_possible && kernel.options.persistent.unwrap_or(is_even)
-}
-
-/// Whether the grid's rows share some loads and its columns others, as a matrix product's do.
-pub fn should_band(kernel: &Analysis, pipeline: &Pipeline) -> bool {
-    let (graph, mut axes) = (kernel.graph, kernel.graph.per_node(0u8));
-    for value in graph.values() {
-        let own = if let Kind::BlockId(axis @ ..2) = graph[value].kind { 1 << axis } else { 0 };
-        let known = graph[value].operands.iter().filter(|operand| **operand < value);
-        axes[value] = known.fold(own, |all, operand| all | axes[*operand]);
-    }
-    let repeated = pipeline.stages.iter().filter(|stage| pipeline.rings[stage.ring].is_deep);
-    let loads: Vec<u8> =
-        repeated.flat_map(|stage| &stage.loads).map(|load| axes[load.value]).collect();
-    loads.contains(&1) && loads.contains(&2)
+    (spread.min(4)..most).find(fits).unwrap_or(most)
 }
 
 /// How a pipelined kernel shares a multiprocessor.
@@ -185,7 +165,13 @@ impl Plan<'_> {
         has_it && self.consumer.thread_bits >= WARPGROUP_BITS
     }
 
-    fn budget_at(&self, occupancy: u32, other_bytes: u32, limit: u32) -> Option<Budget> {
+    fn budget_at(
+        &self,
+        occupancy: u32,
+        other_bytes: u32,
+        limit: u32,
+        lagging: &[usize],
+    ) -> Option<Budget> {
         let rings = &self.pipeline.rings;
         let bytes = |is_deep: bool| -> u32 {
             rings.iter().filter(|ring| ring.is_deep == is_deep).map(|ring| ring.bytes).sum()
@@ -196,10 +182,20 @@ impl Plan<'_> {
         let most =
             self.kernel.options.stages.map_or(MAX_STAGES, |stages| stages.clamp(2, MAX_STAGES));
         let count = room.checked_div(deep).unwrap_or(most).min(most);
+        let mut stages: Vec<u32> =
+            rings.iter().map(|ring| if ring.is_deep { count } else { 1 }).collect();
         // A second buffer lets the next tile's first loads start early.
-        let doubles = self.is_persistent && room - count * deep >= single;
-        let stages =
-            rings.iter().map(|ring| if ring.is_deep { count } else { 1 + u32::from(doubles) });
+        let singles =
+            (0..rings.len()).filter(|ring| self.schedule.is_persistent && !rings[*ring].is_deep);
+        let mut spare = room - count * deep;
+        for ring in (0..rings.len())
+            .filter(|ring| lagging.contains(ring) && count < AMPLE_STAGES)
+            .chain(singles)
+        {
+            if let Some(left) = spare.checked_sub(rings[ring].bytes) {
+                (spare, stages[ring]) = (left, stages[ring] + 1);
+            }
+        }
 
         // A multiprocessor's four quarters each hold whole warps.
         let warps = ((self.threads() * occupancy) >> LANE_BITS).next_multiple_of(4);
@@ -210,12 +206,17 @@ impl Plan<'_> {
             .map(|ring| ring.transfers)
             .fold([false; 2], |[a, p], own| [a | own[1], p | own[2]])
         {
-            [_, true] => 104,
+            [_, true] => 72,
             [true, _] => 56,
             _ => 24,
         };
         let traded = (self.trades_registers() && registers > needed).then(|| {
-            let consumer = ((registers * (groups + 1) - needed) / groups).min(MAX_REGISTERS) & !7;
+            // A producer that works out addresses can use what the consumers have no need of.
+            let enough = match needed {
+                ..=24 => MAX_REGISTERS,
+                _ => (self.tile_registers + 2 * OVERHEAD_REGISTERS - 16).min(MAX_REGISTERS),
+            };
+            let consumer = ((registers * (groups + 1) - needed) / groups).min(enough) & !7;
             [consumer, ((registers * (groups + 1) - consumer * groups) & !7).min(registers)]
         });
         let traded = traded.filter(|[consumer, _]| *consumer > registers);
@@ -226,24 +227,28 @@ impl Plan<'_> {
         });
         (count >= 2 && registers >= widest.max().unwrap_or(0)).then(|| Budget {
             occupancy,
-            stages: stages.collect(),
+            stages,
             registers,
             traded,
         })
     }
 
     /// The most blocks that still have the registers and the buffers that they need. `other_bytes`
-    /// is a block's shared memory outside its rings.
-    pub fn budget(&self, other_bytes: u32, limit: u32) -> Option<Budget> {
+    /// is a block's shared memory outside its rings, and the `lagging` rings want a buffer more.
+    pub fn budget(&self, other_bytes: u32, limit: u32, lagging: &[usize]) -> Option<Budget> {
         let is_ample = |budget: &Budget| {
             let registers = budget.traded.map_or(budget.registers, |[consumer, _]| consumer);
+            // One warpgroup alone leaves the tensor cores idle whenever it does anything else.
+            let is_lone = self.has_wgmma()
+                && self.consumer.thread_bits == WARPGROUP_BITS
+                && budget.occupancy == 2;
+            let least = AMPLE_STAGES - u32::from(is_lone && self.products.len() > 1);
             let rings = self.pipeline.rings.iter().zip(&budget.stages);
             registers >= self.tile_registers + OVERHEAD_REGISTERS
-                && rings.into_iter().all(|(ring, stages)| !ring.is_deep || *stages >= AMPLE_STAGES)
+                && rings.into_iter().all(|(ring, stages)| !ring.is_deep || *stages >= least)
         };
-        let at = |occupancy| self.budget_at(occupancy, other_bytes, limit);
-        let wanted =
-            self.kernel.options.occupancy.and_then(|wanted| at(wanted.clamp(1, MAX_OCCUPANCY)));
-        wanted.or_else(|| (2..=MAX_OCCUPANCY).rev().filter_map(at).find(is_ample)).or_else(|| at(1))
+        let at = |occupancy| self.budget_at(occupancy, other_bytes, limit, lagging);
+        let most = self.kernel.options.occupancy.unwrap_or(MAX_OCCUPANCY).min(MAX_OCCUPANCY);
+        (2..=most).rev().filter_map(at).find(is_ample).or_else(|| at(1))
     }
 }

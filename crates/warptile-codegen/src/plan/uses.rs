@@ -6,7 +6,7 @@
 
 use warptile_simt::Op as Math;
 
-use crate::ir::{Float, Function, Graph, Kind, PerNode, Value};
+use crate::ir::{Float, Function, Graph, Integer, Kind, PerNode, Value};
 
 /// The longest chain of lazy operations. It bounds the work that is repeated.
 const MAX_LAZY_DEPTH: u8 = 24;
@@ -23,8 +23,11 @@ pub struct Uses {
     pub has_calls: bool,
 }
 
-fn is_cheap(function: Function) -> bool {
+fn is_cheap(graph: &Graph, function: Function, operands: &[Value]) -> bool {
     match function {
+        Function::Integer(Integer::Div(_) | Integer::Rem(_)) => {
+            graph.constant(operands[1]).is_some()
+        }
         Function::Float(Float::Math { op, .. }) => {
             matches!(op, Math::Add | Math::Sub | Math::Mul | Math::MulAdd | Math::Neg | Math::Abs)
         }
@@ -56,7 +59,9 @@ impl Uses {
                 Kind::Assume(_) => depths[node.operands[0]]
                     .map(|depth| depth + 1)
                     .filter(|depth| *depth <= MAX_LAZY_DEPTH),
-                Kind::Map(function) if node.bits > 0 && is_cheap(*function) => {
+                Kind::Map(function)
+                    if node.bits > 0 && is_cheap(graph, *function, &node.operands) =>
+                {
                     let deepest =
                         |deepest: u8, operand: &Value| Some(deepest.max(depths[*operand]?));
                     let depth = node.operands.iter().try_fold(0, deepest);

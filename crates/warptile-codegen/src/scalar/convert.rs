@@ -7,7 +7,7 @@ use warptile_simt::{Op, Scalar};
 use warptile_tile_ir::Rounding;
 
 use super::{Code, Elem, Origin, Word, ZERO};
-use crate::ir::Sign;
+use crate::ir::{Float, Sign};
 
 /// The name of a rounding mode in PTX.
 pub(super) fn suffix(rounding: Rounding) -> &'static str {
@@ -158,6 +158,23 @@ impl Code {
             }
         }
         self.truncated(word, to)
+    }
+
+    /// The `f16` or `bf16` that is `(elem & mask ^ flipped) - bias`, where `mask` fits its fraction.
+    pub fn small_to_half(
+        &mut self,
+        elem: Elem,
+        [mask, flipped, bias]: [u32; 3],
+        ty: ScalarType,
+    ) -> Elem {
+        // The least number whose last place is 1.
+        let whole = if ty == F16 { 0x6400 } else { 0x4300 };
+        let elem = if elem.shift % 16 == 0 { elem } else { self.lowered(elem).into() };
+        let half = |bits: u32| Elem::from(Word::from(bits));
+        let low = self.paired("and.b32".to_owned(), &[elem, half(mask)]);
+        let biased = self.paired("xor.b32".to_owned(), &[low, half(whole | flipped)]);
+        let subtract = Float::Math { op: Op::Sub, rounding: Rounding::NearestEven, flushes: false };
+        self.float(subtract, ty, &[biased, half(whole + bias)])
     }
 
     pub(super) fn integer_to_float(

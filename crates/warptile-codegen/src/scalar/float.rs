@@ -22,7 +22,13 @@ impl Code {
     pub fn float(&mut self, op: Float, ty: ScalarType, operands: &[Elem]) -> Elem {
         if ty.bits() > 16 {
             let words: Vec<Word> = operands.iter().map(|elem| elem.word).collect();
-            return self.wide_float(op, ty, &words).into();
+            let result = self.wide_float(op, ty, &words).into();
+            if let (Float::Math { op: Op::Sub, rounding: Rounding::NearestEven, .. }, F32) =
+                (op, ty)
+            {
+                self.origins.insert(result, Origin::Difference(words[0], words[1]));
+            }
+            return result;
         }
         if let Some(result) = self.half_float(op, ty, operands) {
             return result;
@@ -40,7 +46,7 @@ impl Code {
     }
 
     /// Runs an instruction on both halves of the elements' registers.
-    fn paired(&mut self, opcode: String, operands: &[Elem]) -> Elem {
+    pub(super) fn paired(&mut self, opcode: String, operands: &[Elem]) -> Elem {
         let shift =
             operands.iter().find(|elem| elem.word.var().is_some()).map_or(0, |elem| elem.shift);
         let aligned = |elem: &Elem| {
@@ -95,34 +101,20 @@ impl Code {
         })
     }
 
-    /// An `f32` quotient from a refined reciprocal, and whether that is sure to be the nearest: the
-    /// divisor is positive, and nothing on the way can overflow or become subnormal.
-    pub fn usual_quotient(&mut self, a: Word, b: Word) -> (Word, Word) {
-        let [least, most] = [-50, 50].map(|power| 2f32.powi(power).to_bits());
-        let fma =
-            |code: &mut Code, [a, b, c]: [Word; 3]| code.op(Scalar::F32, Op::MulAdd, &[a, b, c]);
-        let negated = |code: &mut Code, word: Word| code.op(Scalar::F32, Op::Neg, &[word]);
-        let (rough, minus_b) =
-            (self.ptx("rcp.approx.ftz.f32", Scalar::F32, &[b]), negated(self, b));
-        let error = fma(self, [minus_b, rough, 1f32.into()]);
-        let reciprocal = fma(self, [rough, error, rough]);
-        let (first, minus_a) =
-            (self.ptx("mul.rn.f32", Scalar::F32, &[a, reciprocal]), negated(self, a));
-        // With the signs this way round, a zero keeps its own.
-        let (excess, minus_reciprocal) =
-            (fma(self, [b, first, minus_a]), negated(self, reciprocal));
-        let quotient = fma(self, [excess, minus_reciprocal, first]);
-
-        let [a_bits, b_bits] = [a, b].map(|word| self.bitcast(word, Scalar::U32));
-        let (doubled, above) =
-            (self.binary(Op::Shl, a_bits, 1u32), self.binary(Op::Sub, b_bits, least));
-        // Zero wraps to the top.
-        let (shifted, size) =
-            (self.binary(Op::Sub, doubled, 1u32), self.op(Scalar::F32, Op::Abs, &[a]));
-        let tests = [(Op::Le, above, most - least), (Op::Ge, shifted, 2 * least)]
-            .map(|(op, word, bound)| self.test(op, word, bound));
-        let is_small = self.test(Op::Le, size, f32::from_bits(most));
-        (quotient, tests.into_iter().fold(is_small, |all, test| self.binary(Op::And, all, test)))
+    /// `Exp` or `Exp2` as the square of the hardware's power of half the exponent, which needs no
+    /// test for subnormal results. It is within 5 ulps, of the result for an exponent within 1 ulp.
+    pub fn squared_exponential(&mut self, op: Op, x: Elem) -> Word {
+        let halved = match (op, self.origins.get(&x).cloned()) {
+            // Halving is exact, so this rounds as the difference does.
+            (Op::Exp2, Some(Origin::Difference(a, b))) => {
+                let half = self.ptx("mul.rn.f32", Scalar::F32, &[b, (-0.5f32).into()]);
+                self.op(Scalar::F32, Op::MulAdd, &[a, 0.5f32.into(), half])
+            }
+            (Op::Exp2, _) => self.binary(Op::Mul, x.word, 0.5f32),
+            _ => self.binary(Op::Mul, x.word, std::f32::consts::LOG2_E / 2.0),
+        };
+        let root = self.ptx("ex2.approx.ftz.f32", Scalar::F32, &[halved]);
+        self.binary(Op::Mul, root, root)
     }
 
     pub(super) fn is_nan(&mut self, word: Word) -> Word {

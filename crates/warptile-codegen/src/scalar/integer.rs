@@ -78,7 +78,9 @@ impl Code {
     /// The 32 bits that `word` is an extension of.
     fn unextended(&self, word: Word, sign: Sign) -> Option<Word> {
         match (word, self.origins.get(&word.into())) {
-            (Word::Const(_, known @ ..0x8000_0000), _) => Some((known as u32).into()),
+            (Word::Const(_, known), _) if known >> (32 - u32::from(sign == Sign::Signed)) == 0 => {
+                Some((known as u32).into())
+            }
             (_, Some(Origin::Extended(source, own))) if *own == sign => Some(*source),
             _ => None,
         }

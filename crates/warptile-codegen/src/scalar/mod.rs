@@ -4,6 +4,7 @@ mod convert;
 mod float;
 mod integer;
 mod packing;
+mod quotient;
 mod soft;
 
 use rustc_hash::FxHashMap;
@@ -60,6 +61,8 @@ enum Origin {
     Rounded(ScalarType, Word),
     /// By an instruction that works on both halves of its registers, at the end of a chain of `depth`.
     Paired { opcode: String, operands: Vec<Elem>, depth: u8 },
+    /// By subtracting the second `f32` from the first.
+    Difference(Word, Word),
     /// Extended from 32 bits.
     Extended(Word, Sign),
 }

@@ -110,7 +110,7 @@ fn an_assert_traps_and_does_not_call_in_a_kernel_with_wgmma_or_setmaxnreg() {
         let ptx =
             kernel(&format!("assert %c \"no\" / {body}")).unwrap().ptx(target("sm_90a")).unwrap();
         assert_eq!(
-            (ptx.text().contains("call"), ptx.text().contains("trap;")),
+            (ptx.text().contains("call"), ptx.text().contains("brkpt;")),
             (calls, !calls),
             "{body}"
         );

@@ -1,5 +1,7 @@
 //! Tile kernels through our own back end.
 
+use std::sync::LazyLock;
+
 use warptile_codegen::{Convention, Kernel, Lowered, Options, Target};
 use warptile_lang::executor::Code;
 use warptile_target::{Arch, CudaVersion};
@@ -17,6 +19,14 @@ pub(crate) fn target(module: &Module, arch: Arch) -> Result<Target> {
 pub(crate) fn lower(module: &Module, target: Target) -> Result<Lowered> {
     let _span = tracing::debug_span!("lower").entered();
     Ok(warptile_codegen::lower(module, &module.kernels()[0], target, Options::default())?)
+}
+
+/// A driver compiles one kernel at a time, and ptxas any number. So ptxas is used where it is as new
+/// as the driver, which still loads its output.
+fn has_ptxas_for(driver: CudaVersion) -> bool {
+    static FIRST: LazyLock<Option<CudaVersion>> =
+        LazyLock::new(|| Ptxas::find(CudaVersion::new(12, 0)).ok().map(|ptxas| ptxas.version()));
+    FIRST.is_some_and(|own| own >= driver && own.major == driver.major)
 }
 
 pub(super) fn compile(
@@ -41,7 +51,13 @@ pub(super) fn compile(
         is_native: true,
         persistent: launch.persistent,
         maps: launch.tensor_maps,
-        image: threads::ptx_or_cubin(&threads, target, driver, false, &dump)?,
+        image: threads::ptx_or_cubin(
+            &threads,
+            target,
+            driver,
+            driver.is_some_and(has_ptxas_for),
+            &dump,
+        )?,
     })
 }
 
