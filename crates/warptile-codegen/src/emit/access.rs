@@ -174,8 +174,10 @@ impl<'a> Emitter<'a> {
 
     fn store(&mut self, value: Value) {
         let (ty, access) = (self.graph[value].ty, self.access_of(value));
-        let (name, is_owner) =
-            (format!("st{}{}", semantics(access), self.space()), self.is_owner(&self.role.layouts[value]));
+        let (name, is_owner) = (
+            format!("st{}{}", semantics(access), self.space()),
+            self.is_owner(&self.role.layouts[value]),
+        );
         self.each_vector((value, access.mask), false, |this, Vector { address, mask, indices }| {
             let (guard, elems) = (
                 this.code.binary(Op::And, *mask, is_owner),

@@ -12,10 +12,10 @@ use super::{Emitter, Held};
 use crate::Choice;
 use crate::ir::Value;
 use crate::layout::{LANE_BITS, Layout, low_bits};
-use crate::plan::pipeline::{Load, Ring, Transfer};
-use crate::plan::resources::MAX_STAGES;
 use crate::plan::Plan;
+use crate::plan::pipeline::{Load, Ring, Transfer};
 use crate::plan::products::only_wgmma_reads;
+use crate::plan::resources::MAX_STAGES;
 use crate::scalar::{Code, TRUE, Word, ZERO};
 
 const BARRIER_BYTES: u32 = 8;
@@ -203,7 +203,10 @@ impl Emitter<'_> {
             // What the consumers' threads read must not be overwritten early through the other proxy.
             let sharing = pipeline.stages.iter().filter(|other| other.ring == stage.ring);
             let mut loads = sharing.flat_map(|other| &other.loads);
-            if by_tma && !loads.all(|load| only_wgmma_reads(self.plan.kernel, &self.plan.products, load.value)) {
+            if by_tma
+                && !loads
+                    .all(|load| only_wgmma_reads(self.plan.kernel, &self.plan.products, load.value))
+            {
                 self.code.emit("fence.proxy.async.shared::cta", Vec::new());
             }
         }

@@ -55,14 +55,17 @@ impl Emitter<'_> {
         // be merged, by ptxas before CUDA 13.3, with a write before the wait.
         let is_packed_late = graph[left].ty.bits() <= 16
             && uses.users[left].len() == 1
-            && matches!(graph[left].kind, Kind::Map(Function::FloatToFloat(_) | Function::IntegerToFloat(_)));
+            && matches!(
+                graph[left].kind,
+                Kind::Map(Function::FloatToFloat(_) | Function::IntegerToFloat(_))
+            );
         let is_straight =
             graph[owner].kind == Kind::For && body().all(|value| !self.lands_all(value));
-        if !is_movable || !is_packed_late
+        if !is_movable
+            || !is_packed_late
             || !is_straight
             || self.flying_shape(early).is_none()
             || self.plan.tile_registers > ROOMY_REGISTERS
-            || self.plan.kernel.options.x & 4 != 0
         {
             return None;
         }

@@ -20,8 +20,12 @@ impl Emitter<'_> {
         let is_natural = || node.operands.iter().all(|operand| facts[*operand].range[0] >= 0);
         self.code.locate(&node.span);
         let function = match function {
-            Function::Integer(Integer::Div(_)) if is_natural() => Integer::Div(Sign::Unsigned).into(),
-            Function::Integer(Integer::Rem(_)) if is_natural() => Integer::Rem(Sign::Unsigned).into(),
+            Function::Integer(Integer::Div(_)) if is_natural() => {
+                Integer::Div(Sign::Unsigned).into()
+            }
+            Function::Integer(Integer::Rem(_)) if is_natural() => {
+                Integer::Rem(Sign::Unsigned).into()
+            }
             Function::Integer(Integer::Resize(_)) if is_natural() => {
                 Integer::Resize(Sign::Unsigned).into()
             }
@@ -33,10 +37,9 @@ impl Emitter<'_> {
                 let exact = self.code.apply(function, [types[0], F32], elems);
                 return self.code.float_to_float(exact, [F32, BF16], Rounding::NearestEven);
             }
-            Function::Float(Float::Math { op: op @ (Op::Exp | Op::Exp2), flushes: false, .. })
-                if node.ty == F32 && self.becomes_factor(value, STEPS_TO_FACTOR)
-                =>
-            {
+            Function::Float(Float::Math {
+                op: op @ (Op::Exp | Op::Exp2), flushes: false, ..
+            }) if node.ty == F32 && self.becomes_factor(value, STEPS_TO_FACTOR) => {
                 return self.code.squared_exponential(op, elems[0]).into();
             }
             // `x - max(x)` must be zero at the greatest `x`, so all users see one rounded product.

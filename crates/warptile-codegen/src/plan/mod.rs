@@ -81,12 +81,17 @@ impl<'a> Plan<'a> {
         });
         let schedule =
             producer.as_ref().map_or_else(Schedule::default, |_| Schedule::new(kernel, &pipeline));
-        let accesses = kernel.graph.values().filter(|value| consumer.live[*value] && producer.is_some());
+        let accesses =
+            kernel.graph.values().filter(|value| consumer.live[*value] && producer.is_some());
         let stores: BTreeMap<Value, BulkStore> = accesses
-            .filter_map(|value| Some((value, kernel.bulk_store(value, &consumer.layouts[value], thread_bits)?)))
+            .filter_map(|value| {
+                Some((value, kernel.bulk_store(value, &consumer.layouts[value], thread_bits)?))
+            })
             .collect();
         let loads = pipeline.stages.iter().flat_map(|stage| &stage.loads);
-        let loads = loads.filter_map(|load| if let Transfer::Tma(boxes) = &load.transfer { Some(boxes) } else { None });
+        let loads = loads.filter_map(|load| {
+            if let Transfer::Tma(boxes) = &load.transfer { Some(boxes) } else { None }
+        });
         let mut maps = Vec::new();
         for boxes in loads.chain(stores.values().map(|store| &store.boxes)) {
             if !maps.contains(&boxes.map) {

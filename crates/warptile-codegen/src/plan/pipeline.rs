@@ -144,12 +144,8 @@ impl Pipeline {
         let (graph, mut users): (_, Vec<Vec<Option<Value>>>) = (kernel.graph, Vec::new());
         for (number, stage) in self.stages.iter_mut().enumerate() {
             let own = graph.innermost_loop(stage.loads[0].value);
-            let mut ring = Ring {
-                bytes: 0,
-                alignment: 1,
-                transfers: [false; 3],
-                is_deep: own.is_some(),
-            };
+            let mut ring =
+                Ring { bytes: 0, alignment: 1, transfers: [false; 3], is_deep: own.is_some() };
             for (place, load) in stage.loads.iter_mut().enumerate() {
                 load.offset = ring.bytes.next_multiple_of(load.buffer.alignment());
                 ring.bytes = load.offset + load.buffer.bytes();

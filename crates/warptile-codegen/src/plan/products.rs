@@ -308,7 +308,9 @@ impl Analysis<'_> {
         };
         // Before CUDA 13.3, ptxas may reuse the registers of a factor that is the same on each trip.
         let left = match source(A, &whole.m[..WGMMA_ROW_BITS], &whole.m) {
-            Source::Staged(_) if self.varies(pipeline, factors[A], value) => Source::Registers(left),
+            Source::Staged(_) if self.varies(pipeline, factors[A], value) => {
+                Source::Registers(left)
+            }
             shared => shared,
         };
         let made = graph.unspread(factors[A]).0;

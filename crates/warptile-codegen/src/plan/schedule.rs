@@ -3,8 +3,8 @@
 use warptile_dtype::ScalarType::I32;
 use warptile_tile_ir::MemoryOrder;
 
-use super::pipeline::Pipeline;
 use super::Analysis;
+use super::pipeline::Pipeline;
 use crate::Convention;
 use crate::ir::{Function, Graph, Integer, Jump, Kind, PerNode, Value};
 

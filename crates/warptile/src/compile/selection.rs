@@ -17,6 +17,8 @@ pub enum Reason {
     Variable,
     /// `CUTILE_TILEIRAS_PATH` is set.
     AssemblerPath,
+    /// The GPU is a Hopper, on which the native back end is the faster.
+    Hopper,
     /// A tileiras that knows the GPU is installed.
     Installed,
     /// No such tileiras is installed.
@@ -51,6 +53,7 @@ impl Selection {
             None if variable("CUTILE_TILEIRAS_PATH").is_some() => {
                 (Backend::Tileiras, Reason::AssemblerPath)
             }
+            None if arch == Arch::SM_90 => (Backend::Native, Reason::Hopper),
             None => match assembler() {
                 Ok(_) => (Backend::Tileiras, Reason::Installed),
                 Err(error) if lacks_assembler(&error) => (Backend::Native, Reason::NoAssembler),
@@ -105,6 +108,7 @@ impl fmt::Display for Selection {
             Reason::Program => "the program chose it",
             Reason::Variable => "WARPTILE_BACKEND names it",
             Reason::AssemblerPath => "CUTILE_TILEIRAS_PATH is set",
+            Reason::Hopper => "it is the default on Hopper",
             Reason::Installed => "it is installed",
             Reason::NoAssembler => "no tileiras that knows this GPU is installed",
         };

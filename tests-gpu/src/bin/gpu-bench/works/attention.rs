@@ -6,7 +6,7 @@ use warptile_kernels::Attention;
 use warptile_tests_gpu::random::normal_bulk;
 use warptile_tests_gpu::tuned::attention::reference_row;
 
-use super::{Contender, Work, flops};
+use super::{Contender, Work, flops, versions};
 
 const HEADS: usize = 64;
 const LENGTH: usize = 4096;
@@ -23,10 +23,7 @@ pub fn works() -> Vec<Work> {
 fn prepare(device: &Device, is_causal: bool) -> Result<Vec<Contender>> {
     let (shape, plane) = ([1, HEADS, LENGTH, SIZE], LENGTH * SIZE);
     let [q, k, v] = [1, 2, 3].map(|seed| normal_bulk::<bf16>(seed, HEADS * plane));
-    let (inputs, out) = (
-        [device.tensor(shape, &q)?, device.tensor(shape, &k)?, device.tensor(shape, &v)?],
-        device.zeros(shape)?,
-    );
+    let inputs = [device.tensor(shape, &q)?, device.tensor(shape, &k)?, device.tensor(shape, &v)?];
     // Two rows of each head.
     let mut rng = fastrand::Rng::with_seed(5);
     let probes = (0..2 * HEADS).map(|probe| {
@@ -38,7 +35,8 @@ fn prepare(device: &Device, is_causal: bool) -> Result<Vec<Contender>> {
     let probes: Vec<(usize, Vec<f32>)> = probes.collect();
 
     let mut contenders = Vec::new();
-    for who in ["warptile", "warptile-tile"] {
+    for (who, device) in versions(device) {
+        let out = device.zeros::<bf16>(shape)?;
         let ([q, k, v], mut output) = (inputs.clone(), out.clone());
         let mut contender = Contender::new(who, "", move || {
             let attention = Attention::new(&q, &k, &v).causal(is_causal);

@@ -6,7 +6,7 @@ use warptile::prelude::*;
 use warptile_kernels::{Gemm, GemmElement};
 use warptile_tests_gpu::random::{exactly, normal_bulk};
 
-use super::{Contender, Work, flops};
+use super::{Contender, Work, flops, versions};
 
 /// N and K of the projections of Llama-3-8B.
 const PROJECTIONS: [[usize; 2]; 4] = [[6144, 4096], [4096, 4096], [28672, 4096], [4096, 14336]];
@@ -29,21 +29,37 @@ pub fn works() -> Vec<Work> {
     works
 }
 
+/// The README's GEMM.
+#[kernel]
+fn plain_gemm<T: MmaInto<f32>>(c: &mut OutTile<bf16>, a: &View<T>, b: &View<T>) {
+    let ([bm, bn], [i, j]) = (c.shape(), c.index());
+    let (a, b) = (a.tiles([bm, 64]), b.tiles([64, bn]));
+    let mut acc = Tile::<f32>::zeros([bm, bn]);
+    for k in 0..a.count(1) {
+        acc = mma(a.load([i, k]), b.load([k, j]), acc);
+    }
+    c.store(acc.cast());
+}
+
 /// With `as_weights`, the right matrix is stored as N x K, and only the best version is timed.
-fn work<T: GemmElement>(name: &str, [m, n, k]: [usize; 3], as_weights: bool) -> Work {
+fn work<T: GemmElement + MmaInto<f32>>(
+    name: &str,
+    [m, n, k]: [usize; 3],
+    as_weights: bool,
+) -> Work {
     Work::new(name, flops(2 * m * n * k), move |device| {
         prepare::<T>(device, [m, n, k], as_weights, false)
     })
 }
 
-fn prepare<T: GemmElement>(
+fn prepare<T: GemmElement + MmaInto<f32>>(
     device: &Device,
     [m, n, k]: [usize; 3],
     as_weights: bool,
     accumulates_fast: bool,
 ) -> Result<Vec<Contender>> {
     let (left, right) = (normal_bulk::<T>(3, m * k), normal_bulk::<T>(4, k * n));
-    let (a, c) = (device.tensor([m, k], &left)?, device.zeros::<bf16>([m, n])?);
+    let a = device.tensor([m, k], &left)?;
     let b = if as_weights {
         device.tensor([n, k], &right)?.transpose()?
     } else {
@@ -70,9 +86,15 @@ fn prepare<T: GemmElement>(
     };
 
     let mut contenders = Vec::new();
-    for who in ["warptile"].into_iter().chain((!as_weights).then_some("warptile-tile")) {
+    for (who, device) in versions(device).into_iter().take(if as_weights { 1 } else { usize::MAX })
+    {
+        let c = device.zeros::<bf16>([m, n])?;
         let (a, b, mut output) = (a.clone(), b.clone(), c.clone());
         let mut contender = Contender::new(who, "", move || {
+            if who == "warptile-native" {
+                let tiles = output.partition([128, 256]).grouped(8);
+                return Ok(plain_gemm(tiles, &a, &b).launch(&device)?);
+            }
             let gemm = Gemm::new(&a, &b);
             let gemm = if accumulates_fast { gemm.fast_accumulation() } else { gemm };
             if who == "warptile" { gemm } else { gemm.portable() }.run(&mut output)

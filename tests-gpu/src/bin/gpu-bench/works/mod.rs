@@ -76,6 +76,14 @@ pub fn backends(device: &Device) -> Vec<(&'static str, Backend)> {
     [("warptile-native", Backend::Native)].into_iter().chain(tileiras).collect()
 }
 
+/// The device for a library's own choice of kernel, and then one for its tile kernel on each back end.
+/// A library call runs on its output's device.
+pub fn versions(device: &Device) -> Vec<(&'static str, Device)> {
+    let tiles =
+        backends(device).into_iter().map(|(who, backend)| (who, device.with_backend(backend)));
+    [("warptile", device.clone())].into_iter().chain(tiles).collect()
+}
+
 pub fn bytes(count: usize) -> (f64, &'static str) {
     (count as f64 * 1e-9, "GB/s")
 }

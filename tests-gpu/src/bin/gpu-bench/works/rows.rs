@@ -7,7 +7,7 @@ use warptile_tests_gpu::random::normal_bulk;
 use warptile_tests_gpu::tuned::rows::{EPSILON, rms_norm, softmax};
 use warptile_tests_gpu::tuned::{is_near, widened};
 
-use super::{Contender, Work, bytes};
+use super::{Contender, Work, bytes, versions};
 
 const ROWS: usize = 65_536;
 const COLUMNS: usize = 4096;
@@ -17,33 +17,31 @@ type Kernel = fn(&mut Tensor<bf16>, &Tensor<bf16>, &Tensor<bf16>) -> kernels::Re
 
 pub fn works() -> Vec<Work> {
     let amount = bytes(4 * ROWS * COLUMNS);
-    let softmaxes: [(&str, Kernel); 2] = [
-        ("warptile", |y, x, _| kernels::softmax(y, x, Order::SERIAL)),
-        ("warptile-tile", |y, x, _| kernels::Softmax::new(x).portable().run(y, Order::SERIAL)),
+    let softmaxes: [Kernel; 2] = [
+        |y, x, _| kernels::softmax(y, x, Order::SERIAL),
+        |y, x, _| kernels::Softmax::new(x).portable().run(y, Order::SERIAL),
     ];
     let norm: Kernel = |y, x, weights| kernels::rms_norm(y, x, weights, EPSILON, Order::SERIAL);
     vec![
         Work::new("softmax-bf16", amount, move |device| {
             prepare(device, &softmaxes, |row, _| softmax(row))
         }),
-        Work::new("rmsnorm-bf16", amount, move |device| {
-            prepare(device, &[("warptile", norm)], rms_norm)
-        }),
+        Work::new("rmsnorm-bf16", amount, move |device| prepare(device, &[norm], rms_norm)),
     ]
 }
 
+/// `kernels` are the library's choice, and then the tile kernel if that is another.
 fn prepare(
     device: &Device,
-    kernels: &[(&'static str, Kernel)],
+    kernels: &[Kernel],
     reference: fn(&[f32], &[f32]) -> Vec<f32>,
 ) -> Result<Vec<Contender>> {
     let (x, weights) = (normal_bulk::<bf16>(1, ROWS * COLUMNS), normal_bulk::<bf16>(2, COLUMNS));
-    let (inputs, y) = (
-        [device.tensor([ROWS, COLUMNS], &x)?, device.tensor([COLUMNS], &weights)?],
-        device.zeros([ROWS, COLUMNS])?,
-    );
+    let inputs = [device.tensor([ROWS, COLUMNS], &x)?, device.tensor([COLUMNS], &weights)?];
     let mut contenders = Vec::new();
-    for &(who, kernel) in kernels {
+    for (who, device) in versions(device) {
+        let Some(&kernel) = kernels.get(usize::from(who != "warptile")) else { break };
+        let y = device.zeros::<bf16>([ROWS, COLUMNS])?;
         let (inputs, mut output) = (inputs.clone(), y.clone());
         let mut contender =
             Contender::new(who, "", move || kernel(&mut output, &inputs[0], &inputs[1]));
