@@ -52,6 +52,8 @@ mod manual {
     struct Readme;
     #[doc = include_str!("../../../docs/tutorial.md")]
     struct Tutorial;
+    #[doc = include_str!("../../../docs/backends.md")]
+    struct Backends;
     #[doc = include_str!("../../../docs/interpreter.md")]
     struct Interpreter;
     #[doc = include_str!("../../../docs/language.md")]

@@ -9,8 +9,8 @@ use warptile::codegen::{self, Convention};
 use warptile::driver::{self, LaunchConfig, Stream};
 use warptile::interp::{self, Arg, Buffer, Report};
 use warptile::ir::{Field, ScalarType};
-use warptile::target::Arch;
-use warptile::toolchain::{Assembler, Options};
+use warptile::target::{Arch, CudaVersion};
+use warptile::toolchain::{Assembler, Options, Ptxas};
 use warptile::{Backend, Device, Error, sim, simt};
 
 use super::writer::{Note, PASSES};
@@ -216,6 +216,8 @@ pub fn compare(device: &Device, recipes: &[Recipe]) -> warptile::Result<Comparis
     let selection = device.backend()?.expect("the device compiles kernels");
     let (arch, is_native) = (selection.arch, selection.backend == Backend::Native);
     let assembler = (!is_native).then(|| Assembler::find(Some(arch))).transpose()?;
+    // The driver compiles only one kernel at a time.
+    let ptxas = Ptxas::find(CudaVersion::new(13, 0)).ok();
     let (recipes, found) = (Mutex::new(recipes.iter().copied()), Mutex::new(Comparison::default()));
     let has_faulted = AtomicBool::new(false);
     let next = || recipes.lock().unwrap().next().filter(|_| !has_faulted.load(Ordering::Relaxed));
@@ -227,12 +229,18 @@ pub fn compare(device: &Device, recipes: &[Recipe]) -> warptile::Result<Comparis
             generated.divergences(recipe, &cpu, &simulated, &mut found.lock().unwrap());
             return Ok(());
         };
-        let module = match &assembler {
-            Some(assembler) => {
-                let cubin = generated.assemble(assembler, arch)?;
-                // SAFETY: The image is the whole output of an assembler that reported success.
-                unsafe { driver::Module::load(stream.context(), &cubin) }?
+        let cubin = match (&assembler, &ptxas) {
+            (Some(assembler), _) => Some(generated.assemble(assembler, arch)?),
+            (None, Some(ptxas)) => {
+                let own = device.arch().and_then(|own| Convention::Standard.target(own));
+                let (ptx, target) = (generated.ptx(arch)?, own.expect("PTX knows this GPU"));
+                Some(ptxas.assemble(ptx.text(), &target.to_string(), &Options::default())?.cubin)
             }
+            (None, None) => None,
+        };
+        let module = match cubin {
+            // SAFETY: The image is the whole output of an assembler that reported success.
+            Some(cubin) => unsafe { driver::Module::load(stream.context(), &cubin) }?,
             None => driver::Module::from_ptx(stream.context(), generated.ptx(arch)?.text())?,
         };
         // One kernel at a time is on the GPU, so that a fault names the right one.
@@ -252,7 +260,7 @@ pub fn compare(device: &Device, recipes: &[Recipe]) -> warptile::Result<Comparis
                     let Err(error) = run(recipe) else { continue };
                     let mut found = found.lock().unwrap();
                     match error {
-                        Error::Toolchain(_) => {
+                        Error::Toolchain(_) if !is_native => {
                             found.skipped.push(format!("{recipe:?} skipped: {error}"))
                         }
                         _ => found.failures.push(format!("{recipe:?} did not run: {error}")),

@@ -3,7 +3,7 @@
 use warptile_simt::{Action, Block, LoopKind, Op, Unroll};
 
 use super::Emitter;
-use crate::ir::{Jump, Kind, Value};
+use crate::ir::{Function, Integer, Jump, Kind, Value};
 use crate::layout::Layout;
 use crate::scalar::{Code, Word, carrier};
 
@@ -151,8 +151,8 @@ impl Emitter<'_> {
     /// One thread reports each failure, and none goes on to what the assertion guards.
     pub(super) fn assert(&mut self, value: Value, message: &str) {
         let (condition, layout) = (self.graph[value].operands[0], self.role.sources[&(value, 0)]);
-        let holds = self.every(condition, layout);
         let check = |this: &mut Self| {
+            let holds = this.every(condition, layout);
             let is_owner = this.is_owner(&layout);
             let is_silent = this.code.not(is_owner);
             let condition = this.code.binary(Op::Or, holds, is_silent);
@@ -160,9 +160,23 @@ impl Emitter<'_> {
             this.code.ir.push(Action::Assert { condition, message: message.to_owned() });
             this.barrier();
         };
-        match layout.bits() & !self.setup.steady[condition] & !layout.registers == 0 {
-            true => self.branch(holds, |this, holds| _ = (!holds).then(|| check(this))),
-            false => check(self),
+        // Where one part of the condition is the same in all threads, it may settle the matter.
+        let parts = match &self.graph[condition].kind {
+            Kind::Map(Function::Integer(Integer::Or))
+                if self.plan.kernel.uses.is_lazy[condition] =>
+            {
+                &self.graph[condition].operands[..]
+            }
+            _ => &[],
+        };
+        let is_uniform =
+            |part: &&Value| layout.bits() & !self.setup.steady[**part] & !layout.registers == 0;
+        match [&condition].into_iter().chain(parts).find(is_uniform) {
+            Some(&part) => {
+                let holds = self.every(part, layout);
+                self.branch(holds, |this, holds| _ = (!holds).then(|| check(this)));
+            }
+            None => check(self),
         }
     }
 }

@@ -117,7 +117,17 @@ impl Emitter<'_> {
         let flipped = code.binary(Op::Xor, parity, 1u32);
         let (offset, awaited) =
             if self.role.is_producer { (EMPTY_OFFSET, flipped) } else { (0, parity) };
-        await_phase(code, barrier, offset, awaited);
+        // A thread that waited but never arrived could fall a whole phase behind.
+        let is_lone =
+            self.role.is_producer && !self.plan.pipeline.rings[ring].transfers[1..].contains(&true);
+        if is_lone && self.role.thread_bits > 0 {
+            let own =
+                code.binary(Op::And, self.setup.thread, low_bits(self.role.thread_bits as u32));
+            let is_issuer = code.test(Op::Eq, own, ZERO);
+            code.when(is_issuer, |code| await_phase(code, barrier, offset, awaited));
+        } else {
+            await_phase(code, barrier, offset, awaited);
+        }
 
         let next = code.binary(Op::Add, slot, 1u32);
         let wraps = code.test(Op::Eq, next, memory.count);

@@ -122,6 +122,13 @@ impl Core<'_, '_> {
                 released = self.warp.release(self.active).for_cluster()
             }
             Mbarrier::Arrive { .. } => released = self.warp.release_fenced(self.active),
+            // It releases only the copies, and yet it cannot come before the warp's earlier waits.
+            Mbarrier::ArriveAfterCopies { .. } => {
+                let actor = self.access(0, false, None).stamp.actor;
+                for barrier in self.cluster.blocks[self.warp.rank].mbarriers.values_mut() {
+                    barrier.waits.retain(|wait| wait.actor != actor);
+                }
+            }
             _ => {}
         }
         for lane in lanes(self.active) {
