@@ -30,7 +30,7 @@ pub fn cases() -> Vec<Case> {
         Case::new(format!("detours::file::{name}::{backend}"), move |rig| {
             gives_its_right_result(rig, text, backend)
         })
-        .needs(Need::Gpu(Arch::SM_90))
+        .needs(if backend == Backend::Native { Need::Gpu(Arch::SM_90) } else { Need::Tileiras })
         .isolated(Isolation::Process)
     };
     let native = REPRODUCERS.into_iter().chain(reproducers!("alloca-and-scan"));

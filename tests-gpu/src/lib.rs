@@ -11,6 +11,7 @@ mod raw;
 mod references;
 mod rig;
 mod runtime;
+mod shortcuts;
 mod tensors;
 mod threads;
 mod tiles;
@@ -63,6 +64,8 @@ pub enum Need {
     Gpu(warptile::target::Arch),
     /// A GPU of this very architecture.
     Exactly(warptile::target::Arch),
+    /// A Hopper, and a tileiras.
+    Tileiras,
     /// A second device.
     TwoDevices,
 }
@@ -115,6 +118,7 @@ pub fn cases() -> Vec<Case> {
     [
         differential::cases,
         references::cases,
+        shortcuts::cases,
         tensors::cases,
         tiles::cases,
         detours::cases,

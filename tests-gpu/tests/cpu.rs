@@ -29,7 +29,13 @@ fn is_sampled(case: &Case) -> bool {
 fn trial(group: &str, case: Case, device: Device, assemblers: Option<Vec<Assembler>>) -> Trial {
     let is_full = is_set("WARPTILE_TEST_FULL");
     let cannot_run = match case.need {
-        Some(Need::Gpu(_) | Need::Exactly(_) | Need::RunIket { .. } | Need::TwoDevices) => true,
+        Some(
+            Need::Gpu(_)
+            | Need::Exactly(_)
+            | Need::Tileiras
+            | Need::RunIket { .. }
+            | Need::TwoDevices,
+        ) => true,
         Some(Need::Memory(_)) => !is_full,
         Some(Need::Feature(_) | Need::Threads { .. }) | None => false,
     };

@@ -61,7 +61,7 @@ fn safe_kernels_get_no_report_and_legalise_to_valid_code() {
 fn the_native_back_end_agrees_on_the_simulator() {
     let scale = if is_set("WARPTILE_TEST_FULL") { 10 } else { 1 };
     for (arch, count) in
-        [(Arch::SM_90, 24 * scale), (Arch::SM_80, 4 * scale), (Arch::SM_75, 2 * scale)]
+        [(Arch::SM_90, 24 * scale), (Arch::SM_80, 4 * scale), ("sm_75".parse().unwrap(), 2 * scale)]
     {
         let device = Device::interpreter().with_native_target(arch);
         for generate in [safe::generate, safe::products::generate] {
@@ -115,6 +115,29 @@ fn overlaps(plain: plain::Plain) -> Result<(), Failed> {
     Ok(())
 }
 
+fn the_plain_way_is_the_fast_way() {
+    use warptile::codegen::Choice::{self, LongestFirst, Rotated, Tma, Turns};
+    let wgmma = |columns, is_left_shared| Choice::Wgmma { columns, is_left_shared };
+    let expected: [(&str, usize, &[Choice]); 4] = [
+        ("gemm-offset", 1, &[Tma, wgmma(256, true), Choice::Ring { stages: 4, bytes: 48 << 10 }]),
+        ("gemm-gathered", 0, &[Tma, Choice::Async { bytes: 16 }, wgmma(128, true)]),
+        ("gemm-int4", 1, &[Turns, wgmma(256, false)]),
+        ("attention-causal", 1, &[LongestFirst, Turns, Rotated]),
+    ];
+    for (name, tiling, choices) in expected {
+        let plain = plain::all().into_iter().find(|plain| plain.name == name).unwrap();
+        let problem = (plain.problem)(&Device::interpreter(), plain::Size::Aligned).unwrap();
+        let explanation = warptile::explain(problem.launch(plain.tilings[tiling]), Arch::SM_90);
+        let kernel = explanation.unwrap().unwrap().kernel;
+        for choice in choices {
+            assert!(
+                kernel.remarks.iter().any(|it| it.choice == *choice),
+                "no {choice:?} in {kernel}"
+            );
+        }
+    }
+}
+
 fn main() -> ExitCode {
     let plain = |name, test: fn()| {
         Trial::test(name, move || {
@@ -155,6 +178,7 @@ fn main() -> ExitCode {
             "the_native_back_end_agrees_on_the_simulator",
             the_native_back_end_agrees_on_the_simulator,
         ),
+        plain("the_plain_way_is_the_fast_way", the_plain_way_is_the_fast_way),
         assembling.with_ignored_flag(is_ignored),
     ];
     let overlapping = plain::all().into_iter().map(|plain| {

@@ -45,6 +45,8 @@ impl Options {
     }
 }
 
+const BACKEND: &str = "WARPTILE_BACKEND";
+
 pub fn run(program: &str, options: &Options) -> Result<()> {
     let empty_cache = tempfile::tempdir().into_diagnostic()?;
     let mut variables: Vec<(&str, OsString)> = Vec::new();
@@ -88,7 +90,13 @@ pub fn run(program: &str, options: &Options) -> Result<()> {
             shell::run(command.envs(variables.clone()))
         };
         // This also fills the disk cache: the sanitizer crashes if it must follow many assemblers.
-        run(&mut Command::new(&built))?;
+        let is_open = options.assembler.is_none() && std::env::var_os(BACKEND).is_none();
+        if program == "gpu-test" && is_open {
+            run(Command::new(&built).env(BACKEND, "native"))?;
+            run(Command::new(&built).env(BACKEND, "tileiras"))?;
+        } else {
+            run(&mut Command::new(&built))?;
+        }
         if options.sanitize {
             run(Command::new("compute-sanitizer").args(["--error-exitcode", "1"]).arg(&built))?;
         }

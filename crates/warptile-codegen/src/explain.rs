@@ -36,6 +36,9 @@ pub enum Obstacle {
 pub enum Choice {
     Block { warps: u32, producers: u32, shared_bytes: u32 },
     Residency { blocks: u32, is_persistent: bool },
+    LongestFirst,
+    Turns,
+    Rotated,
     Ring { stages: u32, bytes: u32 },
     Tma,
     Async { bytes: u32 },
@@ -72,6 +75,9 @@ impl fmt::Display for Choice {
                 let stay = if is_persistent { ", which stay for tile after tile" } else { "" };
                 write!(f, "a multiprocessor holds {blocks} blocks{stay}")
             }
+            Choice::LongestFirst => write!(f, "the tiles with the longest loops start first"),
+            Choice::Turns => write!(f, "two warpgroups take turns on the tensor cores"),
+            Choice::Rotated => write!(f, "it runs during the next trip's arithmetic"),
             Choice::Ring { stages, bytes } => {
                 write!(f, "loads run ahead into {stages} buffers of {bytes} bytes")
             }

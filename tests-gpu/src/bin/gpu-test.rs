@@ -92,6 +92,8 @@ fn lack(
             (arch.number() < oldest.number()).then(|| format!("{oldest} or newer"))
         }
         Need::Exactly(wanted) => (arch != wanted).then(|| wanted.to_string()),
+        Need::Tileiras => (arch != Arch::SM_90 || Assembler::find(Some(arch)).is_err())
+            .then(|| "sm_90 and tileiras".to_owned()),
         Need::TwoDevices => rig.second_device.is_none().then(|| "a second GPU".to_owned()),
     }
 }

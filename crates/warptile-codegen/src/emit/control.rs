@@ -3,6 +3,7 @@
 use warptile_simt::{Action, Block, LoopKind, Op, Unroll};
 
 use super::Emitter;
+use crate::Choice;
 use crate::ir::{Function, Integer, Jump, Kind, Value};
 use crate::layout::Layout;
 use crate::scalar::{Code, Word, carrier};
@@ -125,6 +126,9 @@ impl Emitter<'_> {
         self.find_homes(value);
         let trips = self.graph[value].operands.first().map(|trips| self.scalar(*trips).word);
         let turn = self.takes_turns(value).then_some(false);
+        if turn.is_some() {
+            self.remark(value, Choice::Turns);
+        }
         let outer = std::mem::replace(&mut self.turn, turn);
         match self.rotation(value).zip(trips) {
             Some((rotation, trips)) => self.repeat_rotated(value, &rotation, trips),

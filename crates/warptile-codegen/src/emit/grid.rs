@@ -48,13 +48,19 @@ fn down_bands(
     [column, code.binary(Op::Add, top, row)]
 }
 
-/// The same for rows of `period` places, with each band's longest column first.
+/// The same in bands that go from their longest column to their shortest and back again, and end on
+/// a shortest. With no jump in length, tiles that are dealt back and forth add up evenly.
 fn longest_first(code: &mut Code, place: [Word; 2], size: [Word; 2], is_rising: bool) -> [Word; 2] {
     let band = code.binary(Op::Div, SORTED_BLOCKS.into(), size[0]);
     let band = code.binary(Op::Max, band, 1u32);
     let [column, row] = down_bands(code, place, size, band);
-    let last = code.binary(Op::Sub, size[0], 1u32);
-    [if is_rising { code.binary(Op::Sub, last, column) } else { column }, row]
+    let [last, bottom] = size.map(|side| code.binary(Op::Sub, side, 1u32));
+    let [own, lowest] = [row, bottom].map(|row| code.binary(Op::Div, row, band));
+    let later = code.binary(Op::Sub, lowest, own);
+    let (parity, mirrored) =
+        (code.binary(Op::And, later, 1u32), code.binary(Op::Sub, last, column));
+    let is_mirrored = code.test(Op::Eq, parity, u32::from(!is_rising));
+    [code.select(is_mirrored, mirrored, column), row]
 }
 
 impl Emitter<'_> {

@@ -17,6 +17,7 @@ use super::ring::Memory;
 use crate::ir::{PerNode, Value};
 use crate::layout::LANE_BITS;
 use crate::plan::resources::Budget;
+use crate::plan::schedule::Sequence;
 use crate::plan::{Plan, Role};
 use crate::scalar::{Code, Elem, Word, ZERO, carrier};
 use crate::{Choice, Convention, Error, Faults, Kernel, Launch, Lowered, Remark, Target};
@@ -260,6 +261,8 @@ pub fn kernel(
                 blocks: budget.occupancy,
                 is_persistent: plan.schedule.is_persistent,
             });
+            let is_sorted = matches!(plan.schedule.sequence, Sequence::LongestFirst { .. });
+            choices.extend(is_sorted.then_some(Choice::LongestFirst));
             for ((memory, ring), stages) in
                 setup.rings.iter().zip(&plan.pipeline.rings).zip(&budget.stages)
             {
@@ -286,8 +289,13 @@ pub fn kernel(
     setup
         .remarks
         .sort_by_key(|remark| remark.span.as_ref().map(|span| (span.line(), span.column())));
-    remarks.extend(setup.remarks);
-    remarks.dedup();
+    // A first trip that stands before its loop repeats that loop's remarks.
+    for remark in setup.remarks {
+        let mut alike = remarks.iter().rev().take_while(|other| other.span == remark.span);
+        if !alike.any(|other| *other == remark) {
+            remarks.push(remark);
+        }
+    }
     let launch = Launch {
         threads: plan.threads(),
         shared_bytes: module.kernels()[0].dynamic_shared_bytes() as u32,

@@ -4,14 +4,17 @@
 //! threads work on the first one's result. The first trip has none to catch up on, so it stands
 //! before the loop, and the last trip's product stands after it.
 
-use warptile_simt::{Action, LoopKind, Op, Unroll, Var};
+use warptile_dtype::ScalarType::F32;
+use warptile_simt::{Action, LoopKind, Op, Scalar, Unroll, Var};
+use warptile_tile_ir::Rounding;
 
 use super::{Emitter, Held};
-use crate::ir::{Function, Kind, Value};
+use crate::Choice;
+use crate::ir::{Float, Function, Kind, Value};
 use crate::layout::Layout;
 use crate::plan::products::{A, B, C, Source};
 use crate::plan::resources::ROOMY_REGISTERS;
-use crate::scalar::{Code, Word, carrier};
+use crate::scalar::{Code, FALSE, Word, carrier};
 
 pub struct Rotation {
     /// The product that is put off, and the one that it then follows.
@@ -70,6 +73,7 @@ impl Emitter<'_> {
             return None;
         }
         let ty = graph[left].ty;
+        self.remark(late, Choice::Rotated);
         self.setup.lagging.push(stage.ring);
         let factor = self.code.declare(carrier(ty), Code::words(ty, layout.len()));
         Some(Rotation { late, early, stage: number, home, rescaling, layout, factor })
@@ -90,11 +94,39 @@ impl Emitter<'_> {
         self.lands_in(*home);
     }
 
+    /// If `rescaling` is a product with a factor for each row, whether any in the warp is not 1. In
+    /// an online softmax, they mostly are.
+    fn changes_anything(&mut self, rescaling: &[Value], home: Value) -> Option<Word> {
+        const PRODUCT: Float =
+            Float::Math { op: Op::Mul, rounding: Rounding::NearestEven, flushes: false };
+        let [node] = rescaling else { return None };
+        let (node, layout) = (&self.graph[*node], self.role.layouts[home]);
+        let factor = *node.operands.iter().find(|operand| **operand != home)?;
+        let rows = Layout { registers: layout.registers & !self.setup.steady[factor], ..layout };
+        if node.kind != Kind::Map(Function::Float(PRODUCT)) || node.ty != F32 || rows.len() > 4 {
+            return None;
+        }
+        let changes = self.tile(factor, rows).elems.iter().fold(FALSE, |any, elem| {
+            let differs = self.code.test(Op::Ne, elem.word, 1f32);
+            self.code.binary(Op::Or, any, differs)
+        });
+        let inputs = vec![self.code.register(changes), (-1).into()];
+        Some(self.code.result_of("vote.sync.any.pred", Scalar::Bool, inputs))
+    }
+
     /// Leaves the operands of the product that is put off where the next trip finds them.
     fn hand_over(&mut self, Rotation { late, home, rescaling, layout, factor, .. }: &Rotation) {
         self.land(0);
-        self.nodes(rescaling.iter().copied());
-        self.assign(&[*home], &self.graph[*late].operands[C..]);
+        let rescale = |this: &mut Self| {
+            this.nodes(rescaling.iter().copied());
+            this.assign(&[*home], &this.graph[*late].operands[C..]);
+        };
+        match self.changes_anything(rescaling, *home) {
+            Some(changes) => {
+                self.branch(changes, |this, changes| _ = changes.then(|| rescale(this)))
+            }
+            None => rescale(self),
+        }
         let left = self.method(*late).factors[A];
         let elems = self.tile(left, *layout).elems;
         let words = self.code.pack(self.graph[left].ty, &elems);

@@ -19,7 +19,7 @@ const RESERVED_BYTES: u32 = 1024;
 /// More buffers than this hide no more latency, unless they are small.
 pub const MAX_STAGES: u32 = 8;
 const AMPLE_STAGES: u32 = 3;
-const MAX_OCCUPANCY: u32 = 8;
+const MAX_OCCUPANCY: u32 = 4;
 /// The most registers of tiles that a thread of a full block holds with no spills.
 pub const ROOMY_REGISTERS: u32 = MAX_REGISTERS - 32;
 
@@ -48,7 +48,7 @@ pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) 
             let reader = if streamed[user] { last[user][1] } else { user };
             let loops = graph.ancestors(reader).take_while(|outer| *outer > owner);
             let outermost = loops.filter(|outer| graph[*outer].is_loop()).last();
-            let end = outermost.map_or(reader, |outer| graph[outer].end);
+            let end = outermost.map_or(reader, |outer| Value(graph[outer].end.0 - 1));
             let slot = &mut last[value][usize::from(!graph.contains(owner, reader))];
             *slot = end.max(*slot);
         }

@@ -1,6 +1,7 @@
 //! Attention, forward and backward.
 
 mod backward;
+mod exponent;
 mod hopper;
 mod mask;
 pub(crate) mod scores;

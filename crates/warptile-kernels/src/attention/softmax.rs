@@ -4,44 +4,11 @@
 
 #![allow(unsafe_op_in_unsafe_fn, reason = "as in a kernel, each contract covers a whole body")]
 
-use std::f32::consts::LN_2;
-
 use warptile::prelude::*;
 use warptile::thread::*;
 
+use super::exponent::Exponent;
 use crate::numbers::exp2;
-
-/// How far, in powers of 2, a score may pass its row's base before the base follows it. The weights
-/// then stay far within the range of `f16`, and most steps rescale nothing.
-const SLACK: f32 = 8.0;
-
-/// From this scaled size on, a score's neighbour among the `f32`s weighs under 2^-16 of it. Below it,
-/// rounding a scaled score changes it by at most [`SLACK`].
-const HUGE: f32 = (1 << 28) as f32;
-
-/// Gives the base-2 logarithm of each weight in a row, in one fused multiply-add.
-///
-/// The offset is rounded, so all of the row's weights share a small factor, which cancels.
-#[derive(Clone, Copy)]
-struct Exponent {
-    factor: Scalar<f32>,
-    offset: Scalar<f32>,
-}
-
-impl Exponent {
-    fn new(base: Scalar<f32>, scale: Scalar<f32>) -> Exponent {
-        // A huge offset's rounding error would overflow the weights. But then only scores that equal
-        // the base count, so any large factor will do. This power of 2 takes the base exactly to about 2^30.
-        let bits: u32 = (2 * 127 + 30) << 23;
-        let exact = (bits - (base.bitcast::<u32>() & 0x7f80_0000)).min(0x7f00_0000).bitcast();
-        let factor = (base * scale).abs().lt(HUGE).select(scale, exact);
-        Exponent { factor, offset: base * factor }
-    }
-
-    fn of(self, score: Scalar<f32>) -> Scalar<f32> {
-        score.mul_add(self.factor, -self.offset)
-    }
-}
 
 /// Which of its two rows a thread's sum number `at` is in.
 fn row_of(at: usize) -> usize {
@@ -96,16 +63,14 @@ impl Softmax {
     /// The whole warp must reach it.
     pub unsafe fn weigh(&mut self, scores: &mut [Scalar<f32>], scale: Scalar<f32>) -> Factors {
         let (maxima, old) = (fold_rows(scores, Scalar::max), self.bases);
-        let before = old.map(|base| Exponent::new(base, scale));
-        self.bases = [0, 1].map(|row| {
-            let row_max = quad_reduce(maxima[row], Scalar::max);
-            before[row].of(row_max).gt(SLACK).select(row_max, old[row])
+        let raised = [0, 1].map(|row| {
+            Exponent::new(old[row], scale).raised(quad_reduce(maxima[row], Scalar::max))
         });
-        let now = self.bases.map(|base| Exponent::new(base, scale));
+        self.bases = raised.map(|(exponent, _)| exponent.base);
         for (at, score) in scores.iter_mut().enumerate() {
-            *score = exp2(now[row_of(at)].of(*score));
+            *score = exp2(raised[row_of(at)].0.of(*score));
         }
-        let decay = [0, 1].map(|row| exp2(now[row].of(old[row]) - before[row].of(old[row])));
+        let decay = raised.map(|(_, decay)| exp2(decay));
         let added = fold_rows(scores, |a, b| a + b);
         self.totals = [0, 1].map(|row| self.totals[row].mul_add(decay[row], added[row]));
         Factors(decay)
@@ -120,8 +85,7 @@ impl Softmax {
         let factors =
             totals.map(|total| total.eq(0.0).select(0.0, ptx!("rcp.approx.ftz.f32", total)));
         let lse = [0, 1].map(|row| {
-            let (base, total) = (self.bases[row], ptx!("lg2.approx.f32", totals[row]));
-            base.mul_add(scale * LN_2, (total - Exponent::new(base, scale).of(base)) * LN_2)
+            Exponent::new(self.bases[row], scale).log_sum_exp(ptx!("lg2.approx.f32", totals[row]))
         });
         (Factors(factors), lse)
     }

@@ -1,25 +1,23 @@
 //! The portable version.
 
-use std::f32::consts::LN_2;
-
 use warptile::prelude::*;
 use warptile::{Launch, Result, raw};
 
 use super::Attention;
+use super::exponent::Exponent;
 use super::mask::{Mask, Rule, contains, fold_tiles};
 use super::scores::Factors;
 use crate::Half;
 use crate::cache::{Places, capacity, load_tile};
-use crate::numbers::exponent;
 
 /// The queries of a block, and the keys that it takes at once.
 const QUERIES: usize = 128;
 const KEYS: usize = 128;
 
-/// For each row: its greatest score so far, its sum of weights, and its weighted sum of values.
+/// For each row: the score whose weight is about 1, its sum of weights, and its weighted sum of values.
 #[derive(Clone, Copy, Staged)]
 struct OnlineSoftmax {
-    row_max: Tile<f32>,
+    base: Tile<f32>,
     total: Tile<f32>,
     acc: Tile<f32>,
 }
@@ -58,9 +56,9 @@ fn attention<T: Half>(
             let is_seen = if mask.skips_keys() { contains(seen, at) } else { at < seen[1] };
             scores = is_seen.select(scores, f32::NEG_INFINITY);
         }
-        let row_max = so_far.row_max.max(scores.reduce_max(1));
-        let [weights, decay] = [scores, so_far.row_max]
-            .map(|it| raw::exp2(exponent(it, row_max, scalar(factors.outer)), true));
+        let (exponent, decay) =
+            Exponent::new(so_far.base, scalar(factors.outer)).raised(scores.reduce_max(1));
+        let [weights, decay] = [exponent.of(scores), decay].map(|it| raw::exp2(it, true));
         let mut values = load_tile(&v, &table, (batch, shared, j), [keys, size]);
         if is_masked && places.is_some() {
             // The unused part of a cache may hold a NaN, which a weight of 0 would not hide.
@@ -68,24 +66,23 @@ fn attention<T: Half>(
                 .select(values, T::from_f64(0.0));
         }
         OnlineSoftmax {
-            row_max,
+            base: exponent.base,
             total: so_far.total.mul_add(decay, weights.sum(1)),
             acc: mma(weights.cast(), values, so_far.acc * decay),
         }
     };
     // The least number, and not an infinity, so that a row with no key yet makes no NaN.
-    let (row_max, total, acc) =
+    let (base, total, acc) =
         (Tile::full([rows, 1], f32::MIN), Tile::zeros([rows, 1]), Tile::zeros([rows, size]));
     let count =
         if table.is_some() { scalar(i32::MAX) } else { v.tiles([1, 1, keys, size]).count(2) };
     let edges = [mask.skips_keys(), is_ragged];
-    let state = fold_tiles(ends, (keys, count), edges, OnlineSoftmax { row_max, total, acc }, step);
+    let state = fold_tiles(ends, (keys, count), edges, OnlineSoftmax { base, total, acc }, step);
     let factor = state.total.max(f32::MIN_POSITIVE).recip();
     out.store((state.acc * factor).cast::<T>().reshape([1, 1, rows, size]));
     if let Some(lse) = &mut lse {
-        lse.tma(false).store(
-            (state.row_max * (factors.outer * LN_2) + state.total.ln()).reshape([1, 1, rows, 1]),
-        );
+        let sums = Exponent::new(state.base, scalar(factors.outer)).log_sum_exp(state.total.log2());
+        lse.tma(false).store(sums.reshape([1, 1, rows, 1]));
     }
 }
 

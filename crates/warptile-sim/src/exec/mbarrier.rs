@@ -122,11 +122,11 @@ impl Core<'_, '_> {
                 released = self.warp.release(self.active).for_cluster()
             }
             Mbarrier::Arrive { .. } => released = self.warp.release_fenced(self.active),
-            // It releases only the copies, and yet it cannot come before the warp's earlier waits.
+            // It releases only the copies, and yet it cannot come before a wait that is known to be over.
             Mbarrier::ArriveAfterCopies { .. } => {
-                let actor = self.access(0, false, None).stamp.actor;
+                let access = self.access(self.active.trailing_zeros() as usize, false, None);
                 for barrier in self.cluster.blocks[self.warp.rank].mbarriers.values_mut() {
-                    barrier.waits.retain(|wait| wait.actor != actor);
+                    barrier.waits.retain(|wait| access.unordered(wait) == wait.lanes);
                 }
             }
             _ => {}
