@@ -11,6 +11,7 @@ pub fn cases() -> Vec<Case> {
         case!(quotients_are_the_nearest),
         case!(small_integers_become_halves_exactly),
         case!(a_scaled_score_less_the_greatest_is_zero),
+        case!(an_instruction_applies_to_each_element),
         case!(every_tile_of_a_triangle_runs_once),
         case!(an_assertion_on_a_tile_lets_a_product_run),
     ]
@@ -89,6 +90,27 @@ fn a_scaled_score_less_the_greatest_is_zero(rig: &Rig) -> Result<()> {
         (scores - scores.reduce_max(0)).exp2()
     })?;
     assert_eq!(found, [1.0; 1024]);
+    Ok(())
+}
+
+fn an_instruction_applies_to_each_element(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn mix(y: &mut OutTile<u32>, x: &View<u32>, mask: Scalar<u32>) {
+        let x = x.load_like(y);
+        // SAFETY: These instructions are defined for all operands.
+        let (blend, [low, high]): (Tile<u32>, [Tile<u16>; 2]) =
+            unsafe { (ptx!("lop3.b32", mask, x, !x, 0xca), ptx!("mov.b32", x)) };
+        // SAFETY: So is this one.
+        let least: Tile<u16> = unsafe { ptx!("min.u16", low, high) };
+        y.store(blend ^ least as u32);
+    }
+
+    let (x, mask) = (rig.tensor(&[1000], |at| (at as u32).wrapping_mul(0x9e37_79b9))?, 0xff00_f0f0);
+    let mut y = rig.device.zeros([1000])?;
+    mix(y.partition([512]), &x, mask).backend(warptile::Backend::Native).launch(&rig.device)?;
+    let expected =
+        x.to_vec()?.into_iter().map(|x| (mask & x | !mask & !x) ^ (x & 0xffff).min(x >> 16));
+    assert_eq!(y.to_vec()?, Vec::from_iter(expected));
     Ok(())
 }
 

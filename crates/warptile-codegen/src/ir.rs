@@ -96,7 +96,30 @@ pub enum Function {
     /// It drops the fraction and saturates. NaN becomes zero.
     FloatToInteger(Sign),
     IntegerToFloat(Sign),
+    /// The result of this `number` of the graph's instruction in this `place`.
+    Instruction {
+        place: u32,
+        number: u8,
+    },
 }
+
+#[derive(Clone, Copy, Debug)]
+pub enum Input {
+    /// An element of the node's next operand.
+    Tile(ScalarType),
+    Constant(ScalarType, u64),
+}
+
+/// A PTX instruction that has no effects.
+#[derive(Clone, Debug)]
+pub struct Instruction {
+    pub opcode: Arc<str>,
+    pub inputs: Vec<Input>,
+    pub results: Vec<ScalarType>,
+}
+
+/// The most operands of a [`Kind::Map`].
+pub const MAX_OPERANDS: usize = 8;
 
 impl From<Integer> for Function {
     fn from(op: Integer) -> Function {
@@ -282,6 +305,8 @@ pub enum Kind {
     Jump(Jump),
     Assert(Arc<str>),
     Print(Vec<Piece>),
+    /// For a profiler. Its last operand is read with this sign, and it may give a token.
+    Annotate(simt::Intrinsic, Option<Arc<str>>, Sign),
     AliasFence,
     LaunchDependents,
     WaitForPrevious,
@@ -355,7 +380,7 @@ impl Node {
     pub fn has_effect(&self) -> bool {
         match &self.kind {
             Kind::Access(access) => !access.is_weak_load(),
-            Kind::Assert(_) | Kind::Print(_) => true,
+            Kind::Assert(_) | Kind::Print(_) | Kind::Annotate(..) => true,
             Kind::AliasFence | Kind::LaunchDependents | Kind::WaitForPrevious => true,
             _ => false,
         }
@@ -367,6 +392,7 @@ impl Node {
 pub struct Graph {
     pub nodes: PerNode<Node>,
     pub parameters: Vec<ScalarType>,
+    pub instructions: Vec<Instruction>,
 }
 
 impl Index<Value> for Graph {
@@ -450,6 +476,7 @@ impl Graph {
         Graph {
             nodes: PerNode(order.iter().map(moved).collect()),
             parameters: self.parameters.clone(),
+            instructions: self.instructions.clone(),
         }
     }
 

@@ -42,7 +42,7 @@ pub fn lower(
     target: Target,
     options: Options,
 ) -> Result<Lowered, Faults> {
-    let graph = import::import(module, kernel)?;
+    let graph = import::import(module, kernel, options.keeps_annotations)?;
     let options = options.with_hints(kernel, target.arch());
     let analysis = Analysis::new(&graph, target, options);
     let mut plan = Plan::new(&analysis, true);

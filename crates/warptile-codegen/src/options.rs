@@ -38,6 +38,8 @@ pub struct Options {
     pub occupancy: Option<u32>,
     /// Whether the blocks of a pipelined kernel stay for tile after tile, where they may.
     pub persistent: Option<bool>,
+    /// Whether the result has the kernel's annotations, for a profiler.
+    pub keeps_annotations: bool,
 }
 
 impl Options {

@@ -78,6 +78,11 @@ pub enum FailureKind {
     #[diagnostic(help("wait only for what a block that has already started will write"))]
     Deadlock { waiting: usize, unstarted: u64 },
 
+    /// A kernel with PTX in it.
+    #[error("the interpreter cannot run `ptx!` on tiles")]
+    #[diagnostic(help("compile the kernel with the native back end, and run it on the simulator"))]
+    Instruction,
+
     /// Valid Tile IR that needs more than one device.
     #[error("the interpreter is a single device, and cannot run {what}")]
     #[diagnostic(help("run this kernel on GPUs that share multicast memory"))]

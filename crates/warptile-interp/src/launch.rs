@@ -136,6 +136,9 @@ impl<'a> Launch<'a> {
         if let Some((what, span)) = multi_device_op(kernel) {
             return Err(refuse(FailureKind::Unsupported { what }, span));
         }
+        if kernel.has(|op| matches!(op, Op::Ptx { .. })) {
+            return Err(refuse(FailureKind::Instruction, kernel.span()));
+        }
         let code = Code::new(module, kernel);
         let (needed, limit) =
             (code.peak_bytes.saturating_add(Globals::bytes(module)), options.memory_limit);

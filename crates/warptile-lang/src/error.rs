@@ -283,12 +283,12 @@ pub enum KernelError {
     #[diagnostic(help("make it an `unsafe fn` with `#[kernel(threads = ..)]`"))]
     ThreadLevelOnly,
 
-    #[error("a tile kernel cannot hold an annotation, because Tile IR has no timer")]
+    #[error("`{opcode}` cannot be applied to each element of a tile")]
     #[diagnostic(help(
-        "remove it: `warptile profile` shows a tile kernel as whole launches. To see inside one, \
-         write it at thread level"
+        "in a tile kernel, an instruction has no effects, and takes up to 8 tiles of `bool` or of \
+         16 to 64 bits, and constants. For any other, write the kernel at thread level"
     ))]
-    NoTimer,
+    NotElementwise { opcode: String },
 
     #[error("{what} has no meaning in a thread-level kernel")]
     #[diagnostic(help(

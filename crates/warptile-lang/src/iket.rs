@@ -1,4 +1,4 @@
-//! Annotations that show where a thread-level kernel's time goes.
+//! Annotations that show where a kernel's time goes.
 //!
 //! An ordinary build strips them. Under `warptile profile` or NVIDIA's `run-iket`, the lanes of a warp
 //! that reach one together record the time once, with the payload of the first of them.

@@ -108,6 +108,11 @@ pub enum Refusal {
     #[diagnostic(help("use a GPU of architecture {}, or the interpreter", ArchSet::all()))]
     UnknownArch { arch: Arch },
 
+    /// Tile IR has no way to say this.
+    #[error("tileiras cannot compile {what}")]
+    #[diagnostic(help("use the native back end"))]
+    NativeOnly { what: String },
+
     /// A newer assembler would accept this on the same architecture.
     #[error(
         "{what} requires tileiras {needed} or newer; selected tileiras {assembler}, target {arch}"

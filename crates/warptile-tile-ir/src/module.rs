@@ -155,6 +155,13 @@ impl Kernel {
         &self.body
     }
 
+    /// Whether `test` holds of any of its operations, at any depth.
+    pub fn has(&self, test: impl Fn(&Op) -> bool) -> bool {
+        let mut found = false;
+        self.body().walk(&mut |inst| found |= test(&inst.op));
+        found
+    }
+
     /// One more than the largest [`Value::index`].
     pub fn value_count(&self) -> usize {
         self.value_types.len()

@@ -21,6 +21,7 @@ pub fn cases() -> Vec<Case> {
         case!(lanes_that_diverge_lose_nothing),
         case!(unbalanced_ranges_give_a_valid_trace),
         case!(tile_kernels_are_whole_launches_on_the_same_clock),
+        case!(a_tile_kernel_records_its_ranges_on_the_native_back_end),
         case!(graphs_and_other_streams_are_recorded),
         case!(plain_and_recorded_launches_share_no_kernel).isolated(Isolation::Serial),
     ];
@@ -146,6 +147,36 @@ fn tile_kernels_are_whole_launches_on_the_same_clock(rig: &Rig) -> Result<()> {
     assert!(tiles.kernel.contains("add") && tiles.warps.is_empty() && tiles.grid == [1024, 1, 1]);
     assert!(before.end <= tiles.start && tiles.start < tiles.end && tiles.end <= after.start);
     assert_eq!(z.to_vec()?[1000], 2000.0);
+    Ok(())
+}
+
+fn a_tile_kernel_records_its_ranges_on_the_native_back_end(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn product(c: &mut OutTile<f32>, a: &View<f16>) {
+        let (a, mut acc) = (a.tiles([64, 64]), Tile::<f32>::zeros([64, 64]));
+        let all = iket::range_start("all");
+        for k in 0..a.count(1) {
+            iket::range_push_with("step", -k);
+            acc = mma(a.load([scalar(0), k]), a.load([scalar(0), k]).transpose(), acc);
+            iket::range_pop();
+        }
+        c.store(acc);
+        iket::range_end(all);
+    }
+
+    let (a, mut c) = (rig.tensor(&[64, 192], |_| f16::ONE)?, rig.device.zeros([64, 64])?);
+    let mut launch = |device: &Device| {
+        product(c.partition([64, 64]), &a).backend(warptile::Backend::Native).launch(device)
+    };
+    launch(&rig.device)?;
+    let trace = record(rig, 100, &mut launch)?;
+    let computing =
+        Vec::from_iter(trace.launches[0].warps.iter().filter(|warp| !warp.events.is_empty()));
+    assert!(
+        !computing.is_empty() && computing.iter().all(|warp| warp.events.len() == 4),
+        "{trace:?}"
+    );
+    assert_eq!(c.to_vec()?, [192.0; 64 * 64]);
     Ok(())
 }
 

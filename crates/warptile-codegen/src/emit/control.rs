@@ -1,10 +1,10 @@
 //! Variables, branches and loops. All a role's threads take the same way through them.
 
-use warptile_simt::{Action, Block, LoopKind, Op, Unroll};
+use warptile_simt::{Action, Block, Intrinsic, LoopKind, Op, Unroll};
 
 use super::Emitter;
 use crate::Choice;
-use crate::ir::{Function, Integer, Jump, Kind, Value};
+use crate::ir::{Function, Integer, Jump, Kind, Sign, Value};
 use crate::layout::Layout;
 use crate::scalar::{Code, Word, carrier};
 
@@ -149,6 +149,29 @@ impl Emitter<'_> {
                 self.code.ir.push(Action::Return);
             }
             _ => self.code.ir.push(Action::Continue),
+        }
+    }
+
+    pub(super) fn annotate(
+        &mut self,
+        value: Value,
+        intrinsic: Intrinsic,
+        name: Option<&str>,
+        sign: Sign,
+    ) {
+        let operands = &self.graph[value].operands;
+        let typed = |operand: &Value| {
+            let elem = self.scalar(*operand);
+            self.code.typed(
+                elem,
+                self.graph[*operand].ty,
+                if operands.last() == Some(operand) { sign } else { Sign::Unsigned },
+            )
+        };
+        let operands: Vec<Word> = operands.iter().map(typed).collect();
+        self.code.locate(&self.graph[value].span);
+        if let Some(token) = self.code.ir.annotate(intrinsic, name, &operands) {
+            self.hold(value, Layout::private(0), vec![Word::from(token).into()]);
         }
     }
 

@@ -171,6 +171,9 @@ impl<'a> Emitter<'a> {
             Kind::For | Kind::Loop => self.repeat(value),
             Kind::Jump(jump) => self.jump(*jump),
             Kind::Assert(message) => self.assert(value, message),
+            Kind::Annotate(intrinsic, name, sign) => {
+                self.annotate(value, *intrinsic, name.as_deref(), *sign)
+            }
             Kind::Print(pieces) => self.print(value, pieces),
             Kind::AliasFence | Kind::LaunchDependents | Kind::WaitForPrevious => self.signal(value),
             _ => self.elementwise(value, layout),

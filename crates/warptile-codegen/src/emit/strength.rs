@@ -20,6 +20,13 @@ impl Emitter<'_> {
         let is_natural = || node.operands.iter().all(|operand| facts[*operand].range[0] >= 0);
         self.code.locate(&node.span);
         let function = match function {
+            Function::Instruction { place, number } => {
+                return self.code.instruction(
+                    &self.graph.instructions[place as usize],
+                    number.into(),
+                    elems,
+                );
+            }
             Function::Integer(Integer::Div(_)) if is_natural() => {
                 Integer::Div(Sign::Unsigned).into()
             }

@@ -9,7 +9,7 @@ use warptile_dtype::ScalarType::{self, I1, I8, I32};
 use warptile_simt::{Op, Scalar};
 
 use super::{Emitter, Held, Threads, Tile};
-use crate::ir::{Function, Kind, Sign, Value};
+use crate::ir::{Function, Kind, MAX_OPERANDS, Sign, Value};
 use crate::layout::{Layout, Linear, THREAD_BITS, each_bit};
 use crate::plan::Hoisted;
 use crate::scalar::{Elem, TRUE, Word, ZERO, constant};
@@ -115,7 +115,7 @@ impl Emitter<'_> {
             ),
             Kind::Map(_) if let Some(elem) = self.dequantised(value, threads, index) => elem,
             Kind::Map(function) => {
-                let mut elems = [Elem::from(ZERO); 3];
+                let mut elems = [Elem::from(ZERO); MAX_OPERANDS];
                 for (place, operand) in node.operands.iter().enumerate() {
                     // The side that is never chosen is not computed.
                     if let (Function::Select, 1, Word::Const(_, holds)) =

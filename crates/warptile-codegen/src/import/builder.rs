@@ -17,7 +17,8 @@ pub struct Builder {
 
 impl Builder {
     pub fn new() -> Builder {
-        let graph = Graph { nodes: PerNode(Vec::new()), parameters: Vec::new() };
+        let graph =
+            Graph { nodes: PerNode(Vec::new()), parameters: Vec::new(), instructions: Vec::new() };
         Builder { graph, span: None, parent: None, known: Scoped::default() }
     }
 

@@ -8,6 +8,7 @@ mod shapes;
 mod tokens;
 
 use warptile_dtype::ScalarType;
+use warptile_simt::Intrinsic;
 use warptile_target::Located;
 use warptile_tile_ir::{self as tile, Inst, Module, Op, Signedness, Type};
 
@@ -15,7 +16,7 @@ use self::builder::Builder;
 use self::memory::View;
 use self::tokens::Tokens;
 use crate::Error;
-use crate::ir::{Graph, Kind, Piece, Sign, Value};
+use crate::ir::{Function, Graph, Input, Instruction, Kind, MAX_OPERANDS, Piece, Sign, Value};
 use crate::layout::low_bits;
 
 type Outcome<T = ()> = Result<T, Located<Error>>;
@@ -36,9 +37,10 @@ struct Importer<'a> {
     meanings: Vec<Meaning>,
     tokens: Tokens,
     frames: Vec<control::Frame>,
+    keeps_annotations: bool,
 }
 
-pub fn import(module: &Module, kernel: &tile::Kernel) -> Outcome<Graph> {
+pub fn import(module: &Module, kernel: &tile::Kernel, keeps_annotations: bool) -> Outcome<Graph> {
     let mut importer = Importer {
         module,
         kernel,
@@ -46,6 +48,7 @@ pub fn import(module: &Module, kernel: &tile::Kernel) -> Outcome<Graph> {
         meanings: vec![Meaning::Nothing; kernel.value_count()],
         tokens: Tokens::new(kernel.value_count()),
         frames: Vec::new(),
+        keeps_annotations,
     };
     importer.ir.span = module.locate(kernel.span());
     for (number, argument) in kernel.body().args.iter().enumerate() {
@@ -143,6 +146,45 @@ impl<'a> Importer<'a> {
                     let kind = if is_id { Kind::BlockId(axis) } else { Kind::BlockCount(axis) };
                     let value = self.ir.pure(kind, ScalarType::I32, 0, Vec::new());
                     self.define(result, value);
+                }
+                return Ok(true);
+            }
+            Op::Annotate { intrinsic, name, is_signed, operands } => {
+                let Some(intrinsic) = Intrinsic::named(intrinsic) else {
+                    return self.refuse(format!("`{intrinsic}`"));
+                };
+                let sign = if *is_signed { Sign::Signed } else { Sign::Unsigned };
+                let token = match self.keeps_annotations {
+                    true => self.ir.push(
+                        Kind::Annotate(intrinsic, name.clone(), sign),
+                        ScalarType::I32,
+                        0,
+                        self.all(operands),
+                    ),
+                    false => self.ir.constant(ScalarType::I32, 0, 0),
+                };
+                inst.results.iter().for_each(|result| self.define(result, token));
+                return Ok(true);
+            }
+            Op::Ptx { opcode, is_tile, constants, tiles } if tiles.len() <= MAX_OPERANDS => {
+                let mut own = tiles.iter().map(|tile| Input::Tile(self.element(*tile)));
+                let mut constants = constants.iter().map(|it| Input::Constant(it.ty, it.bits));
+                let next = |is_tile: &bool| if *is_tile { own.next() } else { constants.next() };
+                let inputs = is_tile.iter().filter_map(next).collect();
+                let results = inst.results.iter().map(|result| self.element(result)).collect();
+                let place = self.ir.graph.instructions.len() as u32;
+                self.ir.graph.instructions.push(Instruction {
+                    opcode: opcode.clone(),
+                    inputs,
+                    results,
+                });
+                for (number, result) in (0..=u8::MAX).zip(inst.results.iter()) {
+                    let tile = self.ir.map(
+                        Function::Instruction { place, number },
+                        self.element(result),
+                        &self.all(tiles),
+                    );
+                    self.define(result, tile);
                 }
                 return Ok(true);
             }

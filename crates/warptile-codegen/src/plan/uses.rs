@@ -31,6 +31,7 @@ fn is_cheap(graph: &Graph, function: Function, operands: &[Value]) -> bool {
         Function::Float(Float::Math { op, .. }) => {
             matches!(op, Math::Add | Math::Sub | Math::Mul | Math::MulAdd | Math::Neg | Math::Abs)
         }
+        Function::Instruction { .. } => false,
         _ => true,
     }
 }

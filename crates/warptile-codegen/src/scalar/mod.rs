@@ -2,6 +2,7 @@
 
 mod convert;
 mod float;
+mod instruction;
 mod integer;
 mod packing;
 mod quotient;
@@ -302,6 +303,7 @@ impl Code {
                 self.integer(op, [from, to], first, operands[operands.len() - 1])
             }
             Function::Float(op) => self.float(op, from, operands),
+            Function::Instruction { .. } => unreachable!("only the graph knows the instruction"),
             Function::Select => self.choose(first.word, operands[1], operands[2]),
             Function::Bitcast => Elem { word: self.bitcast(first.word, carrier(to)), ..first },
             Function::FloatToFloat(rounding) => self.float_to_float(first, [from, to], rounding),

@@ -35,6 +35,8 @@ impl<'a> Machine<'a> {
             Op::PrintTko { format, values, token } => {
                 return self.print(inst, format, values, *token);
             }
+            Op::Annotate { .. } if step.results.is_empty() => return Ok(()),
+            Op::Annotate { .. } => Tile::scalar(0),
             Op::GetTileBlockId {} => return self.give_triple(inst, self.block.id),
             Op::GetNumTileBlocks {} => return self.give_triple(inst, self.grid),
             Op::Reduce { .. } | Op::Scan { .. } => return self.fold(step),

@@ -7,7 +7,7 @@ use super::pointer::{Ptr, Space};
 use super::record::{Typed, record, type_of};
 use crate::emit::{InputShape as Shape, scalar_of};
 use crate::raw::Print;
-use crate::stage::Handle;
+use crate::stage::{Handle, attempt, refused};
 use crate::tile::AnyIndex;
 use crate::{Element, Scalar, Staged, Tile, Visitor};
 
@@ -194,6 +194,11 @@ pub(super) fn call(opcode: &str, inputs: Vec<Input<'_>>, results: Vec<Type>) -> 
     let (mut values, mut updated, own) = (Vec::new(), Vec::new(), results.len());
     let inputs = inputs.into_iter().map(|input| split(input, &mut values, &mut updated));
     let inputs = Vec::from_iter(inputs);
+    if attempt(|tracer| Ok(tracer.is_thread_level())) == Some(false) {
+        let handles =
+            attempt(|tracer| tracer.elementwise_instruction(opcode, (&inputs, &values), &results));
+        return Handles(handles.unwrap_or_else(|| vec![refused(); own]).into_iter());
+    }
     let mut handles = record(&values, own + updated.len(), |threads, values| {
         threads.call(opcode, &inputs, values, &results)
     });

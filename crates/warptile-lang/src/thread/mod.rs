@@ -35,6 +35,7 @@
 mod annotate;
 mod atomic;
 mod call;
+mod elementwise;
 mod ids;
 mod mbarrier;
 mod pointer;

@@ -178,6 +178,10 @@ impl<'a> Gate<'a> {
             module.ty(kernel.type_of(value)).as_tile().and_then(|tile| tile.scalar())
         };
         match inst.op {
+            Op::Ptx { ref opcode, .. } => {
+                let refusal = Refusal::NativeOnly { what: format!("`ptx!({opcode:?})` on tiles") };
+                self.refusals.push((refusal, self.span));
+            }
             Op::Return { .. } if inside.a_loop => {
                 self.require(Feature::ReturnInLoop, "`return` inside `loop`");
             }

@@ -104,3 +104,13 @@ fn speculated(rewriter: &Rewriter<'_>, arm: &Block) -> Option<Box<[Value]>> {
         _ => None,
     }
 }
+
+/// Tile IR has no timer, so an annotation goes, and a range's token is zero.
+pub fn annotation(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option<()> {
+    let Op::Annotate { .. } = inst.op else { return None };
+    match inst.results.iter().next() {
+        Some(_) => inst.op = Op::Constant { elements: [0].into() },
+        None => rewriter.remove(),
+    }
+    Some(())
+}

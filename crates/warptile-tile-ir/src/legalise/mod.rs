@@ -26,6 +26,7 @@ type Rule = fn(&mut Rewriter<'_>, &mut Inst) -> Option<()>;
 
 /// Each instruction meets the rules in this order, and so does whatever they emit.
 const RULES: &[Rule] = &[
+    control::annotation,
     views::masked_load,
     views::ragged_tma_store,
     views::starved_registers,

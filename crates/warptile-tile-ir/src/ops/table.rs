@@ -281,11 +281,21 @@ ops! {
         in_bounds: Box<[bool]>, view: Value, tile: Value, indices: Values, token: Option<Value>,
     }
 
-    // Our own. Legalising turns each into plain Tile IR, and no file holds one.
+    // Our own. No file holds one, and legalising turns all but `ptx` into plain Tile IR.
 
     /// A weak `load_view_tko` if the scalar `mask` is true. Otherwise `indices` may be anything, no
     /// memory is read, and the whole tile is the view's padding.
     LoadViewMasked = 65536 "load_view_masked" (1, Observable, Own) {
         hints: Option<Hints>, view: Value, indices: Values, mask: Value, token: Option<Value>,
+    }
+    /// The profiler's annotation that thread-level IR calls `intrinsic`, with scalar operands. One
+    /// that starts a range gives its token, an `i32`. Legalising removes it.
+    Annotate = 65537 "annotate" (n, Observable, Own) {
+        intrinsic: Arc<str>, name: Option<Arc<str>>, is_signed: bool, operands: Values,
+    }
+    /// Applies a PTX instruction that has no effects to each element. Its inputs are `tiles` where
+    /// `is_tile` says so, and otherwise `constants`. Only the native back end compiles it.
+    Ptx = 65538 "ptx" (n, Pure, Own) {
+        opcode: Arc<str>, is_tile: Box<[bool]>, constants: Box<[Literal]>, tiles: Values,
     }
 }

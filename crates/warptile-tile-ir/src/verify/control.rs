@@ -102,6 +102,21 @@ impl<'a> Site<'a> {
                 )?;
                 self.tokens(&[*token, Some(self.result()?)])
             }
+            Op::Annotate { operands, .. } => {
+                let are_scalars =
+                    operands.iter().all(|it| matches!(self.numbers(*it), Ok((_, []))));
+                let gives_tokens = self.result_types().all(|ty| is_scalar(ty, I32));
+                self.need(are_scalars && gives_tokens, "a scalar as its payload")
+            }
+            Op::Ptx { is_tile, constants, tiles, .. } => {
+                let first = tiles.first().ok_or_else(|| self.mismatch("a tile"))?;
+                let shape = self.numbers(*first)?.1;
+                let mut all = tiles.iter().copied().chain(self.inst.results.iter());
+                let fits = all.all(|it| self.numbers(it).is_ok_and(|(_, own)| own == shape))
+                    && is_tile.iter().filter(|it| **it).count() == tiles.len()
+                    && is_tile.len() == tiles.len() + constants.len();
+                self.need(fits, "tiles of one shape, and a flag for each input")
+            }
             Op::Assume { predicate, source } => self.assumption(predicate, *source),
             Op::GetTileBlockId {} | Op::GetNumTileBlocks {} => {
                 self.need(self.result_types().all(|ty| is_scalar(ty, I32)), "three i32 scalars")

@@ -98,8 +98,9 @@ impl Compiled {
         };
         match code {
             Code::Tiles(module) => Selection::given(chosen, arch, assembler)?.compile(|backend| {
+                native::check_annotations(module)?;
                 if backend == Backend::Native {
-                    return native::compile(module, arch, driver);
+                    return Ok(native::compile(module, arch, driver, Default::default())?.0);
                 }
                 let (assembler, arity) = (assembler()?, module.kernels()[0].body().args.len());
                 let image = Image::Cubin(compile(module, &assembler, assembler.target(arch)?)?);

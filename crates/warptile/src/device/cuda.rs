@@ -22,7 +22,7 @@ use super::recent::Slot;
 use super::recording::{Recorder, instrumentation_of_process, recorder_of_process};
 use super::staging::Staging;
 use super::{Device, graph, tensor_maps};
-use crate::compile::{Compiled, Image, Selection};
+use crate::compile::{Compiled, Image, Selection, native};
 use crate::tensor::Place;
 use crate::{Bundle, BundleError, Launch, Result};
 
@@ -263,17 +263,35 @@ impl Gpu {
         is_recorded: bool,
     ) -> Result<Kernel> {
         let usual = instrumentation_of_process()?;
-        let Code::Threads { module, through_nvrtc } = code else {
-            return self.find_or_compile(&code, choice);
+        let instrumentation = if is_recorded { Instrumentation::Capture } else { usual };
+        let (module, through_nvrtc) = match code {
+            Code::Threads { module, through_nvrtc } => {
+                (module.instrumented(instrumentation), through_nvrtc)
+            }
+            Code::Tiles(module)
+                if instrumentation != Instrumentation::Stripped
+                    && native::is_annotated(&module)
+                    && Selection::new(choice.1, choice.0)?.backend == Backend::Native =>
+            {
+                let (compiled, events) =
+                    native::compile(&module, choice.0, Some(self.driver()), instrumentation)?;
+                let events =
+                    (instrumentation == Instrumentation::Capture).then(|| Arc::new(events));
+                return Ok(Kernel { events, ..self.load_compiled(&compiled)? });
+            }
+            tiles => return self.find_or_compile(&tiles, choice),
         };
-        let module =
-            module.instrumented(if is_recorded { Instrumentation::Capture } else { usual });
         let events = (module.instrumentation() == Instrumentation::Capture)
             .then(|| Arc::new(module.events()));
         Ok(Kernel {
             events,
             ..self.find_or_compile(&Code::Threads { module, through_nvrtc }, choice)?
         })
+    }
+
+    fn driver(&self) -> CudaVersion {
+        let (major, minor) = self.context.driver_version();
+        CudaVersion::new(major, minor)
     }
 
     /// A bundle holds only plain kernels, and an instrumented one has another fingerprint.
@@ -297,8 +315,7 @@ impl Gpu {
                 }
             }
         }
-        let (major, minor) = self.context.driver_version();
-        let driver = Some(CudaVersion::new(major, minor));
+        let driver = Some(self.driver());
         match Compiled::new(code, arch, chosen, &|| Ok(self.assembler()?), driver) {
             Ok(compiled) => self.load_compiled(&compiled),
             Err(crate::Error::Toolchain(cause))

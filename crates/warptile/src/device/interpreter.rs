@@ -42,8 +42,15 @@ type Tiles = (Arc<Module>, Mutex<Globals>);
 impl Kernel {
     pub fn new(code: Code, native: Option<Arch>) -> Result<Kernel> {
         let overlap = code.overlap();
+        let mut simulated = native;
+        if let Code::Tiles(module) = &code {
+            crate::compile::native::check_annotations(module)?;
+            if module.kernels()[0].has(|op| matches!(op, warptile_tile_ir::Op::Ptx { .. })) {
+                simulated.get_or_insert(Arch::SM_90);
+            }
+        }
         let loaded = match code {
-            Code::Tiles(module) if let Some(arch) = native => {
+            Code::Tiles(module) if let Some(arch) = simulated => {
                 Loaded::Threads(Arc::new(Threads::of_tiles(&module, arch)?))
             }
             Code::Tiles(module) => Loaded::Tiles(Arc::new((module, Mutex::default()))),

@@ -36,7 +36,7 @@ impl Threads {
 
     pub fn of_tiles(module: &warptile_tile_ir::Module, arch: Arch) -> Result<Threads> {
         let target = native::target(module, arch)?;
-        let lowered = native::lower(module, target)?;
+        let lowered = native::lower(module, target, Default::default())?;
         Threads::for_target(&lowered.module, target, lowered.kernel.launch)
     }
 

@@ -95,16 +95,19 @@ fn faults_are_refused_at_their_lines() {
 }
 
 #[test]
-fn a_tile_kernel_has_no_timer() {
-    let device = Device::interpreter();
-    let mut y = device.zeros([8]).unwrap();
-    let launch = |y: &mut Tensor<f32>| tiles(y.partition([8])).launch(&device);
+fn a_tile_kernel_strips_its_annotations_and_still_checks_them() {
     #[kernel]
-    fn tiles(_y: &mut OutTile<f32>) {
-        iket::mark("here");
+    fn tiles(y: &mut OutTile<f32>, is_named: bool) {
+        let token = iket::range_start(if is_named { "all" } else { "" });
+        y.store(1.0);
+        iket::range_end(token);
     }
-    assert_refused(
-        launch(&mut y),
-        "a tile kernel cannot hold an annotation, because Tile IR has no timer",
-    );
+    let device = Device::interpreter();
+    let mut y = device.zeros([2]).unwrap();
+    tiles(y.partition([8]), true).launch(&device).unwrap();
+    assert_eq!(y.to_vec().unwrap(), [1.0; 2]);
+    let module = tiles(y.partition([8]), true).trace().unwrap();
+    assert!(!module.kernels()[0].has(|op| !op.info().is_standard()));
+    let refusal = tiles(y.partition([8]), false).launch(&device).unwrap_err().to_string();
+    assert!(refusal.contains("cannot name an event: it is empty"), "{refusal}");
 }
