@@ -99,7 +99,7 @@ fn an_instruction_applies_to_each_element(rig: &Rig) -> Result<()> {
         let x = x.load_like(y);
         // SAFETY: These instructions are defined for all operands.
         let (blend, [low, high]): (Tile<u32>, [Tile<u16>; 2]) =
-            unsafe { (ptx!("lop3.b32", mask, x, !x, 0xca), ptx!("mov.b32", x)) };
+            unsafe { (ptx!("lop3.b32", mask, x, !x, 0xca), ptx!("mov.b32", x => [Tile<u16>; 2])) };
         // SAFETY: So is this one.
         let least: Tile<u16> = unsafe { ptx!("min.u16", low, high) };
         y.store(blend ^ least as u32);
