@@ -289,7 +289,7 @@ impl Core<'_, '_> {
                 "order the two blocks with a release and an acquire, or make both accesses atomic"
             }
             Engine::Thread | Engine::Signal => {
-                "put a barrier between the two, which within a warp is `bar.warp.sync`"
+                "put a barrier between the two: `sync_block()` or `__syncthreads()`, or within a warp `sync_warp()` or `__syncwarp()`"
             }
             Engine::Wgmma => {
                 "wait for the wgmma's group, and then have its warpgroup signal this thread"
