@@ -13,8 +13,8 @@ EVEN, PER_UNIT, LINE, WIDTH = 400, 1000, 22, 720
 def ratios(page: str, section: str) -> list[tuple[str, float]]:
     """Each row's work and peer, and our ratio to that peer."""
     table = page.split(f"### {section}\n")[1].split("\n#")[0]
-    rows = re.findall(r"^\| `(.+?)`.*\| (?:`(.+?)` )?[\d,]+ \| ([\d.]+)x \|$", table, re.MULTILINE)
-    return [(f"{work} / {peer or 'cutile-python'}", float(ratio)) for work, peer, ratio in rows]
+    rows = re.findall(r"^\| `(.+?)`.*\| `([^`]+)` [\d,]+ \| ([\d.]+)x \|$", table, re.MULTILINE)
+    return [(f"{work} / {peer}", float(ratio)) for work, peer, ratio in rows]
 
 
 def main() -> None:

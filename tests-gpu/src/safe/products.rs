@@ -71,7 +71,9 @@ fn products<T: MmaInto<A>, A: Number>(
         };
         let loaded = || load(&a, [bm, bk], [i, k]);
         let computed = match body.kind {
-            LEFT_COMPUTED => Some((loaded().cast::<i32>() + numbers.tiles([bk]).load([k]) & 3) - 2),
+            LEFT_COMPUTED => {
+                Some(((loaded().cast::<i32>() + numbers.tiles([bk]).load([k])) & 3) - 2)
+            }
             CHAINED => Some(scores(k)),
             TWICE_CHAINED => Some(scores(k) - scores(k + 1)),
             _ => None,

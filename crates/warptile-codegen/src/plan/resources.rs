@@ -225,7 +225,7 @@ impl Plan<'_> {
             Unit::Warpgroup { column_bits, .. } => (1 << column_bits) / 2 + 32,
             _ => 0,
         });
-        (count >= 2 && registers >= widest.max().unwrap_or(0)).then(|| Budget {
+        (count >= 2 && registers >= widest.max().unwrap_or(0)).then_some(Budget {
             occupancy,
             stages,
             registers,

@@ -169,7 +169,7 @@ impl Code {
     ) -> Elem {
         // The least number whose last place is 1.
         let whole = if ty == F16 { 0x6400 } else { 0x4300 };
-        let elem = if elem.shift % 16 == 0 { elem } else { self.lowered(elem).into() };
+        let elem = if elem.shift.is_multiple_of(16) { elem } else { self.lowered(elem).into() };
         let half = |bits: u32| Elem::from(Word::from(bits));
         let low = self.paired("and.b32".to_owned(), &[elem, half(mask)]);
         let biased = self.paired("xor.b32".to_owned(), &[low, half(whole | flipped)]);

@@ -23,9 +23,6 @@ struct OnlineSoftmax {
 }
 
 /// `k` is transposed, unless it is paged. With `is_ragged`, the keys may not fill their last tile.
-///
-/// The assembler overlaps one step's second product with the next one's softmax, but only if the scale
-/// is a constant, and no `select` makes the last factor.
 #[kernel]
 fn attention<T: Half>(
     out: &mut OutTile<T>,

@@ -54,6 +54,13 @@ pub(crate) enum Image {
     Ptx(String),
 }
 
+/// A GPU, and the release of its driver.
+#[derive(Clone, Copy)]
+pub(crate) struct Host {
+    pub arch: Arch,
+    pub driver: CudaVersion,
+}
+
 /// A kernel that is ready to load, with all that its launches need. A bundle stores just this.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Compiled {
@@ -75,13 +82,13 @@ pub(crate) struct Compiled {
 }
 
 impl Compiled {
-    /// Compiles what tracing gave. `driver` is the release that will load it, if that is known.
+    /// Compiles what tracing gave. `host` is what will load it, if that is known.
     pub fn new(
         code: &Code,
         arch: Arch,
         chosen: Option<Backend>,
         assembler: &dyn Fn() -> Result<Assembler>,
-        driver: Option<CudaVersion>,
+        host: Option<Host>,
     ) -> Result<Compiled> {
         // The assembler fixes a tile kernel's real threads, shared memory and cluster in the cubin.
         let plain = |arity, image| Compiled {
@@ -100,7 +107,7 @@ impl Compiled {
             Code::Tiles(module) => Selection::given(chosen, arch, assembler)?.compile(|backend| {
                 native::check_annotations(module)?;
                 if backend == Backend::Native {
-                    return Ok(native::compile(module, arch, driver, Default::default())?.0);
+                    return Ok(native::compile(module, arch, host, Default::default())?.0);
                 }
                 let (assembler, arity) = (assembler()?, module.kernels()[0].body().args.len());
                 let image = Image::Cubin(compile(module, &assembler, assembler.target(arch)?)?);
@@ -108,7 +115,8 @@ impl Compiled {
             }),
             Code::Threads { module, through_nvrtc } => {
                 let kernel = &module.kernels()[0];
-                let image = threads::image(module, arch, *through_nvrtc, driver)?;
+                let image =
+                    threads::image(module, arch, *through_nvrtc, host.map(|host| host.driver))?;
                 placeholders::report_vanished(module, &image);
                 Ok(Compiled {
                     block: kernel.bounds().threads.unwrap_or([1; 3]),

@@ -10,7 +10,7 @@ use warptile_target::{Arch, CudaVersion};
 use warptile_tile_ir::{Module, Op, text};
 use warptile_toolchain::{Ptxas, Resources};
 
-use super::{Compiled, Dump, fingerprint, placeholders, threads};
+use super::{Compiled, Dump, Host, fingerprint, placeholders, threads};
 use crate::{Error, Launch, Result};
 
 pub(crate) fn target(module: &Module, arch: Arch) -> Result<Target> {
@@ -61,7 +61,7 @@ fn has_ptxas_for(driver: CudaVersion) -> bool {
 pub(crate) fn compile(
     module: &Module,
     arch: Arch,
-    driver: Option<CudaVersion>,
+    host: Option<Host>,
     instrumentation: Instrumentation,
 ) -> Result<(Compiled, Schema)> {
     let (kernel, target) = (&module.kernels()[0], target(module, arch)?);
@@ -71,9 +71,11 @@ pub(crate) fn compile(
     dump.write("simt", || threads.to_string());
     dump.write("explain", || format!("{lowered}\n"));
     let launch = lowered.launch;
-    // Only a cubin shows whether run-iket's placeholders survived.
-    let wants_cubin =
-        driver.is_some_and(has_ptxas_for) || instrumentation == Instrumentation::RunIket;
+    // Only a cubin shows whether run-iket's placeholders survived, and only PTX serves a later GPU.
+    let wants_cubin = host.filter(|host| host.arch == arch).is_some_and(|host| {
+        instrumentation == Instrumentation::RunIket || has_ptxas_for(host.driver)
+    });
+    let driver = host.map(|host| host.driver);
     let image = threads::ptx_or_cubin(&threads, target, driver, wants_cubin, &dump)?;
     placeholders::report_vanished(&threads, &image);
     let compiled = Compiled {

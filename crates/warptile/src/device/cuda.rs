@@ -22,7 +22,7 @@ use super::recent::Slot;
 use super::recording::{Recorder, instrumentation_of_process, recorder_of_process};
 use super::staging::Staging;
 use super::{Device, graph, tensor_maps};
-use crate::compile::{Compiled, Image, Selection, native};
+use crate::compile::{Compiled, Host, Image, Selection, native};
 use crate::tensor::Place;
 use crate::{Bundle, BundleError, Launch, Result};
 
@@ -274,7 +274,7 @@ impl Gpu {
                     && Selection::new(choice.1, choice.0)?.backend == Backend::Native =>
             {
                 let (compiled, events) =
-                    native::compile(&module, choice.0, Some(self.driver()), instrumentation)?;
+                    native::compile(&module, choice.0, self.host(), instrumentation)?;
                 let events =
                     (instrumentation == Instrumentation::Capture).then(|| Arc::new(events));
                 return Ok(Kernel { events, ..self.load_compiled(&compiled)? });
@@ -289,9 +289,9 @@ impl Gpu {
         })
     }
 
-    fn driver(&self) -> CudaVersion {
+    fn host(&self) -> Option<Host> {
         let (major, minor) = self.context.driver_version();
-        CudaVersion::new(major, minor)
+        Some(Host { arch: self.arch, driver: CudaVersion::new(major, minor) })
     }
 
     /// A bundle holds only plain kernels, and an instrumented one has another fingerprint.
@@ -315,8 +315,7 @@ impl Gpu {
                 }
             }
         }
-        let driver = Some(self.driver());
-        match Compiled::new(code, arch, chosen, &|| Ok(self.assembler()?), driver) {
+        match Compiled::new(code, arch, chosen, &|| Ok(self.assembler()?), self.host()) {
             Ok(compiled) => self.load_compiled(&compiled),
             Err(crate::Error::Toolchain(cause))
                 if !bundles.is_empty()

@@ -7,6 +7,7 @@ tests![
     the_first_rule_that_applies_chooses,
     the_native_one_takes_over_from_an_assembler_that_crashes,
     a_native_bundle_serves_later_gpus,
+    hopper_has_the_native_one_by_default,
 ];
 
 fn the_first_rule_that_applies_chooses(machine: &Machine) -> Result<()> {
@@ -54,5 +55,12 @@ fn a_native_bundle_serves_later_gpus(machine: &Machine) -> Result<()> {
         assert_eq!(machine.launched(&device), ["fill"]);
     }
     assert_eq!(machine.runs(), 0, "a miss would have gone to the assembler");
+    Ok(())
+}
+
+fn hopper_has_the_native_one_by_default(machine: &Machine) -> Result<()> {
+    machine.set("CUTILE_TILEIRAS_PATH", "");
+    let selection = warptile::Selection::new(None, Arch::SM_90)?;
+    assert_eq!((selection.backend, selection.reason), (Backend::Native, Reason::Hopper));
     Ok(())
 }
