@@ -80,7 +80,8 @@ fn alone(outside: &Outside, origin: &Origin, name: &str) -> Result<()> {
         // These two are of no use without the crate that they extend.
         "warptile-kernels" => vec![name, "warptile"],
         "warptile-macros" => vec![name, "warptile-lang"],
-        // Its example parses the Tile IR that it compiles.
+        // These two take what another crate parses.
+        "warptile-sim" => vec![name, "warptile-ptx"],
         "warptile-codegen" => vec![name, "warptile-target", "warptile-tile-ir"],
         _ => vec![name],
     };
