@@ -47,7 +47,7 @@ const OPERANDS: &[OperandLeniency] = &[
     (RESULT, "mbarrier.", "report", "", "integer"),
     (RESULT, "mbarrier.", "none", "`_`", "64 register"),
     (RESULT, "spcompress tcgen05.ld", "kept", "", "vector of"),
-    (TYPE, "mov.v", "a", "", "_}"),
+    (TYPE, "mov.", "a", "", "_}"),
     (RESULT, "setp", "p", "", "`_|_`"),
     (COUNT, "st.async suld sust tex tld4", "b c d at offset dx dy", "vector of", ""),
     (COUNT, "st.async suld sust", "b c d", "", "vector of"),
