@@ -8,6 +8,7 @@ tests![
     the_native_one_takes_over_from_an_assembler_that_crashes,
     a_native_bundle_serves_later_gpus,
     hopper_has_the_native_one_by_default,
+    a_stored_native_bundle_still_opens,
 ];
 
 fn the_first_rule_that_applies_chooses(machine: &Machine) -> Result<()> {
@@ -62,5 +63,15 @@ fn hopper_has_the_native_one_by_default(machine: &Machine) -> Result<()> {
     machine.set("CUTILE_TILEIRAS_PATH", "");
     let selection = warptile::Selection::new(None, Arch::SM_90)?;
     assert_eq!((selection.backend, selection.reason), (Backend::Native, Reason::Hopper));
+    Ok(())
+}
+
+/// The file holds a persistent product with three tensor maps. It must never be made again.
+fn a_stored_native_bundle_still_opens(_: &Machine) -> Result<()> {
+    let stored = include_bytes!("format-2.native.bundle");
+    // SAFETY: Nothing that is in it is run.
+    let bundle = unsafe { Bundle::from_bytes(stored) }?;
+    assert_eq!(Vec::from_iter(bundle.kernels()), [("product_kernel", Arch::SM_90)]);
+    assert!(bundle.to_bytes() == stored, "a field was lost");
     Ok(())
 }
