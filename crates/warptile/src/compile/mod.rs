@@ -104,15 +104,17 @@ impl Compiled {
             image,
         };
         match code {
-            Code::Tiles(module) => Selection::given(chosen, arch, assembler)?.compile(|backend| {
-                native::check_annotations(module)?;
-                if backend == Backend::Native {
-                    return Ok(native::compile(module, arch, host, Default::default())?.0);
-                }
-                let (assembler, arity) = (assembler()?, module.kernels()[0].body().args.len());
-                let image = Image::Cubin(compile(module, &assembler, assembler.target(arch)?)?);
-                Ok(plain(arity, image))
-            }),
+            Code::Tiles(module) => {
+                Selection::for_kernel(module, chosen, arch, assembler)?.compile(|backend| {
+                    native::check_annotations(module)?;
+                    if backend == Backend::Native {
+                        return Ok(native::compile(module, arch, host, Default::default())?.0);
+                    }
+                    let (assembler, arity) = (assembler()?, module.kernels()[0].body().args.len());
+                    let image = Image::Cubin(compile(module, &assembler, assembler.target(arch)?)?);
+                    Ok(plain(arity, image))
+                })
+            }
             Code::Threads { module, through_nvrtc } => {
                 let kernel = &module.kernels()[0];
                 let image =

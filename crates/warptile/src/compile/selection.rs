@@ -3,6 +3,7 @@
 use std::{env, fmt};
 
 use warptile_target::{Arch, Backend};
+use warptile_tile_ir::{Module, Op};
 use warptile_toolchain::Assembler;
 
 use crate::{Error, Result};
@@ -15,6 +16,8 @@ pub enum Reason {
     Program,
     /// `WARPTILE_BACKEND` names it.
     Variable,
+    /// The kernel has an `alloca`, whose address tileiras hands to the warps with a race.
+    Alloca,
     /// `CUTILE_TILEIRAS_PATH` is set.
     AssemblerPath,
     /// The GPU is a Hopper, on which the native back end is the faster.
@@ -63,6 +66,22 @@ impl Selection {
         Ok(Selection { backend, reason, arch })
     }
 
+    /// The selection for the kernel in `module`.
+    pub(crate) fn for_kernel(
+        module: &Module,
+        chosen: Option<Backend>,
+        arch: Arch,
+        assembler: &dyn Fn() -> Result<Assembler>,
+    ) -> Result<Selection> {
+        let mut has_alloca = false;
+        let body = module.kernels()[0].body();
+        body.walk(&mut |inst| has_alloca |= matches!(inst.op, Op::Alloca { .. }));
+        if has_alloca && Selection::named(chosen)?.is_none() {
+            return Ok(Selection { backend: Backend::Native, reason: Reason::Alloca, arch });
+        }
+        Selection::given(chosen, arch, assembler)
+    }
+
     /// The back end that was asked for by name, if one was.
     pub(crate) fn named(chosen: Option<Backend>) -> Result<Option<(Backend, Reason)>> {
         Ok(match (chosen, variable("WARPTILE_BACKEND")) {
@@ -72,8 +91,8 @@ impl Selection {
         })
     }
 
-    /// Gives a kernel to the back end, and to the other if that refuses it and was not asked for by
-    /// name. If both refuse, the error is the first one's.
+    /// Gives a kernel to the back end, and to the other if that refuses it and was only
+    /// preferred. If both refuse, the error is the first one's.
     pub(crate) fn compile<T>(self, with: impl Fn(Backend) -> Result<T>) -> Result<T> {
         with(self.backend).or_else(|error| {
             let is_refusal = match &error {
@@ -82,7 +101,9 @@ impl Selection {
                 }
                 other => matches!(other, Error::Native(_) | Error::Target(_) | Error::Encode(_)),
             };
-            if !is_refusal || matches!(self.reason, Reason::Program | Reason::Variable) {
+            let is_required =
+                matches!(self.reason, Reason::Program | Reason::Variable | Reason::Alloca);
+            if !is_refusal || is_required {
                 return Err(error);
             }
             tracing::info!("{} cannot compile this kernel: {error}", self.backend);
@@ -107,6 +128,7 @@ impl fmt::Display for Selection {
         let reason = match self.reason {
             Reason::Program => "the program chose it",
             Reason::Variable => "WARPTILE_BACKEND names it",
+            Reason::Alloca => "the kernel has an alloca",
             Reason::AssemblerPath => "CUTILE_TILEIRAS_PATH is set",
             Reason::Hopper => "it is the default on Hopper",
             Reason::Installed => "it is installed",

@@ -1,3 +1,5 @@
+use warptile::prelude::*;
+use warptile::raw;
 use warptile::target::Arch;
 use warptile::{Backend, Bundle, Reason, Result, TensorSpec};
 
@@ -6,6 +8,7 @@ use crate::machine::{Machine, fill};
 tests![
     the_first_rule_that_applies_chooses,
     the_native_one_takes_over_from_an_assembler_that_crashes,
+    an_alloca_goes_to_the_assembler_only_by_name,
     a_native_bundle_serves_later_gpus,
     hopper_has_the_native_one_by_default,
     a_stored_native_bundle_still_opens,
@@ -41,6 +44,22 @@ fn the_native_one_takes_over_from_an_assembler_that_crashes(machine: &Machine) -
     let device = machine.device(0);
     fill(device.zeros([8])?.partition([8]), 1.0).launch(&device)?;
     assert_eq!((machine.runs(), machine.launched(&device)), (1, vec!["fill".to_owned()]));
+    Ok(())
+}
+
+fn an_alloca_goes_to_the_assembler_only_by_name(machine: &Machine) -> Result<()> {
+    #[kernel]
+    fn aligned(y: &mut OutTile<f32>) {
+        assert!(raw::alloca::<f32>(8, 16).addr() % 16 == 0);
+        y.store(1.0);
+    }
+    let device = machine.device(0);
+    assert_eq!(device.backend()?.map(|it| it.backend), Some(Backend::Tileiras));
+    let mut y = device.zeros([8])?;
+    aligned(y.partition([8])).launch(&device)?;
+    assert_eq!((machine.runs(), machine.launched(&device)), (0, vec!["aligned".to_owned()]));
+    aligned(y.partition([8])).backend(Backend::Tileiras).launch(&device)?;
+    assert_eq!(machine.runs(), 1);
     Ok(())
 }
 
