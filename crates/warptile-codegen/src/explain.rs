@@ -47,6 +47,7 @@ pub enum Choice {
     Mma,
     Fma,
     Exchange { bytes: u32 },
+    Strips { count: u32 },
 }
 
 /// One choice, at its place in the source.
@@ -97,6 +98,9 @@ impl fmt::Display for Choice {
             Choice::Mma => write!(f, "multiplied by mma.sync"),
             Choice::Fma => {
                 write!(f, "multiplied without tensor cores, which lack this type or depth")
+            }
+            Choice::Strips { count } => {
+                write!(f, "its tile is too large for registers, so it loops over {count} strips")
             }
             Choice::Exchange { bytes } => {
                 write!(f, "{bytes} bytes change threads through shared memory")

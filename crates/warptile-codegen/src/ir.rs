@@ -4,7 +4,7 @@
 //! 64-bit integers, views have become address arithmetic, and tokens have become [`Order`]s.
 //! Nodes are stored in program order, and a node's body follows it directly.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::sync::Arc;
 
 use warptile_dtype::ScalarType;
@@ -351,7 +351,7 @@ impl Node {
     }
 
     /// Every place where it names another node.
-    fn named(&mut self) -> Vec<&mut Value> {
+    pub fn named(&mut self) -> Vec<&mut Value> {
         let mut named: Vec<&mut Value> = self.operands.iter_mut().chain(&mut self.parent).collect();
         match &mut self.kind {
             Kind::Access(access) => {
@@ -374,6 +374,12 @@ impl Node {
             _ => {}
         }
         named
+    }
+
+    /// The places where its body, or a branch of it, ends.
+    pub fn boundaries(&mut self) -> impl Iterator<Item = &mut Value> {
+        let middle = if let Kind::If { middle } = &mut self.kind { Some(middle) } else { None };
+        [&mut self.end].into_iter().chain(middle)
     }
 
     /// Whether it must run even if nothing uses its result.
@@ -465,11 +471,7 @@ impl Graph {
         self.values().zip(order).for_each(|(new, old)| places[*old] = new);
         let moved = |old: &Value| {
             let mut node = self[*old].clone();
-            let shift = |end: &mut Value| end.0 = end.0 - old.0 + places[*old].0;
-            shift(&mut node.end);
-            if let Kind::If { middle } = &mut node.kind {
-                shift(middle);
-            }
+            node.boundaries().for_each(|end| end.0 = end.0 - old.0 + places[*old].0);
             node.named().into_iter().for_each(|value| *value = places[*value]);
             node
         };
@@ -478,6 +480,40 @@ impl Graph {
             parameters: self.parameters.clone(),
             instructions: self.instructions.clone(),
         }
+    }
+
+    /// The nodes before `end`, with each run of later ones that is `inserted` just before the node that it
+    /// is paired with. Whatever used a node that is `replaced` uses its partner. It also gives each node's new place.
+    pub fn spliced(
+        &self,
+        end: Value,
+        inserted: &[(Value, Range<Value>)],
+        replaced: &[(Value, Value)],
+    ) -> (Graph, PerNode<Value>) {
+        let (mut order, mut starts, mut runs) =
+            (Vec::new(), Vec::new(), inserted.iter().peekable());
+        for old in (0..end.0).map(Value) {
+            starts.push(order.len() as u32);
+            if let Some((_, run)) = runs.next_if(|(before, _)| *before == old) {
+                order.extend((run.start.0..run.end.0).map(Value));
+            }
+            order.push(old);
+        }
+        starts.push(order.len() as u32);
+        let mut graph = self.reordered(&order);
+        let mut places = self.per_node(Value(0));
+        graph.values().zip(&order).for_each(|(new, old)| places[*old] = new);
+        let mut partners = PerNode(graph.values().collect());
+        replaced.iter().for_each(|(old, new)| partners[places[*old]] = places[*new]);
+        for (old, node) in order.into_iter().zip(&mut graph.nodes.0) {
+            node.named().into_iter().for_each(|value| *value = partners[*value]);
+            // A body has grown by the runs that went into it.
+            if old < end {
+                let ends = Vec::from_iter(self[old].clone().boundaries().map(|end| end.0 as usize));
+                node.boundaries().zip(ends).for_each(|(end, old)| end.0 = starts[old]);
+            }
+        }
+        (graph, places)
     }
 
     /// The bits of every element, if they are the same constant.

@@ -4,7 +4,7 @@ use warptile_dtype::ScalarType;
 use warptile_target::Span;
 use warptile_tile_ir::Comparison;
 
-use crate::ir::{Function, Graph, Integer, Kind, Node, Order, PerNode, Sign, Value};
+use crate::ir::{Access, Function, Graph, Integer, Kind, Node, Order, PerNode, Sign, Value};
 use crate::layout::{Linear, low_bits};
 use crate::scoped::{Mark, Scoped};
 
@@ -17,9 +17,43 @@ pub struct Builder {
 
 impl Builder {
     pub fn new() -> Builder {
-        let graph =
-            Graph { nodes: PerNode(Vec::new()), parameters: Vec::new(), instructions: Vec::new() };
+        let (nodes, parameters, instructions) = (PerNode(Vec::new()), Vec::new(), Vec::new());
+        Builder::extending(Graph { nodes, parameters, instructions })
+    }
+
+    pub fn extending(graph: Graph) -> Builder {
         Builder { graph, span: None, parent: None, known: Scoped::default() }
+    }
+
+    /// Starts on nodes that will be [spliced](Graph::spliced) into the body of `parent`.
+    pub fn resume(&mut self, parent: Option<Value>, span: Option<Span>) -> Mark {
+        (self.parent, self.span) = (parent, span);
+        self.known.mark()
+    }
+
+    /// Keeps the pure nodes that were made since `mark` from being used again.
+    pub fn forget(&mut self, mark: Mark) {
+        self.known.rewind(mark);
+    }
+
+    /// Turns a node that has no body and no users into one that does nothing.
+    pub fn erase(&mut self, value: Value) {
+        let node = &mut self.graph.nodes[value];
+        (node.kind, node.operands) = (Kind::Constant(0), Vec::new());
+    }
+
+    /// Adds a copy of `value` and of its body.
+    pub fn duplicate(&mut self, value: Value) -> Value {
+        let (copy, end) = (self.graph.end(), self.graph[value].end);
+        let moved = |old: &mut Value| old.0 += copy.0 - value.0;
+        for old in value.0..end.0 {
+            let mut node = self.graph[Value(old)].clone();
+            node.named().into_iter().filter(|it| (value..end).contains(it)).for_each(moved);
+            node.boundaries().for_each(moved);
+            self.graph.nodes.0.push(node);
+        }
+        self.graph.nodes[copy].parent = self.parent;
+        copy
     }
 
     /// Adds a node that is distinct from all others.
@@ -34,6 +68,37 @@ impl Builder {
     /// Adds a node that gives no tile.
     pub fn statement(&mut self, kind: Kind, operands: Vec<Value>) -> Value {
         self.push(kind, ScalarType::I1, 0, operands)
+    }
+
+    pub fn access(&mut self, access: Access, ty: ScalarType) -> Value {
+        let Access { pointer, mask, data, expected, interior, .. } = access;
+        let tiles = [Some(pointer), mask, data, expected, interior].into_iter().flatten();
+        self.push(Kind::Access(access.into()), ty, self.bits(pointer), tiles.collect())
+    }
+
+    /// A variable of the type and size of `like`, which [`own`](Self::own) must then be given.
+    pub fn variable(&mut self, like: Value) -> Value {
+        self.push(Kind::Carried { owner: like }, self.ty(like), self.bits(like), Vec::new())
+    }
+
+    /// Adds the node that `variables` belong to.
+    pub fn own(&mut self, kind: Kind, operands: Vec<Value>, variables: &[Value]) -> Value {
+        let owner = self.statement(kind, operands);
+        for variable in variables {
+            self.graph.nodes[*variable].kind = Kind::Carried { owner };
+        }
+        owner
+    }
+
+    pub fn assign(&mut self, variables: &[Value], values: &[Value]) {
+        let pairs = variables.iter().zip(values).filter(|(variable, value)| variable != value);
+        let (variables, values): (Vec<Value>, Vec<Value>) = pairs.unzip();
+        for (variable, value) in variables.iter().zip(&values) {
+            self.graph.nodes[*variable].operands.push(*value);
+        }
+        if !variables.is_empty() {
+            self.statement(Kind::Assign(variables), values);
+        }
     }
 
     pub fn pure(&mut self, kind: Kind, ty: ScalarType, bits: u32, operands: Vec<Value>) -> Value {

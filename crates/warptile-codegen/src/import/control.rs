@@ -27,7 +27,7 @@ impl<'a> Importer<'a> {
             Op::Loop { initial, body } => {
                 let variables = self.declare(&[&body.args[..], &results].concat());
                 self.assign(&body.args, initial);
-                let owner = self.own(Kind::Loop, Vec::new(), &variables);
+                let owner = self.ir.own(Kind::Loop, Vec::new(), &variables);
                 let mark = self.ir.open(owner);
                 self.region(body, Frame::Loop { arguments: body.args.clone(), results })?;
                 self.ir.close(owner, mark);
@@ -81,15 +81,6 @@ impl<'a> Importer<'a> {
         (first.0..self.ir.graph.end().0).map(Value).collect()
     }
 
-    /// Adds the node that `variables` belong to.
-    fn own(&mut self, kind: Kind, operands: Vec<Value>, variables: &[Value]) -> Value {
-        let owner = self.ir.statement(kind, operands);
-        for variable in variables {
-            self.ir.graph.nodes[*variable].kind = Kind::Carried { owner };
-        }
-        owner
-    }
-
     /// The nodes that stand for a value.
     fn parts(&self, value: tile::Value) -> Vec<Value> {
         match &self.meanings[value.index()] {
@@ -107,14 +98,8 @@ impl<'a> Importer<'a> {
             }
             pairs.extend(self.parts(*target).into_iter().zip(self.parts(*value)));
         }
-        pairs.retain(|(variable, value)| variable != value);
-        for (variable, value) in &pairs {
-            self.ir.graph.nodes[*variable].operands.push(*value);
-        }
         let (variables, values): (Vec<Value>, Vec<Value>) = pairs.into_iter().unzip();
-        if !variables.is_empty() {
-            self.ir.statement(Kind::Assign(variables), values);
-        }
+        self.ir.assign(&variables, &values);
     }
 
     fn leave(&mut self, jump: Jump, values: &[tile::Value]) {
@@ -136,7 +121,8 @@ impl<'a> Importer<'a> {
         results: Vec<tile::Value>,
     ) -> Outcome {
         let variables = self.declare(&results);
-        let owner = self.own(Kind::If { middle: Value(0) }, vec![self.get(condition)], &variables);
+        let owner =
+            self.ir.own(Kind::If { middle: Value(0) }, vec![self.get(condition)], &variables);
         for block in blocks {
             self.ir.graph.nodes[owner].kind = Kind::If { middle: self.ir.graph.end() };
             let mark = self.ir.open(owner);
@@ -173,7 +159,7 @@ impl<'a> Importer<'a> {
         let arguments = body.args[1..].to_vec();
         let variables = self.declare(&arguments);
         self.assign(&arguments, initial);
-        let owner = self.own(Kind::For, vec![trips], &variables);
+        let owner = self.ir.own(Kind::For, vec![trips], &variables);
         let mark = self.ir.open(owner);
         let trip = self.ir.push(Kind::Argument, wide, 0, Vec::new());
         let gone = self.ir.integer(Integer::Mul, trip, step);

@@ -1,10 +1,13 @@
 //! Operations on single elements, and promises about them.
 
-use warptile_dtype::ScalarType::{self, F64, I64};
+use warptile_dtype::ScalarType::{self, F64, I1, I64};
 use warptile_simt::Op as Math;
-use warptile_tile_ir::{self as tile, Comparison, Inst, NanOrdering, Op, Predicate, Rounding};
+use warptile_tile_ir::{
+    self as tile, Comparison, Inst, NanOrdering, Op, Predicate, Rounding, Signedness,
+};
 
 use super::{Importer, axes, sign};
+use crate::Convention;
 use crate::ir::{Float, Function, Integer, Kind, Promise, Sign, Value};
 use crate::layout::{each_bit, union};
 
@@ -82,6 +85,18 @@ fn function(op: &Op) -> Option<Function> {
 impl Importer<'_> {
     pub(super) fn elementwise(&mut self, inst: &Inst) -> Option<Value> {
         let ty = self.element(inst.results.iter().next()?);
+        // A value out of range is undefined here. cuTile Python's `astype(bool)` counts on its being true.
+        if let (
+            Op::FToI { saturating: false, signedness: Signedness::Unsigned, source, .. },
+            I1,
+            Convention::Standard,
+        ) = (&inst.op, ty, self.convention)
+        {
+            let wide = self.converted(self.get(*source), F64);
+            let (zero, comparison) = (self.ir.like(wide, 0), Comparison::NotEqual);
+            let differs = Function::Float(Float::Compare { comparison, is_ordered: false });
+            return Some(self.ir.map(differs, I1, &[wide, zero]));
+        }
         if let Some(function) = function(&inst.op) {
             let mut operands = Vec::new();
             inst.op.for_each_operand(|operand| operands.push(self.get(operand)));

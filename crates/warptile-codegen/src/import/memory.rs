@@ -6,6 +6,7 @@ use warptile_tile_ir::{
 };
 
 use super::{Importer, Meaning, Outcome, axes};
+use crate::Convention;
 use crate::ir::{Access, Axis, Effect, Integer, Kind, Promise, Sign, Value, Window};
 use crate::layout::each_bit;
 
@@ -230,15 +231,7 @@ impl<'a> Importer<'a> {
             access.effect != Effect::Load || self.ir.graph.constant(*data) != Some(0)
         });
         let mask = access.mask.filter(|mask| self.ir.graph.constant(*mask) != Some(1));
-        let access = Access { semantics, scope, data, mask, ..access };
-        let tiles = [Some(access.pointer), mask, data, access.expected, access.interior];
-        let bits = self.ir.bits(access.pointer);
-        let node = self.ir.push(
-            Kind::Access(access.into()),
-            stored,
-            bits,
-            tiles.into_iter().flatten().collect(),
-        );
+        let node = self.ir.access(Access { semantics, scope, data, mask, ..access }, stored);
 
         for result in inst
             .results
@@ -313,6 +306,13 @@ impl<'a> Importer<'a> {
                 let mut origin = self.ir.with_constant(Integer::Mul, index, step);
                 if paired == Some(axis) {
                     [origin, size] = [origin, size].map(|value| halve(self, value));
+                }
+                if is_checked && self.convention == Convention::Standard {
+                    // Tile IR leaves an index past the edge undefined, but programs count on its being masked.
+                    let exists =
+                        self.ir.compare(Comparison::LessThan, Sign::Unsigned, origin, size);
+                    interior = self.ir.integer(Integer::And, interior, exists);
+                    mask = self.ir.integer(Integer::And, mask, exists);
                 }
                 window.axes.push(Axis { bits: own[axis], size, stride, origin });
                 let distance = self.ir.integer(Integer::Mul, origin, bytes);

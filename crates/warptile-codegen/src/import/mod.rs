@@ -12,12 +12,12 @@ use warptile_simt::Intrinsic;
 use warptile_target::Located;
 use warptile_tile_ir::{self as tile, Inst, Module, Op, Signedness, Type};
 
-use self::builder::Builder;
+pub use self::builder::Builder;
 use self::memory::View;
 use self::tokens::Tokens;
-use crate::Error;
 use crate::ir::{Function, Graph, Input, Instruction, Kind, MAX_OPERANDS, Piece, Sign, Value};
 use crate::layout::low_bits;
+use crate::{Convention, Error, Options};
 
 type Outcome<T = ()> = Result<T, Located<Error>>;
 
@@ -38,9 +38,10 @@ struct Importer<'a> {
     tokens: Tokens,
     frames: Vec<control::Frame>,
     keeps_annotations: bool,
+    convention: Convention,
 }
 
-pub fn import(module: &Module, kernel: &tile::Kernel, keeps_annotations: bool) -> Outcome<Graph> {
+pub fn import(module: &Module, kernel: &tile::Kernel, options: Options) -> Outcome<Graph> {
     let mut importer = Importer {
         module,
         kernel,
@@ -48,7 +49,8 @@ pub fn import(module: &Module, kernel: &tile::Kernel, keeps_annotations: bool) -
         meanings: vec![Meaning::Nothing; kernel.value_count()],
         tokens: Tokens::new(kernel.value_count()),
         frames: Vec::new(),
-        keeps_annotations,
+        keeps_annotations: options.keeps_annotations,
+        convention: options.convention,
     };
     importer.ir.span = module.locate(kernel.span());
     for (number, argument) in kernel.body().args.iter().enumerate() {

@@ -149,6 +149,16 @@ pub struct Budget {
 }
 
 impl Plan<'_> {
+    /// The most 32-bit words that the block's tiles hold at one time.
+    pub fn tile_words(&self) -> u32 {
+        self.tile_registers << self.consumer.thread_bits
+    }
+
+    /// Whether the tiles leave too few registers for anything else.
+    pub fn overflows(&self) -> bool {
+        self.tile_words() > REGISTER_FILE / 4 * 3
+    }
+
     /// The threads of a block.
     pub fn threads(&self) -> u32 {
         let producer = match &self.producer {

@@ -1,0 +1,111 @@
+//! Tiles that are too large for registers, which the native back end takes a strip at a time.
+
+use warptile::codegen::Choice;
+use warptile::prelude::*;
+use warptile::target::Arch;
+use warptile::{Backend, Launch, Result};
+
+use crate::{Case, Rig, case};
+
+pub fn cases() -> Vec<Case> {
+    vec![
+        case!(a_long_row_is_normalised_in_place),
+        case!(many_rows_are_scanned_in_one_tile),
+        case!(folds_along_either_axis_keep_their_order),
+        case!(a_tile_that_is_turned_in_place_is_read_first),
+        case!(the_largest_tile_compiles),
+    ]
+}
+
+/// Runs the launch on the native back end, and gives the strips of each of its loops.
+fn strips(rig: &Rig, mut make: impl FnMut() -> Launch) -> Result<Vec<u32>> {
+    make().backend(Backend::Native).launch(&rig.device)?;
+    loops(make())
+}
+
+fn loops(launch: Launch) -> Result<Vec<u32>> {
+    let remarks = warptile::explain(launch, Arch::SM_90)?.expect("it has tiles").kernel.remarks;
+    let count = |choice| if let Choice::Strips { count } = choice { Some(count) } else { None };
+    Ok(remarks.into_iter().filter_map(|remark| count(remark.choice)).collect())
+}
+
+fn a_long_row_is_normalised_in_place(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn centre(y: &mut OutTile<i32>, gains: &View<i32>) {
+        let x = y.load();
+        let below = x - x.reduce_max(1);
+        y.store(below * gains.load_like(y) + (x & 1).sum(1));
+    }
+
+    let (columns, value) = (100_003, |at: usize| (at * 7919 % 65_521) as i32);
+    let (mut y, gains) =
+        (rig.tensor(&[2, columns], value)?, rig.tensor(&[columns], |at| at as i32 % 3)?);
+    assert_eq!(strips(rig, || centre(y.partition([1, 1 << 17]), &gains))?, [8; 3]);
+    for (row, found) in y.to_vec()?.chunks(columns).enumerate() {
+        let x = Vec::from_iter((0..columns).map(|at| value(row * columns + at)));
+        let (greatest, odd) = (x.iter().max().unwrap(), x.iter().map(|it| it & 1).sum::<i32>());
+        let expected = (0..).zip(&x).map(|(at, x)| (x - greatest) * (at % 3) + odd);
+        assert!(found.iter().copied().eq(expected), "in row {row}");
+    }
+    Ok(())
+}
+
+fn many_rows_are_scanned_in_one_tile(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn running_sums(y: &mut OutTile<i32>, x: &View<i32>) {
+        let x = x.load_like(y);
+        y.store(x.scan(1, 0, |a, b| a + b) - x.sum(1));
+    }
+
+    let (x, mut y) =
+        (rig.tensor(&[200, 500], |at| (at / 500) as i32)?, rig.device.zeros([200, 500])?);
+    assert_eq!(strips(rig, || running_sums(y.partition([256, 512]), &x))?, [8]);
+    let expected = (0..200 * 500).map(|at| at / 500 * (at % 500 + 1 - 500));
+    assert!(y.to_vec()?.into_iter().eq(expected));
+    Ok(())
+}
+
+fn folds_along_either_axis_keep_their_order(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn last_set(y: &mut OutTile<i32>, x: &View<i32>, shape: [usize; 2], axis: usize) {
+        let later = |a: Tile<i32>, b: Tile<i32>| b.eq(0).select(a, b);
+        y.store(x.tiles(shape).load([0, 0]).reduce(axis, 0, later).reshape([shape[1 - axis]]));
+    }
+
+    let value = |at: usize| if at % 997 < 3 { at as i32 } else { 0 };
+    for (shape @ [rows, columns], axis) in [([2, 1 << 16], 1), ([512, 256], 0), ([4, 1 << 15], 1)] {
+        let (x, mut y) = (rig.tensor(&shape, value)?, rig.device.zeros([shape[1 - axis]])?);
+        let make = || last_set(y.partition([shape[1 - axis]]), &x, shape, axis);
+        assert_eq!(strips(rig, make)?, [8]);
+        let mut expected = vec![0; shape[1 - axis]];
+        for at in (0..rows * columns).filter(|at| value(*at) != 0) {
+            expected[[at % columns, at / columns][axis]] = value(at);
+        }
+        assert_eq!(y.to_vec()?, expected);
+    }
+    Ok(())
+}
+
+/// One strip's store would spoil the next one's load, so this is left whole.
+fn a_tile_that_is_turned_in_place_is_read_first(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn turn(y: &mut OutTile<i32>) {
+        y.store(y.load().transpose());
+    }
+
+    let mut y = rig.tensor(&[256, 256], |at| at as i32)?;
+    assert_eq!(strips(rig, || turn(y.partition([256, 256])))?.len(), 0);
+    assert!(y.to_vec()?.into_iter().eq((0..1 << 16).map(|at| at % 256 * 256 + at / 256)));
+    Ok(())
+}
+
+fn the_largest_tile_compiles(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn double(y: &mut OutTile<f32>, x: &View<f32>) {
+        y.store(x.load_like(y) * 2.0);
+    }
+
+    let (x, mut y) = (rig.device.zeros([5000, 5000])?, rig.device.zeros([5000, 5000])?);
+    assert_eq!(loops(double(y.partition([4096, 4096]), &x))?, [1024]);
+    Ok(())
+}
