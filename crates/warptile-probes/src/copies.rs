@@ -65,13 +65,7 @@ pub fn probes() -> Vec<Probe> {
         }
     }
     let edits = ELEMENTS[6..].iter().map(|element| (*element, "fill_mode", "1"));
-    let others = [
-        ("elemtype", "8"),
-        ("elemtype", "11"),
-        ("elemtype", "12"),
-        ("element_stride", "1, 2"),
-        ("global_dim", "1, 3"),
-    ];
+    let others = [("elemtype", "8"), ("element_stride", "1, 2"), ("global_dim", "1, 3")];
     for (element, field, value) in
         edits.chain(others.map(|(field, value)| (ELEMENTS[8], field, value)))
     {

@@ -27,9 +27,12 @@ fn family(form: Form) -> Option<(Family, usize)> {
         && form.get::<Semantics>().is_none()
         && !form.modifiers().any(|word| word.starts_with(".L2") || word.starts_with(".shared::"));
     let has_address = |it: &warptile_ptx::Parameter| matches!(it.kind(), ParameterKind::Bracket(_));
+    let is_lone = |it: &Operand| matches!(it, Operand::Vector(parts) if parts.len() == 1);
     match form.opcode() {
-        // The ISA leaves open which lane holds each element, so only a whole product can be compared.
-        WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaStoreD | WmmaMma => None,
+        WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaStoreD => {
+            (is_plain && form.has(".global")).then_some((Family::Memory, 1))
+        }
+        WmmaMma => Some((Family::Mma, 1)),
         // ptxas emulates this shape, and the ISA leaves the rounding of its sums open.
         Mma if form.has(".m8n8k4") && form.has(".f16") => None,
         Atom | Red | Ldmatrix | Stmatrix => (is_plain
@@ -55,10 +58,11 @@ fn family(form: Form) -> Option<(Family, usize)> {
         | CreatepolicyRange => None,
         // The simulator refuses these.
         _ if form.has(".oob") => None,
-        Vmad if form.has(".sat") => None,
+        Mov if form.example().operands().iter().any(is_lone) => None,
+        Vmad if form.has(".sat") || form.has(".shr7") || form.has(".shr15") => None,
         Vset if form.parameters().len() == 4 && !form.has(".add") => None,
         Vadd | Vsub | Vabsdiff | Vmin | Vmax | Vshl | Vshr
-            if form.has(".min") || form.has(".max") =>
+            if form.has(".min") || form.has(".max") || form.has(".sat") =>
         {
             None
         }
@@ -153,6 +157,7 @@ impl Writer {
         for nth in (0..chosen.operands().len()).flat_map(|nth| [nth; 6]) {
             let (mut operands, random) = (chosen.operands().to_vec(), &mut self.random);
             operands[nth] = match (chosen.parameters()[nth].name(), &operands[nth]) {
+                ("stride", _) => continue,
                 ("a_sign" | "b_sign", _) => Operand::Integer(if random.bool() { 1 } else { -1 }),
                 ("selector" | "a_transposed" | "b_transposed", _) => random.i64(0..4).into(),
                 (_, Operand::Integer(_)) => random.i64(0..256).into(),
@@ -162,6 +167,8 @@ impl Writer {
                         _ if self.form.opcode() == Opcode::Vmad && nth == negated => {
                             Operand::Negated(register.clone())
                         }
+                        // The simulator refuses a scalar result in the upper half.
+                        Some("h1") if nth == 0 && !self.form.name().ends_with('2') => continue,
                         Some(selector) if random.bool() => {
                             Operand::Selected(register.clone(), selector.to_owned())
                         }
@@ -255,8 +262,13 @@ impl Writer {
                 ParameterKind::Address(Space::Shared) => {
                     format!("mad.lo.u32 {register}, %t, {CELL}, %shared")
                 }
+                // A whole warp gives one address for a fragment.
+                _ if self.form.name().starts_with("wmma") => format!("mov.b64 {register}, %data"),
                 _ => format!("mad.wide.u32 {register}, %t, {CELL}, %data"),
             },
+            ("stride", _) => {
+                format!("mov.b32 {register}, {}", (128 / self.types()[0].bits()).max(16) * 2)
+            }
             ("members", _) => format!("mov.b32 {register}, -1"),
             ("accumulate", _) => format!("setp.ne.u32 {register}, {}, 5", self.variant % 8),
             ("a_descriptor" | "b_descriptor", _) => format!(
@@ -285,6 +297,7 @@ impl Writer {
     /// Loads `register` from a new column.
     fn column(&mut self, name: &str, register: &Register) {
         let (ty, bits) = (self.type_of(name, register.ty), register.ty.bits());
+        let column = self.data.len();
         for word in ["%word", "%high"].iter().take(bits.div_ceil(64) as usize) {
             _ = write!(self.body, "ld.global.b64 {word}, [%own+{}]; ", self.data.len());
             for thread in 0..self.threads {
@@ -297,7 +310,8 @@ impl Writer {
             1 => writeln!(self.body, "setp.ne.u64 {register}, %word, 0;"),
             8 => writeln!(self.body, "cvt.u8.u64 {register}, %word;"),
             16 => writeln!(self.body, "mov.b64 {{{register}, _, _, _}}, %word;"),
-            32 => writeln!(self.body, "mov.b64 {{{register}, _}}, %word;"),
+            // ptxas's shared atomics take the wrong halves of an `.f16x2` that is cut from 64 bits.
+            32 => writeln!(self.body, "ld.global.b32 {register}, [%own+{column}];"),
             64 => writeln!(self.body, "mov.b64 {register}, %word;"),
             _ => writeln!(self.body, "mov.b128 {register}, {{%word, %high}};"),
         };
@@ -316,6 +330,10 @@ impl Writer {
             (_, Opcode::Vote | Opcode::Match) if thread < 128 => thread as u64 / 32 % 2,
             // The ISA defines these only for such operands.
             ("base", Opcode::Fns) => value % 32,
+            ("offset", Opcode::Fns) if value as i32 == i32::MIN => 1,
+            (_, Opcode::Bfe | Opcode::Bfi) if bits == 32 && self.types()[0].bits() == 64 => {
+                value % 256
+            }
             (_, Opcode::Sin | Opcode::Cos) if f32::from_bits(value as u32).is_finite() => {
                 (f32::from_bits(value as u32) % 6.0).to_bits().into()
             }

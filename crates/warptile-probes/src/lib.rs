@@ -63,7 +63,7 @@ pub fn is_sampled(name: &str) -> bool {
     let one_in = match name.split('.').next() {
         Some("ldmatrix" | "stmatrix" | "movmatrix") => 1,
         Some("tma") => 3,
-        Some("mma" | "wgmma") => 6,
+        Some("mma" | "wgmma" | "wmma") => 6,
         _ => 20,
     };
     (digest(name.as_bytes()) >> 32).is_multiple_of(one_in)

@@ -13,6 +13,7 @@ mod schedule;
 mod tensor_map;
 mod warning;
 mod warp;
+mod wmma;
 
 pub use failure::{Failure, FailureKind, Report, Thread};
 pub use launch::{Launch, MAX_GRID, Options, Summary};

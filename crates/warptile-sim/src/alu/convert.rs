@@ -1,5 +1,6 @@
 //! `cvt`.
 
+use warptile_dtype::Round;
 use warptile_ptx::{DataType, Form, Rounding};
 
 use super::{Float, Function, Int, function, mask, unpacked};
@@ -32,6 +33,14 @@ fn scalar(form: Form, to: DataType, from: DataType) -> Option<Function> {
         _ => |value| value,
     };
     Some(match (float(to).map(|it| it.as_result_of(form)), float(from)) {
+        (Some(to), Some(from)) if to.ty == DataType::F16 => {
+            let from = from.flushing(false);
+            function(move |[a, ..]| to.bits(whole(from.value(a))))
+        }
+        // A NaN loses its low bits too, which can leave an infinity.
+        (Some(to), Some(from)) if to.round == Round::NearestAway => function(move |[a, ..]| {
+            to.bits(from.value(if from.value(a).is_nan() { a & !mask(13) } else { a }))
+        }),
         (Some(to), Some(from)) => function(move |[a, ..]| to.bits(whole(from.value(a)))),
         (Some(to), None) => {
             let from = Int::new(from)?;

@@ -127,12 +127,12 @@ impl Float {
             }
             _ => self.format.encode_rounded(value, self.round),
         };
-        // An `f16` is flushed even if only the subnormals' coarser steps would round it up to a normal.
+        // A result is flushed even if only the subnormals' coarser steps would round it up to a normal.
         let is_tiny = || {
             let doubled =
                 || self.format.decode(self.format.encode_rounded(2.0 * value, self.round));
-            self.value(bits) == 0.0
-                || self.ty == DataType::F16 && doubled().abs() < 2.0 * self.normal
+            let flushed = self.value(bits).abs();
+            flushed == 0.0 || flushed == self.normal && doubled().abs() < 2.0 * self.normal
         };
         if self.flushes && is_tiny() { bits & self.format.sign_bit() } else { bits }
     }
@@ -262,6 +262,11 @@ pub(super) fn arithmetic(form: Form, float: Float) -> Option<Function> {
             binary(|it, a, b| if b.abs() * it.normal > 1.0 { a * 0f64.copysign(b) } else { a / b })
         }
         Div | DivFull => binary(Float::quotient),
+        Rcp if it.ty == DataType::F64 && !is_approximate => {
+            // With a rounding mode, `.ftz` is accepted and does nothing.
+            let it = it.flushing(false);
+            function(move |[a, ..]| it.bits(it.quotient(1.0, it.value(a))))
+        }
         Rcp | Rsqrt if it.ty == DataType::F64 && form.has(".ftz") => {
             let (body, upper): (fn(f64) -> f64, _) =
                 (if form.opcode() == Rcp { f64::recip } else { |a| a.sqrt().recip() }, !mask(32));

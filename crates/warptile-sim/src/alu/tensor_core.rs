@@ -87,8 +87,12 @@ impl Product {
         }
         // Only `wgmma` has FP8 units. `mma` widens its operands to f16.
         let is_fp8 = bits[1] == 8 && form.opcode() == Opcode::WgmmaMmaAsync;
-        let (fraction, group) =
-            if is_fp8 { (13, 32) } else { (25, 256 / bits[1].max(16) as usize) };
+        let (fraction, group) = match (form.opcode(), types[1]) {
+            _ if is_fp8 => (13, 32),
+            // ptxas makes it of two products of half the depth.
+            (Opcode::WmmaMma, DataType::Tf32) => (25, 4),
+            _ => (25, 256 / bits[1].max(16) as usize),
+        };
         let (saturates, is_xor) = (form.has(".satfinite"), form.get() == Some(Operation::Xor));
         let is_widened = bits[1] == 8 && !is_fp8 && matches!(numbers[1], Number::Float(_));
         Some(Product { numbers, bits, fraction, group, is_widened, saturates, is_xor })
@@ -127,10 +131,20 @@ impl Product {
             match &self.numbers[0] {
                 Number::Float(float) if float.bits < 64 => {
                     let held_back = is_widened.then(|| std::mem::take(sums));
+                    // A `wmma` from an `f32` to an `f16` is summed in the former, and then converted.
+                    let wide = match self.numbers[3] {
+                        Number::Float(own) if own.bits > float.bits => {
+                            Some(own.rounding(Round::TowardZero))
+                        }
+                        _ => None,
+                    };
                     for first in (0..a.columns).step_by(group) {
                         let terms = terms(first..a.columns.min(first + group));
-                        self.fuse(float, number, terms, sums);
+                        self.fuse(wide.as_ref().unwrap_or(float), number, terms, sums);
                         number = &self.numbers[0];
+                    }
+                    if let Some(wide) = wide {
+                        *sums = sums.map(|sum| float.bits(wide.value(sum)));
                     }
                     let nearest = float.rounding(Round::NearestEven);
                     for (sum, c) in sums.iter_mut().zip(held_back.into_iter().flatten()) {

@@ -49,7 +49,8 @@ pub(crate) fn video(form: Form, selectors: [Option<&str>; 3]) -> Option<Function
     let (saturates, operation) = (form.has(".sat"), form.get::<Operation>());
     // A GPU does not give the ISA's results for these.
     let is_extreme = matches!(operation, Some(Operation::Min | Operation::Max));
-    if is_extreme || opcode == Vset && selectors[0].is_some() {
+    let is_misplaced = selectors[0].is_some_and(|part| opcode == Vset || part == "h1");
+    if is_extreme || count == 1 && (saturates || is_misplaced) {
         return None;
     }
     Some(function(move |[a, b, c, ..]| {
@@ -83,16 +84,13 @@ pub(crate) fn multiply_add(
         (Int { bits, ..types[nth] }, parts[0] * bits)
     });
     let signs = [negated[0] != negated[1], negated[2]].map(|it| if it { -1 } else { 1 });
-    let total =
-        Int { bits: 32, is_signed: left.0.is_signed || right.0.is_signed || signs != [1; 2] };
-    let shift = if form.has(".shr7") { 7 } else { 15 * u32::from(form.has(".shr15")) };
     let one = i128::from(form.has(".po"));
-    // A GPU does not saturate as the ISA says.
-    if form.has(".sat") {
+    // A GPU neither saturates nor shifts as the ISA says.
+    if [".sat", ".shr7", ".shr15"].into_iter().any(|modifier| form.has(modifier)) {
         return None;
     }
     Some(function(move |[a, b, c, ..]| {
         let product = left.0.value(a >> left.1) * right.0.value(b >> right.1);
-        ((signs[0] * product + signs[1] * total.value(c) + one) >> shift) as u64
+        (signs[0] * product + signs[1] * c as i128 + one) as u64
     }))
 }

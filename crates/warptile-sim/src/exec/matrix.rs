@@ -8,6 +8,7 @@ use crate::alu::{Matrix, Product, mask};
 use crate::memory::word;
 use crate::program::{Aligned, Mma};
 use crate::warp::{LANES, Value};
+use crate::wmma::{Part, Wmma};
 
 /// The row and the column of a lane's element number `nth`.
 pub(super) trait Layout: Fn(usize, usize) -> [usize; 2] {}
@@ -35,11 +36,6 @@ fn right_layout(bits: u32) -> impl Layout {
         let [column, row] = transposed(lane, nth);
         [row, column]
     }
-}
-
-/// Any fragment of `wmma`, whose layout the ISA leaves open. A large fragment repeats its matrix.
-fn opaque_layout([rows, columns]: [usize; 2]) -> impl Layout {
-    move |lane, nth| [(nth * LANES + lane) / columns % rows, (nth * LANES + lane) % columns]
 }
 
 /// The elements of `bits` each that a warp holds in some registers.
@@ -107,8 +103,10 @@ impl Factor {
     }
 
     pub fn fill(mut self, fragment: &Fragment, layout: impl Layout) -> Factor {
+        // Of an element that is held twice, the first counts.
         fragment
             .elements()
+            .take(self.shape[0] * self.shape[1])
             .for_each(|(lane, nth)| self.set(layout(lane, nth), fragment.get(lane, nth)));
         self
     }
@@ -207,8 +205,8 @@ impl Core<'_, '_> {
             }
             Aligned::Mma { ref mma, counts, is_wmma } => self.mma(mma, counts, is_wmma)?,
             Aligned::QuadPairs { types, is_row_major } => self.quad_pairs(types, is_row_major)?,
-            Aligned::Fragment { space, shape, bits, is_row_major } => {
-                self.move_fragment(space, shape, bits, is_row_major)?
+            Aligned::Fragment { space, fragment, is_row_major } => {
+                self.move_fragment(space, fragment, is_row_major)?
             }
             Aligned::Wgmma(ref mma) => self.wgmma(mma)?,
         }
@@ -286,9 +284,12 @@ impl Core<'_, '_> {
             Factor::new(product, 2, [k, n], false),
         );
         let d = if is_wmma {
+            let layout = |part, bits| {
+                move |lane, nth| Wmma { part, shape: mma.shape, bits }.place(lane, nth)
+            };
             let factors =
-                [&left.fill(&a, opaque_layout([m, k])), &right.fill(&b, opaque_layout([k, n]))];
-            self.multiply(product, factors, None, &c, opaque_layout([m, n]))
+                [&left.fill(&a, layout(Part::A, a.bits)), &right.fill(&b, layout(Part::B, b.bits))];
+            self.multiply(product, factors, None, &c, layout(Part::Accumulator, c.bits))
         } else {
             let factors =
                 [&left.fill(&a, factor_layout(m, a.bits)), &right.fill(&b, right_layout(b.bits))];
@@ -299,13 +300,8 @@ impl Core<'_, '_> {
     }
 
     /// `wmma.load` or `wmma.store`. The warp acts as one, so its lanes are ordered on both sides.
-    fn move_fragment(
-        &mut self,
-        space: Space,
-        shape: [usize; 2],
-        bits: u32,
-        is_row_major: bool,
-    ) -> Outcome {
+    fn move_fragment(&mut self, space: Space, layout: Wmma, is_row_major: bool) -> Outcome {
+        let (shape, bits) = (layout.size(), layout.bits);
         let ([address, stride], is_load) = (self.operands()?, !self.instr.outputs.is_empty());
         let mut fragment = if is_load {
             self.result(bits)
@@ -320,7 +316,7 @@ impl Core<'_, '_> {
         let bytes = bits.div_ceil(8) as usize;
         self.warp.synchronize(self.active);
         for (lane, nth) in fragment.elements() {
-            let [row, column] = opaque_layout(shape)(lane, nth);
+            let [row, column] = layout.place(lane, nth);
             let bit = bits as usize
                 * if is_row_major { row * stride + column } else { column * stride + row };
             let place = self.locate(

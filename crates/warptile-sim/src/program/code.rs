@@ -284,8 +284,7 @@ pub(crate) enum Aligned {
     /// Address, stride or 0 for the default, and for a store the fragment -> for a load the fragment.
     Fragment {
         space: Space,
-        shape: [usize; 2],
-        bits: u32,
+        fragment: crate::wmma::Wmma,
         is_row_major: bool,
     },
     /// Metadata, selector, B's descriptor, whether it accumulates, the signs and the transposes of A

@@ -10,6 +10,7 @@ use super::*;
 use crate::alu::{self, Int, Product, mask};
 use crate::memory::{RANK_SHIFT, SHARED_WINDOW};
 use crate::tensor_map::Field;
+use crate::wmma::{Part, Wmma};
 
 /// What an instruction does, and its inputs.
 type Decoded = Option<(Op, Vec<Input>)>;
@@ -223,6 +224,11 @@ impl Operands<'_, '_> {
 
     /// A move cuts the same bits into as many parts as it has outputs.
     fn mov(&mut self, form: Form) -> Decoded {
+        // ptxas accepts a vector of one register, and then moves only a part of it.
+        let is_lone = |it: &Operand<_, _>| matches!(it, Operand::Vector(parts) if parts.len() == 1);
+        if self.instruction.operands().iter().any(is_lone) {
+            return None;
+        }
         let (inputs, outputs) = (self.sources()?, self.results().len() as u32);
         let bits = form.get::<DataType>()?.bits() * form.number(".v#").unwrap_or(1);
         let (count, from, to) = (inputs.len(), bits / inputs.len() as u32, bits / outputs);
@@ -492,19 +498,17 @@ impl Operands<'_, '_> {
                 (Aligned::Mma { mma, counts, is_wmma }, &["metadata", "selector", "a", "b", "c"])
             }
             (WmmaLoadA | WmmaLoadB | WmmaLoadC | WmmaStoreD, [ty]) => {
-                let [m, n, k] = shape?;
-                let (shape, names): (_, &[_]) = match form.opcode() {
-                    WmmaLoadA => ([m, k], &["p", "stride"]),
-                    WmmaLoadB => ([k, n], &["p", "stride"]),
-                    WmmaLoadC => ([m, n], &["p", "stride"]),
-                    _ => ([m, n], &["p", "stride", "r"]),
+                let (part, names): (_, &[_]) = match form.opcode() {
+                    WmmaLoadA => (Part::A, &["p", "stride"]),
+                    WmmaLoadB => (Part::B, &["p", "stride"]),
+                    WmmaLoadC => (Part::Accumulator, &["p", "stride"]),
+                    _ => (Part::Accumulator, &["p", "stride", "r"]),
                 };
                 let is_row_major = form.get() == Some(Layout::Row);
                 (
                     Aligned::Fragment {
                         space: self.space(0),
-                        shape,
-                        bits: ty.bits(),
+                        fragment: Wmma { part, shape: shape?, bits: ty.bits() },
                         is_row_major,
                     },
                     names,
