@@ -7,12 +7,22 @@ use warptile_toolchain::{Digest, DiskCache, Options, Ptxas};
 use super::{Dump, Image};
 use crate::{Error, Result};
 
-/// The oldest driver that warptile runs on.
-const OLDEST_DRIVER: CudaVersion = CudaVersion::new(13, 0);
+/// The driver that thread-level PTX is left to where none is known, as in a bundle.
+const ASSUMED_DRIVER: CudaVersion = CudaVersion::new(13, 0);
 
 pub(super) fn fingerprint(module: &Module, through_nvrtc: bool) -> Digest {
     let instrumentation = module.instrumentation();
     Digest::of(&[format!("{module:#}").as_bytes(), &[through_nvrtc.into(), instrumentation as u8]])
+}
+
+impl Dump {
+    /// That of a thread-level kernel, with its IR written.
+    pub fn of_threads(module: &Module, target: Target, through_nvrtc: bool) -> Dump {
+        let name = module.kernels()[0].name();
+        let dump = Dump::new(name, target, || fingerprint(module, through_nvrtc));
+        dump.write("simt", || module.to_string());
+        dump
+    }
 }
 
 /// The error for an architecture that PTX has no target for.
@@ -36,8 +46,7 @@ pub(super) fn image(
 ) -> Result<Image> {
     let kernel = &module.kernels()[0];
     let target = Target::specific(arch).ok_or_else(|| unknown(arch, kernel.span().cloned()))?;
-    let dump = Dump::new(kernel.name(), target, || fingerprint(module, through_nvrtc));
-    dump.write("simt", || module.to_string());
+    let dump = Dump::of_threads(module, target, through_nvrtc);
     if !through_nvrtc {
         // Only a cubin shows whether the placeholders survived.
         let wants_cubin = driver.is_none() || module.instrumentation() == Instrumentation::RunIket;
@@ -56,8 +65,8 @@ pub(super) fn image(
     }
 }
 
-/// PTX if `driver` can compile it, and otherwise a cubin. An unknown driver is the oldest that
-/// knows the target. One that `wants_cubin` gets it if ptxas is installed.
+/// PTX if `driver` can compile it, and otherwise a cubin. An unknown driver is taken to
+/// know the target. One that `wants_cubin` gets it if ptxas is installed.
 pub(super) fn ptx_or_cubin(
     module: &Module,
     target: Target,
@@ -67,7 +76,7 @@ pub(super) fn ptx_or_cubin(
 ) -> Result<Image> {
     let ptx = tracing::debug_span!("emit").in_scope(|| module.ptx(target))?;
     dump.write("ptx", || ptx.text());
-    let oldest = OLDEST_DRIVER.max(target.first_version().first_release());
+    let oldest = ASSUMED_DRIVER.max(target.first_version().first_release());
     let is_taken = IsaVersion::newest_for(driver.unwrap_or(oldest)) >= Some(ptx.version());
     let ptxas = match (!is_taken || wants_cubin).then(|| Ptxas::find(ptx.version().first_release()))
     {

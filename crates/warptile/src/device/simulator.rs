@@ -12,7 +12,7 @@ use warptile_target::{Arch, Plain, Use};
 use super::cuda::lock;
 use super::tensor_maps::{Geometry, persistent_grid};
 use crate::Result;
-use crate::compile::native;
+use crate::compile::{Dump, native};
 
 /// So few that even a small grid gives each block several tiles.
 const PERSISTENT_BLOCKS: u32 = 2;
@@ -41,9 +41,10 @@ impl Threads {
     }
 
     fn for_target(module: &Module, target: Target, planned: codegen::Launch) -> Result<Threads> {
-        let kernel = &module.kernels()[0];
+        let (kernel, ptx) = (&module.kernels()[0], module.ptx(target)?);
+        Dump::of_threads(module, target, false).write("ptx", || ptx.text());
         Ok(Threads {
-            program: Program::new(module.ptx(target)?.module(), kernel.name())?,
+            program: Program::new(ptx.module(), kernel.name())?,
             state: Mutex::default(),
             block: kernel.bounds().threads.unwrap_or([1; 3]),
             shared_bytes: kernel.dynamic_shared_bytes().try_into().unwrap_or(u32::MAX),
