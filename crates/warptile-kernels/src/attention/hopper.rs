@@ -34,6 +34,7 @@ struct Plan {
     head_size: usize,
     is_causal: bool,
     /// Whether each block takes a short tile of queries with a long one, to even out causal work.
+    /// Causal tiles are otherwise dealt longest first, back and forth over the blocks.
     is_paired: bool,
     /// The blocks of a cluster, which take neighbouring queries and share the loads of keys.
     blocks: usize,
@@ -49,7 +50,11 @@ pub fn launch<T: Half>(
 ) -> Option<Launch> {
     let [batch, heads, queries, head_size] = q.shape().try_into().ok()?;
     let tiles = queries.div_ceil(QUERIES);
-    let is_paired = is_causal && batch * heads * tiles >= 2 * multiprocessors;
+    // Pairs keep a head's keys in the L2 cache, but too few of them leave multiprocessors idle.
+    let pairs = batch * heads * tiles.div_ceil(2);
+    let is_even = pairs * 100 >= pairs.next_multiple_of(multiprocessors) * 92;
+    let is_paired = is_causal
+        && (is_even || pairs > 2 * multiprocessors && 2 * batch * heads > multiprocessors);
     let blocks = if is_causal || tiles % 2 == 1 { 1 } else { 2 };
     let plan = Plan { head_size: head_size.next_multiple_of(SLICE), is_causal, is_paired, blocks };
     let items = batch * heads * tiles.div_ceil(blocks << usize::from(is_paired));
@@ -78,6 +83,9 @@ struct Stream<'a, T> {
     buffers: Ptr<T, Shared>,
     shape: [usize; 2],
     blocks: usize,
+    /// Then a proxy fence must come before a buffer is filled again. It is the producer's, since a fence
+    /// would make a consumer wait for its stores.
+    is_read_by_threads: bool,
 }
 
 impl<'a, T: Half> Stream<'a, T> {
@@ -89,7 +97,8 @@ impl<'a, T: Half> Stream<'a, T> {
         [stages, readers, blocks]: [usize; 3],
     ) -> Self {
         let buffers = dynamic_shared(stages * shape[0] * shape[1], 1024);
-        Stream { map, pipeline: Pipeline::new(stages, readers, blocks), buffers, shape, blocks }
+        let pipeline = Pipeline::new(stages, readers, blocks);
+        Stream { map, pipeline, buffers, shape, blocks, is_read_by_threads: false }
     }
 
     fn elements(&self) -> usize {
@@ -111,6 +120,9 @@ impl<'a, T: Half> Stream<'a, T> {
     /// As for [`Pipeline::claim`]. The blocks of the cluster all load the same tiles.
     unsafe fn load(&self, at: &mut Cursor, [batch, head, row]: [Scalar<i32>; 3]) {
         let barrier = self.pipeline.claim(*at, 2 * self.elements());
+        if self.is_read_by_threads {
+            tma::fence_shared();
+        }
         let share = if self.blocks > 1 {
             cluster_rank() * (self.shape[0] / self.blocks) as i32
         } else {
@@ -161,11 +173,17 @@ fn for_items<T: Half, S: Staged>(
 ) {
     let (heads, tiles) = (q.size(1) as u32, (q.size(2) as u32).div_ceil(QUERIES as u32));
     let in_head = tiles.div_ceil((plan.blocks << usize::from(plan.is_paired)) as u32);
+    let (planes, blocks) = (q.size(0) as u32 * heads, cluster_count()[0] as u32);
+    let is_dealt = plan.is_causal && !plan.is_paired;
     let mut index = cluster_id_u32()[0];
-    while index < q.size(0) as u32 * heads * in_head {
-        let plane = index / in_head;
-        let (short, batch) =
-            ((index - plane * in_head) * plan.blocks as u32 + cluster_rank_u32(), plane / heads);
+    let mut stride = if is_dealt { 2 * (blocks - index) - 1 } else { blocks };
+    while index < planes * in_head {
+        let [plane, nth] = if is_dealt {
+            [index % planes, index / planes]
+        } else {
+            [index / in_head, index % in_head]
+        };
+        let (short, batch) = (nth * plan.blocks as u32 + cluster_rank_u32(), plane / heads);
         let long = tiles - 1 - short;
         for turn in
             (0..if plan.is_paired { 1 + (short != long) as u32 } else { scalar(1) }).no_unroll()
@@ -186,7 +204,10 @@ fn for_items<T: Half, S: Staged>(
                 },
             );
         }
-        index += cluster_count()[0] as u32;
+        index += stride;
+        if is_dealt {
+            stride = 2 * blocks - stride;
+        }
     }
 }
 
@@ -295,10 +316,12 @@ impl<T: Half> Consumer<'_, T> {
         if let Some((item, step)) = masked {
             self.mask(&mut scores, item, step);
         }
-        let decay = carried.softmax.weigh(&mut scores, self.scale);
+        let (is_rescaled, decay) = carried.softmax.weigh(&mut scores, self.scale);
         wgmma::wait(0);
         v.release(&mut at[2]);
-        decay.apply_if_needed(&mut carried.acc);
+        if is_rescaled {
+            decay.apply(&mut carried.acc);
+        }
         carried.weights = words::<T>(&scores);
     }
 
@@ -314,8 +337,6 @@ impl<T: Half> Consumer<'_, T> {
         let ([q, k, v], plan) = (self.streams, self.plan);
         q.pipeline.wait_full(at[0]);
         let held = self.hold_queries();
-        // TMA will overwrite what was just read.
-        tma::fence_shared();
         k.pipeline.wait_full(at[1]);
         let mut scores = self.start_qk(&held, at[1]);
         wgmma::wait(0);
@@ -323,8 +344,7 @@ impl<T: Half> Consumer<'_, T> {
         // The product needed every warp's queries, so none of them is still reading.
         q.release(&mut at[0]);
         self.mask(&mut scores, item, item.steps - 1);
-        let mut softmax = Softmax::new();
-        softmax.weigh(&mut scores, self.scale);
+        let softmax = Softmax::start(&mut scores, self.scale);
         let mut carried = Carried {
             softmax,
             weights: words::<T>(&scores),
@@ -361,7 +381,8 @@ unsafe fn attention<T: Half>(
 ) {
     let columns = plan.head_size.next_multiple_of(WIDTH);
     let shared = |map| Stream::new(map, [KEYS, columns], [STAGES, CONSUMERS, plan.blocks]);
-    let streams = [Stream::new(&q, [QUERIES, columns], [1, CONSUMERS, 1]), shared(&k), shared(&v)];
+    let own = Stream::new(&q, [QUERIES, columns], [1, CONSUMERS, 1]);
+    let streams = [Stream { is_read_by_threads: true, ..own }, shared(&k), shared(&v)];
     // The shuffle shows the assembler that a warp's threads all take the same role.
     let warp = shuffle(warp_id_u32(), 0);
     let tma_store = TmaStore::new(out, 2, 4 * CONSUMERS, warp);

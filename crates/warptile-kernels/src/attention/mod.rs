@@ -9,8 +9,8 @@ mod softmax;
 mod tiles;
 
 use scores::{Factors, Scoring};
-use warptile::Launch;
 use warptile::prelude::*;
+use warptile::{Backend, Launch};
 
 use crate::error::{Check, require_apart};
 use crate::hopper::fits_i32;
@@ -164,7 +164,12 @@ impl<'a, T: Half> Attention<'a, T> {
                 multiprocessors,
             )
         });
-        threads.map_or_else(|| Ok(tiles::launch((out, lse.as_mut()), self, factors)?), Ok)
+        if let Some(launch) = threads {
+            return Ok(launch);
+        }
+        let is_lazy = gpu.and_then(Gpu::hopper).is_some()
+            && out.device().backend()?.is_none_or(|it| it.backend == Backend::Native);
+        Ok(tiles::launch((out, lse.as_mut()), self, (factors, is_lazy))?)
     }
 
     fn rule(&self) -> mask::Rule<i32, &'a Tensor<i32>> {

@@ -14,10 +14,10 @@ use crate::cache::{Places, capacity, load_tile};
 const QUERIES: usize = 128;
 const KEYS: usize = 128;
 
-/// For each row: the score whose weight is about 1, its sum of weights, and its weighted sum of values.
+/// For each row: how scores become weights, its sum of weights, and its weighted sum of values.
 #[derive(Clone, Copy, Staged)]
 struct OnlineSoftmax {
-    base: Tile<f32>,
+    exponent: Exponent,
     total: Tile<f32>,
     acc: Tile<f32>,
 }
@@ -30,8 +30,9 @@ fn attention<T: Half>(
     [q, k, v]: [View<T>; 3],
     (rule, places): (Rule<Scalar<i32>, View<i32>>, Option<Places>),
     factors: Factors,
-    (keys, group, is_ragged): (usize, i32, bool),
+    (keys, group, is_ragged, is_lazy): (usize, i32, bool, bool),
 ) {
+    let scale = scalar(factors.outer);
     let ([_, _, rows, size], [batch, head, block, _]) = (out.shape(), out.index());
     let (queries, shared) = (q.load_like(out).reshape([rows, size]), head / group);
     let table = places.and_then(|(table, _)| table);
@@ -53,8 +54,7 @@ fn attention<T: Half>(
             let is_seen = if mask.skips_keys() { contains(seen, at) } else { at < seen[1] };
             scores = is_seen.select(scores, f32::NEG_INFINITY);
         }
-        let (exponent, decay) =
-            Exponent::new(so_far.base, scalar(factors.outer)).raised(scores.reduce_max(1));
+        let (exponent, decay) = so_far.exponent.raised(scores.reduce_max(1), scale, is_lazy);
         let [weights, decay] = [exponent.of(scores), decay].map(|it| raw::exp2(it, true));
         let mut values = load_tile(&v, &table, (batch, shared, j), [keys, size]);
         if is_masked && places.is_some() {
@@ -63,22 +63,22 @@ fn attention<T: Half>(
                 .select(values, T::from_f64(0.0));
         }
         OnlineSoftmax {
-            base: exponent.base,
+            exponent,
             total: so_far.total.mul_add(decay, weights.sum(1)),
             acc: mma(weights.cast(), values, so_far.acc * decay),
         }
     };
-    // The least number, and not an infinity, so that a row with no key yet makes no NaN.
-    let (base, total, acc) =
-        (Tile::full([rows, 1], f32::MIN), Tile::zeros([rows, 1]), Tile::zeros([rows, size]));
+    let exponent = Exponent::least(rows);
+    let (total, acc) = (Tile::zeros([rows, 1]), Tile::zeros([rows, size]));
     let count =
         if table.is_some() { scalar(i32::MAX) } else { v.tiles([1, 1, keys, size]).count(2) };
     let edges = [mask.skips_keys(), is_ragged];
-    let state = fold_tiles(ends, (keys, count), edges, OnlineSoftmax { base, total, acc }, step);
+    let state =
+        fold_tiles(ends, (keys, count), edges, OnlineSoftmax { exponent, total, acc }, step);
     let factor = state.total.max(f32::MIN_POSITIVE).recip();
     out.store((state.acc * factor).cast::<T>().reshape([1, 1, rows, size]));
     if let Some(lse) = &mut lse {
-        let sums = Exponent::new(state.base, scalar(factors.outer)).log_sum_exp(state.total.log2());
+        let sums = state.exponent.log_sum_exp(state.total.log2(), scale);
         lse.tma(false).store(sums.reshape([1, 1, rows, 1]));
     }
 }
@@ -88,11 +88,12 @@ pub fn fitted(size: usize, most: usize) -> usize {
     size.next_power_of_two().clamp(16, most)
 }
 
-/// `lse` has a last axis of 1.
+/// `lse` has a last axis of 1. A [lazy](Exponent::raised) base lets the native back end skip most rescaling,
+/// but keeps tileiras from overlapping the softmax with the products.
 pub fn launch<T: Half>(
     (out, lse): (&mut Tensor<T>, Option<&mut Tensor<f32>>),
     call: &Attention<'_, T>,
-    factors: Factors,
+    (factors, is_lazy): (Factors, bool),
 ) -> Result<Launch> {
     let ([q, k, v], rule) = (call.inputs, call.rule());
     let (size, length) = (fitted(q.shape()[3], usize::MAX), call.key_shape()[2]);
@@ -107,6 +108,7 @@ pub fn launch<T: Half>(
     let is_ragged = length % keys != 0 || rule.0 || rule.2.is_some() || places.is_some();
     let (out, lse) =
         (out.partition([1, 1, rows, size]), lse.map(|lse| lse.partition([1, 1, rows, 1])));
-    let launch = attention(out, lse, [q, k, v], (rule, places), factors, (keys, group, is_ragged));
+    let launch =
+        attention(out, lse, [q, k, v], (rule, places), factors, (keys, group, is_ragged, is_lazy));
     Ok(launch.occupancy(1).worker_warps(if rows == QUERIES { 8 } else { 4 }))
 }
