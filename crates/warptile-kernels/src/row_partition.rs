@@ -9,7 +9,7 @@ use warptile::thread::*;
 
 use crate::Gpu;
 use crate::numbers::words;
-use crate::views::ending_in;
+use crate::views::has_vector_rows;
 
 /// The elements of a vector of 16 bytes.
 const LANES: usize = 8;
@@ -137,9 +137,7 @@ pub unsafe fn warp_reduce(
 
 /// Whether `tensor` is on a GPU, or a device that stands for one, with rows that start at whole vectors.
 pub fn has_aligned_rows<T: Element>(tensor: &Tensor<T>) -> bool {
-    // A tensor map asks the same of a layout.
-    let vector = || ending_in(&vec![1; tensor.shape().len()], [16 / T::TYPE.bytes()]);
-    Gpu::of(tensor.device()).is_some() && tensor.boxes(vector()).is_possible()
+    Gpu::of(tensor.device()).is_some() && has_vector_rows(tensor)
 }
 
 /// Where `indices` lie along the first axes of `tensor`.

@@ -13,6 +13,12 @@ pub fn aligned<T: Element>(device: &Device, shape: &[usize]) -> Result<[Tensor<T
     Ok([whole, view])
 }
 
+/// Whether the rows of `tensor` are contiguous, and start at multiples of 16 bytes.
+pub fn has_vector_rows<T: Element>(tensor: &Tensor<T>) -> bool {
+    // A tensor map asks the same of a layout.
+    tensor.boxes(ending_in(&vec![1; tensor.shape().len()], [16 / T::TYPE.bytes()])).is_possible()
+}
+
 /// A tile of about `elements` that is as wide as it can be.
 pub fn widest_tile(shape: &[usize], elements: usize) -> Vec<usize> {
     let (mut tile, mut room) = (shape.to_vec(), elements);

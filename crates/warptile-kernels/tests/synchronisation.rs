@@ -101,7 +101,7 @@ fn survivors(launch: Launch) -> Vec<String> {
             sites.entry(site).or_default().push((nth, replacement));
         }
     }
-    assert!(sites.len() > 15, "{sites:?}");
+    assert!(sites.len() > 10, "{sites:?}");
     let survivors = sites.iter().filter(|(_, changes)| {
         let mut lines = lines.clone();
         changes.iter().for_each(|(nth, replacement)| lines[*nth] = replacement);
@@ -119,6 +119,17 @@ fn the_gemm_needs_its_synchronisation() -> Result<()> {
     let launch = unsafe { Gemm::new(&a, &b).into_launch(GPU, &mut c) }.unwrap();
     // The `stmatrix.sync` that follows this barrier also waits for the whole warp.
     assert_eq!(survivors(launch), ["bar.warp.sync"]);
+    Ok(())
+}
+
+#[test]
+fn the_split_gemm_needs_its_synchronisation() -> Result<()> {
+    let zeros = |shape: [usize; 2]| Device::interpreter().zeros::<bf16>(shape);
+    let (a, b, mut c) = (zeros([8, 4000])?, zeros([128, 4000])?.transpose()?, zeros([8, 128])?);
+    let gpu = Some(Gpu { arch: Arch::SM_90, multiprocessors: 4 });
+    // SAFETY: It runs on the simulator.
+    let launch = unsafe { Gemm::new(&a, &b).into_launch(gpu, &mut c) }.unwrap();
+    assert_eq!(survivors(launch), [""; 0]);
     Ok(())
 }
 

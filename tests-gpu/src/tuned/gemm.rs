@@ -4,7 +4,7 @@ use warptile::prelude::*;
 use warptile::{Result, f8e4m3fn, f8e5m2};
 use warptile_kernels::{Gemm, GemmElement, gemm};
 
-use super::{assert_only_the_view_was_written, padded, versions};
+use super::{assert_only_the_view_was_written, padded, versions, versions_for};
 use crate::random::exactly;
 use crate::{Case, Rig, case};
 
@@ -14,17 +14,31 @@ pub(super) fn whole<T: Element>(value: f64) -> T {
 
 /// `layout` has a letter for each of `c`, `a` and `b`: `r` for row-major, or `c`.
 fn product<T: GemmElement, U: Element>(
+    size: [usize; 3],
+    layout: &'static str,
+    misfit: usize,
+) -> Vec<Case> {
+    product_for::<T, U>(size, layout, misfit, 4)
+}
+
+/// With the multiprocessors of a whole GPU, a small product is split along K.
+fn split<T: GemmElement, U: Element>(size: [usize; 3], layout: &'static str) -> Vec<Case> {
+    product_for::<T, U>(size, layout, 0, 132).split_off(1)
+}
+
+fn product_for<T: GemmElement, U: Element>(
     [m, n, k]: [usize; 3],
     layout: &'static str,
     misfit: usize,
+    multiprocessors: usize,
 ) -> Vec<Case> {
     let name = format!("gemm::{}_to_{}::{m}x{n}x{k}_{layout}_{misfit}", T::TYPE, U::TYPE);
     let row = U::TYPE.bytes() * if layout.starts_with('r') { n } else { m };
     let has_threads = misfit == 0
         && k > 0
-        && row.is_multiple_of(16)
+        && (row.is_multiple_of(16) || multiprocessors > 4)
         && (T::TYPE.bits() == 16 || layout.ends_with("rc"));
-    versions(&name, has_threads, move |rig, run| {
+    versions_for(&name, has_threads, multiprocessors, move |rig, run| {
         let mut rng = fastrand::Rng::with_seed(1);
         let [left, right] = [m * k, k * n]
             .map(|count| (0..count).map(|_| f64::from(rng.i8(-3..=3))).collect::<Vec<_>>());
@@ -115,6 +129,10 @@ pub fn cases() -> Vec<Case> {
             product::<f8e4m3fn, bf16>([250, 296, 270], "rrc", 0),
             product::<f8e4m3fn, f32>([128, 2048, 300], "rrc", 0),
             product::<f8e4m3fn, bf16>([100, 1792, 140], "rrc", 0),
+            split::<bf16, bf16>([3, 203, 2000], "rrc"),
+            split::<bf16, f32>([150, 21, 1500], "rrr"),
+            split::<f16, f16>([37, 72, 1100], "ccr"),
+            split::<f8e4m3fn, bf16>([20, 130, 2200], "rrc"),
             long_sums_of_fp8(16),
             long_sums_of_fp8(512),
             fast_accumulation(),

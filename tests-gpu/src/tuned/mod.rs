@@ -46,14 +46,23 @@ fn versions(
     has_threads: bool,
     test: impl Fn(&Rig, Runner) -> Result<()> + Clone + Send + 'static,
 ) -> Vec<Case> {
+    versions_for(name, has_threads, 4, test)
+}
+
+/// The same on a Hopper of so many multiprocessors. With few, each block takes several tiles.
+fn versions_for(
+    name: &str,
+    has_threads: bool,
+    multiprocessors: usize,
+    test: impl Fn(&Rig, Runner) -> Result<()> + Clone + Send + 'static,
+) -> Vec<Case> {
     let in_tiles = test.clone();
     let tiles = Case::new(format!("tuned::{name}::tiles"), move |rig| {
         in_tiles(rig, &|make| rig.run(|| make(None)))
     });
-    // With few blocks, each takes several tiles.
     let [threads, _] = both_ways(&format!("tuned::{name}"), HOPPER, move |route: &Route| {
         test(route.rig, &|make| {
-            route.run(&mut || make(Some(Gpu { arch: Arch::SM_90, multiprocessors: 4 })))
+            route.run(&mut || make(Some(Gpu { arch: Arch::SM_90, multiprocessors })))
         })
     });
     [tiles].into_iter().chain(has_threads.then_some(threads)).collect()
@@ -62,8 +71,17 @@ fn versions(
 /// A case for functions that choose their own kernels. With no GPU it runs a second time on a device that
 /// stands for a Hopper, where they choose the thread-level ones.
 fn case(name: &str, test: impl Fn(&Rig) -> warptile_kernels::Result<()> + Send + 'static) -> Case {
+    case_for(name, 4, test)
+}
+
+fn case_for(
+    name: &str,
+    multiprocessors: usize,
+    test: impl Fn(&Rig) -> warptile_kernels::Result<()> + Send + 'static,
+) -> Case {
     Case::new(format!("tuned::{name}"), move |rig| {
-        let stand_in = Rig::new(Device::interpreter_as_hopper(4, Default::default()), None);
+        let stand_in =
+            Rig::new(Device::interpreter_as_hopper(multiprocessors, Default::default()), None);
         let rigs = [rig].into_iter().chain(rig.device.stream().is_none().then_some(&stand_in));
         match rigs.into_iter().try_for_each(&test) {
             Err(warptile_kernels::Error::Launch(error)) => Err(error),

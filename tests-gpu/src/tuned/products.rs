@@ -5,7 +5,7 @@ use warptile::{f8e4m3fn, tf32};
 use warptile_kernels::{self as kernels, Gemm, GemmElement, Half, QuantisedWeights, Result};
 
 use super::gemm::whole;
-use super::{assert_only_the_view_was_written, case, padded, widened};
+use super::{assert_only_the_view_was_written, case, case_for, padded, widened};
 use crate::random::exactly;
 use crate::{Case, Rig};
 
@@ -160,7 +160,24 @@ pub(super) fn cases() -> Vec<Case> {
         case("products::fused::f32", |rig| fused::<f32, f32>(rig, [33, 19, 45], [0, 1])),
         case("products::fused::no_k", |rig| fused::<bf16, f32>(rig, [5, 8, 0], [0, 1])),
         case("products::fused::split", |rig| fused::<bf16, f32>(rig, [3, 61, 9000], [0, 1])),
+        case_for("products::fused::in_a_cluster", 132, |rig| {
+            fused::<bf16, bf16>(rig, [9, 140, 1800], [0, 1])
+        }),
+        case_for("products::fused::in_many_clusters", 132, |rig| {
+            fused::<f16, f32>(rig, [2, 7, 30_000], [1, 0])
+        }),
+        case_for("products::fused::in_pairs", 8, |rig| {
+            fused::<bf16, bf16>(rig, [250, 250, 2100], [0, 1])
+        }),
+        case_for("products::batched::in_clusters", 132, |rig| {
+            batched(rig, [2, 5, 72, 1300], false)
+        }),
         case("products::fused::split_odd", |rig| fused::<bf16, f32>(rig, [1, 21, 5001], [1, 0])),
+        case("products::fused::thin", |rig| fused::<bf16, bf16>(rig, [3, 45, 3001], [0, 1])),
+        case("products::fused::thin_and_tall", |rig| {
+            fused::<f8e4m3fn, f32>(rig, [70, 2, 333], [0, 1])
+        }),
+        case("products::fused::split_wider", |rig| fused::<bf16, f32>(rig, [6, 21, 1001], [0, 1])),
         case("products::fused::realigned", |rig| fused::<bf16, bf16>(rig, [271, 263, 257], [0, 1])),
         case("products::batched", |rig| batched(rig, [3, 136, 72, 80], false)),
         case("products::batched::shared", |rig| batched(rig, [5, 20, 136, 72], true)),
@@ -172,6 +189,9 @@ pub(super) fn cases() -> Vec<Case> {
         case("products::block_scaled", block_scaled),
         case("products::int4::one_token", |rig| quantised::<bf16>(rig, 4, [1, 40, 128, 128])),
         case("products::int4::a_few_tokens", |rig| quantised::<bf16>(rig, 4, [13, 35, 3456, 256])),
+        case_for("products::int4::in_clusters", 132, |rig| {
+            quantised::<bf16>(rig, 4, [16, 132, 2336, 128])
+        }),
         case("products::int4::f16", |rig| quantised::<f16>(rig, 4, [8, 32, 1280, 4096])),
         case("products::int4::ragged", |rig| quantised::<bf16>(rig, 4, [21, 70, 203, 96])),
         case("products::int8", |rig| quantised::<f16>(rig, 8, [5, 70, 200, 64])),

@@ -149,6 +149,19 @@ pub fn apply(
     each(Role::Residual).fold(activated, |acc, residual| acc + residual)
 }
 
+/// The element of `view` at `index`, or the nearest one if that is past an edge. That also broadcasts the
+/// axes of size 1.
+///
+/// # Safety
+/// `view` is not empty, and has the rank of `index`, in which nothing is negative.
+pub unsafe fn read(view: &FloatView, index: &[Scalar<i32>]) -> Scalar<f32> {
+    with_view!(view, |view| {
+        let inside = index.iter().enumerate().map(|(axis, place)| place.min(view.size(axis) - 1));
+        // SAFETY: Each index is within its axis.
+        unsafe { at(&view.raw(), &Vec::from_iter(inside)).load() }
+    })
+}
+
 /// [`apply`] for a thread's sums from a `wgmma`. Its warp's rows start at `origin`.
 ///
 /// # Safety
@@ -171,12 +184,7 @@ pub unsafe fn apply_in_registers(
                 origin,
                 [row + (lane_id() >> 2) + down, column + (lane_id() & 3) * 2 + across],
             );
-            with_view!(view, |view| {
-                // Clamping also broadcasts the axes of size 1.
-                let inside =
-                    index.iter().enumerate().map(|(axis, place)| place.min(view.size(axis) - 1));
-                at(&view.raw(), &Vec::from_iter(inside)).load()
-            })
+            read(view, &index)
         })
     };
     let each = acc.iter().enumerate().map(|(at, sum)| {

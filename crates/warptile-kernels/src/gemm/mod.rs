@@ -1,12 +1,16 @@
 //! Matrix multiplication.
 
 mod block_scaled;
+mod cost;
 mod epilogue;
 mod grouped;
-mod hopper;
+mod operands;
+mod persistent;
 mod plan;
 mod product;
 mod scaled;
+mod split;
+mod thin;
 mod tiles;
 
 pub use block_scaled::block_scaled_gemm;
@@ -20,7 +24,7 @@ use warptile::{Launch, f8e4m3fn, f8e5m2, tf32};
 
 use crate::error::{Check, require_apart};
 use crate::views::{ending_in, last};
-use crate::{Gpu, Result};
+use crate::{Gpu, Order, Result};
 
 /// An element that [`Gemm`] multiplies: `bf16`, `f16`, `f8e4m3fn`, `f8e5m2`, `tf32` or `f32`.
 pub trait GemmElement: MmaInto<f32> {}
@@ -67,6 +71,7 @@ pub struct Gemm<'a, T, E = ()> {
     epilogue: Epilogue,
     accumulation: Accumulation,
     is_portable: bool,
+    order: Order,
 }
 
 impl<'a, T: GemmElement> Gemm<'a, T> {
@@ -76,7 +81,14 @@ impl<'a, T: GemmElement> Gemm<'a, T> {
         b: &'a Tensor<T>,
     ) -> Gemm<'a, T, impl Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + use<T>> {
         let (epilogue, accumulation) = (Epilogue::default(), Accumulation::Exact);
-        Gemm { operands: [a, b], activation: |acc| acc, epilogue, accumulation, is_portable: false }
+        Gemm {
+            operands: [a, b],
+            activation: |acc| acc,
+            epilogue,
+            accumulation,
+            is_portable: false,
+            order: Order::SERIAL,
+        }
     }
 }
 
@@ -103,8 +115,8 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
                 "an epilogue cannot capture: pass values with `Gemm::scale`, `scales`, `bias` or `residual`"
             );
         }
-        let Gemm { operands, epilogue: terms, accumulation, is_portable, .. } = self;
-        Gemm { operands, activation: epilogue, epilogue: terms, accumulation, is_portable }
+        let Gemm { operands, epilogue: terms, accumulation, is_portable, order, .. } = self;
+        Gemm { operands, activation: epilogue, epilogue: terms, accumulation, is_portable, order }
     }
 
     /// Multiplies the product by `alpha`. A new value compiles nothing.
@@ -140,6 +152,12 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
     #[doc(alias = "fast_acc", alias = "use_fast_accum")]
     pub fn fast_accumulation(self) -> Self {
         if T::TYPE.bits() == 8 { Gemm { accumulation: Accumulation::Fast, ..self } } else { self }
+    }
+
+    /// Lets [`run`](Self::run) start a small product on Hopper while the kernel before still runs. It reads
+    /// nothing early.
+    pub fn order(self, order: Order) -> Self {
+        Gemm { order, ..self }
     }
 
     /// Uses the tile kernel, whatever the device.
@@ -193,6 +211,7 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
             accumulation: self.accumulation,
             multiprocessors: gpu.map(|gpu| gpu.multiprocessors),
             is_on_hopper: gpu.and_then(Gpu::hopper).is_some() && !self.is_portable,
+            order: self.order,
         })
     }
 }

@@ -1,10 +1,12 @@
-//! Choosing the Hopper kernel's shape for a product.
+//! Choosing a Hopper kernel for a product, and its shape.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
 
 use warptile::prelude::*;
 
-use crate::hopper::{GROUP_ROWS, ROW_BYTES, SHARED_BYTES, WARP_ROWS};
-
-const MOST_STAGES: usize = 8;
+use super::operands::Stage;
+use crate::hopper::{GROUP_ROWS, ROW_BYTES, SHARED_BYTES, WARP_ROWS, resident_blocks};
 
 /// How many tiles along M run at the same time, and so share the right operand in the L2 cache.
 pub const BAND: usize = 16;
@@ -12,74 +14,92 @@ pub const BAND: usize = 16;
 /// How many TMA stores each warp can have in flight.
 pub const STORE_BUFFERS: usize = 2;
 
-/// What the kernel is specialised on. Each pair is for M and then for N.
-#[derive(Clone, Copy, Debug, Staged)]
-pub struct Plan {
-    /// A block's part of the product.
-    pub tile: [usize; 2],
-    /// The blocks of a cluster. Those along one axis share the other axis's operand.
-    pub cluster: [usize; 2],
-    /// Whether the operand is contiguous along M or N, and not along K.
+/// The most choices that a thread remembers. Making one takes longer than a launch.
+const REMEMBERED: usize = 4096;
+
+/// All that the choice depends on. Each pair is for M and then for N.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Problem {
+    pub size: [usize; 2],
+    /// The stages along K.
+    pub steps: usize,
+    /// How many products there are, and whether the output has an axis for them.
+    pub matrices: usize,
+    pub is_batch: bool,
     pub is_transposed: [bool; 2],
+    pub output_bytes: usize,
+    /// Whether the persistent kernel can make the output, and whether TMA can store it with no copy.
+    pub may_persist: bool,
+    pub has_aligned_output: bool,
+    pub promotes: bool,
+    /// Whether it may take scratch memory and a second launch.
+    pub may_allocate: bool,
+    pub multiprocessors: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Plan {
+    Persistent(Persistent),
+    Split(Split),
+}
+
+/// The shape of the [persistent](super::persistent) kernel.
+#[derive(Clone, Copy, Debug, Staged)]
+pub struct Persistent {
+    pub stage: Stage,
     /// The bytes of a row of the boxes that the product is stored in.
     pub store_bytes: usize,
-    /// Whether each stage's products are summed from zero and then added in `f32`, as FP8 needs.
-    pub promotes: bool,
     /// Whether a tile's stores overlap the next tile's main loop.
     pub defers: bool,
-    /// Whether there is one band, so that no column of the right operand is wanted again later.
-    pub is_one_band: bool,
-    /// Whether each matrix of the output is the product over its share of K.
-    pub is_split: bool,
 }
 
-/// Into how many parts to split the `steps` along K. None of them is empty.
-///
-/// It compares estimates in clocks. A block's step is bound by its loads or by its products, all blocks
-/// by the GPU's memory, and a split also pays for its partial sums and two more launches.
-pub fn parts(size: [usize; 2], steps: usize, multiprocessors: usize) -> usize {
-    const BLOCK_BYTES_A_CLOCK: usize = 48;
-    const MEMORY_BYTES_A_CLOCK: usize = 1600;
-    const LAUNCHES: usize = 8000;
-    let clocks = |parts: &usize| {
-        let plan = Plan::choose(size, *parts, [false; 2], 4, false, multiprocessors);
-        let loaded = (plan.tile[0].min(size[0]) + plan.tile[1].min(size[1])) * ROW_BYTES;
-        let step = (loaded / BLOCK_BYTES_A_CLOCK).max(plan.tile[0] * plan.tile[1] / 64).max(200);
-        let blocks = plan.waves(size, *parts, multiprocessors) * steps.div_ceil(*parts) * step;
-        let memory = (size[0] + size[1]) * steps * ROW_BYTES / MEMORY_BYTES_A_CLOCK;
-        let split = LAUNCHES + parts * size[0] * size[1] * 8 / MEMORY_BYTES_A_CLOCK;
-        blocks.max(memory) + if *parts > 1 { split } else { 0 }
-    };
-    let filling = |columns: usize| {
-        multiprocessors / (size[0].div_ceil(2 * GROUP_ROWS) * size[1].div_ceil(columns))
-    };
-    if filling(256) < 2 || steps < 16 {
-        return 1;
+/// The shape of the kernel that [splits K](super::split).
+#[derive(Clone, Copy, Debug)]
+pub struct Split {
+    pub stage: Stage,
+    /// Whether the stage's left operand is the product's right one.
+    pub is_swapped: bool,
+    /// The blocks of a cluster, and the clusters, that share a tile. Several clusters need a second launch.
+    pub blocks: usize,
+    pub clusters: usize,
+    /// How many blocks fit on a multiprocessor.
+    pub occupancy: usize,
+}
+
+/// `pair` as the kernel has it, which may have swapped the operands.
+pub fn oriented<T: Copy>(pair: [T; 2], is_swapped: bool) -> [T; 2] {
+    if is_swapped { [pair[1], pair[0]] } else { pair }
+}
+
+impl Problem {
+    /// The plan with the least [estimated time](super::cost), if there is any.
+    pub fn plan(self) -> Option<Plan> {
+        thread_local!(static CHOSEN: RefCell<HashMap<Problem, Option<Plan>>> = RefCell::default());
+        CHOSEN.with_borrow_mut(|chosen| {
+            if chosen.len() == REMEMBERED {
+                chosen.clear();
+            }
+            *chosen.entry(self).or_insert_with(|| {
+                let is_possible =
+                    self.may_persist && (self.has_aligned_output || self.may_allocate);
+                let persistent = is_possible.then(|| Plan::Persistent(self.persistent()));
+                let splits = [self.splits(false), self.splits(true)].into_iter().flatten();
+                persistent.into_iter().chain(splits.map(Plan::Split)).min_by_key(|it| self.cost(it))
+            })
+        })
     }
-    let counts = [1, filling(64), filling(128), filling(256)];
-    let counts = counts.map(|parts| steps.div_ceil(steps.div_ceil(parts.max(1))));
-    counts.into_iter().min_by_key(clocks).expect("there are candidates")
-}
 
-impl Plan {
-    /// For an output of `matrices`, each of `size`.
-    pub fn choose(
-        size: [usize; 2],
-        matrices: usize,
-        is_transposed: [bool; 2],
-        output_bytes: usize,
-        promotes: bool,
-        multiprocessors: usize,
-    ) -> Plan {
+    fn persistent(&self) -> Persistent {
+        let Problem { size, is_transposed, output_bytes, promotes, .. } = *self;
         let rows = if size[0] <= GROUP_ROWS { GROUP_ROWS } else { 2 * GROUP_ROWS };
         // A transposed operand comes in boxes of 64.
         let step = if is_transposed[1] { 64 } else { 32 };
         let candidates = (64..=256).step_by(step).map(|columns| {
             let tile = [rows, columns];
             let counts = [0, 1].map(|axis| size[axis].div_ceil(tile[axis]));
-            let cluster = match counts.map(|count| count % 2 == 0 || count > 16) {
-                [true, _] => [2, 1],
-                [_, true] => [1, 2],
+            let sharers = match counts.map(|count| count % 2 == 0 || count > 16) {
+                [true, _] => [1, 2],
+                [_, true] => [2, 1],
                 _ => [1, 1],
             };
             let store_bytes = if (columns * output_bytes).is_multiple_of(ROW_BYTES) {
@@ -87,53 +107,85 @@ impl Plan {
             } else {
                 ROW_BYTES / 2
             };
+            let room = SHARED_BYTES - rows * STORE_BUFFERS * store_bytes;
+            let count = (room / ((rows + columns) * ROW_BYTES)).min(8);
+            // With one band, no column of the right operand is wanted again later.
+            let is_streamed = [false, counts[0] <= BAND];
+            let stage = Stage { tile, sharers, is_transposed, is_streamed, promotes, count };
             // Partial sums take the registers that a finished tile would wait in.
-            let (defers, is_one_band) = (output_bytes == 2 && !promotes, counts[0] <= BAND);
-            Plan {
-                tile,
-                cluster,
-                is_transposed,
-                store_bytes,
-                promotes,
-                defers,
-                is_one_band,
-                is_split: false,
-            }
+            Persistent { stage, store_bytes, defers: output_bytes == 2 && !promotes }
         });
         // A narrower tile loads more bytes for each multiplication, which costs about as much as 32 more columns.
-        let cost = |plan: &Plan| plan.waves(size, matrices, multiprocessors) * (plan.tile[1] + 32);
+        let cost =
+            |plan: &Persistent| self.turns(&plan.stage, false, [1; 2]) * (plan.stage.tile[1] + 32);
         candidates.min_by_key(cost).expect("there are candidates")
     }
 
-    /// How many tiles the busiest block takes.
-    fn waves(&self, size: [usize; 2], matrices: usize, multiprocessors: usize) -> usize {
-        (matrices * self.clusters(size)).div_ceil(multiprocessors / self.blocks())
+    /// How many tiles the busiest multiprocessor takes, if each is shared by so many `blocks` of so many `clusters`.
+    pub fn turns(&self, stage: &Stage, is_swapped: bool, [blocks, clusters]: [usize; 2]) -> usize {
+        let [down, across] = stage.tiles(oriented(self.size, is_swapped));
+        let resident = resident_blocks(stage.blocks() * blocks, self.multiprocessors);
+        (self.matrices * down * across * blocks * clusters).div_ceil(resident)
     }
 
-    pub fn blocks(&self) -> usize {
-        self.cluster[0] * self.cluster[1]
+    /// The stages that are worth trying for a split.
+    fn stages(&self, is_swapped: bool) -> impl Iterator<Item = Stage> {
+        let size = oriented(self.size, is_swapped);
+        let is_transposed = oriented(self.is_transposed, is_swapped);
+        // The warpgroups of a block, and the blocks that share the right operand.
+        let heights =
+            [[1, 1], [2, 1], [2, 2], [3, 1], [3, 2]].into_iter().filter(move |[groups, pair]| {
+                size[0] > (groups * pair - 1) * GROUP_ROWS && (groups * pair <= 2 || size[1] > 64)
+            });
+        heights.flat_map(move |[groups, pair]| {
+            let down = size[0].div_ceil(groups * GROUP_ROWS).next_multiple_of(pair);
+            let filling = size[1].div_ceil((self.multiprocessors / down).max(1)).clamp(64, 256);
+            [64, 128, 192, 256, filling.next_multiple_of(16)].map(|most| {
+                let even = size[1].div_ceil(size[1].div_ceil(most));
+                let step = if is_transposed[1] { 64 } else { even.next_multiple_of(8).min(16) };
+                let tile = [groups * GROUP_ROWS, even.next_multiple_of(step)];
+                let is_streamed = [tile[1] >= size[1], down == pair];
+                let (sharers, promotes) = ([1, pair], self.promotes);
+                Stage { tile, sharers, is_transposed, is_streamed, promotes, count: 0 }
+            })
+        })
     }
 
-    /// How many clusters' worth of tiles cover the product.
-    pub fn clusters(&self, size: [usize; 2]) -> usize {
-        (0..2).map(|axis| size[axis].div_ceil(self.tile[axis] * self.cluster[axis])).product()
+    fn splits(&self, is_swapped: bool) -> impl Iterator<Item = Split> {
+        self.stages(is_swapped).flat_map(move |stage| {
+            let [down, across] = stage.tiles(oriented(self.size, is_swapped));
+            let within = [1, 2, 3, 4, 5, 6, 8].map(|blocks| [blocks, 1]);
+            let beyond = [[1, 2], [4, 1], [4, 2], [8, 1], [8, 2]].map(|[blocks, share]| {
+                let resident = resident_blocks(blocks, self.multiprocessors);
+                [blocks, resident / share / (down * across * blocks)]
+            });
+            let beyond =
+                beyond.into_iter().filter(|it| it[1] > 1 && self.may_allocate && !self.is_batch);
+            within.into_iter().chain(beyond).filter_map(move |parts @ [blocks, clusters]| {
+                if stage.blocks() * blocks > 8 || blocks * clusters > self.steps {
+                    return None;
+                }
+                // With more turns, the persistent kernel hides what each tile costs to start and to end.
+                let turns = self.turns(&stage, is_swapped, parts);
+                let most = if blocks == 1 && stage.tile[1] <= 64 { 8 } else { 2 };
+                let mut fitting =
+                    (1..=turns.min(4)).rev().filter_map(|it| Some((it, fitted(stage, it)?)));
+                let (occupancy, stage) = fitting.next().filter(|_| turns <= most)?;
+                Some(Split { stage, is_swapped, blocks, clusters, occupancy })
+            })
+        })
     }
+}
 
-    /// The columns whose partial sums are taken at one time: all, if the registers allow.
-    pub fn promoted_columns(&self) -> usize {
-        if self.tile[1] <= 192 { self.tile[1] } else { self.tile[1] / 2 }
-    }
-
-    pub fn consumers(&self) -> usize {
-        self.tile[0] / GROUP_ROWS
-    }
-
-    pub fn stage_bytes(&self) -> usize {
-        (self.tile[0] + self.tile[1]) * ROW_BYTES
-    }
-
-    pub fn stages(&self) -> usize {
-        let staging = self.consumers() * 4 * STORE_BUFFERS * WARP_ROWS * self.store_bytes;
-        ((SHARED_BYTES - staging) / self.stage_bytes()).min(MOST_STAGES)
-    }
+/// `stage` with as many buffers as so many blocks on a multiprocessor leave room for, if they have enough
+/// shared memory and registers.
+fn fitted(stage: Stage, occupancy: usize) -> Option<Stage> {
+    let [rows, columns] = stage.tile;
+    let room = (SHARED_BYTES + 2048) / occupancy - 2048;
+    let (count, partial_sums) = ((room / stage.size()).min(12), (rows + 4) * (columns + 4) * 4);
+    // Each quarter of a multiprocessor has 512 registers a lane, and holds whole warps.
+    let registers = (512 / (occupancy * (rows / WARP_ROWS + 1)).div_ceil(4)) & !7;
+    let sums = columns + if stage.promotes { stage.promoted_columns() } else { 0 };
+    (count >= 3 && room >= partial_sums && registers >= sums / 2 + 32)
+        .then_some(Stage { count, ..stage })
 }

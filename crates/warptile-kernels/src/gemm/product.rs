@@ -1,13 +1,15 @@
 //! Choosing the kernels for a product, and the scratch memory between them.
 
-use warptile::Launch;
 use warptile::ir::ScalarType;
 use warptile::prelude::*;
+use warptile::{Backend, Launch};
 
 use super::epilogue::{Activation, Epilogue};
-use super::{Accumulation, GemmElement, hopper, plan, tiles};
-use crate::Result;
+use super::operands::{can_read, is_transposed};
+use super::plan::{Plan, Problem};
+use super::{Accumulation, GemmElement, persistent, split, thin, tiles};
 use crate::views::{aligned, last};
+use crate::{Order, Result};
 
 /// A product whose shapes have been checked.
 pub struct Product<T> {
@@ -16,34 +18,75 @@ pub struct Product<T> {
     /// `None` if there is no GPU.
     pub multiprocessors: Option<usize>,
     pub is_on_hopper: bool,
+    pub order: Order,
 }
 
 impl<T: GemmElement> Product<T> {
-    /// The multiprocessors, if Hopper's kernel may be used. It has no full-precision `f32`.
+    /// The multiprocessors, if Hopper's kernels may be used. They have no full-precision `f32`.
     fn hopper(&self) -> Option<usize> {
         self.multiprocessors.filter(|_| self.is_on_hopper && T::TYPE != ScalarType::F32)
     }
 
-    /// Hopper's launch, if it can take the tensors as they lie.
-    fn on_hopper<U: Element>(
+    /// The stages along K.
+    fn steps(&self) -> usize {
+        let [depth] = last(self.operands[0].shape());
+        (depth * T::TYPE.bytes()).div_ceil(tiles::STEP_BYTES)
+    }
+
+    /// The operands with K as their last axis.
+    fn along_k(&self) -> Result<[Tensor<T>; 2]> {
+        Ok([self.operands[0].clone(), self.operands[1].transpose()?])
+    }
+
+    /// The plan for Hopper and the multiprocessors, if its kernels can read `operands`, which are
+    /// [`along_k`](Self::along_k).
+    fn plan<U: Element>(
         &self,
         c: &mut Tensor<U>,
-        is_split: bool,
-        (epilogue, activation): (&Epilogue, impl Activation),
-    ) -> Result<Option<Launch>> {
-        let Some(multiprocessors) = self.hopper() else { return Ok(None) };
-        let (a, b) = (&self.operands[0], &self.operands[1].transpose()?);
-        let options = (multiprocessors, self.accumulation, is_split);
-        Ok(match last(c.strides()) {
-            // The transpose of a product is the product of the transposes, the other way round.
-            [1, across] if across > 1 => hopper::launch(
-                &mut c.transpose()?,
-                [b, a],
-                options,
-                (&epilogue.transposed()?, activation),
-            )?,
-            _ => hopper::launch(c, [a, b], options, (epilogue, activation))?,
-        })
+        operands: [&Tensor<T>; 2],
+        may_allocate: bool,
+    ) -> Result<Option<(Plan, usize)>> {
+        let (Some(multiprocessors), false) = (self.hopper(), c.is_empty()) else { return Ok(None) };
+        if !can_read(operands[0])? || !can_read(operands[1])? {
+            return Ok(None);
+        }
+        let size: [usize; 2] = last(c.shape());
+        let problem = Problem {
+            size,
+            steps: self.steps(),
+            matrices: c.len() / size[0] / size[1],
+            is_transposed: operands.map(is_transposed),
+            output_bytes: U::TYPE.bytes(),
+            may_persist: persistent::can_write(c),
+            has_aligned_output: persistent::can_store(c),
+            promotes: T::TYPE.bits() == 8 && self.accumulation != Accumulation::Fast,
+            may_allocate,
+            is_batch: c.shape().len() == 3,
+            multiprocessors,
+        };
+        Ok(problem.plan().map(|plan| (plan, multiprocessors)))
+    }
+
+    /// The product for the transpose of `c`, which is that of the transposes, the other way round. It is
+    /// `None` unless that makes the rows of the output contiguous for Hopper's kernels.
+    fn turned<U: Element>(&self, c: &Tensor<U>) -> Result<Option<Product<T>>> {
+        if self.hopper().is_none() || !matches!(last(c.strides()), [1, across] if across > 1) {
+            return Ok(None);
+        }
+        let operands = [self.operands[1].transpose()?, self.operands[0].transpose()?];
+        Ok(Some(Product { operands, ..*self }))
+    }
+
+    fn thin<U: Element>(
+        &self,
+        c: &mut Tensor<U>,
+        operands: [&Tensor<T>; 2],
+        epilogue: (&Epilogue, impl Activation),
+    ) -> Option<Launch> {
+        let multiprocessors = self
+            .multiprocessors
+            .filter(|_| self.is_on_hopper && self.accumulation != Accumulation::Tf32);
+        thin::launch(c, operands, multiprocessors?, epilogue)
     }
 
     fn in_tiles<U: Element>(
@@ -61,22 +104,28 @@ impl<T: GemmElement> Product<T> {
         c: &mut Tensor<U>,
         epilogue: (&Epilogue, impl Activation),
     ) -> Result<Launch> {
-        Ok(self.on_hopper(c, false, epilogue)?.unwrap_or_else(|| self.in_tiles(c, false, epilogue)))
-    }
-
-    /// Whether Hopper's kernel can read each operand as it lies.
-    fn is_readable(&self) -> Result<[bool; 2]> {
-        Ok([
-            hopper::can_read(&self.operands[0])?,
-            hopper::can_read(&self.operands[1].transpose()?)?,
-        ])
+        if let Some(turned) = self.turned(c)? {
+            return turned.launch(&mut c.transpose()?, (&epilogue.0.transposed()?, epilogue.1));
+        }
+        let [a, b] = &self.along_k()?;
+        Ok(match self.plan(c, [a, b], false)? {
+            Some((Plan::Split(plan), _)) => {
+                split::launch(c, [a, b], (plan, Order::SERIAL), epilogue)?
+            }
+            Some((Plan::Persistent(plan), all)) => {
+                persistent::launch(c, [a, b], (plan, all), epilogue)?
+            }
+            None if let Some(launch) = self.thin(c, [a, b], epilogue) => launch,
+            None => self.in_tiles(c, false, epilogue),
+        })
     }
 
     /// Copies the operands that Hopper's kernel cannot read into layouts that it can, if the product
     /// uses each of their elements often enough to repay that.
     fn align_operands(&mut self, size: [usize; 2]) -> Result<()> {
-        let is_readable = self.is_readable()?;
-        if (0..2).any(|side| !is_readable[side] && size[1 - side] < 32) {
+        let [a, b] = &self.along_k()?;
+        let is_readable = [can_read(a)?, can_read(b)?];
+        if (0..2).any(|side| !is_readable[side] && size[1 - side] <= 64) {
             return Ok(());
         }
         for side in (0..2).filter(|side| !is_readable[*side]) {
@@ -99,43 +148,70 @@ impl<T: GemmElement> Product<T> {
         c: &mut Tensor<U>,
         epilogue: (&Epilogue, impl Activation),
     ) -> Result<()> {
+        if let Some(turned) = self.turned(c)? {
+            return turned.queue(&mut c.transpose()?, (&epilogue.0.transposed()?, epilogue.1));
+        }
         let (device, size, [depth]) =
             (c.device().clone(), last(c.shape()), last(self.operands[0].shape()));
-        // Below this, an extra launch costs more than Hopper's kernel saves.
-        let is_large = c.len().saturating_mul(depth) >= 1 << 24;
-        if is_large && self.hopper().is_some() {
+        // Below this, an extra launch costs more than Hopper's kernels save.
+        if self.hopper().is_some() && c.len().saturating_mul(depth) >= 1 << 24 {
             self.align_operands(size)?;
         }
-        let steps = (depth * T::TYPE.bytes()).div_ceil(tiles::STEP_BYTES);
-        let parts = match self.hopper() {
-            _ if c.is_empty() || c.shape().len() == 3 => 1,
-            Some(multiprocessors) if self.is_readable()? == [true; 2] => {
-                plan::parts(size, steps, multiprocessors)
+        let ([a, b], plain) = (&self.along_k()?, (&Epilogue::default(), |acc| acc));
+        let launch = match self.plan(c, [a, b], true)? {
+            Some((Plan::Split(plan), _)) if plan.clusters > 1 => {
+                let launch =
+                    |sums: &mut _| Ok(split::launch(sums, [a, b], (plan, Order::SERIAL), plain)?);
+                return self.in_parts(c, plan.clusters, epilogue, launch);
             }
-            _ => tile_parts(size, steps, self.multiprocessors.unwrap_or(2)),
-        };
-        if parts > 1 {
-            let [mut whole, parts] = aligned::<f32>(&device, &[parts, size[0], size[1]])?;
-            let plain = (&Epilogue::default(), |acc| acc);
-            let launch = self.on_hopper(&mut whole, true, plain)?;
-            launch.unwrap_or_else(|| self.in_tiles(&mut whole, true, plain)).launch(&device)?;
-            return Ok(tiles::finish(c, &parts, epilogue).launch(&device)?);
-        }
-        if let Some(launch) = self.on_hopper(c, false, epilogue)? {
-            return Ok(launch.launch(&device)?);
-        }
-        if is_large
-            && self.hopper().is_some()
-            && hopper::can_write::<U>()
-            && self.is_readable()? == [true; 2]
-        {
-            let [mut whole, product] = aligned::<U>(&device, c.shape())?;
-            if let Some(launch) = self.on_hopper(&mut whole, false, epilogue)? {
-                launch.launch(&device)?;
+            Some((Plan::Split(plan), _)) => {
+                let launch = split::launch(c, [a, b], (plan, self.order), epilogue)?;
+                return self.order.queue(launch, &[], &device);
+            }
+            Some((Plan::Persistent(plan), all)) if persistent::can_store(c) => {
+                persistent::launch(c, [a, b], (plan, all), epilogue)?
+            }
+            Some((Plan::Persistent(plan), all)) => {
+                let [mut whole, product] = aligned::<U>(&device, c.shape())?;
+                persistent::launch(&mut whole, [a, b], (plan, all), epilogue)?.launch(&device)?;
                 return Ok(c.assign(&product)?);
             }
+            None if let Some(launch) = self.thin(c, [a, b], epilogue) => launch,
+            None if c.is_empty() || c.shape().len() == 3 => self.in_tiles(c, false, epilogue),
+            None => match tile_parts(size, self.steps(), self.multiprocessors.unwrap_or(2)) {
+                1 => self.in_tiles(c, false, epilogue),
+                parts => {
+                    return self
+                        .in_parts(c, parts, epilogue, |sums| Ok(self.in_tiles(sums, true, plain)));
+                }
+            },
+        };
+        Ok(launch.launch(&device)?)
+    }
+
+    /// Queues the launch that `multiply` makes, which writes a matrix for each of `parts` along K, and
+    /// then their sum.
+    fn in_parts<U: Element>(
+        &self,
+        c: &mut Tensor<U>,
+        parts: usize,
+        epilogue: (&Epilogue, impl Activation),
+        multiply: impl FnOnce(&mut Tensor<f32>) -> Result<Launch>,
+    ) -> Result<()> {
+        let (device, [rows, columns]) = (c.device().clone(), last(c.shape()));
+        let [_, mut sums] = aligned::<f32>(&device, &[parts, rows, columns])?;
+        multiply(&mut sums)?.launch(&device)?;
+        if !self.is_on_hopper {
+            return Ok(tiles::finish(c, (&sums, Order::SERIAL), epilogue).launch(&device)?);
         }
-        Ok(self.in_tiles(c, false, epilogue).launch(&device)?)
+        // SAFETY: The sum reads nothing before it waits.
+        let order = unsafe { Order::overlapped() };
+        // Not every release of tileiras has dependent launches.
+        order.queue(
+            tiles::finish(c, (&sums, order), epilogue).backend(Backend::Native),
+            &[],
+            &device,
+        )
     }
 }
 
@@ -143,5 +219,6 @@ impl<T: GemmElement> Product<T> {
 fn tile_parts(size: [usize; 2], steps: usize, multiprocessors: usize) -> usize {
     let tile = tiles::tile_for(size);
     let blocks = size[0].div_ceil(tile[0]) * size[1].div_ceil(tile[1]);
-    (4 * multiprocessors / blocks).min(steps / 8).max(1)
+    // A second launch costs as much as a few steps.
+    if steps < 8 { 1 } else { (4 * multiprocessors / blocks).min(steps / 2).max(1) }
 }

@@ -5,6 +5,7 @@ use warptile::{Launch, raw};
 
 use super::epilogue::{self, Activation, Epilogue, FloatView, Terms, with_view};
 use super::{Accumulation, GemmElement};
+use crate::Order;
 use crate::views::{ending_in, last, widest_tile};
 
 /// The bytes along K of each step.
@@ -23,7 +24,7 @@ fn load_matrix<T: Element, I: Int, J: Int>(
     }
 }
 
-fn store<U: Element>(
+pub fn store<U: Element>(
     c: &mut OutTile<U>,
     acc: Tile<f32>,
     terms: &Terms<Scalar<f32>, FloatView>,
@@ -95,9 +96,10 @@ fn add_parts<U: Element>(
     c: &mut OutTile<U>,
     parts: &View<f32>,
     terms: Terms<Scalar<f32>, FloatView>,
-    at_once: usize,
+    (at_once, order): (usize, Order),
     activation: impl Fn(Tile<f32>) -> Tile<f32>,
 ) {
+    order.wait();
     let ([rows, columns], [i, j]) = (c.shape(), c.index());
     let parts = parts.tiles([at_once, rows, columns]);
     let mut acc = Tile::<f32>::zeros([at_once, rows, columns]);
@@ -110,10 +112,10 @@ fn add_parts<U: Element>(
 /// The launch that writes the sum of `parts` to `c`. It adds them in a fixed order.
 pub fn finish<U: Element>(
     c: &mut Tensor<U>,
-    parts: &Tensor<f32>,
+    (parts, order): (&Tensor<f32>, Order),
     (epilogue, activation): (&Epilogue, impl Activation),
 ) -> Launch {
     let (at_once, elements) = if parts.shape()[0] <= 16 { (4, 512) } else { (32, 128) };
     let tile = widest_tile(c.shape(), elements);
-    add_parts(c.partition(tile), parts, epilogue.terms(), at_once, activation)
+    add_parts(c.partition(tile), parts, epilogue.terms(), (at_once, order), activation)
 }

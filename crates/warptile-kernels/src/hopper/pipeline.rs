@@ -9,7 +9,7 @@ pub struct Pipeline {
     full: Mbarrier,
     empty: Mbarrier,
     stages: u32,
-    /// The blocks of the cluster, each of which may write to every other's buffers.
+    /// The blocks along the cluster's first axis, each of which may write to every other's buffers, or 1.
     blocks: u32,
 }
 
@@ -47,6 +47,11 @@ impl Pipeline {
         Cursor { stage: wraps.select(0, at.stage + 1), parity: at.parity ^ wraps as u32 }
     }
 
+    /// The cursor of use number `step`, counted from the start.
+    pub fn cursor(&self, step: Scalar<u32>) -> Cursor {
+        Cursor { stage: step % self.stages, parity: step / self.stages % 2 }
+    }
+
     /// Waits until the stage is free in every block. It gives the barrier that `bytes` will fill.
     ///
     /// # Safety
@@ -70,10 +75,30 @@ impl Pipeline {
         if thread < self.blocks {
             match self.blocks {
                 1 => self.empty.at(at.stage).arrive(),
-                _ => self.empty.at(at.stage).arrive_in_block(thread),
+                _ => self
+                    .empty
+                    .at(at.stage)
+                    .arrive_in_block(first_sharer(self.blocks as usize) + thread),
             }
         }
     }
+
+    /// The same where each reader is a warp, which loaded from the stage itself, and there is one block.
+    ///
+    /// # Safety
+    /// Each reading warp calls it once for each cursor, after all its loads. The producer has a proxy
+    /// fence after each claim.
+    pub unsafe fn release_by_warp(&self, at: Cursor) {
+        sync_warp();
+        if lane_id() == 0 {
+            self.empty.at(at.stage).arrive();
+        }
+    }
+}
+
+/// The rank of the first of the `blocks` along the cluster's first axis that this one is among.
+pub fn first_sharer(blocks: usize) -> Scalar<u32> {
+    if cluster_shape()[1] == 1 { scalar(0) } else { cluster_rank_u32() & !(blocks as u32 - 1) }
 }
 
 /// Waits for the cluster, so that its barriers are ready, or so that nobody signals one whose block

@@ -1,6 +1,6 @@
 //! Products with weights that are stored as small integers.
 
-mod threads;
+mod hopper;
 mod tiles;
 
 use warptile::prelude::*;
@@ -40,8 +40,8 @@ impl<T: Half> QuantisedWeights<T> {
 
 /// `y = x * transpose(weights)`, summed in `f32`. `x` has shape `[m, k]`, and `y` has shape `[m, n]`.
 ///
-/// On a GPU, a thread-level kernel takes up to 16 rows with 4-bit weights, if `k` and `group` are
-/// multiples of 128 and the rows are aligned.
+/// On Hopper, a thread-level kernel takes up to 16 rows with 4-bit weights, if `group` is a multiple
+/// of 128 and the rows are aligned.
 #[doc(alias = "w4a16", alias = "w8a16", alias = "quantized_gemm")]
 pub fn quantised_gemm<T: Half, U: Float>(
     y: &mut Tensor<U>,
@@ -63,7 +63,7 @@ pub fn quantised_gemm<T: Half, U: Float>(
     let launch = match levels {
         Levels::Int4(packed) => {
             check.shape("packed", packed, &[n, k.div_ceil(2)])?;
-            let threads = threads::launch(y, x, packed, scales, group);
+            let threads = hopper::launch(y, x, packed, scales, group);
             threads.map_or_else(|| tiles::launch(y, x, packed, scales, group), Ok)?
         }
         Levels::Int8(levels) => {
