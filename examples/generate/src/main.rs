@@ -1,6 +1,7 @@
 //! Generates text from a Llama-architecture checkpoint.
 
 mod checkpoint;
+mod config;
 mod model;
 
 use std::io::Write;
@@ -73,8 +74,10 @@ fn generate(args: &Args) -> Result<()> {
 
     let (device, chunk) = (Device::best()?, longest.next_power_of_two().min(CHUNK));
     let sampler = Sampler { temperature: args.temperature, top_k: args.top_k, top_p: args.top_p };
-    let mut model =
-        Model::load(&device, &checkpoint, texts.len(), needed).wrap_err_with(unusable)?;
+    let model = Model::load(&device, config, [texts.len(), needed], |parts| {
+        checkpoint.joined(&device, parts)
+    });
+    let mut model = model.wrap_err_with(unusable)?;
     let (mut prefill, mut decode) = (model.capture(chunk, sampler)?, model.capture(1, sampler)?);
     let mut log = args.logits.as_ref().map(std::fs::File::create).transpose().into_diagnostic()?;
 

@@ -1,15 +1,13 @@
 //! A Llama model, and the graph of one step through it.
 
 use miette::Result;
-use warptile::Graph;
 use warptile::prelude::*;
+use warptile::{Backend, Graph};
 use warptile_kernels::{
-    self as kernels, Attention, DecodeAttention, KvCache, Norm, Order, Sampler,
+    self as kernels, Attention, DecodeAttention, Gemm, KvCache, Norm, Order, Sampler,
 };
 
-use crate::checkpoint::Checkpoint;
-
-const ORDER: Order = Order::SERIAL;
+use super::config::Config;
 
 /// The projections are `[inputs, outputs]`. Those that share an input are joined.
 struct Layer {
@@ -38,35 +36,31 @@ pub struct Model {
 
 /// The graph that takes the same number of tokens for each sequence, and its inputs.
 pub struct Step {
-    graph: Graph,
+    pub graph: Graph,
     tokens: Tensor<i32>,
     positions: Tensor<i32>,
 }
 
 impl Model {
-    /// Loads it, with a cache for `batch` sequences of up to `longest` tokens.
+    /// Loads it, with a cache for `batch` sequences of up to `longest` tokens. `joined` gives the elements
+    /// of the tensors that have these names and shapes, one after another.
     pub fn load(
         device: &Device,
-        checkpoint: &Checkpoint,
-        batch: usize,
-        longest: usize,
+        config: &Config,
+        [batch, longest]: [usize; 2],
+        joined: impl Fn(&[(String, Vec<usize>)]) -> Result<Tensor<bf16>>,
     ) -> Result<Model> {
-        let config = &checkpoint.config;
         let ([heads, shared, size], width, inner) =
             (config.heads(), config.hidden_size, config.intermediate_size);
-        let vector = |name: &str| {
-            Result::<_>::Ok(
-                device
-                    .tensor([width], &checkpoint.weights(&format!("{name}.weight"), &[width])?)?,
-            )
-        };
+        let vector = |name: &str| joined(&[(format!("{name}.weight"), vec![width])]);
         let matrix = |prefix: &str, parts: &[(&str, usize)], columns: usize| {
-            let each = parts.iter().map(|(name, rows)| {
-                checkpoint.weights(&format!("{prefix}{name}.weight"), &[*rows, columns])
-            });
-            let (values, rows) =
-                (each.collect::<Result<Vec<_>>>()?.concat(), parts.iter().map(|part| part.1).sum());
-            Result::<_>::Ok(device.tensor([rows, columns], &values)?.transpose()?)
+            let part =
+                |(name, rows): &(&str, _)| (format!("{prefix}{name}.weight"), vec![*rows, columns]);
+            let (values, rows) = (
+                joined(&Vec::from_iter(parts.iter().map(part)))?,
+                parts.iter().map(|part| part.1).sum(),
+            );
+            Result::<_>::Ok(values.reshape([rows, columns])?.transpose()?)
         };
         let (lengths, empty) =
             (device.zeros([batch])?, || device.zeros([batch, shared, longest, size]));
@@ -118,6 +112,11 @@ impl Model {
     pub fn capture(&mut self, count: usize, sampler: Sampler) -> Result<Step> {
         let (device, batch, [heads, shared, size]) =
             (self.lengths.device().clone(), self.lengths.len(), self.heads);
+        let can_overlap = device
+            .backend()?
+            .is_none_or(|it| it.backend == Backend::Native && it.arch.number() >= 90);
+        // SAFETY: No kernel writes the weights.
+        let order = if can_overlap { unsafe { Order::overlapped() } } else { Order::SERIAL };
         let (rows, width) = (batch * count, self.last_norm.len());
         let inner = self.layers.first().map_or(0, |layer| layer.down.shape()[0]);
         let (tokens, positions, zeros) =
@@ -143,7 +142,7 @@ impl Model {
             projected.reshape([rows, heads + 2 * shared, size])?.slice(1, ..heads + shared)?;
 
         let graph = device.try_capture(|| {
-            kernels::embedding(&mut state, &self.embeddings, &tokens, ORDER)?;
+            kernels::embedding(&mut state, &self.embeddings, &tokens, order)?;
             let after: Vec<_> = self
                 .layers
                 .iter()
@@ -151,45 +150,45 @@ impl Model {
                 .chain([&self.last_norm])
                 .cloned()
                 .collect();
-            kernels::rms_norm(&mut normed, &state, &after[0], self.epsilon, ORDER)?;
+            kernels::rms_norm(&mut normed, &state, &after[0], self.epsilon, order)?;
             for (layer, next_norm) in self.layers.iter_mut().zip(&after[1..]) {
-                kernels::gemm(&mut projected, &normed, &layer.to_heads)?;
-                kernels::rope_at(&mut rotated, &self.cos_sin, &positions, ORDER)?;
-                layer.cache.append(&k, &v, ORDER)?;
+                Gemm::new(&normed, &layer.to_heads).order(order).run(&mut projected)?;
+                kernels::rope_at(&mut rotated, &self.cos_sin, &positions, order)?;
+                layer.cache.append(&k, &v, order)?;
                 match count {
                     1 => decoder.run_cached(
                         &mut out.select(2, 0)?,
                         &q.select(2, 0)?,
                         &layer.cache,
-                        ORDER,
+                        order,
                     )?,
                     _ => Attention::cached(&q, &layer.cache).causal(true).run(&mut out)?,
                 }
-                kernels::gemm(&mut update, &attended, &layer.from_heads)?;
+                Gemm::new(&attended, &layer.from_heads).order(order).run(&mut update)?;
                 Norm::rms(&layer.norms[1], self.epsilon).run_with_residual(
                     &mut normed,
                     &mut state,
                     &update,
-                    ORDER,
+                    order,
                 )?;
-                kernels::gemm(&mut raised, &normed, &layer.gate_and_up)?;
+                Gemm::new(&normed, &layer.gate_and_up).order(order).run(&mut raised)?;
                 kernels::swiglu(
                     &mut gated,
                     &raised.slice(1, ..inner)?,
                     &raised.slice(1, inner..)?,
-                    ORDER,
+                    order,
                 )?;
-                kernels::gemm(&mut update, &gated, &layer.down)?;
+                Gemm::new(&gated, &layer.down).order(order).run(&mut update)?;
                 Norm::rms(next_norm, self.epsilon).run_with_residual(
                     &mut normed,
                     &mut state,
                     &update,
-                    ORDER,
+                    order,
                 )?;
             }
             let newest = normed.reshape([batch, count, width])?.select(1, count - 1)?;
-            kernels::gemm(&mut self.logits, &newest, &self.to_logits)?;
-            sampler.run(&mut self.chosen, &self.logits, &self.seeds, ORDER)
+            Gemm::new(&newest, &self.to_logits).order(order).run(&mut self.logits)?;
+            sampler.run(&mut self.chosen, &self.logits, &self.seeds, order)
         })?;
         Ok(Step { graph, tokens, positions })
     }
