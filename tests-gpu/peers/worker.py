@@ -5,6 +5,7 @@
 `expected` gives the result that they were checked against, flattened.
 `time INDEX WARM_UP SAMPLES FLUSH_BYTES` gives one contender's samples in milliseconds.
 `calls ROUNDS` times `python-call`, and gives [who, microseconds in each round] for each contender.
+`first WORK...` gives the seconds of each work's first launch on cold caches.
 """
 
 import importlib
@@ -15,6 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
+import first_launch
 import plain_search
 import sweep
 import torch
@@ -62,6 +64,8 @@ def replies() -> Iterator[object]:
             yield None
         elif verb == "calls":
             yield importlib.import_module("python_call").measure(int(words[0]))
+        elif verb == "first":
+            yield first_launch.measure(words)
         elif verb == "expected":
             yield expected.flatten().tolist()
         else:

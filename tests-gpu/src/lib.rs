@@ -12,6 +12,7 @@ mod references;
 mod rig;
 mod runtime;
 mod shortcuts;
+mod strips;
 mod tensors;
 mod threads;
 mod tiles;
@@ -28,7 +29,14 @@ pub mod tuned;
 pub use profiling::lack_of_run_iket;
 pub use rig::Rig;
 use warptile::target::Feature;
-pub use warptile_examples::{kernels, layer};
+pub use warptile_examples::{generate, kernels, layer};
+
+/// GPU 0. With `WARPTILE_TEST_TARGET=sm_80`, it runs the native back end's code for that earlier GPU.
+pub fn gpu() -> miette::Result<warptile::Device> {
+    let device = warptile::Device::cuda(0)?;
+    let Ok(arch) = std::env::var("WARPTILE_TEST_TARGET") else { return Ok(device) };
+    Ok(device.with_native_target(miette::IntoDiagnostic::into_diagnostic(arch.parse())?))
+}
 
 /// How a case must be kept apart from the others on a GPU.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -119,6 +127,7 @@ pub fn cases() -> Vec<Case> {
         differential::cases,
         references::cases,
         shortcuts::cases,
+        strips::cases,
         tensors::cases,
         tiles::cases,
         detours::cases,

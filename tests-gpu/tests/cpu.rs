@@ -20,10 +20,7 @@ fn is_set(variable: &str) -> bool {
 
 /// Whether the assemblers get `case`. Its name alone decides, so that the sample stays the same.
 fn is_sampled(case: &Case) -> bool {
-    // tileiras 13.3 takes minutes over this kernel.
-    let is_slow = case.name.replace('_', "-").contains("layer-norm-backward");
-    is_set("WARPTILE_TEST_FULL")
-        || !is_slow && (digest(case.name.as_bytes()) >> 32).is_multiple_of(4)
+    is_set("WARPTILE_TEST_FULL") || (digest(case.name.as_bytes()) >> 32).is_multiple_of(4)
 }
 
 fn trial(group: &str, case: Case, device: Device, assemblers: Option<Vec<Assembler>>) -> Trial {
@@ -36,7 +33,8 @@ fn trial(group: &str, case: Case, device: Device, assemblers: Option<Vec<Assembl
             | Need::RunIket { .. }
             | Need::TwoDevices,
         ) => true,
-        Some(Need::Memory(_)) => !is_full,
+        // The simulator's record of accesses would take many times the tensors' gigabytes.
+        Some(Need::Memory(_)) => !is_full || group == "native",
         Some(Need::Feature(_) | Need::Threads { .. }) | None => false,
     };
     let ignored = cannot_run || assemblers.is_none() && !is_set("WARPTILE_REQUIRE_TOOLS");
@@ -73,8 +71,15 @@ fn main() -> ExitCode {
     // These count traces, which assembling would add to, or take minutes on the interpreter.
     let assembled =
         cases().into_iter().filter(|case| case.isolation != Isolation::Serial && is_sampled(case));
-    let assembled =
-        assembled.map(|case| trial("assemblers", case, Device::interpreter(), assemblers.clone()));
+    let assembled = assembled.map(|case| {
+        // tileiras 13.2 and 13.3 take over five minutes on some of these kernels.
+        let is_slow = case.name.replace('_', "-").contains("layer-norm");
+        let mut assemblers = assemblers.clone();
+        assemblers
+            .iter_mut()
+            .for_each(|all| all.retain(|it| !is_slow || it.version() >= CudaVersion::V13_4));
+        trial("assemblers", case, Device::interpreter(), assemblers)
+    });
     let simulator = || Device::interpreter().with_backend(Backend::Native);
     let native =
         cases().into_iter().filter(|case| !matches!(case.need, Some(Need::Threads { .. })));

@@ -16,6 +16,8 @@ use warptile::toolchain::{Assembler, Ptxas};
 use warptile_tests_gpu::generated::{self, Recipe, SEEDS};
 use warptile_tests_gpu::{plain, safe};
 
+const OLDEST_PTXAS: &str = "WARPTILE_OLDEST_PTXAS";
+
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
 }
@@ -115,6 +117,25 @@ fn overlaps(plain: plain::Plain) -> Result<(), Failed> {
     Ok(())
 }
 
+/// It is the compiler that the oldest driver has.
+fn the_oldest_ptxas_takes_native_code() -> Result<(), Failed> {
+    let ptxas = std::env::var_os(OLDEST_PTXAS).and_then(Ptxas::at);
+    let ptxas = ptxas.ok_or("`cargo xtask test` installs it")?;
+    let step = if is_set("WARPTILE_TEST_FULL") { 1 } else { 9 };
+    for (nth, plain) in plain::all().into_iter().enumerate().step_by(step) {
+        let problem = (plain.problem)(&Device::interpreter(), plain::Size::Aligned)?;
+        let module = problem.launch(plain.tilings[0]).trace()?;
+        for name in ["sm_90a", ["sm_89", "sm_80"][usize::from(plain.name != "gemm-fp8")]] {
+            let (target, kernel) = (name.parse()?, &module.kernels()[0]);
+            let lowered = warptile::codegen::lower(&module, kernel, target, Default::default())?;
+            ptxas.assemble(lowered.module.ptx(target)?.text(), name, &Default::default())?;
+        }
+        let (random, name) = (Recipe::Random(nth as u64).generate(), ["sm_75", "sm_90a"][nth % 2]);
+        ptxas.assemble(random.ptx(name[..5].parse()?)?.text(), name, &Default::default())?;
+    }
+    Ok(())
+}
+
 fn the_plain_way_is_the_fast_way() {
     use warptile::codegen::Choice::{self, LongestFirst, Rotated, Tma, Turns};
     let wgmma = |columns, is_left_shared| Choice::Wgmma { columns, is_left_shared };
@@ -180,6 +201,10 @@ fn main() -> ExitCode {
         ),
         plain("the_plain_way_is_the_fast_way", the_plain_way_is_the_fast_way),
         assembling.with_ignored_flag(is_ignored),
+        Trial::test("the_oldest_ptxas_takes_native_code", the_oldest_ptxas_takes_native_code)
+            .with_ignored_flag(
+                std::env::var_os(OLDEST_PTXAS).is_none() && !is_set("WARPTILE_REQUIRE_TOOLS"),
+            ),
     ];
     let overlapping = plain::all().into_iter().map(|plain| {
         let name = format!("ptxas_overlaps_the_products_of::{}", plain.name);

@@ -20,6 +20,7 @@ pub fn test(full: bool) -> Result<()> {
         .env("WARPTILE_REQUIRE_TOOLS", "1")
         .env("WARPTILE_TEST_FULL", if full { "1" } else { "0" });
     tests.env("WARPTILE_CUDA_HEADERS", cuda_headers()?);
+    tests.env("WARPTILE_OLDEST_PTXAS", oldest_ptxas()?);
     tests.env("WARPTILE_IKET_WHEELS", iket_wheels()?);
     run(tests.env("PYTHONPATH", python_judges()?))?;
     crate::ptx_certify::quick(full)
@@ -43,6 +44,13 @@ fn cuda_headers() -> Result<PathBuf> {
         pip_install(&[wheel], &folder.join(release))?;
     }
     Ok(folder)
+}
+
+/// Installs the ptxas of the oldest driver's release.
+fn oldest_ptxas() -> Result<PathBuf> {
+    let folder = target_dir()?.join("ptxas-12.4");
+    pip_install(&["nvidia-cuda-nvcc-cu12==12.4.131"], &folder)?;
+    Ok(folder.join("nvidia/cuda_nvcc/bin/ptxas").with_extension(std::env::consts::EXE_EXTENSION))
 }
 
 /// Installs NVIDIA's IKET parser and `run-iket`, each release in a folder of its version.

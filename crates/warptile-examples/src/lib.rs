@@ -25,6 +25,15 @@ pub mod kernels {
 }
 
 /// The layer of the tuned kernels' example.
-#[cfg(feature = "layer")]
+#[cfg(feature = "models")]
 #[path = "../../warptile-kernels/examples/decoder_layer/layer.rs"]
 pub mod layer;
+
+/// The model of the example that generates text.
+#[cfg(feature = "models")]
+#[path = "../../../examples/generate/src"]
+#[expect(missing_docs, reason = "they are a program's modules")]
+pub mod generate {
+    pub mod config;
+    pub mod model;
+}

@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 
 use clap::Parser;
 use libtest_mimic::{Arguments, Completion, Failed, Trial};
-use miette::{IntoDiagnostic, ensure};
+use miette::ensure;
 use warptile::driver::Driver;
 use warptile::target::{Arch, TileTarget};
 use warptile::toolchain::{Assembler, Nvrtc};
@@ -28,10 +28,7 @@ fn main() -> miette::Result<ExitCode> {
         let agreed = Sweep::parse_from(std::env::args_os().skip(1)).run()?;
         return Ok(ExitCode::from(u8::from(!agreed)));
     }
-    let (args, mut device) = (Arguments::from_args(), Device::cuda(0)?);
-    if let Ok(arch) = std::env::var("WARPTILE_TEST_TARGET") {
-        device = device.with_native_target(arch.parse().into_diagnostic()?);
-    }
+    let (args, device) = (Arguments::from_args(), warptile_tests_gpu::gpu()?);
     if let Some(name) = std::env::var_os(CHILD) {
         let case =
             cases().into_iter().find(|case| name == *case.name).expect("the parent names a case");

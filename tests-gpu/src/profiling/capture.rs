@@ -151,32 +151,8 @@ fn tile_kernels_are_whole_launches_on_the_same_clock(rig: &Rig) -> Result<()> {
 }
 
 fn a_tile_kernel_records_its_ranges_on_the_native_back_end(rig: &Rig) -> Result<()> {
-    #[kernel]
-    fn product(c: &mut OutTile<f32>, a: &View<f16>) {
-        let (a, mut acc) = (a.tiles([64, 64]), Tile::<f32>::zeros([64, 64]));
-        let all = iket::range_start("all");
-        for k in 0..a.count(1) {
-            iket::range_push_with("step", -k);
-            acc = mma(a.load([scalar(0), k]), a.load([scalar(0), k]).transpose(), acc);
-            iket::range_pop();
-        }
-        c.store(acc);
-        iket::range_end(all);
-    }
-
-    let (a, mut c) = (rig.tensor(&[64, 192], |_| f16::ONE)?, rig.device.zeros([64, 64])?);
-    let mut launch = |device: &Device| {
-        product(c.partition([64, 64]), &a).backend(warptile::Backend::Native).launch(device)
-    };
-    launch(&rig.device)?;
-    let trace = record(rig, 100, &mut launch)?;
-    let computing =
-        Vec::from_iter(trace.launches[0].warps.iter().filter(|warp| !warp.events.is_empty()));
-    assert!(
-        !computing.is_empty() && computing.iter().all(|warp| warp.events.len() == 4),
-        "{trace:?}"
-    );
-    assert_eq!(c.to_vec()?, [192.0; 64 * 64]);
+    super::tiles::run(&rig.device)?;
+    super::tiles::check_trace(&record(rig, 100, super::tiles::run)?);
     Ok(())
 }
 

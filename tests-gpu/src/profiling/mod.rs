@@ -3,6 +3,7 @@
 mod capture;
 mod probe;
 mod programs;
+mod tiles;
 
 pub use programs::lack_of_run_iket;
 

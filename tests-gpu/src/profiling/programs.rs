@@ -11,7 +11,7 @@ use warptile::simt::{self, Instrumentation, Lines, Target};
 use warptile::target::Arch;
 use warptile::toolchain::{Nvrtc, Options};
 
-use super::probe;
+use super::{probe, tiles};
 use crate::{CHILD, Case, Need, Rig, case};
 
 /// Lists the `run-iket`s to try, as `PATH` lists folders. By default it is the one on `PATH`.
@@ -48,6 +48,8 @@ pub fn cases() -> Vec<Case> {
             under("run_iket_sees_every_event", || tools().into_iter().map(Some).collect());
         cases.push(official.needs(Need::RunIket { prebuilt: false }));
     }
+    cases.push(case!(an_annotated_tile_kernel_runs).needs(Need::Gpu(Arch::SM_80)));
+    cases.push(case!(run_iket_traces_a_tile_kernel).needs(Need::RunIket { prebuilt: false }));
     cases.push(case!(a_prebuilt_cubin_runs).needs(Need::RunIket { prebuilt: true }));
     cases.push(
         case!(run_iket_traces_a_cubin_from_nvrtc_13_2).needs(Need::RunIket { prebuilt: true }),
@@ -87,6 +89,20 @@ fn profile(case: &str, run_iket: Option<PathBuf>) -> Trace {
     let mut profiler = Profiler::new(folder.path().join("à part"));
     profiler.run_iket = run_iket;
     profiler.run(command).unwrap().trace
+}
+
+fn an_annotated_tile_kernel_runs(rig: &Rig) -> Result<()> {
+    tiles::run(&rig.device)
+}
+
+fn run_iket_traces_a_tile_kernel(_: &Rig) -> Result<()> {
+    for tool in tools() {
+        tiles::check_trace(&profile(
+            "profiling::programs::an_annotated_tile_kernel_runs",
+            Some(tool),
+        ));
+    }
+    Ok(())
 }
 
 fn a_prebuilt_cubin_runs(rig: &Rig) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Times kernels on GPU 0 beside their peers.
 
+mod first_launch;
 mod latency;
 mod peers;
 mod profiled;
@@ -46,19 +47,22 @@ struct Row {
 }
 
 /// A work's rows, fastest first, and the contender that ratios are to.
-struct Measured<'a> {
-    work: &'a str,
+struct Measured {
+    work: String,
     ours: String,
     rows: Vec<Row>,
 }
 
-impl Measured<'_> {
+impl Measured {
     fn best(&self, who: &str) -> Option<&Row> {
         self.rows.iter().find(|row| row.who == who)
     }
 }
 
 fn main() -> Result<()> {
+    if let Some(outcome) = first_launch::as_child() {
+        return outcome;
+    }
     let args = Args::parse();
     let is_chosen = |name: &str| {
         args.filters.is_empty() || args.filters.iter().any(|filter| name.contains(filter))
@@ -66,13 +70,13 @@ fn main() -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let works = works::all(seed);
     let names = works.iter().map(|work| &*work.name).chain(LATENCIES.iter().map(|work| work.name));
-    let names: Vec<&str> = names.chain([profiled::WORK.0]).collect();
+    let names: Vec<&str> = names.chain([profiled::WORK.0, first_launch::WORK]).collect();
     ensure!(
         names.iter().any(|name| is_chosen(name)),
         "no work has such a name: choose from {}",
         names.join(", ")
     );
-    let device = Device::cuda(0)?;
+    let device = warptile_tests_gpu::gpu()?;
     let create = |path: &PathBuf| {
         std::fs::File::create(path)
             .into_diagnostic()
@@ -101,16 +105,14 @@ fn main() -> Result<()> {
             let ours = rows[0].who.clone();
             rows.sort_by(|a, b| median(&b.rates).total_cmp(&median(&a.rates)));
             report((&work.name, work.unit), &rows, &ours, &device, json.as_mut())?;
-            measured.push(Measured { work: &work.name, ours, rows });
+            measured.push(Measured { work: work.name.clone(), ours, rows });
         }
         if let Some(name) = family[0].family.filter(|_| measured.len() > 1) {
             let name = match measured.len() {
                 count if count == family.len() => name.to_owned(),
                 count => format!("{name}, {count} of {}", family.len()),
             };
-            let (means, ours) = (geometric_means(&measured), &measured[0].ours);
-            report((&name, family[0].unit), &means, ours, &device, json.as_mut())?;
-            report_worst(&measured);
+            report_family((&name, family[0].unit), &measured, &device, json.as_mut())?;
         }
     }
     for work in LATENCIES.iter().filter(|work| is_chosen(work.name)) {
@@ -118,6 +120,14 @@ fn main() -> Result<()> {
         if !rows.is_empty() {
             report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
         }
+    }
+    if is_chosen(first_launch::WORK) {
+        let (measured, unit) =
+            (first_launch::measure(&device, peers.as_mut())?, first_launch::UNIT);
+        for Measured { work, ours, rows } in &measured {
+            report((work, unit), rows, ours, &device, json.as_mut())?;
+        }
+        report_family((first_launch::WORK, unit), &measured, &device, json.as_mut())?;
     }
     if is_chosen(profiled::WORK.0) && device.arch() == Some(warptile::target::Arch::SM_90) {
         let rows = profiled::measure(&device, rounds)?;
@@ -149,17 +159,24 @@ fn geometric_means(measured: &[Measured]) -> Vec<Row> {
     means
 }
 
-/// Prints, for each other contender, the work of a family on which ours does worst against it.
-fn report_worst(measured: &[Measured]) {
-    let ours = &measured[0].ours;
-    for Row { who, .. } in geometric_means(measured).iter().filter(|row| row.who != *ours) {
+/// Prints a family's geometric means, and for each other contender the work on which ours does worst against it.
+fn report_family(
+    family: (&str, &str),
+    measured: &[Measured],
+    device: &Device,
+    json: Option<&mut std::fs::File>,
+) -> Result<()> {
+    let (means, ours) = (geometric_means(measured), &measured[0].ours);
+    report(family, &means, ours, device, json)?;
+    for Row { who, .. } in means.iter().filter(|row| row.who != *ours) {
         let ratios = measured.iter().filter_map(|it| {
-            Some((median(&it.best(ours)?.rates) / median(&it.best(who)?.rates), it.work))
+            Some((median(&it.best(ours)?.rates) / median(&it.best(who)?.rates), &it.work))
         });
         if let Some((ratio, work)) = ratios.min_by(|a, b| a.0.total_cmp(&b.0)) {
             println!("  at worst {ratio:.3}x {who}, on {work}");
         }
     }
+    Ok(())
 }
 
 /// Prints every row, and writes each contender's first.

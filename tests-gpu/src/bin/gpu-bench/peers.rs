@@ -21,6 +21,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "contest.py",
     "timing.py",
     "python_call.py",
+    "first_launch.py",
     "sweep.py",
     "plain.py",
     "plain_search.py",
@@ -32,7 +33,8 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "works_gemm.py",
     "works_attention.py",
     "works_rows.py",
-    "works_decode.py"
+    "works_decode.py",
+    "works_generate.py"
 ];
 
 /// The Python extension module of `tests-gpu/python`, if it was built beside this program.
@@ -104,6 +106,11 @@ impl Peers {
     /// For each contender of `python-call`, its name and its microseconds in each round.
     pub fn time_calls(&mut self, rounds: usize) -> Result<Vec<(String, Vec<f64>)>> {
         serde_json::from_str(&self.ask(&format!("calls {rounds}"))?).into_diagnostic()
+    }
+
+    /// Triton's seconds for the first launch of each of the `plain-` family's `works`.
+    pub fn time_first_launches(&mut self, works: &[String]) -> Result<Vec<f64>> {
+        serde_json::from_str(&self.ask(&format!("first {}", works.join(" ")))?).into_diagnostic()
     }
 
     fn ask(&mut self, request: &str) -> Result<String> {

@@ -5,6 +5,7 @@ mod attention;
 mod decode;
 mod defaults;
 mod gemm;
+mod generate;
 mod plain;
 mod rows;
 mod sweep;
@@ -24,6 +25,7 @@ pub fn all(seed: u64) -> Vec<Work> {
         attention::works,
         rows::works,
         decode::works,
+        generate::works,
         threads::works,
         defaults::works,
         plain::works,
