@@ -27,6 +27,10 @@ impl Order {
         Order { overlaps: true }
     }
 
+    pub(crate) fn overlaps(self) -> bool {
+        self.overlaps
+    }
+
     /// In a kernel: lets the next one start.
     pub(crate) fn begin(self) {
         if self.overlaps {

@@ -125,7 +125,7 @@ fn the_gemm_needs_its_synchronisation() -> Result<()> {
 #[test]
 fn the_split_gemm_needs_its_synchronisation() -> Result<()> {
     let zeros = |shape: [usize; 2]| Device::interpreter().zeros::<bf16>(shape);
-    let (a, b, mut c) = (zeros([8, 4000])?, zeros([128, 4000])?.transpose()?, zeros([8, 128])?);
+    let (a, b, mut c) = (zeros([8, 9000])?, zeros([128, 9000])?.transpose()?, zeros([8, 128])?);
     let gpu = Some(Gpu { arch: Arch::SM_90, multiprocessors: 4 });
     // SAFETY: It runs on the simulator.
     let launch = unsafe { Gemm::new(&a, &b).into_launch(gpu, &mut c) }.unwrap();

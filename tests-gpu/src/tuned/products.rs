@@ -68,6 +68,23 @@ fn batched(rig: &Rig, [batch, m, n, k]: [usize; 4], is_shared: bool) -> Result<(
     })
 }
 
+/// Each product's left operand is the last one's output, and `layout` is that of those.
+fn overlapped(rig: &Rig, layout: [usize; 2]) -> Result<()> {
+    let ((m, side), zeros) = ((8, 1280), vec![bf16::ZERO; 8 * 1280]);
+    let shift =
+        rig.tensor(&[side, side], |at| whole(f64::from((at / side + 1) % side == at % side)))?;
+    let (mut x, values) = numbers::<bf16>(rig, 1, &[m, side])?;
+    let outputs = [(); 3].map(|()| padded(rig, &[m, side], &layout, 0, &zeros));
+    // SAFETY: Nothing writes the weights.
+    let order = unsafe { kernels::Order::overlapped() };
+    for output in outputs {
+        let [mut y, _] = output?;
+        Gemm::new(&x, &shift).order(order).run(&mut y)?;
+        x = y;
+    }
+    assert_exact(&x, |at| values[at / side * side + (at + side - 3) % side])
+}
+
 fn f32_keeps_its_bits_unless_asked(rig: &Rig) -> Result<()> {
     let (a, b) =
         (rig.tensor(&[40, 64], |_| 1.0 + 2f32.powi(-14))?, rig.tensor(&[64, 40], |_| 1.0)?);
@@ -179,6 +196,8 @@ pub(super) fn cases() -> Vec<Case> {
         }),
         case("products::fused::split_wider", |rig| fused::<bf16, f32>(rig, [6, 21, 1001], [0, 1])),
         case("products::fused::realigned", |rig| fused::<bf16, bf16>(rig, [271, 263, 257], [0, 1])),
+        case_for("products::overlapped", 32, |rig| overlapped(rig, [0, 1])),
+        case_for("products::overlapped::by_columns", 32, |rig| overlapped(rig, [1, 0])),
         case("products::batched", |rig| batched(rig, [3, 136, 72, 80], false)),
         case("products::batched::shared", |rig| batched(rig, [5, 20, 136, 72], true)),
         case("products::batched::odd", |rig| batched(rig, [2, 17, 9, 33], false)),

@@ -154,8 +154,8 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
         if T::TYPE.bits() == 8 { Gemm { accumulation: Accumulation::Fast, ..self } } else { self }
     }
 
-    /// Lets [`run`](Self::run) start a small product on Hopper while the kernel before still runs. It reads
-    /// nothing early.
+    /// Lets [`run`](Self::run) start a small product on Hopper while the kernel before still runs. `b` counts
+    /// as its weights.
     pub fn order(self, order: Order) -> Self {
         Gemm { order, ..self }
     }
@@ -212,6 +212,7 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
             multiprocessors: gpu.map(|gpu| gpu.multiprocessors),
             is_on_hopper: gpu.and_then(Gpu::hopper).is_some() && !self.is_portable,
             order: self.order,
+            is_turned: false,
         })
     }
 }

@@ -93,6 +93,9 @@ impl Stage {
     }
 }
 
+/// A tile's matrix, for an operand that is a batch, and its first row of each operand.
+pub type Place = (Scalar<i32>, [Scalar<i32>; 2]);
+
 /// The operands' buffers in the pipeline.
 pub struct Operands<'a, T> {
     maps: [&'a TensorMap<T>; 2],
@@ -123,51 +126,46 @@ impl<'a, T: MmaInto<f32>> Operands<'a, T> {
         at.stage * (self.stage.tile[side] * depths::<T>()[0]) as u32
     }
 
-    /// Claims the stage, and loads this block's share of the tiles at `corner` and `k`, in that
-    /// `matrix` of an operand that is a batch.
+    /// Claims the stage, and loads both operands as [`load_side`](Self::load_side) does.
     ///
     /// # Safety
     /// As for [`Pipeline::claim`]. An operand's sharers are the cluster's first axis.
-    pub unsafe fn load(
+    pub unsafe fn load(&self, pipeline: &Pipeline, at: Cursor, place: Place, k: Scalar<u32>) {
+        let barrier = pipeline.claim(at, self.stage.size());
+        (0..2).for_each(|side| self.load_side(side, (barrier, at), place, k));
+    }
+
+    /// Loads this block's share of one operand's tile, from `k` on.
+    ///
+    /// # Safety
+    /// The stage has been claimed with `barrier`, and this side of it has not been loaded.
+    pub unsafe fn load_side(
         &self,
-        pipeline: &Pipeline,
-        at: Cursor,
-        (matrix, corner): (Scalar<i32>, [Scalar<i32>; 2]),
+        side: usize,
+        (barrier, at): (Mbarrier, Cursor),
+        (matrix, corner): Place,
         k: Scalar<u32>,
     ) {
-        let (barrier, [depth, _]) = (pipeline.claim(at, self.stage.size()), depths::<T>());
-        for (side, origin) in corner.into_iter().enumerate() {
-            let once = self.stage.is_streamed[side].then(|| self.maps[side].evict_first());
-            let (map, sharers) =
-                (once.as_ref().unwrap_or(self.maps[side]), self.stage.sharers[side]);
-            let rows = map.elements() / depth;
-            let first = first_sharer(sharers);
-            let share = if sharers > 1 {
-                (cluster_rank_u32() - first).cast::<i32>() * rows as i32
-            } else {
-                scalar(0)
-            };
-            let to =
-                self.buffers[side].offset(self.start_of(side, at)).offset(share * depth as i32);
-            let copy = |to, [row, column]: [Scalar<i32>; 2]| {
-                let corner = &[matrix, row, column][3 - self.ranks[side]..];
-                match sharers {
-                    1 => map.load(to, corner, barrier),
-                    blocks => map.load_multicast(
-                        to,
-                        corner,
-                        barrier,
-                        scalar((1u32 << blocks) - 1) << first,
-                    ),
+        let once = self.stage.is_streamed[side].then(|| self.maps[side].evict_first());
+        let (map, sharers) = (once.as_ref().unwrap_or(self.maps[side]), self.stage.sharers[side]);
+        let ([depth, _], first, k) = (depths::<T>(), first_sharer(sharers), k.cast::<i32>());
+        let nth = if sharers > 1 { (cluster_rank_u32() - first).cast() } else { scalar(0) };
+        let share = nth * (map.elements() / depth) as i32;
+        let to = self.buffers[side].offset(self.start_of(side, at)).offset(share * depth as i32);
+        let copy = |to, [row, column]: [Scalar<i32>; 2]| {
+            let corner = &[matrix, row, column][3 - self.ranks[side]..];
+            match sharers {
+                1 => map.load(to, corner, barrier),
+                _ => {
+                    map.load_multicast(to, corner, barrier, scalar((1u32 << sharers) - 1) << first)
                 }
-            };
-            if !self.stage.is_transposed[side] {
-                copy(to, [origin + share, k.cast()]);
-                continue;
             }
-            for first in (0..self.stage.tile[side]).step_by(depth) {
-                copy(to.offset(first * depth), [k.cast::<i32>() + share, origin + first as i32]);
-            }
+        };
+        if !self.stage.is_transposed[side] {
+            return copy(to, [corner[side] + share, k]);
+        }
+        for first in (0..self.stage.tile[side]).step_by(depth) {
+            copy(to.offset(first * depth), [k + share, corner[side] + first as i32]);
         }
     }
 

@@ -137,7 +137,9 @@ impl Problem {
             [[1, 1], [2, 1], [2, 2], [3, 1], [3, 2]].into_iter().filter(move |[groups, pair]| {
                 size[0] > (groups * pair - 1) * GROUP_ROWS && (groups * pair <= 2 || size[1] > 64)
             });
-        heights.flat_map(move |[groups, pair]| {
+        // TMA is slow to pad a tall box, so a thin operand goes on the right.
+        let is_too_thin = size[0] < size[1].min(48);
+        heights.filter(move |_| !is_too_thin).flat_map(move |[groups, pair]| {
             let down = size[0].div_ceil(groups * GROUP_ROWS).next_multiple_of(pair);
             let filling = size[1].div_ceil((self.multiprocessors / down).max(1)).clamp(64, 256);
             [64, 128, 192, 256, filling.next_multiple_of(16)].map(|most| {

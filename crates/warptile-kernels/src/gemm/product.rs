@@ -19,6 +19,8 @@ pub struct Product<T> {
     pub multiprocessors: Option<usize>,
     pub is_on_hopper: bool,
     pub order: Order,
+    /// Whether it is the transpose of the caller's product.
+    pub is_turned: bool,
 }
 
 impl<T: GemmElement> Product<T> {
@@ -74,7 +76,7 @@ impl<T: GemmElement> Product<T> {
             return Ok(None);
         }
         let operands = [self.operands[1].transpose()?, self.operands[0].transpose()?];
-        Ok(Some(Product { operands, ..*self }))
+        Ok(Some(Product { operands, is_turned: true, ..*self }))
     }
 
     fn thin<U: Element>(
@@ -110,7 +112,7 @@ impl<T: GemmElement> Product<T> {
         let [a, b] = &self.along_k()?;
         Ok(match self.plan(c, [a, b], false)? {
             Some((Plan::Split(plan), _)) => {
-                split::launch(c, [a, b], (plan, Order::SERIAL), epilogue)?
+                split::launch(c, [a, b], (plan, Order::SERIAL, false), epilogue)?
             }
             Some((Plan::Persistent(plan), all)) => {
                 persistent::launch(c, [a, b], (plan, all), epilogue)?
@@ -137,7 +139,8 @@ impl<T: GemmElement> Product<T> {
             let from = turn(operand)?;
             let [_, mut to] = aligned(from.device(), from.shape())?;
             to.assign(&from)?;
-            self.operands[side] = turn(&to)?;
+            // The copy is no weight that can be read early.
+            (self.operands[side], self.order) = (turn(&to)?, Order::SERIAL);
         }
         Ok(())
     }
@@ -160,13 +163,15 @@ impl<T: GemmElement> Product<T> {
         let ([a, b], plain) = (&self.along_k()?, (&Epilogue::default(), |acc| acc));
         let launch = match self.plan(c, [a, b], true)? {
             Some((Plan::Split(plan), _)) if plan.clusters > 1 => {
-                let launch =
-                    |sums: &mut _| Ok(split::launch(sums, [a, b], (plan, Order::SERIAL), plain)?);
+                let launch = |sums: &mut _| {
+                    Ok(split::launch(sums, [a, b], (plan, Order::SERIAL, false), plain)?)
+                };
                 return self.in_parts(c, plan.clusters, epilogue, launch);
             }
             Some((Plan::Split(plan), _)) => {
-                let launch = split::launch(c, [a, b], (plan, self.order), epilogue)?;
-                return self.order.queue(launch, &[], &device);
+                let launch =
+                    split::launch(c, [a, b], (plan, self.order, self.is_turned), epilogue)?;
+                return self.order.queue(launch, &["weights"], &device);
             }
             Some((Plan::Persistent(plan), all)) if persistent::can_store(c) => {
                 persistent::launch(c, [a, b], (plan, all), epilogue)?

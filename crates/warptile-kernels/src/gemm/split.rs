@@ -28,14 +28,20 @@ struct Shape {
     /// Those of the output and of the two operands.
     ranks: [usize; 3],
     order: Order,
+    /// The side that holds the caller's right matrix, which is loaded before the wait for the last kernel.
+    early: usize,
 }
 
 /// The operands have shapes `[m, k]` and `[n, k]`, and `c` has a matrix for each of the plan's clusters
-/// along K if there are several.
+/// along K if there are several. If the product `is_turned`, the caller's weights come first.
 pub fn launch<T: MmaInto<f32>, U: Element>(
     c: &mut Tensor<U>,
     operands: [&Tensor<T>; 2],
-    (Split { stage, is_swapped, blocks, clusters, occupancy }, order): (Split, Order),
+    (Split { stage, is_swapped, blocks, clusters, occupancy }, order, is_turned): (
+        Split,
+        Order,
+        bool,
+    ),
     (epilogue, activation): (&Epilogue, impl Activation),
 ) -> Result<Launch> {
     let ([rows, columns], [depth]) = (last(c.shape()), last(operands[0].shape()));
@@ -44,11 +50,14 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
     let tile = oriented(stage.tile, is_swapped);
     let ranks = [c.shape().len(), operands[0].shape().len(), operands[1].shape().len()];
     let (partials, is_partial) = (Partials::new(c, tile, 1), clusters > 1);
-    let shape = Shape { stage, partials, is_swapped, is_partial, ranks, order };
-    let [a, b] = [0, 1].map(|axis| boxes(operands[axis], stage.tile[axis], stage.sharers[axis]));
+    let early = usize::from(is_swapped == is_turned);
+    let shape = Shape { stage, partials, is_swapped, is_partial, ranks, order, early };
+    let [inputs, weights] =
+        [1 - early, early].map(|axis| boxes(operands[axis], stage.tile[axis], stage.sharers[axis]));
     let share = depth.div_ceil(depths::<T>()[0]).div_ceil(blocks * clusters) as u32;
     // SAFETY: The shapes agree, the boxes and the launch follow the plan, and the launch checks `c`.
-    let launch = unsafe { split_gemm(c, [a?, b?], share, epilogue.terms(), shape, activation) };
+    let launch =
+        unsafe { split_gemm(c, inputs?, weights?, share, epilogue.terms(), shape, activation) };
     let launch = launch.threads(128 * stage.consumers() as u32 + 32).occupancy(occupancy as u32);
     let grid = [down, across * blocks, matrices].map(|it| it as u32);
     Ok(launch.exclusive_outputs().cluster([stage.sharers[1] as u32, blocks as u32]).grid(grid))
@@ -59,22 +68,23 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
 #[kernel(threads = 288)]
 unsafe fn split_gemm<T: MmaInto<f32>, U: Element>(
     c: &Memory<U>,
-    [a, b]: [TensorMap<T>; 2],
+    inputs: &TensorMap<T>,
+    weights: &TensorMap<T>,
     share: Scalar<u32>,
     terms: Terms<Scalar<f32>, FloatView>,
     shape: Shape,
     activation: impl Fn(Tile<f32>) -> Tile<f32> + Sync,
 ) {
-    let Shape { stage, partials, is_swapped, is_partial, ranks, order } = shape;
-    order.begin();
+    let Shape { stage, partials, is_swapped, is_partial, ranks, order, early } = shape;
     let (consumers, blocks, [depth, _]) = (stage.consumers(), cluster_shape()[1], depths::<T>());
     let memory = dynamic_shared::<u8>(stage.bytes().max(partials.bytes()), 1024);
-    let operands = Operands::new(memory, [&a, &b], stage, [ranks[1], ranks[2]]);
+    let operands =
+        Operands::new(memory, oriented([inputs, weights], early == 0), stage, [ranks[1], ranks[2]]);
     // The shuffle shows the assembler that a warp's threads all take the same role.
     let warp = shuffle(warp_id_u32(), 0);
     if thread_id() == 128 * consumers as i32 {
-        a.prefetch();
-        b.prefetch();
+        inputs.prefetch();
+        weights.prefetch();
     }
     let pipeline = Pipeline::new(stage.count, consumers, stage.sharers[1]);
     if stage.sharers[1] > 1 {
@@ -91,13 +101,31 @@ unsafe fn split_gemm<T: MmaInto<f32>, U: Element>(
         pdl::launch_dependents();
     }
     let (first, end) = (part * share, (part * share + share).min(operands.steps()));
-    order.wait();
     let slots = memory.cast::<f32>();
     if warp >= 4 * consumers as u32 {
         in_elected_thread(warp, 4 * consumers, || {
-            let mut at = Cursor::start();
-            for step in (first..end).no_unroll() {
-                operands.load(&pipeline, at, (matrix as i32, corner), step * depth as u32);
+            let (place, mut next) = ((matrix as i32, corner), first);
+            let k = |step: Scalar<u32>| step * depth as u32;
+            if order.overlaps() {
+                next = end.min(first + stage.count as u32).max(first);
+                for step in (first..next).no_unroll() {
+                    let at = pipeline.cursor(step - first);
+                    operands.load_side(
+                        early,
+                        (pipeline.claim(at, stage.size()), at),
+                        place,
+                        k(step),
+                    );
+                }
+                order.wait();
+                for step in (first..next).no_unroll() {
+                    let at = pipeline.cursor(step - first);
+                    operands.load_side(1 - early, (pipeline.claimed(at), at), place, k(step));
+                }
+            }
+            let mut at = pipeline.cursor(next - first);
+            for step in (next..end).no_unroll() {
+                operands.load(&pipeline, at, place, k(step));
                 at = pipeline.next(at);
             }
         });
@@ -120,6 +148,12 @@ unsafe fn split_gemm<T: MmaInto<f32>, U: Element>(
             partials.place(slots, scalar(0), place).store(sum);
         }
     }
+    // The next kernel starts only now, so that its blocks are spread over multiprocessors that are all free.
+    if order.overlaps() {
+        sync_block();
+        order.begin();
+    }
+    order.wait();
     let [row, column] = oriented(corner, is_swapped);
     let origin = [matrix as i32, row, column];
     partials.add_up(slots, (c, &origin[3 - ranks[0]..]), |sum, index| {

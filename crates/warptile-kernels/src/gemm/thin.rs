@@ -51,8 +51,9 @@ pub fn launch<T: GemmElement, U: Element>(
     }
     // More rows share the loads of the small operand, and fewer fill the GPU.
     let rows = 1 << (long / (2 * multiprocessors)).clamp(1, 4).ilog2();
-    let products = if long < multiprocessors { 16_384 } else { 8192 };
+    let products = if long < multiprocessors { 2048 } else { 8192 };
     let depth = (products / (short * rows)).min(k.next_power_of_two());
     let tile = if m <= n { [short, rows] } else { [rows, short] };
-    Some(thin_gemm(c.partition(tile), operands, epilogue.terms(), depth, activation))
+    let launch = thin_gemm(c.partition(tile), operands, epilogue.terms(), depth, activation);
+    Some(launch.worker_warps(8))
 }

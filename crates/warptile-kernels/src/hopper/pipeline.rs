@@ -62,6 +62,11 @@ impl Pipeline {
         self.full.at(at.stage)
     }
 
+    /// The barrier that [`claim`](Self::claim) gave for this cursor.
+    pub fn claimed(&self, at: Cursor) -> Mbarrier {
+        self.full.at(at.stage)
+    }
+
     /// # Safety
     /// The reader has not yet released this cursor, and has released the stage's previous use.
     pub unsafe fn wait_full(&self, at: Cursor) {
