@@ -6,12 +6,12 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
-from typing import Any
 
 import torch
 import triton
 import triton.language as tl
 import warptile_tests
+from triton.language import constexpr, tensor
 
 LENGTH = 1024
 # Far fewer calls than fill the driver's queue, so the host never waits for the GPU.
@@ -22,7 +22,7 @@ BUSY_CYCLES = 300_000_000
 
 
 @triton.jit
-def add(z: Any, x: Any, y: Any, length: Any, width: tl.constexpr) -> None:
+def add(z: tensor, x: tensor, y: tensor, length: tensor, width: constexpr) -> None:
     at = tl.program_id(0) * width + tl.arange(0, width)
     inside = at < length
     tl.store(z + at, tl.load(x + at, inside) + tl.load(y + at, inside), inside)

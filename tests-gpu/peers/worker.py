@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from pathlib import Path
 
-import first_launch
+import cold_start
 import plain_search
 import sweep
 import torch
@@ -65,7 +65,7 @@ def replies() -> Iterator[object]:
         elif verb == "calls":
             yield importlib.import_module("python_call").measure(int(words[0]))
         elif verb == "first":
-            yield first_launch.measure(words)
+            yield cold_start.measure(words)
         elif verb == "expected":
             yield expected.flatten().tolist()
         else:

@@ -98,7 +98,8 @@ impl CustomOp2 for SwiGlu {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    for device in [candle_core::Device::Cpu, candle_core::Device::new_cuda(0)?] {
+    // `new_cuda` uses the per-thread default stream, which is another queue on each thread.
+    for device in [candle_core::Device::Cpu, candle_core::Device::new_cuda_with_stream(0)?] {
         let op = SwiGlu::new(&device)?;
         let values = Vec::from_iter((0..300 * 70).map(|at| (at as f32).sin() * 4.0));
         let x = candle_core::Tensor::from_vec(values, (300, 70), &device)?;

@@ -1,6 +1,6 @@
 //! Times kernels on GPU 0 beside their peers.
 
-mod first_launch;
+mod cold_start;
 mod latency;
 mod peers;
 mod profiled;
@@ -60,7 +60,7 @@ impl Measured {
 }
 
 fn main() -> Result<()> {
-    if let Some(outcome) = first_launch::as_child() {
+    if let Some(outcome) = cold_start::as_child() {
         return outcome;
     }
     let args = Args::parse();
@@ -70,7 +70,7 @@ fn main() -> Result<()> {
     let seed = args.seed.unwrap_or_else(|| fastrand::u64(..1_000_000));
     let works = works::all(seed);
     let names = works.iter().map(|work| &*work.name).chain(LATENCIES.iter().map(|work| work.name));
-    let names: Vec<&str> = names.chain([profiled::WORK.0, first_launch::WORK]).collect();
+    let names: Vec<&str> = names.chain([profiled::WORK.0, cold_start::WORK]).collect();
     ensure!(
         names.iter().any(|name| is_chosen(name)),
         "no work has such a name: choose from {}",
@@ -121,13 +121,12 @@ fn main() -> Result<()> {
             report((work.name, latency::UNIT), &rows, latency::OURS, &device, json.as_mut())?;
         }
     }
-    if is_chosen(first_launch::WORK) {
-        let (measured, unit) =
-            (first_launch::measure(&device, peers.as_mut())?, first_launch::UNIT);
+    if is_chosen(cold_start::WORK) {
+        let (measured, unit) = (cold_start::measure(&device, peers.as_mut())?, cold_start::UNIT);
         for Measured { work, ours, rows } in &measured {
             report((work, unit), rows, ours, &device, json.as_mut())?;
         }
-        report_family((first_launch::WORK, unit), &measured, &device, json.as_mut())?;
+        report_family((cold_start::WORK, unit), &measured, &device, json.as_mut())?;
     }
     if is_chosen(profiled::WORK.0) && device.arch() == Some(warptile::target::Arch::SM_90) {
         let rows = profiled::measure(&device, rounds)?;

@@ -21,7 +21,7 @@ const SCRIPTS: &[(&str, &str)] = scripts![
     "contest.py",
     "timing.py",
     "python_call.py",
-    "first_launch.py",
+    "cold_start.py",
     "sweep.py",
     "plain.py",
     "plain_search.py",

@@ -13,11 +13,11 @@ use crate::peers::Peers;
 use crate::works::backends;
 use crate::{Measured, Row};
 
-pub const WORK: &str = "first-launch";
+pub const WORK: &str = "cold-start";
 pub const UNIT: &str = "1/s";
 
 /// Set in the process that does the timing.
-const CHILD: &str = "WARPTILE_BENCH_FIRST_LAUNCH";
+const CHILD: &str = "WARPTILE_BENCH_COLD_START";
 
 /// If this is that process, prints the seconds of each kernel with its first tiling.
 pub fn as_child() -> Option<Result<()>> {
