@@ -18,11 +18,12 @@ macro_rules! reproducers {
 }
 
 /// The files for which legalising has a rule.
-const REPRODUCERS: [(&str, &str); 15] = reproducers! {
-    "alloca-in-a-for" "folded-conversion" "lost-carried-value" "misaligned-small-tile"
+const REPRODUCERS: [(&str, &str); 19] = reproducers! {
+    "alloca-in-a-for" "broadcast-carried-value" "folded-conversion" "lost-carried-value"
+    "misaligned-small-tile" "pipelined-booleans" "pipelined-padding"
     "ragged-tma-store" "repeated-small-load" "saturating-integer-product" "saturating-to-i1" "shared-tiles"
     "short-unsigned-loop" "starved-registers" "tf32-alloca" "tf32-padding" "thin-tf32-product"
-    "unsigned-absolute-value"
+    "unfinished-tma-store" "unsigned-absolute-value"
 };
 
 pub fn cases() -> Vec<Case> {

@@ -17,6 +17,9 @@ struct Lineage {
 /// tileiras loses a carried value that a pass merely permutes, that is a loaded tile, or that equals
 /// another one. It gets an accumulator right: a value that is computed from its own last one. Every
 /// other value goes through a `select` of its own, which no optimiser can see through.
+///
+/// Its other arm is the last value. Otherwise a broadcast would lend the loop a layout in which rows
+/// share their registers, and the rows of the initial value would all become one.
 pub fn lost_carried_value(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option<()> {
     let Op::For { body, .. } = &mut inst.op else { return None };
     let lineages = lineages(body);
@@ -31,7 +34,7 @@ pub fn lost_carried_value(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Optio
             let accumulates = next[slot].is_computed && needs(slot, slot) && !has_twin();
             if !accumulates && *value != body.args[slot + 1] && rewriter.element(*value).is_some() {
                 let condition = rewriter.hidden_false(slot, *value);
-                let if_true = rewriter.constant_like(*value, 0);
+                let if_true = body.args[slot + 1];
                 *value =
                     rewriter.emit_like(Op::Select { condition, if_true, if_false: *value }, *value);
             }
@@ -54,11 +57,12 @@ fn lineages(body: &Block) -> FxHashMap<Value, Lineage> {
     for inst in &body.ops {
         let mut lineage = Lineage { sources: 0, is_computed: true };
         match inst.op {
-            Op::Reshape { source } | Op::Permute { source, .. } | Op::Broadcast { source } => {
+            Op::Reshape { source } | Op::Permute { source, .. } => {
                 lineage = all.get(&source).copied().unwrap_or_default();
             }
-            // These may give something that has nothing of their operands.
-            Op::Extract { .. }
+            // These may give something that has nothing of their operands, or not their layout.
+            Op::Broadcast { .. }
+            | Op::Extract { .. }
             | Op::Insert { .. }
             | Op::If { .. }
             | Op::For { .. }

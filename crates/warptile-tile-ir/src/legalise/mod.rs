@@ -1,16 +1,17 @@
 //! Legalising: rewriting a module so that tileiras compiles it to what it means.
 //!
 //! Everything that is done for the assembler's sake is a row of [`RULES`]. A rule that steps around
-//! a fault has the name of that fault's reproducer in `tests-gpu/assembler-faults`.
+//! a fault has the name that docs/legalising.md gives that fault.
 
 mod allocas;
 mod carried;
-mod clusters;
 mod control;
 mod conversions;
 mod facts;
+mod hints;
 mod products;
 mod rewriter;
+mod shapes;
 mod survey;
 mod views;
 
@@ -30,6 +31,9 @@ const RULES: &[Rule] = &[
     views::masked_load,
     views::ragged_tma_store,
     views::starved_registers,
+    views::unfinished_tma_store,
+    views::pipelined_padding,
+    views::pipelined_booleans,
     views::repeated_small_load,
     views::tf32_padding,
     views::misaligned_small_tile,
@@ -38,6 +42,7 @@ const RULES: &[Rule] = &[
     control::short_unsigned_loop,
     control::branch_in_a_fold,
     carried::lost_carried_value,
+    shapes::repeated_small_tile,
     products::bound_accumulators,
     products::saturating_integer_product,
     products::thin_tf32_product,
@@ -60,7 +65,8 @@ impl Module {
             let Module { kernels, types, .. } = &mut module;
             for kernel in kernels.iter_mut() {
                 let survey = Survey::of(kernel, types);
-                clusters::shared_tiles(kernel, types, &survey);
+                hints::shared_tiles(kernel, types, &survey);
+                hints::uniform_upper_half(kernel, &survey);
                 Rewriter::run(kernel, types, (arch, survey), RULES);
             }
         }

@@ -18,6 +18,8 @@ pub(super) struct Rewriter<'a> {
     pub survey: Survey,
     /// Whether the current instruction is in the body of a reduction or a scan.
     pub is_in_fold: bool,
+    /// Whether it is in a `for` or a `loop`.
+    pub is_in_loop: bool,
     /// What is known of each value, by index.
     pub facts: Vec<Facts>,
     rules: &'a [Rule],
@@ -42,6 +44,7 @@ impl Rewriter<'_> {
             arch,
             survey,
             is_in_fold: false,
+            is_in_loop: false,
             facts: vec![Facts::default(); kernel.value_count()],
             rules,
             types,
@@ -78,10 +81,11 @@ impl Rewriter<'_> {
             return;
         }
         self.learn(&inst);
-        let was_in_fold = self.is_in_fold;
+        let outside = (self.is_in_fold, self.is_in_loop);
+        self.is_in_loop |= matches!(inst.op, Op::For { .. } | Op::Loop { .. });
         self.is_in_fold |= crate::verify::is_fold(&inst.op);
         inst.op.for_each_region_mut(&mut |region| self.block(region));
-        self.is_in_fold = was_in_fold;
+        (self.is_in_fold, self.is_in_loop) = outside;
         done.push(inst);
     }
 

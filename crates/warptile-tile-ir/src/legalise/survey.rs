@@ -1,15 +1,23 @@
 //! What the rules know of a kernel as a whole.
 
+use rustc_hash::FxHashSet;
+
 use crate::{Hint, Interner, Kernel, Op, Type, Value};
 
 /// The fewest rows and columns of a product that surely runs on the tensor cores.
 const TENSOR_CORE_SIDE: usize = 64;
 
+/// The most threads among which tileiras spreads a tile.
+pub(super) const MOST_WORKERS: usize = 256;
+
 pub(super) struct Survey {
-    /// Whether some `reshape` splits or joins axes, and does not just add or drop those of size 1.
-    pub regroups: bool,
+    /// The operand and the result of each `reshape` that splits or joins axes, and does not just add
+    /// or drop those of size 1.
+    pub regrouped: FxHashSet<Value>,
     /// Whether anything moves or combines the elements of a tile, or multiplies matrices.
     pub mixes_elements: bool,
+    /// Whether it loads a tile of 16-bit elements that has no more of them than there are threads.
+    pub loads_few_halves: bool,
     /// For each value, whether any operation takes it.
     pub is_used: Vec<bool>,
     /// The greatest occupancy that a hint asks for, or 1.
@@ -26,10 +34,18 @@ impl Survey {
             types[kernel.type_of(value).index()].as_tile().map_or(&[][..], |tile| &tile.shape)
         };
         let long_axes = |value| shape(value).iter().filter(|size| **size > 1);
-        let (mut regroups, mut stores, mut products) = (false, 0, Vec::new());
+        let (mut regrouped, mut stores, mut products) = (FxHashSet::default(), 0, Vec::new());
+        let mut loads_few_halves = false;
         kernel.body().walk(&mut |inst| match inst.op {
-            Op::Reshape { source } => {
-                regroups |= !long_axes(source).eq(long_axes(inst.results.at(0)));
+            Op::LoadViewTko { .. } | Op::LoadViewMasked { .. } | Op::LoadPtrTko { .. } => {
+                let loaded = inst.results.at(0);
+                let tile = types[kernel.type_of(loaded).index()].as_tile();
+                loads_few_halves |=
+                    tile.and_then(|it| it.scalar()).is_some_and(|it| it.bits() == 16)
+                        && (2..=MOST_WORKERS).contains(&shape(loaded).iter().product());
+            }
+            Op::Reshape { source } if !long_axes(source).eq(long_axes(inst.results.at(0))) => {
+                regrouped.extend([source, inst.results.at(0)]);
             }
             Op::StoreViewTko { .. } => stores += 1,
             Op::MmaF { acc, .. } | Op::MmaI { acc, .. } | Op::MmaFScaled { acc, .. } => {
@@ -37,7 +53,7 @@ impl Survey {
             }
             _ => {}
         });
-        let mut mixes_elements = regroups || !products.is_empty();
+        let mut mixes_elements = !regrouped.is_empty() || !products.is_empty();
         let mut is_used = vec![false; kernel.value_count()];
         kernel.body().walk(&mut |inst| {
             mixes_elements |= moves_elements(&inst.op);
@@ -56,7 +72,15 @@ impl Survey {
                 Some(Hint::Occupancy(blocks)) => most.max(blocks),
                 _ => most,
             });
-        Survey { regroups, mixes_elements, is_used, occupancy, stores, large_product }
+        Survey {
+            regrouped,
+            mixes_elements,
+            loads_few_halves,
+            is_used,
+            occupancy,
+            stores,
+            large_product,
+        }
     }
 }
 

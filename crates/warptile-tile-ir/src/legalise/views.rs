@@ -1,17 +1,14 @@
 //! Rules for loads and stores through views.
 
 use super::rewriter::Rewriter;
-use super::survey::Survey;
+use super::survey::{MOST_WORKERS, Survey};
 use crate::{
-    Hint, HintGroup, Hints, Inst, MAX_RANK, MemoryOrder, Op, PointerType, Predicate, Rounding,
-    ScalarType, TensorViewType, Type, Value,
+    Hint, HintGroup, Hints, Inst, MAX_RANK, MemoryOrder, Op, Padding, PointerType, Predicate,
+    Rounding, ScalarType, TensorViewType, Type, Value,
 };
 
 /// TMA moves whole vectors of this many bytes.
 const VECTOR_BYTES: usize = 16;
-
-/// The most threads among which tileiras spreads a tile.
-const MOST_WORKERS: usize = 256;
 
 /// Tile IR has no masked load from a view, so it becomes an `if` around a plain one.
 pub fn masked_load(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option<()> {
@@ -68,6 +65,28 @@ pub fn starved_registers(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option
     (*occupancy > 1 && !ends_gemm).then(|| forbid_tma(rewriter, hints))
 }
 
+/// A store through TMA counts as done once it has read its tile, which is before it has written it.
+/// So a store that another access follows may not use TMA.
+pub fn unfinished_tma_store(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option<()> {
+    let Op::StoreViewTko { hints, .. } = &mut inst.op else { return None };
+    rewriter.survey.is_used.get(inst.results.at(0).index())?.then(|| forbid_tma(rewriter, hints))
+}
+
+/// Where TMA does not fit a load in a loop, tileiras copies it ahead with `cp.async`, on any GPU. That
+/// pads with zeros whatever the view asks for. The hint that forbids TMA forbids such copies too.
+pub fn pipelined_padding(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option<()> {
+    let Op::LoadViewTko { hints, view, .. } = &mut inst.op else { return None };
+    let is_lost = rewriter.ty(*view).padding()? != Padding::Zero;
+    (rewriter.is_in_loop && is_lost).then(|| forbid_tma(rewriter, hints))
+}
+
+/// The same copies take an i1 for a bit, though it is stored as a byte.
+pub fn pipelined_booleans(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option<()> {
+    let Op::LoadViewTko { hints, .. } = &mut inst.op else { return None };
+    let is_boolean = rewriter.element(inst.results.at(0))? == ScalarType::I1;
+    (rewriter.is_in_loop && is_boolean).then(|| forbid_tma(rewriter, hints))
+}
+
 fn forbid_tma(rewriter: &Rewriter<'_>, hints: &mut Option<Hints>) {
     let groups = hints.as_deref().unwrap_or_default();
     *hints = Some(HintGroup::overriding(groups, Hint::AllowTma(false), rewriter.arch));
@@ -121,7 +140,7 @@ fn replace_load(rewriter: &mut Rewriter<'_>, load: &Inst, tile: Op, token: Value
 /// If a `reshape` made that layout, tileiras may take elements for neighbours that are not, and
 /// access them as one vector. So in such a kernel it is not told that these addresses are aligned.
 pub fn misaligned_small_tile(rewriter: &mut Rewriter<'_>, inst: &mut Inst) -> Option<()> {
-    if !rewriter.survey.regroups {
+    if rewriter.survey.regrouped.is_empty() {
         return None;
     }
     let is_small = |shape: &[usize]| (2..=MOST_WORKERS).contains(&shape.iter().product());
