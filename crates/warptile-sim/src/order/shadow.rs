@@ -177,7 +177,7 @@ impl Shadow {
             let is_twin = |old: &Stamp| {
                 old.pc == stamp.pc
                     && old.is_write
-                    && old.bytes == stamp.bytes
+                    && stamp.bytes & !old.bytes == 0
                     && access.unordered(old) != 0
             };
             let is_redundant =

@@ -439,3 +439,12 @@ fn a_wait_comes_before_the_next_phase_ends_and_before_the_invalidation() {
     kernel("@%p0 mbarrier.inval.shared.b64 [%bar];").run().unwrap();
     kernel("@%p0 mbarrier.inval.shared.b64 [%bar];").twin().fails("a race at byte 8192");
 }
+
+#[test]
+fn threads_may_store_equal_parts_of_one_word() {
+    let body = "cvt.u16.u32 %h0, %t;
+        mov.b16 %h0, 7; // needed
+        st.shared.v2.b16 [%cells], {%h0, %h0};
+        bar.sync 0; ld.shared.u32 %r0, [%cells]; st.global.u32 [%own], %r0;";
+    assert_eq!(twins(kernel(64, body), "a race at byte 0 of shared memory", &[3, 3])[0], 0x70007);
+}
