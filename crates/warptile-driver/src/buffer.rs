@@ -26,6 +26,13 @@ pub(crate) struct Allocation {
     home: Stream,
 }
 
+impl Allocation {
+    /// Whether all the work that may still use it is on the stream that it was made on.
+    pub fn has_stayed_home(&mut self) -> bool {
+        self.users.get_mut().unwrap_or_else(PoisonError::into_inner).are_only(&self.home)
+    }
+}
+
 pub(crate) enum Origin {
     /// This value frees it.
     Own,

@@ -1,6 +1,8 @@
 //! Borrowing another library's memory, with no wait at either end.
 
-use crate::buffer::Origin;
+use std::sync::Arc;
+
+use crate::buffer::{Allocation, Origin};
 use crate::order::Handover;
 use crate::{Access, Buffer, Error, Stream};
 
@@ -39,6 +41,10 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
+        // With no clone left, and no other stream to follow, there is nothing to hand over.
+        if Arc::get_mut(&mut self.0.0).is_some_and(Allocation::has_stayed_home) {
+            return;
+        }
         let stream = self.0.stream();
         if Handover::to(stream).end_loan(&self.0).is_err() {
             // SAFETY: the call takes no argument.

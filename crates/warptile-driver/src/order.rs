@@ -50,6 +50,10 @@ impl Users {
         Ok(&self.writer)
     }
 
+    pub fn are_only(&self, stream: &Stream) -> bool {
+        self.writer == *stream && self.readers.is_empty()
+    }
+
     fn can_read(&self, stream: &Stream) -> bool {
         self.allowed.is_some() && (self.writer == *stream || self.readers.contains(stream))
     }

@@ -43,8 +43,11 @@ pub struct Call<'py> {
 impl<'py> Call<'py> {
     /// Finds the device and the stream, and takes hold of each tensor's memory.
     pub fn new(py: Python<'py>, given: &[Argument<'_, 'py>]) -> PyResult<Call<'py>> {
-        let arrays = given.iter().map(|it| it.object.map(|object| Array::new(it.name, object)));
-        let arrays = arrays.map(Option::transpose).collect::<PyResult<Vec<_>>>()?;
+        let mut arrays = Vec::<Option<Array<'_>>>::with_capacity(given.len());
+        for Argument { name, object, .. } in given {
+            let earlier = arrays.iter().flatten().next_back();
+            arrays.push(object.map(|object| Array::new(name, object, earlier)).transpose()?);
+        }
         let mut places = given
             .iter()
             .zip(&arrays)
@@ -56,13 +59,15 @@ impl<'py> Call<'py> {
         let current = arrays.iter().flatten().find_map(|array| array.stream.as_ref());
         let device = device_for(py, place, current)?;
 
-        let import = |(argument, array): (&Argument<'_, '_>, Option<Array<'_>>)| {
-            let Some(mut array) = array else { return Ok(None) };
-            let access = if argument.is_written { Access::Write } else { Access::Read };
-            let tensor = array.export(device.stream())?;
-            Ok(Some(Imported { name: argument.name, tensor, access, stream: array.stream }))
-        };
-        let arguments = given.iter().zip(arrays).map(import).collect::<PyResult<Vec<_>>>()?;
+        let mut arguments = Vec::with_capacity(given.len());
+        for (Argument { name, is_written, .. }, array) in given.iter().zip(&mut arrays) {
+            let import = |array: &mut Array<'_>| -> PyResult<Imported> {
+                let access = if *is_written { Access::Write } else { Access::Read };
+                let tensor = array.export(device.stream())?;
+                Ok(Imported { name, tensor, access, stream: array.stream.take() })
+            };
+            arguments.push(array.as_mut().map(import).transpose()?);
+        }
         require_exclusive_outputs(&arguments)?;
         Ok(Call { py, device, arguments, first: given.iter().find_map(|it| it.object.cloned()) })
     }
@@ -84,7 +89,8 @@ impl<'py> Call<'py> {
     ) -> PyResult<Bound<'py, PyAny>> {
         let (device, arguments) = (&self.device, &self.arguments[..]);
         let outcome = self.py.detach(|| {
-            let mut tensors = Tensors { device, arguments, borrows: Vec::new() };
+            let mut tensors =
+                Tensors { device, arguments, borrows: Vec::with_capacity(arguments.len()) };
             let outcome = catch_unwind(AssertUnwindSafe(|| function(&mut tensors)));
             outcome.unwrap_or_else(|payload| Err(panicked(&*payload)))
         });
@@ -176,33 +182,49 @@ fn require_exclusive_outputs(arguments: &[Option<Imported>]) -> PyResult<()> {
     Ok(())
 }
 
+/// A device that has been used. Its compiled kernels last only as long as it does.
+struct Open {
+    place: DlDevice,
+    own: Device,
+    /// The same GPU on the stream of the last call, which is mostly that of the next.
+    latest: Option<Device>,
+}
+
 /// The device at `place` whose work goes to `current`, or else to a stream of our own.
 fn device_for(
     py: Python<'_>,
     place: DlDevice,
     current: Option<&CurrentStream>,
 ) -> PyResult<Device> {
-    // A device's compiled kernels last only as long as it does.
-    static OPEN: Mutex<Vec<(DlDevice, Device)>> = Mutex::new(Vec::new());
-    let mut open = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
-    let own = match open.iter().find(|(known, _)| *known == place) {
-        Some((_, device)) => device.clone(),
+    static OPEN: Mutex<Vec<Open>> = Mutex::new(Vec::new());
+    let mut all = OPEN.lock().unwrap_or_else(PoisonError::into_inner);
+    let open = match all.iter().position(|open| open.place == place) {
+        Some(known) => &mut all[known],
         None => {
-            let device = match place {
+            let own = match place {
                 DlDevice::Cpu => Device::interpreter(),
                 DlDevice::Cuda(ordinal) => Device::cuda(ordinal).map_err(failed)?,
             };
-            open.push((place, device.clone()));
-            device
+            all.push(Open { place, own, latest: None });
+            all.last_mut().expect("it was just added")
         }
     };
-    drop(open);
-    let Some((current, usual)) = current.zip(own.stream()) else { return Ok(own) };
+    let Some((current, usual)) = current.zip(open.own.stream()) else {
+        return Ok(open.own.clone());
+    };
+    if let Some(latest) = &open.latest
+        && current.is_kept()
+        && latest.stream().is_some_and(|stream| current.is(stream))
+    {
+        return Ok(latest.clone());
+    }
     let stream = current.borrow(py, usual.context())?;
     // SAFETY: Whoever captures a graph in Python keeps its tensors alive, and orders its replays, as
     // for any other kernel in it.
     unsafe { stream.join_foreign_captures() };
-    Ok(Device::from_stream(stream))
+    let device = Device::from_stream(stream);
+    open.latest = current.is_kept().then(|| device.clone());
+    Ok(device)
 }
 
 /// Gives `tensors` back to their libraries, on another thread, once `work` has ended.

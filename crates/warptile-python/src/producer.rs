@@ -68,9 +68,18 @@ impl CurrentStream {
         self.handle.max(1) == stream.as_raw().addr()
     }
 
+    /// Whether its library keeps it, so that to remember it keeps nothing alive.
+    pub fn is_kept(&self) -> bool {
+        self.owner.is_none()
+    }
+
+    fn clone_ref(&self, py: Python<'_>) -> CurrentStream {
+        CurrentStream { owner: self.owner.as_ref().map(|owner| owner.clone_ref(py)), ..*self }
+    }
+
     /// `context` is that of the GPU that the library was asked about.
     pub fn borrow(&self, py: Python<'_>, context: &Context) -> PyResult<Stream> {
-        let owner = self.owner.as_ref().map(|owner| owner.clone_ref(py));
+        let CurrentStream { owner, .. } = self.clone_ref(py);
         // SAFETY: The stream is of that GPU's primary context, and `owner` or its library keeps it. A
         // library's current stream belongs to one thread, so no other starts a capture on it.
         unsafe { Stream::from_raw(context, ptr::without_provenance_mut(self.handle), owner) }
@@ -82,6 +91,7 @@ impl CurrentStream {
 pub(crate) struct Array<'py> {
     name: &'static str,
     object: Bound<'py, PyAny>,
+    exchange: Option<&'static Exchange>,
     exported: Option<DlPack>,
     pub device: DlDevice,
     /// `None` on the host, and where the library does not say, as JAX does not.
@@ -89,8 +99,15 @@ pub(crate) struct Array<'py> {
 }
 
 impl<'py> Array<'py> {
-    pub fn new(name: &'static str, object: &Bound<'py, PyAny>) -> PyResult<Array<'py>> {
-        let (py, exchange) = (object.py(), Exchange::of(object)?);
+    /// What was found out about an `earlier` argument of the same class is not asked again.
+    pub fn new(
+        name: &'static str,
+        object: &Bound<'py, PyAny>,
+        earlier: Option<&Array<'py>>,
+    ) -> PyResult<Array<'py>> {
+        let py = object.py();
+        let kin = earlier.filter(|it| it.object.get_type_ptr() == object.get_type_ptr());
+        let exchange = kin.map_or_else(|| Exchange::of(object), |kin| Ok(kin.exchange))?;
         let refused = |error: PyErr| unusable(name, error.value(py));
         let exported =
             exchange.map(|it| export_through(it, object)).transpose().map_err(refused)?;
@@ -106,11 +123,14 @@ impl<'py> Array<'py> {
                 })?
             }
         };
-        let stream = match device {
-            DlDevice::Cpu => None,
-            DlDevice::Cuda(_) => current_stream(object, exchange, device)?,
+        let stream = match (device, kin) {
+            (DlDevice::Cpu, _) => None,
+            (_, Some(kin)) if kin.device == device => {
+                kin.stream.as_ref().map(|it| it.clone_ref(py))
+            }
+            _ => current_stream(object, exchange, device)?,
         };
-        Ok(Array { name, object: object.clone(), exported, device, stream })
+        Ok(Array { name, object: object.clone(), exchange, exported, device, stream })
     }
 
     /// Its memory, for work on `stream`, which is made to follow the library's work so far.

@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use smallvec::SmallVec;
 use warptile_tile_ir::ScalarType;
 
 use super::TensorArg;
@@ -83,8 +84,9 @@ impl<'a> Layout<'a> {
 
     /// Whole vectors, or nothing: finer classes would compile more kernels than they speed up.
     fn divisor(self, extent: usize) -> u64 {
-        let vector = VECTOR_BYTES / self.element_bytes;
-        (if extent.is_multiple_of(vector) { vector } else { 1 }) as u64
+        // Both are powers of two, and a division would be most of the cost of making a tensor.
+        let vector = VECTOR_BYTES >> self.element_bytes.trailing_zeros();
+        (if extent & (vector - 1) == 0 { vector } else { 1 }) as u64
     }
 
     /// Only the size of the contiguous axis bears on vectors, so no other has a divisor.
@@ -106,13 +108,16 @@ impl<'a> Layout<'a> {
     }
 
     /// What every kernel is specialised on, in whole words: one, up to rank 5.
-    pub fn key(self, element: ScalarType) -> Box<[[u8; 8]]> {
-        let mut key =
-            vec![element as u8, u8::from(self.is_empty()) | u8::from(self.is_wide()) << 1];
+    pub fn key(self, element: ScalarType) -> SmallVec<[u8; 8]> {
         // No axis is 0, so the first 0 ends the key.
-        key.extend(self.strides.iter().map(|stride| 1 + (*stride).min(2) as u8));
-        key.resize((key.len() + 1).next_multiple_of(8), 0);
-        key.as_chunks().0.into()
+        let mut key = SmallVec::from_elem(0, (self.strides.len() + 3).next_multiple_of(8));
+        let (head, axes) = key.split_at_mut(2);
+        head[0] = element as u8;
+        head[1] = u8::from(self.is_empty()) | u8::from(self.is_wide()) << 1;
+        axes.iter_mut()
+            .zip(self.strides)
+            .for_each(|(axis, stride)| *axis = 1 + (*stride).min(2) as u8);
+        key
     }
 
     /// The parameters that follow its address: the sizes, then the strides that are not 1.

@@ -6,6 +6,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use rustc_hash::FxBuildHasher;
+use smallvec::SmallVec;
 use warptile_tile_ir::ScalarType;
 
 use super::Layout;
@@ -16,14 +17,15 @@ use super::Layout;
 /// tensors whose [`owner`](Self::owner) is of its own private type.
 pub struct TensorArg {
     element: ScalarType,
-    shape: Box<[usize]>,
-    strides: Box<[usize]>,
-    params: Box<[u64]>,
+    // The lists are inline, since a call from another library makes its tensors afresh.
+    shape: SmallVec<[usize; 4]>,
+    strides: SmallVec<[usize; 4]>,
+    params: SmallVec<[u64; 8]>,
     allocation: usize,
     pub(super) bytes: Range<usize>,
     pub(crate) is_disjoint: bool,
     /// Its part of a kernel's key.
-    pub(crate) key: Box<[[u8; 8]]>,
+    pub(crate) key: SmallVec<[u8; 8]>,
     /// Its part of the conditions of a kernel that moves vectors of it.
     pub(crate) alignments: u64,
     /// Its key and its alignments with its exact sizes and strides, and a hash of them.
@@ -50,16 +52,18 @@ impl TensorArg {
         let layout = Layout::new(element, shape, strides, offset);
         let key = layout.key(element);
         let alignments = layout.alignments();
-        let extents = [alignments].into_iter().chain(layout.params().map(|word| word as u64));
+        let mut params = SmallVec::from_slice(&[offset as u64]);
+        layout.params().for_each(|word| params.push(word as u64));
+        let words = key.as_chunks().0.iter().copied().map(u64::from_le_bytes);
         let exact: Arc<[u64]> =
-            key.iter().copied().map(u64::from_le_bytes).chain(extents).collect();
+            words.chain([alignments]).chain(params[1..].iter().copied()).collect();
         TensorArg {
             layout_hash: FxBuildHasher.hash_one(&exact),
             layout: exact,
             element,
-            shape: shape.into(),
-            strides: strides.into(),
-            params: [offset].into_iter().chain(layout.params()).map(|word| word as u64).collect(),
+            shape: SmallVec::from_slice(shape),
+            strides: SmallVec::from_slice(strides),
+            params,
             allocation,
             bytes: layout.bytes(),
             is_disjoint: layout.is_disjoint(),

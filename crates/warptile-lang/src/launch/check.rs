@@ -131,7 +131,7 @@ impl Launch {
             key.push(num.ty as u8);
         }
         for param in tensors.iter() {
-            param.tensor.key.iter().for_each(|word| key.extend_from_slice(word));
+            key.extend_from_slice(&param.tensor.key);
             key.push(param.tiling().is_some().into());
             if let Some(Tiling { tile, group, spans, .. }) = param.tiling() {
                 tile.iter().for_each(|size| key.push(size.trailing_zeros() as u8));

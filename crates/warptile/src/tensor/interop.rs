@@ -12,7 +12,7 @@ impl<T: Element> Tensor<T> {
     #[track_caller]
     pub fn from_buffer(buffer: &Buffer, shape: impl AsRef<[usize]>) -> Result<Self> {
         let (device, shape) = (Device::from_stream(buffer.stream().clone()), shape.as_ref());
-        Self::over(&device, buffer.clone(), shape.to_vec(), row_major(shape), 0)
+        Self::over(&device, buffer.clone(), shape, &row_major(shape), 0)
     }
 
     /// The allocation that it lies in, and the offset of its first element in bytes. A tensor of
@@ -34,8 +34,8 @@ impl<T: Element> Tensor<T> {
     pub(super) fn over(
         device: &Device,
         buffer: Buffer,
-        shape: Vec<usize>,
-        strides: Vec<usize>,
+        shape: &[usize],
+        strides: &[usize],
         offset: usize,
     ) -> Result<Self> {
         let (address, bytes) = (buffer.address(), size_of::<T>());

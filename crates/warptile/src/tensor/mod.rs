@@ -19,6 +19,7 @@ use std::sync::Arc;
 pub use dlpack::{Borrowed, DlDevice, DlPack};
 pub use error::TensorError;
 use error::refuse;
+use smallvec::SmallVec;
 pub(crate) use storage::{Contents, Place, Storage, host_bytes};
 use warptile_lang::__private::Arguments;
 use warptile_lang::executor::TensorArg;
@@ -81,8 +82,11 @@ pub(crate) fn raw_element(bytes: &[u8], size: usize, offset: usize) -> u64 {
     u64::from_le_bytes(raw)
 }
 
-fn row_major(shape: &[usize]) -> Vec<usize> {
-    let mut strides = vec![1usize; shape.len()];
+/// A number for each axis.
+type PerAxis = SmallVec<[usize; 4]>;
+
+fn row_major(shape: &[usize]) -> PerAxis {
+    let mut strides = PerAxis::from_elem(1, shape.len());
     for axis in (1..shape.len()).rev() {
         strides[axis - 1] = strides[axis].saturating_mul(shape[axis].max(1));
     }
@@ -95,35 +99,37 @@ impl<T: Element> Tensor<T> {
         let Some(bytes) = count(shape).and_then(|count| count.checked_mul(size_of::<T>())) else {
             return refuse(TensorError::TooLarge { shape: shape.to_vec() });
         };
-        Self::new(Storage::new(device, bytes, contents)?, shape.to_vec(), row_major(shape), 0)
+        Self::new(Storage::new(device, bytes, contents)?, shape, &row_major(shape), 0)
     }
 
     /// The only way to make a tensor. `offset` counts elements. Launches are sound because of its checks.
     #[track_caller]
     fn new(
         storage: Arc<Storage>,
-        shape: Vec<usize>,
-        mut strides: Vec<usize>,
+        shape: &[usize],
+        strides: &[usize],
         offset: usize,
     ) -> Result<Self> {
         if shape.len() != strides.len() || strides.iter().any(|stride| stride.cast_signed() < 0) {
-            return refuse(TensorError::Strides { shape, strides });
+            return refuse(TensorError::Strides { shape: shape.into(), strides: strides.into() });
         }
         // An axis of one element repeats nothing, so it does not count as broadcast.
-        for ((stride, size), dense) in strides.iter_mut().zip(&shape).zip(row_major(&shape)) {
-            *stride = if *stride == 0 && *size <= 1 { dense } else { *stride };
+        let mut steps = row_major(shape);
+        for ((step, size), given) in steps.iter_mut().zip(shape).zip(strides) {
+            *step = if *given == 0 && *size <= 1 { *step } else { *given };
         }
-        let offset = match count(&shape) {
-            None => return refuse(TensorError::TooLarge { shape }),
+        let offset = match count(shape) {
+            None => return refuse(TensorError::TooLarge { shape: shape.into() }),
             Some(0) => 0,
             Some(_) => offset,
         };
         let available = (storage.bytes / size_of::<T>()).saturating_sub(offset);
-        if extent(&shape, &strides).is_none_or(|extent| extent > available) {
+        if extent(shape, &steps).is_none_or(|extent| extent > available) {
+            let (shape, strides) = (shape.into(), steps.into_vec());
             return refuse(TensorError::OutOfBounds { shape, strides, available });
         }
         let place = Box::new(Place { storage, offset: offset * size_of::<T>() });
-        let view = TensorArg::new(T::TYPE, (&shape, &strides), place.for_launch(), place);
+        let view = TensorArg::new(T::TYPE, (shape, &steps), place.for_launch(), place);
         Ok(Tensor { view: Arc::new(view), element: PhantomData })
     }
 

@@ -83,7 +83,11 @@ impl<T: Element> Tensor<T> {
             return refuse(TensorError::Length { given: self.len(), shape: to });
         }
         let (shape, strides) = (self.shape().to_vec(), self.strides().to_vec());
-        match if self.is_empty() { Some(row_major(&to)) } else { restride(&shape, &strides, &to) } {
+        match if self.is_empty() {
+            Some(row_major(&to).into_vec())
+        } else {
+            restride(&shape, &strides, &to)
+        } {
             Some(strides) => self.viewed(to, strides, 0),
             None => refuse(TensorError::Reshape { shape, strides, to }),
         }
@@ -154,8 +158,8 @@ impl<T: Element> Tensor<T> {
         let Place { storage, offset } = self.place();
         Self::new(
             storage.clone(),
-            shape,
-            strides,
+            &shape,
+            &strides,
             (offset / size_of::<T>()).saturating_add(skipped),
         )
     }

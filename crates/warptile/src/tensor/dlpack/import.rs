@@ -17,7 +17,7 @@ use crate::{Device, Element, Result, Tensor};
 #[must_use = "the borrow ends when this is dropped"]
 pub struct Borrowed<'a> {
     _loan: Option<Loan>,
-    written: Option<HostCopy>,
+    written: Option<Box<HostCopy>>,
     tensor: PhantomData<&'a DlPack>,
 }
 
@@ -29,7 +29,9 @@ struct HostCopy {
 
 impl Drop for Borrowed<'_> {
     fn drop(&mut self) {
-        let Some(HostCopy { storage, original, element_bytes }) = &self.written else { return };
+        let Some(HostCopy { storage, original, element_bytes }) = self.written.as_deref() else {
+            return;
+        };
         let copy = storage.host();
         // The gaps between its elements may belong to other tensors.
         for at in offsets(&original.shape, &original.strides).map(|at| at * element_bytes) {
@@ -46,19 +48,22 @@ impl<T: Element> Tensor<T> {
     /// [`borrow_dlpack`](Self::borrow_dlpack) does not wait.
     #[track_caller]
     pub fn from_dlpack(device: &Device, tensor: DlPack) -> Result<Self> {
-        let Layout { shape, strides, start, bytes } = Self::fitted(device, &tensor)?;
+        let mut layout = Layout::default();
+        Self::require_fit(device, &tensor)?;
+        tensor.read_layout(&mut layout)?;
+        let Layout { shape, strides, start, bytes } = layout;
         let Some(stream) = device.stream() else {
             return mismatch("host memory can only be borrowed, with `borrow_dlpack`".to_owned());
         };
         if let Some(lent) = tensor.lent() {
             let offset = lent.offset / size_of::<T>();
-            return Self::over(device, lent.buffer.clone(), shape, strides, offset);
+            return Self::over(device, lent.buffer.clone(), &shape, &strides, offset);
         }
         let allowed = if tensor.is_read_only() { Access::Read } else { Access::Write };
         // SAFETY: Whoever made `tensor` vouched for its memory and for the order of its work.
         let buffer =
             unsafe { Buffer::from_raw(stream, start.addr() as u64, bytes, allowed, tensor) }?;
-        Self::over(device, buffer, shape, strides, 0)
+        Self::over(device, buffer, &shape, &strides, 0)
     }
 
     /// Borrows another library's tensor of `T`s, for work that does up to `allowed` to it. It must be on
@@ -74,13 +79,15 @@ impl<T: Element> Tensor<T> {
         tensor: &'a DlPack,
         allowed: Access,
     ) -> Result<(Self, Borrowed<'a>)> {
-        let layout = Self::fitted(device, tensor)?;
+        let mut layout = Layout::default();
+        Self::require_fit(device, tensor)?;
+        tensor.read_layout(&mut layout)?;
         if allowed == Access::Write && tensor.is_read_only() {
             return Err(DriverError::ReadOnly.into());
         }
         let borrowed = |_loan, written| Borrowed { _loan, written, tensor: PhantomData };
         if let Some(stream) = device.stream() {
-            let Layout { shape, strides, start, bytes } = layout;
+            let Layout { ref shape, ref strides, start, bytes } = layout;
             // SAFETY: Whoever made `tensor` vouched for its memory and for its earlier work, and the
             // caller vouches for what comes later.
             let loan = unsafe { Loan::new(stream, start.addr() as u64, bytes, allowed) }?;
@@ -91,14 +98,14 @@ impl<T: Element> Tensor<T> {
         // SAFETY: Whoever made `tensor` vouched for these bytes, and the copy is as long.
         unsafe { ptr::copy_nonoverlapping(layout.start, copy.as_mut_ptr(), layout.bytes) };
         let storage = Storage::on_host(device, copy, allowed == Access::Read);
-        let view = Self::new(storage.clone(), layout.shape.clone(), layout.strides.clone(), 0)?;
+        let view = Self::new(storage.clone(), &layout.shape, &layout.strides, 0)?;
         let copy = HostCopy { storage, original: layout, element_bytes: size_of::<T>() };
-        Ok((view, borrowed(None, (allowed == Access::Write).then_some(copy))))
+        Ok((view, borrowed(None, (allowed == Access::Write).then(|| Box::new(copy)))))
     }
 
-    /// The layout of `tensor`, if it is of `T`s and `device` can reach it.
+    /// Refuses `tensor` unless it is of `T`s and `device` can reach it.
     #[track_caller]
-    fn fitted(device: &Device, tensor: &DlPack) -> Result<Layout> {
+    fn require_fit(device: &Device, tensor: &DlPack) -> Result<()> {
         let place = tensor.device()?;
         if place != DlDevice::of(device) {
             return mismatch(format!("it is on {place}, not {device}"));
@@ -107,6 +114,6 @@ impl<T: Element> Tensor<T> {
             let name = std::any::type_name::<T>();
             return mismatch(format!("its elements are {}, not `{name}`", tensor.dtype()?));
         }
-        tensor.layout()
+        Ok(())
     }
 }

@@ -16,7 +16,7 @@ use std::{fmt, slice};
 
 use self::abi::{DataType, Descriptor, Unversioned, Versioned};
 pub use self::import::Borrowed;
-use super::{TensorError, extent, refuse, row_major};
+use super::{PerAxis, TensorError, extent, refuse, row_major};
 use crate::{Element, Result};
 
 /// One owner's DLPack tensor: what a Python capsule holds. Dropping it calls its deleter.
@@ -124,8 +124,9 @@ impl DlPack {
     /// The addresses from its first byte to the end of its last.
     #[track_caller]
     pub fn addresses(&self) -> Result<Range<usize>> {
-        let Layout { start, bytes, .. } = self.layout()?;
-        Ok(start.addr()..start.addr() + bytes)
+        let mut layout = Layout::default();
+        self.read_layout(&mut layout)?;
+        Ok(layout.start.addr()..layout.start.addr() + layout.bytes)
     }
 
     fn is_read_only(&self) -> bool {
@@ -153,8 +154,10 @@ impl DlPack {
         }
     }
 
+    /// It fills an empty `layout` in place: to move one would take longer than to work it out.
     #[track_caller]
-    fn layout(&self) -> Result<Layout> {
+    fn read_layout(&self, layout: &mut Layout) -> Result<()> {
+        let Layout { shape, strides, .. } = layout;
         let tensor = self.descriptor()?;
         let Ok(rank) = usize::try_from(tensor.rank) else {
             return mismatch(format!("its rank is {}", tensor.rank));
@@ -164,37 +167,44 @@ impl DlPack {
             (!start.is_null()).then(|| unsafe { slice::from_raw_parts(start, rank) })
         };
         let sizes = list(tensor.shape).unwrap_or_default();
-        let shape: Vec<usize> = sizes.iter().flat_map(|size| usize::try_from(*size)).collect();
+        sizes.iter().flat_map(|size| usize::try_from(*size)).for_each(|size| shape.push(size));
         if shape.len() != rank {
             return mismatch(format!("its rank is {rank}, and its shape is {sizes:?}"));
         }
-        let (mut strides, given) = (row_major(&shape), list(tensor.strides).unwrap_or_default());
-        for (axis, stride) in given.iter().enumerate() {
+        let given = list(tensor.strides).unwrap_or_default();
+        for (stride, size) in given.iter().zip(&*shape) {
             match usize::try_from(*stride) {
+                Ok(stride) if *size > 1 && !shape.contains(&0) => strides.push(stride),
+                Err(_) if *size > 1 && !shape.contains(&0) => {
+                    return mismatch(format!("one of its strides {given:?} is negative"));
+                }
                 // A stride that is never stepped along may be anything.
-                _ if shape[axis] <= 1 || shape.contains(&0) => {}
-                Ok(stride) => strides[axis] = stride,
-                Err(_) => return mismatch(format!("one of its strides {given:?} is negative")),
+                _ => strides.push(row_major(shape)[strides.len()]),
             }
+        }
+        if given.is_empty() {
+            *strides = row_major(shape);
         }
         let DataType { bits, lanes, .. } = tensor.element;
         let element_bytes = (usize::from(bits) * usize::from(lanes)).div_ceil(8);
         let start = tensor.data.cast::<u8>().wrapping_add(tensor.byte_offset as usize);
-        let bytes = extent(&shape, &strides).and_then(|count| count.checked_mul(element_bytes));
+        let bytes = extent(shape, strides).and_then(|count| count.checked_mul(element_bytes));
         match bytes.filter(|bytes| start.addr().checked_add(*bytes).is_some()) {
-            None => refuse(TensorError::TooLarge { shape }),
-            Some(1..) if tensor.data.is_null() => mismatch("it has no memory".to_owned()),
+            None => return refuse(TensorError::TooLarge { shape: shape.to_vec() }),
+            Some(1..) if tensor.data.is_null() => return mismatch("it has no memory".to_owned()),
             // An empty tensor's address may be anything too.
-            Some(0) => Ok(Layout { shape, strides, start: std::ptr::null_mut(), bytes: 0 }),
-            Some(bytes) => Ok(Layout { shape, strides, start, bytes }),
+            Some(0) => {}
+            Some(bytes) => (layout.start, layout.bytes) = (start, bytes),
         }
+        Ok(())
     }
 }
 
 /// Where a DLPack tensor's elements are.
+#[derive(Default)]
 struct Layout {
-    shape: Vec<usize>,
-    strides: Vec<usize>,
+    shape: PerAxis,
+    strides: PerAxis,
     start: *mut u8,
     /// From its first element to the end of its last.
     bytes: usize,
