@@ -254,6 +254,7 @@ pub fn kernel(
         None => {
             setup.arrays.declare(&mut code, storage);
             code.ir.append(consumer);
+            bounds.min_blocks = plan.has_many_loads().then_some(1);
         }
         Some(producer) => {
             let budget = plan.budget(other_bytes, limit, &setup.lagging).ok_or_else(refusal)?;
@@ -299,7 +300,9 @@ pub fn kernel(
     let launch = Launch {
         threads: plan.threads(),
         shared_bytes: module.kernels()[0].dynamic_shared_bytes() as u32,
-        persistent: bounds.min_blocks.filter(|_| plan.schedule.is_persistent),
+        persistent: bounds
+            .min_blocks
+            .filter(|_| plan.producer.is_some() && plan.schedule.is_persistent),
         tensor_maps: plan.maps.clone(),
     };
     Ok(Lowered { module, kernel: Kernel { name: name.to_owned(), launch, remarks } })

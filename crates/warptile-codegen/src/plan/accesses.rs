@@ -15,6 +15,8 @@ pub struct Shape {
     pub order: Vec<u32>,
     /// The index bits of that axis.
     pub inner: u32,
+    /// Whether neighbours along it are neighbours in memory.
+    pub is_dense: bool,
     /// How many of the first bits of `order` can form a vector, if the mask is all true.
     pub unmasked: usize,
     /// The same for any mask.
@@ -62,7 +64,14 @@ impl Analysis<'_> {
         let unmasked = (1..=order.len().min(4)).rev().find(is_vector).unwrap_or(0);
         let steady = access.mask.map_or(u32::MAX, |mask| self.facts[mask].constant_bits());
         let masked = order[..unmasked].iter().take_while(|bit| steady & **bit != 0).count();
-        Shape { order, inner, unmasked, masked, element_bytes }
+        Shape {
+            order,
+            inner,
+            is_dense: inner != 0 && is_dense(&inner),
+            unmasked,
+            masked,
+            element_bytes,
+        }
     }
 }
 

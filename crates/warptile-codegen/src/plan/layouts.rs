@@ -201,11 +201,14 @@ impl Assigner<'_> {
 
     /// A write keeps its data's layout unless that would waste most of each sector.
     fn for_writing(&self, value: Value) -> Layout {
-        let node = &self.kernel.graph[value];
+        let (node, shape) = (&self.kernel.graph[value], self.kernel.shape(value));
+        // A thread with more neighbours than it can store at once would write each sector in pieces.
+        let vector =
+            self.vector(value).min(if shape.is_dense { shape.unmasked } else { usize::MAX });
         match self.strongest(&node.access().and_then(|access| access.data)) {
             Some((_, own))
                 if own.len() <= 2
-                    || self.kernel.shape(value).covers(&own, SECTOR_BYTES)
+                    || shape.covers(&own, SECTOR_BYTES)
                     || !self.pipeline.stages.is_empty()
                         && self.kernel.bulk_store(value, &own, self.role.thread_bits).is_some() =>
             {
@@ -213,12 +216,12 @@ impl Assigner<'_> {
             }
             Some((_, own)) => {
                 // Beyond a line of memory the lanes keep their bits, so fewer elements change threads at once.
-                let mut order = self.kernel.shape(value).order;
+                let mut order = shape.order;
                 let line = order.len().min((LINE_BYTES / node.ty.bytes()).ilog2() as usize);
                 order[line..].sort_by_key(|bit| !own.lanes().contains(bit));
-                self.blocked(&order, self.vector(value), own.warps())
+                self.blocked(&order, vector, own.warps())
             }
-            None => self.coalesced(value, &[]),
+            None => self.blocked(&shape.order, vector, &[]),
         }
     }
 

@@ -3,7 +3,7 @@
 use super::pipeline::Pipeline;
 use super::products::{Unit, WGMMA_ROW_BITS};
 use super::{Analysis, Plan, WARPGROUP_BITS};
-use crate::ir::{Kind, PerNode, Value};
+use crate::ir::{Access, Kind, PerNode, Value};
 use crate::layout::{LANE_BITS, THREAD_BITS};
 
 /// The registers of a multiprocessor.
@@ -20,6 +20,8 @@ const RESERVED_BYTES: u32 = 1024;
 pub const MAX_STAGES: u32 = 8;
 const AMPLE_STAGES: u32 = 3;
 const MAX_OCCUPANCY: u32 = 4;
+/// As many loads as fill half of the 32 registers that ptxas aims for.
+const MANY_LOADS: usize = 16;
 /// The most registers of tiles that a thread of a full block holds with no spills.
 pub const ROOMY_REGISTERS: u32 = MAX_REGISTERS - 32;
 
@@ -132,7 +134,19 @@ pub fn warp_bits(
                 _ => 96,
             }
     };
-    (spread.min(4)..most).find(fits).unwrap_or(most)
+    // A block that only rearranges a large tile waits at its barriers with nothing to compute, so it is
+    // kept small, and many share a multiprocessor.
+    let only_moves = values().all(|value| {
+        let node = &graph[value];
+        kernel.uses.is_lazy[value]
+            || node.bits == 0
+            || !matches!(node.kind, Kind::Map(_) | Kind::Fold(_))
+    });
+    let permutes = values().any(|value| {
+        matches!(&graph[value].kind, Kind::Spread(map) if map.ignored() == 0 && !map.0.is_sorted())
+    });
+    let least = if spread >= 4 && only_moves && permutes { 2 } else { spread.min(4) };
+    (least..most).find(fits).unwrap_or(most)
 }
 
 /// How a pipelined kernel shares a multiprocessor.
@@ -157,6 +171,18 @@ impl Plan<'_> {
     /// Whether the tiles leave too few registers for anything else.
     pub fn overflows(&self) -> bool {
         self.tile_words() > REGISTER_FILE / 4 * 3
+    }
+
+    /// Whether a thread has so many loads that ptxas, left to choose how many registers to use, would
+    /// wait for each few before it starts the next.
+    pub fn has_many_loads(&self) -> bool {
+        let (graph, role) = (self.kernel.graph, &self.consumer);
+        let is_load = |value: &Value| graph[*value].access().is_some_and(Access::is_weak_load);
+        let loads = graph.values().filter(|value| role.live[*value]).filter(is_load).map(|load| {
+            let (shape, layout) = (self.kernel.shape(load), &role.layouts[load]);
+            layout.len() >> shape.vector(layout, shape.unmasked).len()
+        });
+        loads.sum::<usize>() >= MANY_LOADS
     }
 
     /// The threads of a block.
