@@ -10,6 +10,7 @@ pub fn cases() -> Vec<Case> {
         case!(a_block_reaches_its_own_tiles_and_no_others),
         case!(outputs_of_different_ranks_share_a_grid),
         case!(a_whole_axis_may_be_empty),
+        case!(tiles_can_be_handed_out_from_the_last),
         case!(interleaved_views_are_outputs_together),
         case!(colliding_stores_leave_one_value::<u8>),
         case!(colliding_stores_leave_one_value::<u64>),
@@ -69,6 +70,24 @@ fn outputs_of_different_ranks_share_a_grid(rig: &Rig) -> Result<()> {
     let sums = Vec::from_iter((0..11).map(|column| 231 + 7 * column));
     assert_eq!([flat.to_vec()?, tall.to_vec()?], [sums.clone(), sums]);
     assert_eq!(x.to_vec()?, Vec::from_iter((0..77).map(|at| at * 2)));
+    Ok(())
+}
+
+fn tiles_can_be_handed_out_from_the_last(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn turns(y: &mut OutTile<i32>) {
+        y.store(raw::block_id()[0]);
+    }
+
+    let mut y = rig.device.zeros([3, 2, 2])?;
+    for (group, expected) in
+        [(1, [1, 7, 0, 6, 3, 9, 2, 8, 5, 11, 4, 10]), (2, [2, 8, 0, 6, 3, 9, 1, 7, 5, 11, 4, 10])]
+    {
+        rig.run(|| turns(y.partition([1; 3]).descending(1).grouped(group)))?;
+        assert_eq!(y.to_vec()?, expected);
+    }
+    let refusal = turns(y.partition([1; 3]).descending(3)).launch(&rig.device).unwrap_err();
+    assert!(refusal.to_string().contains("axis 3"), "{refusal}");
     Ok(())
 }
 

@@ -108,6 +108,8 @@ pub fn launch<T: Half>(
     let is_ragged = length % keys != 0 || rule.0 || rule.2.is_some() || places.is_some();
     let (out, lse) =
         (out.partition([1, 1, rows, size]), lse.map(|lse| lse.partition([1, 1, rows, 1])));
+    // tileiras takes the blocks in order, and the longest should not be the last to start.
+    let out = if rule.0 && !is_lazy { out.descending(2).grouped(8) } else { out };
     let launch =
         attention(out, lse, [q, k, v], (rule, places), factors, (keys, group, is_ragged, is_lazy));
     Ok(launch.occupancy(1).worker_warps(if rows == QUERIES { 8 } else { 4 }))

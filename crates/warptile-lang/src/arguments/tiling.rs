@@ -26,6 +26,8 @@ impl Span {
 pub(crate) struct Tiling {
     pub tile: SmallVec<[usize; 4]>,
     pub group: usize,
+    /// The axis along which blocks go from the last tile to the first.
+    pub descending: Option<usize>,
     /// Axes with their spans. An axis that is named twice has the later, and any other has one tile.
     pub spans: Vec<(usize, Span)>,
     pub at: &'static Location<'static>,
@@ -35,7 +37,8 @@ pub(crate) struct Tiling {
 impl PartialEq for Tiling {
     #[inline]
     fn eq(&self, other: &Tiling) -> bool {
-        (self.group, &self.tile[..], &self.spans) == (other.group, &other.tile[..], &other.spans)
+        (self.group, self.descending) == (other.group, other.descending)
+            && (&self.tile[..], &self.spans) == (&other.tile[..], &other.spans)
     }
 }
 

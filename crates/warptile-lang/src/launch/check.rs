@@ -36,10 +36,13 @@ fn follows(own: Output<'_>, (other, its_tiling): Output<'_>) -> bool {
 
 fn check_tiling((param, tiling): Output<'_>) -> Result<(), KernelError> {
     param.check_tile(&tiling.tile)?;
-    tiling.spans.iter().try_for_each(|&(axis, span)| match tiling.tile.len() {
-        rank if axis >= rank => Err(KernelError::Axis { axis, rank }),
-        _ if span == TileSpan::Tiles(0) => Err(KernelError::NoTiles { name: param.name }),
-        _ => Ok(()),
+    let descending = tiling.descending.map(|axis| (axis, TileSpan::ONE));
+    tiling.spans.iter().copied().chain(descending).try_for_each(|(axis, span)| {
+        match tiling.tile.len() {
+            rank if axis >= rank => Err(KernelError::Axis { axis, rank }),
+            _ if span == TileSpan::Tiles(0) => Err(KernelError::NoTiles { name: param.name }),
+            _ => Ok(()),
+        }
     })
 }
 
@@ -133,9 +136,10 @@ impl Launch {
         for param in tensors.iter() {
             key.extend_from_slice(&param.tensor.key);
             key.push(param.tiling().is_some().into());
-            if let Some(Tiling { tile, group, spans, .. }) = param.tiling() {
+            if let Some(Tiling { tile, group, descending, spans, .. }) = param.tiling() {
                 tile.iter().for_each(|size| key.push(size.trailing_zeros() as u8));
                 key.extend_from_slice(&group.to_le_bytes());
+                key.extend_from_slice(&descending.unwrap_or(usize::MAX).to_le_bytes());
                 key.extend_from_slice(&spans.len().to_le_bytes());
                 for (axis, span) in spans {
                     let tiles = if let TileSpan::Tiles(tiles) = span { *tiles } else { 0 };

@@ -28,7 +28,7 @@ impl<T: Element> Partition<T> {
     #[doc(hidden)]
     pub fn new(tensor: Arc<TensorArg>, tile: &[usize]) -> Self {
         let (tile, at) = (SmallVec::from_slice(tile), Location::caller());
-        let tiling = Tiling { tile, group: 1, spans: Vec::new(), at };
+        let tiling = Tiling { tile, group: 1, descending: None, spans: Vec::new(), at };
         Partition { tensor, tiling, element: PhantomData }
     }
 
@@ -51,6 +51,16 @@ impl<T: Element> Partition<T> {
     /// It applies to the last two axes. The first output's order holds for all.
     pub fn grouped(mut self, rows: usize) -> Self {
         self.tiling.group = rows;
+        self
+    }
+
+    /// Hands out tiles along `axis` from the last to the first, and moves along the later axes only afterwards.
+    ///
+    /// Where a later tile takes longer, as in causal attention, the short ones then fill the gaps at the end.
+    /// The bands of [`grouped`](Self::grouped) run across the axis before it. The native back end finds
+    /// such an order by itself for a loop with an `mma`.
+    pub fn descending(mut self, axis: usize) -> Self {
+        self.tiling.descending = Some(axis);
         self
     }
 }

@@ -30,7 +30,7 @@ impl Tracer {
     ) -> Traced<()> {
         let (num, group) = (Num::U32, tiling.group);
         let counts = (0..tiling.tile.len()).map(|axis| self.count_blocks(tensor, tiling, axis));
-        let counts = counts.collect::<Traced<Vec<_>>>()?;
+        let mut counts = counts.collect::<Traced<Vec<_>>>()?;
         let id = self.tile_ir().intern(Type::scalar(num.ty));
         let block = self.push(Op::GetTileBlockId {}, &[id; 3]);
         let mut rest = block[0];
@@ -45,6 +45,9 @@ impl Tracer {
             self.when(is_spare, Tracer::leave_kernel);
         }
 
+        // A descending axis is the fastest.
+        let (in_place, turn) = (counts.clone(), tiling.descending.map_or(0, |axis| axis + 1));
+        counts.rotate_left(turn);
         let mut index = Vec::new();
         if let ([.., rows, columns], 2..) = (&counts[..], group) {
             let plane = self.apply(Binary::Mul, num, *rows, *columns);
@@ -55,7 +58,12 @@ impl Tracer {
             index.push(if axis > 0 { self.take_digit(&mut rest, counts[axis]) } else { rest });
         }
         index.reverse();
-        for (value, count) in index.iter().zip(counts) {
+        index.rotate_right(turn);
+        if let Some(axis) = tiling.descending {
+            let last = self.with_constant(Binary::Sub, num, in_place[axis], 1);
+            index[axis] = self.apply(Binary::Sub, num, last, index[axis]);
+        }
+        for (value, count) in index.iter().zip(in_place) {
             let end = self.range(count, Num::I32);
             self.known_below(*value, end);
         }
