@@ -4,13 +4,11 @@ use warptile::prelude::*;
 
 use crate::Result;
 
-/// A new tensor whose rows are lengthened to a multiple of 16 bytes, and a view of it with `shape`.
-pub fn aligned<T: Element>(device: &Device, shape: &[usize]) -> Result<[Tensor<T>; 2]> {
+/// A view with `shape` of a new tensor whose rows are lengthened to a multiple of 16 bytes.
+pub fn aligned<T: Element>(device: &Device, shape: &[usize]) -> Result<Tensor<T>> {
     let (mut padded, last) = (shape.to_vec(), shape.len() - 1);
     padded[last] = shape[last].next_multiple_of(16 / T::TYPE.bytes());
-    let whole = device.empty(padded)?;
-    let view = whole.slice(last, ..shape[last])?;
-    Ok([whole, view])
+    Ok(device.empty(padded)?.slice(last, ..shape[last])?)
 }
 
 /// Whether the rows of `tensor` are contiguous, and start at multiples of 16 bytes.

@@ -191,6 +191,9 @@ pub(super) fn cases() -> Vec<Case> {
         }),
         case("products::fused::split_odd", |rig| fused::<bf16, f32>(rig, [1, 21, 5001], [1, 0])),
         case("products::fused::thin", |rig| fused::<bf16, bf16>(rig, [3, 45, 3001], [0, 1])),
+        case("products::fused::thin_and_long", |rig| {
+            fused::<bf16, f32>(rig, [2, 1, 16_391], [0, 1])
+        }),
         case("products::fused::thin_and_tall", |rig| {
             fused::<f8e4m3fn, f32>(rig, [70, 2, 333], [0, 1])
         }),

@@ -23,8 +23,8 @@ const SPLIT_TILE: Overhead = [1750.0, 0.091];
 /// Adding partial sums within a cluster, and in a second launch.
 const CLUSTER_SUM: Overhead = [410.0, 0.031];
 const LAUNCHED_SUM: Overhead = [2040.0, 0.0048];
-/// Copying the product to an output that TMA cannot write.
-const COPY: Overhead = [4200.0, 0.0022];
+/// What the tile kernel adds, for an output that TMA cannot write.
+const NARROW_STORES: Overhead = [2000.0, 0.0005];
 
 impl Problem {
     pub fn cost(&self, plan: &Plan) -> u64 {
@@ -55,7 +55,10 @@ impl Problem {
         let (own, all) = (turns * filled[0] * filled[1], self.matrices * size[0] * size[1]);
         let overheads = match plan {
             Plan::Persistent(_) => {
-                vec![(PERSISTENT_TILE, 1, own), (COPY, usize::from(!self.has_aligned_output), all)]
+                vec![
+                    (PERSISTENT_TILE, 1, own),
+                    (NARROW_STORES, usize::from(!self.has_aligned_output), all),
+                ]
             }
             Plan::Split(plan) => vec![
                 (SPLIT_TILE, rounds, own),

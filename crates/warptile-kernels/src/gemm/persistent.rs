@@ -30,7 +30,7 @@ pub fn can_store<U: Element>(c: &mut Tensor<U>) -> bool {
     c.boxes_mut(row).is_possible()
 }
 
-/// The operands have shapes `[m, k]` and `[n, k]`. `c` passes both tests above, and may have columns of padding.
+/// The operands have shapes `[m, k]` and `[n, k]`. `c` passes both tests above.
 pub fn launch<T: MmaInto<f32>, U: Element>(
     c: &mut Tensor<U>,
     operands: [&Tensor<T>; 2],

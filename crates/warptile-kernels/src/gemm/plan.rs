@@ -28,7 +28,8 @@ pub struct Problem {
     pub is_batch: bool,
     pub is_transposed: [bool; 2],
     pub output_bytes: usize,
-    /// Whether the persistent kernel can make the output, and whether TMA can store it with no copy.
+    /// Whether the persistent kernel can make the output, and whether TMA can store it. If not, the
+    /// tile kernel takes its place.
     pub may_persist: bool,
     pub has_aligned_output: bool,
     pub promotes: bool,
@@ -80,9 +81,7 @@ impl Problem {
                 chosen.clear();
             }
             *chosen.entry(self).or_insert_with(|| {
-                let is_possible =
-                    self.may_persist && (self.has_aligned_output || self.may_allocate);
-                let persistent = is_possible.then(|| Plan::Persistent(self.persistent()));
+                let persistent = self.may_persist.then(|| Plan::Persistent(self.persistent()));
                 let splits = [self.splits(false), self.splits(true)].into_iter().flatten();
                 persistent.into_iter().chain(splits.map(Plan::Split)).min_by_key(|it| self.cost(it))
             })

@@ -79,16 +79,10 @@ impl<T: GemmElement> Product<T> {
         Ok(Some(Product { operands, is_turned: true, ..*self }))
     }
 
-    fn thin<U: Element>(
-        &self,
-        c: &mut Tensor<U>,
-        operands: [&Tensor<T>; 2],
-        epilogue: (&Epilogue, impl Activation),
-    ) -> Option<Launch> {
-        let multiprocessors = self
-            .multiprocessors
-            .filter(|_| self.is_on_hopper && self.accumulation != Accumulation::Tf32);
-        thin::launch(c, operands, multiprocessors?, epilogue)
+    /// The multiprocessors, if the [`thin`] version is the one for `c`.
+    fn thin<U: Element>(&self, c: &Tensor<U>, operands: [&Tensor<T>; 2]) -> Option<usize> {
+        let may = self.is_on_hopper && self.accumulation != Accumulation::Tf32;
+        self.multiprocessors.filter(|_| may && thin::suits(c.shape(), operands))
     }
 
     fn in_tiles<U: Element>(
@@ -114,11 +108,11 @@ impl<T: GemmElement> Product<T> {
             Some((Plan::Split(plan), _)) => {
                 split::launch(c, [a, b], (plan, Order::SERIAL, false), epilogue)?
             }
-            Some((Plan::Persistent(plan), all)) => {
+            Some((Plan::Persistent(plan), all)) if persistent::can_store(c) => {
                 persistent::launch(c, [a, b], (plan, all), epilogue)?
             }
-            None if let Some(launch) = self.thin(c, [a, b], epilogue) => launch,
-            None => self.in_tiles(c, false, epilogue),
+            None if let Some(all) = self.thin(c, [a, b]) => thin::launch(c, [a, b], all, epilogue),
+            _ => self.in_tiles(c, false, epilogue),
         })
     }
 
@@ -137,7 +131,7 @@ impl<T: GemmElement> Product<T> {
                 if T::TYPE.bits() == 16 { last(operand.strides()) != [1] } else { side == 1 };
             let turn = |it: &Tensor<T>| if is_transposed { it.transpose() } else { Ok(it.clone()) };
             let from = turn(operand)?;
-            let [_, mut to] = aligned(from.device(), from.shape())?;
+            let mut to = aligned(from.device(), from.shape())?;
             to.assign(&from)?;
             // The copy is no weight that can be read early.
             (self.operands[side], self.order) = (turn(&to)?, Order::SERIAL);
@@ -176,12 +170,15 @@ impl<T: GemmElement> Product<T> {
             Some((Plan::Persistent(plan), all)) if persistent::can_store(c) => {
                 persistent::launch(c, [a, b], (plan, all), epilogue)?
             }
-            Some((Plan::Persistent(plan), all)) => {
-                let [mut whole, product] = aligned::<U>(&device, c.shape())?;
-                persistent::launch(&mut whole, [a, b], (plan, all), epilogue)?.launch(&device)?;
-                return Ok(c.assign(&product)?);
-            }
-            None if let Some(launch) = self.thin(c, [a, b], epilogue) => launch,
+            // The tile kernel is persistent too, and can write any rows.
+            Some((Plan::Persistent(_), _)) => self.in_tiles(c, false, epilogue),
+            None if let Some(all) = self.thin(c, [a, b]) => match thin::parts(size, depth, all) {
+                1 => thin::launch(c, [a, b], all, epilogue),
+                parts => {
+                    let launch = |sums: &mut _| Ok(thin::launch(sums, [a, b], all, plain));
+                    return self.in_parts(c, parts, epilogue, launch);
+                }
+            },
             None if c.is_empty() || c.shape().len() == 3 => self.in_tiles(c, false, epilogue),
             None => match tile_parts(size, self.steps(), self.multiprocessors.unwrap_or(2)) {
                 1 => self.in_tiles(c, false, epilogue),
@@ -204,7 +201,7 @@ impl<T: GemmElement> Product<T> {
         multiply: impl FnOnce(&mut Tensor<f32>) -> Result<Launch>,
     ) -> Result<()> {
         let (device, [rows, columns]) = (c.device().clone(), last(c.shape()));
-        let [_, mut sums] = aligned::<f32>(&device, &[parts, rows, columns])?;
+        let mut sums = aligned::<f32>(&device, &[parts, rows, columns])?;
         multiply(&mut sums)?.launch(&device)?;
         if !self.is_on_hopper {
             return Ok(tiles::finish(c, (&sums, Order::SERIAL), epilogue).launch(&device)?);
@@ -220,10 +217,10 @@ impl<T: GemmElement> Product<T> {
     }
 }
 
-/// Into how many parts the tile kernel splits K, so that each multiprocessor has a few blocks.
+/// Into how many parts the tile kernel splits K, so that each multiprocessor has two blocks.
 fn tile_parts(size: [usize; 2], steps: usize, multiprocessors: usize) -> usize {
     let tile = tiles::tile_for(size);
     let blocks = size[0].div_ceil(tile[0]) * size[1].div_ceil(tile[1]);
     // A second launch costs as much as a few steps.
-    if steps < 8 { 1 } else { (4 * multiprocessors / blocks).min(steps / 2).max(1) }
+    if steps < 8 { 1 } else { (2 * multiprocessors / blocks).min(steps / 2).max(1) }
 }

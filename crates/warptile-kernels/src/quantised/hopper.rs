@@ -25,12 +25,12 @@ const SPAN: usize = DEPTH / 2;
 /// The inputs along K of a box, and the tokens of one `mma`.
 const WIDTH: usize = ROW_BYTES / 2;
 const TOKENS: usize = 8;
+const STAGES: usize = 3;
 
 /// What the kernel is specialised on.
 #[derive(Clone, Copy, Staged)]
 struct Shape {
     tokens: usize,
-    stages: usize,
     /// How many times [`SPAN`] a group is.
     spans: u32,
     partials: Partials,
@@ -109,15 +109,15 @@ unsafe fn multiply<T: Half, U: Float>(
     share: Scalar<u32>,
     shape: Shape,
 ) {
-    let Shape { tokens, stages, spans, partials } = shape;
+    let Shape { tokens, spans, partials } = shape;
     let stage_bytes = packed.bytes() + DEPTH / WIDTH * x.bytes();
-    let memory = dynamic_shared::<u8>((stages * stage_bytes).max(partials.bytes()), 1024);
+    let memory = dynamic_shared::<u8>((STAGES * stage_bytes).max(partials.bytes()), 1024);
     let warp = shuffle(warp_id_u32(), 0);
     if thread_id() == 128 {
         packed.prefetch();
         x.prefetch();
     }
-    let pipeline = Pipeline::new(stages, 4, 1);
+    let pipeline = Pipeline::new(STAGES, 4, 1);
     sync_block();
 
     let [tile, part, _] = block_id_u32();
@@ -193,11 +193,15 @@ pub fn launch<T: Half, U: Float>(
     // The most blocks along K that all run at once. Pairs always fit, with several on a multiprocessor.
     let fits = |blocks: &usize| tiles * blocks <= resident_blocks(*blocks, multiprocessors);
     let least = if tiles <= multiprocessors { 2 } else { 1 };
-    let blocks = (3..=8).rev().find(fits).unwrap_or(least).min(steps.div_ceil(2));
+    let mut blocks = (3..=8).rev().find(fits).unwrap_or(least).min(steps.div_ceil(2));
+    // Over a long share, a second block on most multiprocessors gains more than its sums cost.
+    if steps > 16 * blocks {
+        blocks = blocks.max((multiprocessors * 7 / 4 / tiles).min(7));
+    }
     // The sums of 16 tokens take the registers of a third block.
-    let (occupancy, stages) = if tokens == TOKENS { (3, 3) } else { (2, 4) };
+    let occupancy = if tokens == TOKENS { 3 } else { 2 };
     let partials = Partials::new(y, [tokens, OUTPUTS], DEPTH / SPAN);
-    let shape = Shape { tokens, stages, spans: (group / SPAN) as u32, partials };
+    let shape = Shape { tokens, spans: (group / SPAN) as u32, partials };
     // SAFETY: The shapes agree, the boxes and the grid are as it expects, and the launch checks `y`.
     let launch = unsafe { multiply(y, x, packed, scales, steps.div_ceil(blocks) as u32, shape) };
     let grid = [tiles as u32, blocks as u32, 1];
