@@ -173,11 +173,14 @@ impl Plan<'_> {
         self.tile_words() > REGISTER_FILE / 4 * 3
     }
 
-    /// Whether a thread has so many loads that ptxas, left to choose how many registers to use, would
-    /// wait for each few before it starts the next.
+    /// Whether a thread has so many loads in its loops that ptxas, left to choose how many registers to
+    /// use, would wait for each few before it starts the next. Outside loops, more blocks hide that better.
     pub fn has_many_loads(&self) -> bool {
         let (graph, role) = (self.kernel.graph, &self.consumer);
-        let is_load = |value: &Value| graph[*value].access().is_some_and(Access::is_weak_load);
+        let is_load = |value: &Value| {
+            graph[*value].access().is_some_and(Access::is_weak_load)
+                && graph.ancestors(*value).any(|outer| graph[outer].is_loop())
+        };
         let loads = graph.values().filter(|value| role.live[*value]).filter(is_load).map(|load| {
             let (shape, layout) = (self.kernel.shape(load), &role.layouts[load]);
             layout.len() >> shape.vector(layout, shape.unmasked).len()
