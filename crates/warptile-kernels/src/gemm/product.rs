@@ -91,7 +91,10 @@ impl<T: GemmElement> Product<T> {
         is_split: bool,
         epilogue: (&Epilogue, impl Activation),
     ) -> Launch {
-        tiles::launch(c, self.operands.each_ref(), (self.accumulation, is_split), epilogue)
+        let options = (self.accumulation, is_split);
+        let launch = tiles::launch(c, self.operands.each_ref(), options, epilogue);
+        // Here it has rows that TMA cannot move, and tileiras takes twice as long over those.
+        if self.is_on_hopper { launch.backend(Backend::Native) } else { launch }
     }
 
     /// The whole product as one launch.

@@ -3,8 +3,8 @@
 //! Memory bounds it, so it leaves the tensor cores out. A block then needs only a few rows of the large
 //! operand, and there are mostly enough blocks with no split along K.
 
-use warptile::Launch;
 use warptile::prelude::*;
+use warptile::{Backend, Launch};
 
 use super::GemmElement;
 use super::epilogue::{Activation, Epilogue, FloatView, Terms};
@@ -78,5 +78,6 @@ pub fn launch<T: GemmElement, U: Element>(
     let depth = (products / (short * rows)).min(k.next_power_of_two());
     let tile =
         ending_in(&vec![1; c.shape().len()], if m <= n { [short, rows] } else { [rows, short] });
-    thin_gemm(c.partition(tile), operands, epilogue.terms(), depth, activation).worker_warps(8)
+    let launch = thin_gemm(c.partition(tile), operands, epilogue.terms(), depth, activation);
+    launch.worker_warps(8).backend(Backend::Native)
 }

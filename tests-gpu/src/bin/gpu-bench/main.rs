@@ -12,7 +12,8 @@ use std::path::PathBuf;
 
 use clap::Parser;
 use miette::{IntoDiagnostic, Result, WrapErr, ensure};
-use warptile::Device;
+use warptile::target::Arch;
+use warptile::{Backend, Device, Reason};
 use warptile_tests_gpu::tuned::is_near;
 
 use crate::latency::LATENCIES;
@@ -76,7 +77,12 @@ fn main() -> Result<()> {
         "no work has such a name: choose from {}",
         names.join(", ")
     );
-    let device = warptile_tests_gpu::gpu()?;
+    let mut device = warptile_tests_gpu::gpu()?;
+    // Here the path only says where a contender is. The library is timed as it runs without it.
+    let is_diverted = device.backend()?.is_some_and(|it| it.reason == Reason::AssemblerPath);
+    if is_diverted && device.arch() == Some(Arch::SM_90) {
+        device = device.with_backend(Backend::Native);
+    }
     let create = |path: &PathBuf| {
         std::fs::File::create(path)
             .into_diagnostic()
@@ -128,7 +134,7 @@ fn main() -> Result<()> {
         }
         report_family((cold_start::WORK, unit), &measured, &device, json.as_mut())?;
     }
-    if is_chosen(profiled::WORK.0) && device.arch() == Some(warptile::target::Arch::SM_90) {
+    if is_chosen(profiled::WORK.0) && device.arch() == Some(Arch::SM_90) {
         let rows = profiled::measure(&device, rounds)?;
         report(profiled::WORK, &rows, profiled::OURS, &device, json.as_mut())?;
     } else if is_chosen(profiled::WORK.0) {
