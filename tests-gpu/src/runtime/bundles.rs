@@ -26,7 +26,8 @@ fn a_bundle_runs_with_no_assembler(rig: &Rig) -> Result<()> {
         (rig.tensor(&[4096], |at| at as i32)?, device.zeros([4096])?);
     accumulate(total.partition([256]), &x).launch(device)?;
     assert_eq!(total.to_vec()?, x.to_vec()?);
-    let missing = accumulate(total.partition([128]), &x).launch(device);
+    let missing =
+        accumulate(total.partition([128]), &x).backend(warptile::Backend::Tileiras).launch(device);
     assert!(matches!(missing, Err(Error::Bundle(BundleError::Missing { .. }))), "{missing:?}");
     Ok(())
 }
