@@ -14,6 +14,10 @@ pub fn cases() -> Vec<Case> {
         case!(folds_along_either_axis_keep_their_order),
         case!(a_tile_that_is_turned_in_place_is_read_first),
         case!(the_largest_tile_compiles),
+        case!(a_scan_runs_on_from_strip_to_strip),
+        case!(a_large_accumulator_takes_a_loop_for_each_strip),
+        case!(deep_factors_are_multiplied_in_parts),
+        case!(a_loop_carries_strips_of_its_rows_and_their_maxima),
     ]
 }
 
@@ -107,5 +111,93 @@ fn the_largest_tile_compiles(rig: &Rig) -> Result<()> {
 
     let (x, mut y) = (rig.device.zeros([5000, 5000])?, rig.device.zeros([5000, 5000])?);
     assert_eq!(loops(double(y.partition([4096, 4096]), &x))?, [1024]);
+    Ok(())
+}
+
+fn a_scan_runs_on_from_strip_to_strip(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn fill(y: &mut OutTile<i32>, x: &View<i32>, axis: usize, goes_back: bool) {
+        let (x, later) = (x.load_like(y), |a: Tile<i32>, b: Tile<i32>| b.eq(0).select(a, b));
+        y.store(if goes_back { x.scan_rev(axis, 0, later) } else { x.scan(axis, 0, later) });
+    }
+
+    let value = |at: usize| if at % 9973 < 3 { at as i32 } else { 0 };
+    for (shape, axis, goes_back) in
+        [([2, 60_001], 1, false), ([2, 60_001], 1, true), ([500, 250], 0, true)]
+    {
+        let (x, mut y) = (rig.tensor(&shape, value)?, rig.device.zeros(shape)?);
+        let tile = shape.map(usize::next_power_of_two);
+        assert_eq!(strips(rig, || fill(y.partition(tile), &x, axis, goes_back))?, [8]);
+        let (mut expected, mut met) = (x.to_vec()?, vec![0; shape[1 - axis]]);
+        for nth in 0..expected.len() {
+            let at = if goes_back { expected.len() - 1 - nth } else { nth };
+            let met = &mut met[[at % shape[1], at / shape[1]][axis]];
+            *met = if value(at) == 0 { *met } else { value(at) };
+            expected[at] = *met;
+        }
+        assert_eq!(y.to_vec()?, expected);
+    }
+    Ok(())
+}
+
+/// Adds a product to `c`, and gives the strips of each loop.
+fn multiply<T: MmaInto<f32>>(rig: &Rig, [bm, bn, bk]: [usize; 3]) -> Result<Vec<u32>> {
+    #[kernel]
+    fn gemm<T: MmaInto<f32>>(c: &mut OutTile<f32>, a: &View<T>, b: &View<T>, depth: usize) {
+        let ([rows, columns], [i, j]) = (c.shape(), c.index());
+        let (a, b, mut acc) = (a.tiles([rows, depth]), b.tiles([depth, columns]), c.load());
+        for k in 0..a.count(1) {
+            acc = mma(a.load([i, k]), b.load([k, j]), acc);
+        }
+        c.store(acc);
+    }
+
+    let ([m, n, k], value) = ([bm + 8, bn - 24, bk + 16], |at: usize| (at * 7 % 5) as f32 - 2.0);
+    let format = T::TYPE.float_format().expect("it is a float");
+    let [a, b] = [[m, k], [k, n]]
+        .map(|shape| rig.tensor(&shape, |at| T::from_raw(format.encode(value(at / 3).into()))));
+    let (a, b, mut c) = (a?, b?, rig.tensor(&[m, n], value)?);
+    let counts = strips(rig, || gemm(c.partition([bm, bn]), &a, &b, bk))?;
+    let expected = (0..m * n).map(|at| {
+        let terms = (0..k).map(|p| value((at / n * k + p) / 3) * value((p * n + at % n) / 3));
+        value(at) + terms.sum::<f32>()
+    });
+    assert!(c.to_vec()?.into_iter().eq(expected));
+    Ok(counts)
+}
+
+fn a_large_accumulator_takes_a_loop_for_each_strip(rig: &Rig) -> Result<()> {
+    assert_eq!(multiply::<f16>(rig, [256, 256, 32])?, [4]);
+    Ok(())
+}
+
+fn deep_factors_are_multiplied_in_parts(rig: &Rig) -> Result<()> {
+    assert_eq!(multiply::<f16>(rig, [64, 64, 1024])?, [8]);
+    assert_eq!(multiply::<f32>(rig, [32, 32, 1024])?, [8]);
+    Ok(())
+}
+
+fn a_loop_carries_strips_of_its_rows_and_their_maxima(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn summarise(y: &mut OutTile<i32>, x: &View<i32>) {
+        let (x, mut sums) = (x.tiles([256, 256]), Tile::<i32>::zeros([256, 256]));
+        let mut greatest = Tile::<i32>::zeros([256, 1]);
+        for j in 0..x.count(1) {
+            let tile = x.load((0, j));
+            greatest = greatest.max(tile.reduce_max(1));
+            sums += tile - greatest;
+        }
+        y.store(sums * greatest);
+    }
+
+    let value = |at: usize| (at * 7919 % 1009 + at % 768 / 256 * 9) as i32;
+    let (x, mut y) = (rig.tensor(&[250, 768], value)?, rig.device.zeros([250, 256])?);
+    assert_eq!(strips(rig, || summarise(y.partition([256, 256]), &x))?, [4]);
+    for (row, found) in y.to_vec()?.chunks(256).enumerate() {
+        let maxima =
+            [256, 512, 768].map(|end| (0..end).map(|at| value(row * 768 + at)).max().unwrap());
+        let sum = |at| (0..3).map(|j| value(row * 768 + j * 256 + at) - maxima[j]).sum::<i32>();
+        assert!(found.iter().copied().eq((0..256).map(|at| sum(at) * maxima[2])), "in row {row}");
+    }
     Ok(())
 }

@@ -19,6 +19,8 @@ enum Generator {
     Safe,
     /// Kernels in the safe language whose loops multiply matrices.
     Products,
+    /// The same with tiles that are too large for a multiprocessor.
+    Oversize,
 }
 
 /// Compares random kernels with the interpreter.
@@ -59,6 +61,7 @@ impl Sweep {
             Generator::Conversions => Recipe::all(0..0),
             Generator::Safe => return in_safe_code(safe::generate),
             Generator::Products => return in_safe_code(safe::products::generate),
+            Generator::Oversize => return in_safe_code(safe::products::generate_oversize),
         };
         let found = generated::compare(&device, &recipes)?;
         println!("{found}");

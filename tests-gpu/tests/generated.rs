@@ -70,6 +70,8 @@ fn the_native_back_end_agrees_on_the_simulator() {
             let found = safe::compare(generate, &device, 0..count);
             assert_eq!(found.agreed, count, "on {arch}: {found}");
         }
+        let found = safe::compare(safe::products::generate_oversize, &device, 0..count / 8);
+        assert_eq!(found.agreed, count / 8, "on {arch}: {found}");
         let found =
             generated::compare(&device, &Vec::from_iter((0..count).map(Recipe::Random))).unwrap();
         assert!(found.kernels == count as usize && found.failures.is_empty(), "on {arch}: {found}");

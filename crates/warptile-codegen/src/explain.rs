@@ -100,7 +100,7 @@ impl fmt::Display for Choice {
                 write!(f, "multiplied without tensor cores, which lack this type or depth")
             }
             Choice::Strips { count } => {
-                write!(f, "its tile is too large for registers, so it loops over {count} strips")
+                write!(f, "its tile is too large to hold, so it loops over {count} strips")
             }
             Choice::Exchange { bytes } => {
                 write!(f, "{bytes} bytes change threads through shared memory")

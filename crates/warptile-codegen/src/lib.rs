@@ -26,6 +26,7 @@ use warptile_tile_ir as tile;
 
 use crate::plan::resources::ROOMY_REGISTERS;
 use crate::plan::{Analysis, Plan};
+use crate::strip_mining::{Mined, Sinks};
 
 /// One kernel at thread level, and how to launch it.
 #[derive(Clone, Debug)]
@@ -46,37 +47,62 @@ pub fn lower(
 ) -> Result<Lowered, Faults> {
     let graph = import::import(module, kernel, options)?;
     let options = options.with_hints(kernel, target.arch());
-    let analysis = Analysis::new(&graph, target, options);
-    let plan = Plan::new(&analysis, true);
-    if plan.overflows() {
-        let (graph, mut remarks) = strip_mining::mined(&graph);
-        let analysis = Analysis::new(&graph, target, options);
-        let mined = Plan::new(&analysis, true);
-        if mined.tile_words() < plan.tile_words() {
-            remarks.retain(|(owner, _)| mined.consumer.live[*owner]);
-            let mut lowered = emit_best(module, kernel, mined)?;
-            lowered.kernel.remarks.extend(remarks.into_iter().map(|(_, remark)| remark));
-            return Ok(lowered);
-        }
-    }
-    emit_best(module, kernel, plan)
+    let job = Job { module, kernel, target, options };
+    job.lower(&Mined { graph, remarks: Vec::new() }, &[Sinks::Tiles, Sinks::Products])
 }
 
-/// Emits `plan`, or a variant of it that is faster or that fits.
-fn emit_best(module: &tile::Module, kernel: &tile::Kernel, plan: Plan) -> Result<Lowered, Faults> {
-    let analysis @ &Analysis { graph, target, options, .. } = plan.kernel;
-    let batched = plan.has_wgmma().then(|| batch::batched(graph)).flatten();
-    let batched = batched.as_ref().map(|graph| Analysis::new(graph, target, options));
-    let batched = batched.as_ref().map(|analysis| Plan::new(analysis, true));
-    let plan = batched.filter(|it| it.tile_registers <= ROOMY_REGISTERS).unwrap_or(plan);
-    match emit::kernel(module, kernel, &plan) {
-        // The rings may leave no room for the rest.
-        Err(faults)
-            if plan.producer.is_some()
-                && matches!(faults.first().cause(), Error::TooMuchShared { .. }) =>
-        {
-            emit::kernel(module, kernel, &Plan::new(analysis, false))
+struct Job<'a> {
+    module: &'a tile::Module,
+    kernel: &'a tile::Kernel,
+    target: Target,
+    options: Options,
+}
+
+fn lacks_shared(outcome: &Result<Lowered, Faults>) -> bool {
+    matches!(outcome, Err(faults) if matches!(faults.first().cause(), Error::TooMuchShared { .. }))
+}
+
+impl Job<'_> {
+    fn analyse<'a>(&self, graph: &'a ir::Graph) -> Analysis<'a> {
+        Analysis::new(graph, self.target, self.options)
+    }
+
+    /// Lowers `mined`, after those of the `cuts` that it needs to fit a multiprocessor.
+    fn lower(&self, mined: &Mined, cuts: &[Sinks]) -> Result<Lowered, Faults> {
+        let analysis = self.analyse(&mined.graph);
+        let plan = Plan::new(&analysis, true);
+        for (nth, sinks) in cuts.iter().enumerate().filter(|_| plan.overflows()) {
+            let words = |cut: &Mined| Plan::new(&self.analyse(&cut.graph), true).tile_words();
+            if let Some(cut) = mined.cut(*sinks).filter(|cut| words(cut) < plan.tile_words()) {
+                return self.lower(&cut, &cuts[nth + 1..]);
+            }
         }
-        outcome => outcome,
+        let remarks = mined.remarks.iter().filter(|(owner, _)| plan.consumer.live[*owner]);
+        let remarks = Vec::from_iter(remarks.map(|(_, remark)| remark.clone()));
+        let is_pipelined = plan.producer.is_some();
+        let mut outcome = self.emit(plan);
+        if lacks_shared(&outcome) {
+            // The rings may leave no room for the rest. Registers then hold the factors, if they can.
+            let plain = is_pipelined.then(|| Plan::new(&analysis, false));
+            let cut = cuts.last().and_then(|sinks| mined.cut(*sinks));
+            if let Some(plain) = plain.filter(|plain| cut.is_none() || !plain.overflows()) {
+                outcome = emit::kernel(self.module, self.kernel, &plain);
+            }
+            if let Some(cut) = cut.filter(|_| lacks_shared(&outcome)) {
+                return self.lower(&cut, &[]);
+            }
+        }
+        let mut lowered = outcome?;
+        lowered.kernel.remarks.extend(remarks);
+        Ok(lowered)
+    }
+
+    /// Emits `plan`, or a faster variant of it.
+    fn emit(&self, plan: Plan) -> Result<Lowered, Faults> {
+        let batched = plan.has_wgmma().then(|| batch::batched(plan.kernel.graph)).flatten();
+        let batched = batched.as_ref().map(|graph| self.analyse(graph));
+        let batched = batched.as_ref().map(|analysis| Plan::new(analysis, true));
+        let plan = batched.filter(|it| it.tile_registers <= ROOMY_REGISTERS).unwrap_or(plan);
+        emit::kernel(self.module, self.kernel, &plan)
     }
 }

@@ -1,13 +1,14 @@
 //! Pointers, views, atomics, allocation, globals and tokens.
 
-use warptile::Result;
 use warptile::prelude::*;
 use warptile::raw::{
     self, Access, AtomicMode, Global, Memory, MemoryOrder, MemoryScope, PointerClass, Predicate,
     Ptr, TensorView, Token,
 };
+use warptile::target::Feature;
+use warptile::{Result, f4e2m1fn};
 
-use crate::{Case, EXPECTED_OUTPUT, Isolation, Rig, case};
+use crate::{Case, EXPECTED_OUTPUT, Isolation, Need, Rig, case};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -18,6 +19,7 @@ pub fn cases() -> Vec<Case> {
         case!(globals_start_as_declared),
         case!(rows_are_gathered_and_scattered),
         case!(strided_tiles_overlap_and_reduce),
+        case!(tiles_of_four_bit_elements_may_split_bytes).needs(Need::Feature(Feature::Fp4)),
         case!(a_view_of_rank_four_can_be_transposed_and_ordered),
         case!(tokens_order_safe_and_raw_accesses),
         case!(a_kernel_returns_from_inside_loops),
@@ -202,6 +204,27 @@ fn strided_tiles_overlap_and_reduce(rig: &Rig) -> Result<()> {
             if window * 3 + lane < 20 { (window * 3 + lane) as f32 } else { 0.0 };
     }
     assert_eq!(sums.to_vec()?, expected);
+    Ok(())
+}
+
+fn tiles_of_four_bit_elements_may_split_bytes(rig: &Rig) -> Result<()> {
+    /// Each block moves one column of an 8 x 8 matrix to the left, and the last is padding.
+    #[kernel]
+    unsafe fn shift(to: &Memory<u8>, from: &View<u8>) {
+        let ([column, _, _], sizes) = (raw::block_id(), [8.into(); 2]);
+        let [to, from] = [to.ptr(), from.raw().ptr()].map(|bytes| unsafe {
+            TensorView::new(bytes.cast::<f4e2m1fn>(), &sizes, &[8.into(), 1.into()])
+        });
+        let pairs = from.strided([8, 2], [8, 1]).padding(Padding::Zero);
+        let (pair, _) = unsafe { pairs.load([scalar(0), column], Access::unordered()) };
+        let right = pair.cast::<f32>().extract([8, 1], [0, 1]).cast();
+        unsafe { to.partition([8, 1]).store([scalar(0), column], right, Access::unordered()) };
+    }
+    let row = |at: usize| (at as u32 + 1).wrapping_mul(0x9e37_79b9);
+    let from = rig.tensor(&[32], |at| row(at / 4).to_le_bytes()[at % 4])?;
+    let mut to = rig.tensor(&[32], |_| 0x5a)?;
+    rig.run(|| unsafe { shift(&mut to, &from) }.grid([8, 1, 1]))?;
+    assert!(to.to_vec()?.into_iter().eq((0..8).flat_map(|at| (row(at) >> 4).to_le_bytes())));
     Ok(())
 }
 

@@ -17,7 +17,7 @@ use std::ops::Range;
 use std::sync::Mutex;
 
 use warptile::target::Arch;
-use warptile::{Device, Error, Launch, Result, toolchain};
+use warptile::{Backend, Device, Error, Launch, Result, toolchain};
 
 pub use self::program::Program;
 use crate::{Case, Isolation, Need, Rig};
@@ -62,7 +62,15 @@ pub(crate) fn cases() -> Vec<Case> {
         Ok(())
     });
     let products = products.needs(Need::Gpu(Arch::SM_90)).isolated(Isolation::Process);
-    (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(case).chain([products]).collect()
+    // tileiras takes minutes over some of these.
+    let oversize = Case::new("safe::oversize_products_match_the_interpreter", |rig| {
+        let native = rig.device.with_backend(Backend::Native);
+        let found = compare(products::generate_oversize, &native, 0..32);
+        assert_eq!(found.agreed, 32, "{found}");
+        Ok(())
+    });
+    let oversize = oversize.needs(Need::Gpu(Arch::SM_90)).isolated(Isolation::Process);
+    (0..SEEDS).step_by(SEEDS_PER_CASE as usize).map(case).chain([products, oversize]).collect()
 }
 
 /// What a comparison found.

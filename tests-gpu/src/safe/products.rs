@@ -134,8 +134,27 @@ fn products<T: MmaInto<A>, A: Number>(
     }
 }
 
+/// The sides that a tile may have: along M, along N, and along K or the features, in bytes at most.
+#[derive(Clone, Copy)]
+struct Sides {
+    m: &'static [usize],
+    n: &'static [usize],
+    depth: (&'static [usize], usize),
+}
+
 /// The [`Generator`](super::Generator) of these kernels.
 pub fn generate(seed: u64, device: &Device, run: Run) -> Result<Vec<Vec<u64>>> {
+    let (m, n) = (&[16, 64, 64, 128, 128, 128], &[16, 32, 64, 64, 128, 128]);
+    with_sides(Sides { m, n, depth: (&[32, 64, 64, 128], 256) }, seed, device, run)
+}
+
+/// The same with tiles that mostly overflow the registers or the shared memory.
+pub fn generate_oversize(seed: u64, device: &Device, run: Run) -> Result<Vec<Vec<u64>>> {
+    let (m, n) = (&[64, 128, 256, 256, 512], &[64, 256, 256]);
+    with_sides(Sides { m, n, depth: (&[32, 32, 64, 256, 512], 1024) }, seed, device, run)
+}
+
+fn with_sides(sides: Sides, seed: u64, device: &Device, run: Run) -> Result<Vec<Vec<u64>>> {
     let mut rng = Rng::with_seed(seed);
     let typed = [
         typed::<bf16, f32>,
@@ -145,7 +164,7 @@ pub fn generate(seed: u64, device: &Device, run: Run) -> Result<Vec<Vec<u64>>> {
         typed::<f8e4m3fn, f32>,
         typed::<i8, i32>,
     ];
-    typed[rng.usize(..typed.len())](&mut rng, device, run)
+    typed[rng.usize(..typed.len())](&mut rng, sides, device, run)
 }
 
 /// A tensor of small numbers that may be stored transposed, and the whole one that it is a view of.
@@ -169,13 +188,13 @@ fn tensor<T: Element>(rng: &mut Rng, device: &Device, shape: [usize; 3]) -> Resu
 
 fn typed<T: MmaInto<A>, A: Number>(
     rng: &mut Rng,
+    Sides { m, n, depth: (depths, most_bytes) }: Sides,
     device: &Device,
     run: Run,
 ) -> Result<Vec<Vec<u64>>> {
     let pick = |rng: &mut Rng, sizes: &[usize]| sizes[rng.usize(..sizes.len())];
-    let [bm, bn] =
-        [&[16, 64, 64, 128, 128, 128][..], &[16, 32, 64, 64, 128, 128]].map(|it| pick(rng, it));
-    let [bk, bd] = [(); 2].map(|()| pick(rng, &[32, 64, 64, 128]).min(256 / T::TYPE.bytes()));
+    let [bm, bn] = [m, n].map(|it| pick(rng, it));
+    let [bk, bd] = [(); 2].map(|()| pick(rng, depths).min(most_bytes / T::TYPE.bytes()));
     let batch = pick(rng, &[1, 1, 2, 3]);
     let mut size = |tile: usize, most: usize| match rng.u8(..4) {
         0 => rng.usize(1..=tile * most),

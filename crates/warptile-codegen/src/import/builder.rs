@@ -5,7 +5,7 @@ use warptile_target::Span;
 use warptile_tile_ir::Comparison;
 
 use crate::ir::{Access, Function, Graph, Integer, Kind, Node, Order, PerNode, Sign, Value};
-use crate::layout::{Linear, low_bits};
+use crate::layout::{Linear, each_bit, low_bits};
 use crate::scoped::{Mark, Scoped};
 
 pub struct Builder {
@@ -42,14 +42,17 @@ impl Builder {
         (node.kind, node.operands) = (Kind::Constant(0), Vec::new());
     }
 
-    /// Adds a copy of `value` and of its body.
-    pub fn duplicate(&mut self, value: Value) -> Value {
+    /// Adds a copy of `value` and of its body, in which each of the `outer` nodes gives way to its partner.
+    pub fn duplicate(&mut self, value: Value, outer: &[(Value, Value)]) -> Value {
         let (copy, end) = (self.graph.end(), self.graph[value].end);
         let moved = |old: &mut Value| old.0 += copy.0 - value.0;
         for old in value.0..end.0 {
             let mut node = self.graph[Value(old)].clone();
             node.named().into_iter().filter(|it| (value..end).contains(it)).for_each(moved);
             node.boundaries().for_each(moved);
+            for named in node.named() {
+                *named = outer.iter().find(|pair| pair.0 == *named).map_or(*named, |pair| pair.1);
+            }
             self.graph.nodes.0.push(node);
         }
         self.graph.nodes[copy].parent = self.parent;
@@ -155,6 +158,15 @@ impl Builder {
     /// `source` laid along the index bits `axis` of a tile of `bits`.
     pub fn along(&mut self, source: Value, axis: u32, bits: u32) -> Value {
         self.spread(source, &Linear::keeping(axis, bits))
+    }
+
+    /// The elements of `source` whose index bits, but for the `kept` ones, are those of `offset`.
+    pub fn extract(&mut self, source: Value, kept: u32, offset: Value) -> Value {
+        if kept == low_bits(self.bits(source)) {
+            return source;
+        }
+        let kind = Kind::Extract(each_bit(kept).collect());
+        self.pure(kind, self.ty(source), kept.count_ones(), vec![source, offset])
     }
 
     pub fn splat(&mut self, scalar: Value, bits: u32) -> Value {

@@ -5,7 +5,7 @@ use warptile_tile_ir::{
     self as tile, Comparison, Inst, MemoryOrder, MemoryScope, Op, Rounding, TensorViewType, Type,
 };
 
-use super::{Importer, Meaning, Outcome, axes};
+use super::{Importer, Meaning, axes};
 use crate::Convention;
 use crate::ir::{Access, Axis, Effect, Integer, Kind, Promise, Sign, Value, Window};
 use crate::layout::each_bit;
@@ -44,8 +44,18 @@ struct Request<'a> {
     data: Option<tile::Value>,
 }
 
+/// How an access's elements lie in its bytes.
+#[derive(Clone, Copy, PartialEq)]
+enum Packing {
+    Whole,
+    /// It moves bytes of two elements, which this index bit tells apart.
+    Pairs(u32),
+    /// Its pointers count half bytes.
+    Nibbles,
+}
+
 impl<'a> Importer<'a> {
-    pub(super) fn memory(&mut self, inst: &'a Inst) -> Outcome<bool> {
+    pub(super) fn memory(&mut self, inst: &'a Inst) -> bool {
         let result = || inst.results.at(0);
         let meaning = match &inst.op {
             Op::Alloca { global, count, alignment } => {
@@ -84,12 +94,12 @@ impl<'a> Importer<'a> {
                     let count = self.ir.resize(count, Sign::Unsigned, self.element(result));
                     self.define(result, count);
                 }
-                return Ok(true);
+                return true;
             }
             _ => return self.access(inst),
         };
         self.meanings[result().index()] = meaning;
-        Ok(true)
+        true
     }
 
     fn view(&self, value: tile::Value) -> View {
@@ -149,7 +159,7 @@ impl<'a> Importer<'a> {
         }
     }
 
-    fn access(&mut self, inst: &'a Inst) -> Outcome<bool> {
+    fn access(&mut self, inst: &'a Inst) -> bool {
         let through = |effect, view: &tile::Value, indices: &'a [tile::Value], in_bounds| Request {
             effect,
             view: *view,
@@ -162,9 +172,9 @@ impl<'a> Importer<'a> {
             let [mask, data, expected] = tiles.map(|tile| tile.map(|tile| self.get(tile)));
             let access = Access::new(effect, axes(self.shape(*pointer)), self.get(*pointer));
             let ty = self.pointee(*pointer).expect("the verifier required pointers");
-            (Access { mask, data, expected, ..access }, ty, None)
+            (Access { mask, data, expected, ..access }, ty, Packing::Whole)
         };
-        let ((access, ty, halves), semantics, scope, token): (_, _, Option<MemoryScope>, _) =
+        let ((access, ty, packing), semantics, scope, token): (_, _, Option<MemoryScope>, _) =
             match &inst.op {
                 Op::LoadPtrTko { order, scope, pointer, mask, padding, token, .. } => {
                     (pointed(Effect::Load, pointer, [*mask, *padding, None]), *order, *scope, token)
@@ -186,19 +196,19 @@ impl<'a> Importer<'a> {
                 }
                 Op::LoadViewTko { order, scope, in_bounds, view, indices, token, .. } => {
                     let request = through(Effect::Load, view, indices, &**in_bounds);
-                    (self.through_view(request)?, *order, *scope, token)
+                    (self.through_view(request), *order, *scope, token)
                 }
                 Op::LoadViewMasked { view, indices, mask, token, .. } => {
                     let request = through(Effect::Load, view, indices, &[]);
                     let request = Request { enabled: Some(*mask), ..request };
-                    (self.through_view(request)?, MemoryOrder::Weak, None, token)
+                    (self.through_view(request), MemoryOrder::Weak, None, token)
                 }
                 Op::StoreViewTko {
                     order, scope, in_bounds, tile, view, indices, token, ..
                 } => {
                     let request = through(Effect::Store, view, indices, in_bounds);
                     (
-                        self.through_view(Request { data: Some(*tile), ..request })?,
+                        self.through_view(Request { data: Some(*tile), ..request }),
                         *order,
                         *scope,
                         token,
@@ -215,14 +225,14 @@ impl<'a> Importer<'a> {
                     token,
                 } => {
                     let request = through(Effect::Update(*mode), view, indices, in_bounds);
-                    let access = self.through_view(Request { data: Some(*tile), ..request })?;
+                    let access = self.through_view(Request { data: Some(*tile), ..request });
                     (access, *order, Some(*scope), token)
                 }
-                _ => return Ok(false),
+                _ => return false,
             };
 
         // A `bool` takes a byte of memory.
-        let stored = if ty == I1 || halves.is_some() { I8 } else { ty };
+        let stored = if ty == I1 || packing != Packing::Whole { I8 } else { ty };
         let data = access.data.map(|data| match ty {
             I1 => self.ir.resize(data, Sign::Unsigned, I8),
             _ => data,
@@ -231,29 +241,27 @@ impl<'a> Importer<'a> {
             access.effect != Effect::Load || self.ir.graph.constant(*data) != Some(0)
         });
         let mask = access.mask.filter(|mask| self.ir.graph.constant(*mask) != Some(1));
-        let node = self.ir.access(Access { semantics, scope, data, mask, ..access }, stored);
-
-        for result in inst
-            .results
-            .iter()
-            .filter(|result| self.ty(*result).as_tile().is_some())
-            .collect::<Vec<_>>()
-        {
-            let tile = match halves {
-                Some(bit) => self.regroup(node, ty, bit),
-                None if ty == I1 => self.ir.is_nonzero(node),
-                None => node,
-            };
+        let access = Access { semantics, scope, data, mask, ..access };
+        let [node, mut tile] = match (packing, access.effect) {
+            (Packing::Nibbles, Effect::Load) => self.load_nibbles(access, ty),
+            (Packing::Nibbles, _) => [self.store_nibbles(access, *token); 2],
+            _ => [self.ir.access(access, stored); 2],
+        };
+        if let Some(result) = inst.results.iter().find(|it| self.ty(*it).as_tile().is_some()) {
+            if let Packing::Pairs(bit) = packing {
+                tile = self.regroup(tile, ty, bit);
+            } else if ty == I1 {
+                tile = self.ir.is_nonzero(tile);
+            }
             self.define(result, tile);
         }
         let given = inst.results.iter().find(|result| *self.ty(*result) == Type::Token);
         self.tokens.thread(node, *token, given);
-        Ok(true)
+        true
     }
 
-    /// The access and its element type. Elements of 4 bits are accessed as bytes, and then it also
-    /// gives the index bit that picks a half of each.
-    fn through_view(&mut self, request: Request) -> Outcome<(Access, ScalarType, Option<u32>)> {
+    /// The access and its element type.
+    fn through_view(&mut self, request: Request) -> (Access, ScalarType, Packing) {
         let (view_type, view) = (self.ty(request.view), self.view(request.view));
         let (tensor, shape) = view_type.as_tiled_view().expect("the verifier required tiles");
         let (ty, mut shape) = (tensor.element, shape.to_vec());
@@ -264,18 +272,23 @@ impl<'a> Importer<'a> {
         let mut data = request.data.map(|data| self.get(data));
         let mut padding = view_type.padding().and_then(|padding| padding.bits(ty)).unwrap_or(0);
 
-        let (mut paired, mut halves) = (None, None);
+        let (mut paired, mut packing, mut start) = (None, Packing::Whole, view.base);
         if ty.bits() == 4 {
             paired = (0..shape.len()).find(|axis| {
-                let is_dense = tensor.strides[tiling(view_type, *axis).0] == Some(1);
-                is_dense && shape[*axis] > 1 && sparse != Some(*axis)
+                let (along, step) = tiling(view_type, *axis);
+                let mut others = (0..shape.len()).filter(|other| *other != along);
+                let is_dense = tensor.strides[along] == Some(1) && shape[*axis] > 1;
+                is_dense && step % 2 == 0 && others.all(|other| self.is_even(view.strides[other]))
             });
-            let Some(axis) = paired else {
-                return self.refuse("a view of 4-bit elements whose tiles split a byte");
-            };
-            let bit = each_bit(axes(&shape)[axis]).next().unwrap_or(1);
-            (shape[axis], halves, padding) = (shape[axis] / 2, Some(bit), padding * 0x11);
-            data = data.map(|data| self.regroup(data, I8, bit));
+            padding *= 0x11;
+            if let Some(axis) = paired {
+                let bit = each_bit(axes(&shape)[axis]).next().unwrap_or(1);
+                (shape[axis], packing) = (shape[axis] / 2, Packing::Pairs(bit));
+                data = data.map(|data| self.regroup(data, I8, bit));
+            } else {
+                (start, packing) =
+                    (self.ir.with_constant(Integer::Mul, start, 2), Packing::Nibbles);
+            }
         }
 
         let own = axes(&shape);
@@ -283,8 +296,7 @@ impl<'a> Importer<'a> {
         let enabled = request.enabled.map(|enabled| self.get(enabled));
         let mut window = Window { base: view.base, axes: Vec::new(), enabled };
         let mut interior = enabled.unwrap_or_else(|| self.ir.constant(I1, 0, 1));
-        let (mut start, mut mask, mut steps) =
-            (view.base, self.ir.splat(interior, bits), Vec::new());
+        let (mut mask, mut steps) = (self.ir.splat(interior, bits), Vec::new());
         for (axis, index) in request.indices.iter().enumerate() {
             let ((along, step), index) = (tiling(view_type, axis), self.get(*index));
             let (mut size, mut stride) = (view.sizes[along], view.strides[along]);
@@ -355,15 +367,15 @@ impl<'a> Importer<'a> {
         let pointer =
             steps.iter().fold(start, |sum, (_, step)| self.ir.integer(Integer::Add, sum, *step));
 
-        let stored = if halves.is_some() { I8 } else { ty };
+        let stored = if packing == Packing::Whole { ty } else { I8 };
         let access = Access {
             mask: Some(mask),
             data: data.or_else(|| Some(self.ir.constant(stored, bits, padding))),
             interior: Some(interior).filter(|interior| self.ir.graph.constant(*interior).is_none()),
-            window: Some(window).filter(|_| sparse.is_none() && halves.is_none()),
+            window: Some(window).filter(|_| sparse.is_none() && packing == Packing::Whole),
             ..Access::new(request.effect, own, pointer)
         };
-        Ok((access, ty, halves))
+        (access, ty, packing)
     }
 
     /// An `i32` that is the elements from `origin` to `size`, or else at least `length`.

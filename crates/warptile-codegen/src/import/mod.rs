@@ -4,6 +4,7 @@ mod builder;
 mod control;
 mod elementwise;
 mod memory;
+mod nibbles;
 mod shapes;
 mod tokens;
 
@@ -129,7 +130,7 @@ impl<'a> Importer<'a> {
     }
 
     fn instruction(&mut self, inst: &'a Inst) -> Outcome {
-        if self.control(inst)? || self.memory(inst)? || self.other(inst)? {
+        if self.control(inst)? || self.memory(inst) || self.other(inst)? {
             return Ok(());
         }
         let Some(tile) = self.elementwise(inst).or_else(|| self.shaping(inst)) else {

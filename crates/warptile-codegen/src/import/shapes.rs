@@ -5,7 +5,7 @@ use warptile_tile_ir::{self as tile, Comparison, Inst, Op};
 
 use super::{Importer, axes, sign};
 use crate::ir::{Integer, Kind, Product, Sign, Value};
-use crate::layout::{Linear, each_bit, low_bits, union};
+use crate::layout::{each_bit, low_bits, union};
 
 fn integer_of(width: u32) -> ScalarType {
     [I4, I8, I16, I32].into_iter().find(|ty| ty.bits() == width).unwrap_or(I64)
@@ -46,7 +46,7 @@ impl Importer<'_> {
             }
             Op::Extract { source, indices } => {
                 let (kept, offset) = self.part(*source, result, indices);
-                self.extract(self.get(*source), kept, offset)
+                self.ir.extract(self.get(*source), kept, offset)
             }
             Op::Insert { source, destination, indices } => {
                 let (kept, offset) = self.part(*destination, *source, indices);
@@ -99,14 +99,6 @@ impl Importer<'_> {
         (kept, offset)
     }
 
-    fn extract(&mut self, source: Value, kept: u32, offset: Value) -> Value {
-        let (ty, map): (_, Linear) = (self.ir.ty(source), each_bit(kept).collect());
-        if kept == low_bits(self.ir.bits(source)) {
-            return source;
-        }
-        self.ir.pure(Kind::Extract(map), ty, kept.count_ones(), vec![source, offset])
-    }
-
     /// The same bits as elements of type `to`. The pieces of a wide element are the narrow elements
     /// that differ in the index bits from `first` up, low piece first.
     pub(super) fn regroup(&mut self, source: Value, to: ScalarType, first: u32) -> Value {
@@ -125,7 +117,7 @@ impl Importer<'_> {
             let (width, kept) = (self.ir.ty(tile).bits(), low_bits(self.ir.bits(tile)) & !first);
             let [low, high] = [0, first].map(|offset| {
                 let offset = self.ir.constant(I32, 0, offset.into());
-                let half = self.extract(tile, kept, offset);
+                let half = self.ir.extract(tile, kept, offset);
                 self.ir.resize(half, Sign::Unsigned, integer_of(2 * width))
             });
             let high = self.ir.with_constant(Integer::Shl, high, width.into());
