@@ -1,8 +1,8 @@
-//! Kernels with no hints, beside the same with each value of the hint that matters.
+//! Kernels with no hints through tileiras, beside the same with each value of the hint that matters.
 
 use miette::{Result, ensure};
 use warptile::prelude::*;
-use warptile::{Launch, Tiles};
+use warptile::{Backend, Launch, Tiles};
 use warptile_tests_gpu::kernels::gemm::gemm;
 use warptile_tests_gpu::random::{exactly, normal_bulk};
 use warptile_tests_gpu::tuned::{is_near, rows, widened};
@@ -96,8 +96,9 @@ fn contenders<H: Copy + 'static>(
     let checked = hints.into_iter().map(|(who, hint)| {
         let (y, launch) = (device.zeros(shape)?, launch.clone());
         let mut output = y.clone();
-        let mut contender =
-            Contender::launching(who, "", device, move || launch(&mut output, hint));
+        let mut contender = Contender::launching(who, "", device, move || {
+            launch(&mut output, hint).backend(Backend::Tileiras)
+        });
         (contender.run)()?;
         ensure!(is_right(&y.to_vec()?), "{who}'s results are wrong");
         Ok(contender)

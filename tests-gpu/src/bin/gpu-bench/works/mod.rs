@@ -6,6 +6,7 @@ mod decode;
 mod defaults;
 mod gemm;
 mod generate;
+mod guards;
 mod plain;
 mod rows;
 mod sweep;
@@ -19,6 +20,8 @@ use crate::timing::Pace;
 
 /// `seed` draws the shapes of the sweeps.
 pub fn all(seed: u64) -> Vec<Work> {
+    let has_tileiras = Assembler::find(None).is_ok();
+    let of_tileiras = [defaults::works, guards::works].into_iter().filter(|_| has_tileiras);
     [
         add::works,
         gemm::works,
@@ -27,10 +30,10 @@ pub fn all(seed: u64) -> Vec<Work> {
         decode::works,
         generate::works,
         threads::works,
-        defaults::works,
         plain::works,
     ]
-    .iter()
+    .into_iter()
+    .chain(of_tileiras)
     .flat_map(|works| works())
     .chain(sweep::works(seed))
     .collect()
