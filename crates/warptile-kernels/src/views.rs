@@ -4,11 +4,18 @@ use warptile::prelude::*;
 
 use crate::Result;
 
-/// A view with `shape` of a new tensor whose rows are lengthened to a multiple of 16 bytes.
+/// How far apart rows of `length` are best put. TMA needs multiples of 16 bytes, and is fastest on whole
+/// cache lines.
+pub fn aligned_length<T: Element>(length: usize) -> usize {
+    let bytes = (length * T::TYPE.bytes()).next_power_of_two().clamp(16, 128);
+    length.next_multiple_of(bytes / T::TYPE.bytes())
+}
+
+/// A view with `shape` of a new tensor whose rows are [that far](aligned_length) apart.
 pub fn aligned<T: Element>(device: &Device, shape: &[usize]) -> Result<Tensor<T>> {
-    let (mut padded, last) = (shape.to_vec(), shape.len() - 1);
-    padded[last] = shape[last].next_multiple_of(16 / T::TYPE.bytes());
-    Ok(device.empty(padded)?.slice(last, ..shape[last])?)
+    let [length] = last(shape);
+    let whole = device.empty(ending_in(shape, [aligned_length::<T>(length)]))?;
+    Ok(whole.slice(shape.len() - 1, ..length)?)
 }
 
 /// Whether the rows of `tensor` are contiguous, and start at multiples of 16 bytes.

@@ -199,6 +199,13 @@ pub(super) fn cases() -> Vec<Case> {
         }),
         case("products::fused::split_wider", |rig| fused::<bf16, f32>(rig, [6, 21, 1001], [0, 1])),
         case("products::fused::realigned", |rig| fused::<bf16, bf16>(rig, [271, 263, 257], [0, 1])),
+        case_for("products::fused::realigned_in_parts", 132, |rig| {
+            fused::<f16, f32>(rig, [65, 66, 9001], [0, 1])
+        }),
+        case_for("products::fused::realigned_persistent", 2, |rig| {
+            fused::<f8e4m3fn, bf16>(rig, [520, 512, 67], [0, 1])
+        }),
+        case("products::batched::realigned", |rig| batched(rig, [3, 200, 201, 141], true)),
         case_for("products::overlapped", 32, |rig| overlapped(rig, [0, 1])),
         case_for("products::overlapped::by_columns", 32, |rig| overlapped(rig, [1, 0])),
         case("products::batched", |rig| batched(rig, [3, 136, 72, 80], false)),

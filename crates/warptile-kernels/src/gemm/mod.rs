@@ -8,6 +8,7 @@ mod operands;
 mod persistent;
 mod plan;
 mod product;
+mod realign;
 mod scaled;
 mod split;
 mod thin;
@@ -213,6 +214,7 @@ impl<'a, T: GemmElement, E: Fn(Tile<f32>) -> Tile<f32> + Copy + Sync + 'static> 
             is_on_hopper: gpu.and_then(Gpu::hopper).is_some() && !self.is_portable,
             order: self.order,
             is_turned: false,
+            copies: Vec::new(),
         })
     }
 }

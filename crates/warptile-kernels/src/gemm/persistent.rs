@@ -12,6 +12,7 @@ use warptile::{Launch, Result};
 use super::epilogue::{self, Activation, Epilogue, FloatView, Terms};
 use super::operands::{Operands, Stage, boxes, depths, in_one_matrix};
 use super::plan::{BAND, Persistent, STORE_BUFFERS};
+use crate::Order;
 use crate::hopper::*;
 use crate::numbers::words;
 use crate::views::last;
@@ -34,7 +35,7 @@ pub fn can_store<U: Element>(c: &mut Tensor<U>) -> bool {
 pub fn launch<T: MmaInto<f32>, U: Element>(
     c: &mut Tensor<U>,
     operands: [&Tensor<T>; 2],
-    (plan, multiprocessors): (Persistent, usize),
+    (plan, multiprocessors, order): (Persistent, usize, Order),
     (epilogue, activation): (&Epilogue, impl Activation),
 ) -> Result<Launch> {
     let (size, stage): ([usize; 2], _) = (last(c.shape()), plan.stage);
@@ -46,8 +47,8 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
     let c = c.boxes_mut(shape).swizzle(swizzle);
     let blocks = tiles.min(resident_blocks(stage.blocks(), multiprocessors));
     // SAFETY: The shapes agree, the boxes and the launch follow the plan, and the launch checks `c`.
-    let launch =
-        unsafe { gemm(c, a?, b?, epilogue.terms(), (plan, ranks), activation) }.exclusive_outputs();
+    let launch = unsafe { gemm(c, a?, b?, epilogue.terms(), (plan, ranks, order), activation) }
+        .exclusive_outputs();
     let launch =
         launch.threads(128 * (stage.consumers() as u32 + 1)).cluster(stage.blocks() as u32);
     Ok(launch.grid([blocks as u32, 1, 1]))
@@ -102,7 +103,7 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
     a: &TensorMap<T>,
     b: &TensorMap<T>,
     terms: Terms<Scalar<f32>, FloatView>,
-    (plan, ranks): (Persistent, [usize; 3]),
+    (plan, ranks, order): (Persistent, [usize; 3], Order),
     activation: impl Fn(Tile<f32>) -> Tile<f32> + Sync,
 ) {
     let (stage, [depth, _]) = (plan.stage, depths::<T>());
@@ -118,6 +119,7 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
         c.prefetch();
     }
     cluster_sync();
+    order.wait();
 
     let steps = operands.steps();
     let counts = [0, 1].map(|axis| {

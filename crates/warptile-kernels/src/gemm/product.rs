@@ -7,7 +7,7 @@ use warptile::{Backend, Launch};
 use super::epilogue::{Activation, Epilogue};
 use super::operands::{can_read, is_transposed};
 use super::plan::{Plan, Problem};
-use super::{Accumulation, GemmElement, persistent, split, thin, tiles};
+use super::{Accumulation, GemmElement, persistent, realign, split, thin, tiles};
 use crate::views::{aligned, last};
 use crate::{Order, Result};
 
@@ -21,6 +21,9 @@ pub struct Product<T> {
     pub order: Order,
     /// Whether it is the transpose of the caller's product.
     pub is_turned: bool,
+    /// The launches that fill the operands. They are queued last of all but the product, since a new
+    /// tensor in between would keep the two from overlapping.
+    pub copies: Vec<Launch>,
 }
 
 impl<T: GemmElement> Product<T> {
@@ -76,13 +79,25 @@ impl<T: GemmElement> Product<T> {
             return Ok(None);
         }
         let operands = [self.operands[1].transpose()?, self.operands[0].transpose()?];
-        Ok(Some(Product { operands, is_turned: true, ..*self }))
+        Ok(Some(Product { operands, is_turned: true, copies: Vec::new(), ..*self }))
     }
 
     /// The multiprocessors, if the [`thin`] version is the one for `c`.
     fn thin<U: Element>(&self, c: &Tensor<U>, operands: [&Tensor<T>; 2]) -> Option<usize> {
-        let may = self.is_on_hopper && self.accumulation != Accumulation::Tf32;
+        let may =
+            self.is_on_hopper && self.accumulation != Accumulation::Tf32 && self.copies.is_empty();
         self.multiprocessors.filter(|_| may && thin::suits(c.shape(), operands))
+    }
+
+    /// The order of a kernel that the caller's own does not apply to.
+    fn after_copies(&self) -> Order {
+        if self.copies.is_empty() { Order::SERIAL } else { Order::WAITING }
+    }
+
+    /// Queues the copies, and then the product's `launch`, which was given `order`.
+    fn start(&mut self, launch: Launch, order: Order, device: &Device) -> Result<()> {
+        self.copies.drain(..).try_for_each(|copy| copy.launch(device))?;
+        order.queue(launch, &["weights"], device)
     }
 
     fn in_tiles<U: Element>(
@@ -91,7 +106,7 @@ impl<T: GemmElement> Product<T> {
         is_split: bool,
         epilogue: (&Epilogue, impl Activation),
     ) -> Launch {
-        let options = (self.accumulation, is_split);
+        let options = (self.accumulation, is_split, self.after_copies());
         let launch = tiles::launch(c, self.operands.each_ref(), options, epilogue);
         // Here it has rows that TMA cannot move, and tileiras takes twice as long over those.
         if self.is_on_hopper { launch.backend(Backend::Native) } else { launch }
@@ -112,7 +127,7 @@ impl<T: GemmElement> Product<T> {
                 split::launch(c, [a, b], (plan, Order::SERIAL, false), epilogue)?
             }
             Some((Plan::Persistent(plan), all)) if persistent::can_store(c) => {
-                persistent::launch(c, [a, b], (plan, all), epilogue)?
+                persistent::launch(c, [a, b], (plan, all, Order::SERIAL), epilogue)?
             }
             None if let Some(all) = self.thin(c, [a, b]) => thin::launch(c, [a, b], all, epilogue),
             _ => self.in_tiles(c, false, epilogue),
@@ -121,23 +136,28 @@ impl<T: GemmElement> Product<T> {
 
     /// Copies the operands that Hopper's kernel cannot read into layouts that it can, if the product
     /// uses each of their elements often enough to repay that.
-    fn align_operands(&mut self, size: [usize; 2]) -> Result<()> {
+    fn align_operands(&mut self, size: [usize; 2], device: &Device) -> Result<()> {
         let [a, b] = &self.along_k()?;
         let is_readable = [can_read(a)?, can_read(b)?];
         if (0..2).any(|side| !is_readable[side] && size[1 - side] <= 64) {
             return Ok(());
         }
-        for side in (0..2).filter(|side| !is_readable[*side]) {
-            let operand = &self.operands[side];
-            // Only 16-bit operands may be contiguous along M or N.
-            let is_transposed =
-                if T::TYPE.bits() == 16 { last(operand.strides()) != [1] } else { side == 1 };
-            let turn = |it: &Tensor<T>| if is_transposed { it.transpose() } else { Ok(it.clone()) };
-            let from = turn(operand)?;
-            let mut to = aligned(from.device(), from.shape())?;
-            to.assign(&from)?;
-            // The copy is no weight that can be read early.
-            (self.operands[side], self.order) = (turn(&to)?, Order::SERIAL);
+        // Only 16-bit operands may be contiguous along M or N.
+        let is_across = [a, b].map(|it| T::TYPE.bits() == 16 && is_transposed(it));
+        let sides = Vec::from_iter((0..2).filter(|side| !is_readable[*side]));
+        let turn = |side: usize, it: &Tensor<T>| match is_across[side] == (side == 0) {
+            true => it.transpose(),
+            false => Ok(it.clone()),
+        };
+        let from = [turn(0, &self.operands[0])?, turn(1, &self.operands[1])?];
+        for sides in sides.chunks(1 + usize::from(realign::can_stack(from.each_ref()))) {
+            let (views, copy) = realign::copies(device, &from[sides[0]..][..sides.len()])?;
+            for (side, view) in sides.iter().zip(views) {
+                self.operands[*side] = turn(*side, &view)?;
+            }
+            self.copies.push(copy);
+            // A copy is no weight that can be read early.
+            self.order = Order::WAITING;
         }
         Ok(())
     }
@@ -151,72 +171,67 @@ impl<T: GemmElement> Product<T> {
         if let Some(turned) = self.turned(c)? {
             return turned.queue(&mut c.transpose()?, (&epilogue.0.transposed()?, epilogue.1));
         }
-        let (device, size, [depth]) =
-            (c.device().clone(), last(c.shape()), last(self.operands[0].shape()));
+        let (size, [depth]) = (last(c.shape()), last(self.operands[0].shape()));
         // Below this, an extra launch costs more than Hopper's kernels save.
         if self.hopper().is_some() && c.len().saturating_mul(depth) >= 1 << 24 {
-            self.align_operands(size)?;
+            self.align_operands(size, c.device())?;
         }
         let ([a, b], plain) = (&self.along_k()?, (&Epilogue::default(), |acc| acc));
+        let mut order = self.after_copies();
         let launch = match self.plan(c, [a, b], true)? {
             Some((Plan::Split(plan), _)) if plan.clusters > 1 => {
-                let launch = |sums: &mut _| {
-                    Ok(split::launch(sums, [a, b], (plan, Order::SERIAL, false), plain)?)
-                };
-                return self.in_parts(c, plan.clusters, epilogue, launch);
+                return self.in_parts(c, plan.clusters, epilogue, |_, sums| {
+                    Ok(split::launch(sums, [a, b], (plan, order, false), plain)?)
+                });
             }
             Some((Plan::Split(plan), _)) => {
-                let launch =
-                    split::launch(c, [a, b], (plan, self.order, self.is_turned), epilogue)?;
-                return self.order.queue(launch, &["weights"], &device);
+                order = self.order;
+                split::launch(c, [a, b], (plan, order, self.is_turned), epilogue)?
             }
             Some((Plan::Persistent(plan), all)) if persistent::can_store(c) => {
-                persistent::launch(c, [a, b], (plan, all), epilogue)?
+                persistent::launch(c, [a, b], (plan, all, order), epilogue)?
             }
             // The tile kernel is persistent too, and can write any rows.
             Some((Plan::Persistent(_), _)) => self.in_tiles(c, false, epilogue),
             None if let Some(all) = self.thin(c, [a, b]) => match thin::parts(size, depth, all) {
                 1 => thin::launch(c, [a, b], all, epilogue),
                 parts => {
-                    let launch = |sums: &mut _| Ok(thin::launch(sums, [a, b], all, plain));
-                    return self.in_parts(c, parts, epilogue, launch);
+                    return self.in_parts(c, parts, epilogue, |_, sums| {
+                        Ok(thin::launch(sums, [a, b], all, plain))
+                    });
                 }
             },
             None if c.is_empty() || c.shape().len() == 3 => self.in_tiles(c, false, epilogue),
             None => match tile_parts(size, self.steps(), self.multiprocessors.unwrap_or(2)) {
                 1 => self.in_tiles(c, false, epilogue),
                 parts => {
-                    return self
-                        .in_parts(c, parts, epilogue, |sums| Ok(self.in_tiles(sums, true, plain)));
+                    return self.in_parts(c, parts, epilogue, |product, sums| {
+                        Ok(product.in_tiles(sums, true, plain))
+                    });
                 }
             },
         };
-        Ok(launch.launch(&device)?)
+        self.start(launch, order, c.device())
     }
 
     /// Queues the launch that `multiply` makes, which writes a matrix for each of `parts` along K, and
     /// then their sum.
     fn in_parts<U: Element>(
-        &self,
+        mut self,
         c: &mut Tensor<U>,
         parts: usize,
         epilogue: (&Epilogue, impl Activation),
-        multiply: impl FnOnce(&mut Tensor<f32>) -> Result<Launch>,
+        multiply: impl FnOnce(&Self, &mut Tensor<f32>) -> Result<Launch>,
     ) -> Result<()> {
         let (device, [rows, columns]) = (c.device().clone(), last(c.shape()));
         let mut sums = aligned::<f32>(&device, &[parts, rows, columns])?;
-        multiply(&mut sums)?.launch(&device)?;
+        self.start(multiply(&self, &mut sums)?, self.after_copies(), &device)?;
         if !self.is_on_hopper {
             return Ok(tiles::finish(c, (&sums, Order::SERIAL), epilogue).launch(&device)?);
         }
-        // SAFETY: The sum reads nothing before it waits.
-        let order = unsafe { Order::overlapped() };
         // Not every release of tileiras has dependent launches.
-        order.queue(
-            tiles::finish(c, (&sums, order), epilogue).backend(Backend::Native),
-            &[],
-            &device,
-        )
+        let sum = tiles::finish(c, (&sums, Order::WAITING), epilogue).backend(Backend::Native);
+        Order::WAITING.queue(sum, &[], &device)
     }
 }
 

@@ -106,7 +106,7 @@ unsafe fn split_gemm<T: MmaInto<f32>, U: Element>(
         in_elected_thread(warp, 4 * consumers, || {
             let (place, mut next) = ((matrix as i32, corner), first);
             let k = |step: Scalar<u32>| step * depth as u32;
-            if order.overlaps() {
+            if order.reads_early() {
                 next = end.min(first + stage.count as u32).max(first);
                 for step in (first..next).no_unroll() {
                     let at = pipeline.cursor(step - first);
@@ -122,6 +122,8 @@ unsafe fn split_gemm<T: MmaInto<f32>, U: Element>(
                     let at = pipeline.cursor(step - first);
                     operands.load_side(1 - early, (pipeline.claimed(at), at), place, k(step));
                 }
+            } else {
+                order.wait();
             }
             let mut at = pipeline.cursor(next - first);
             for step in (next..end).no_unroll() {

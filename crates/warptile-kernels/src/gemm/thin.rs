@@ -8,7 +8,7 @@ use warptile::{Backend, Launch};
 
 use super::GemmElement;
 use super::epilogue::{Activation, Epilogue, FloatView, Terms};
-use super::tiles::store;
+use super::tiles::{share, store};
 use crate::views::{ending_in, last};
 
 /// The most rows or columns of the output.
@@ -31,12 +31,10 @@ fn thin_gemm<T: GemmElement, U: Element>(
     let ([rows, columns], [i, j]) = (last(&c.dims()), last(&c.indices()));
     let (a, b) = (a.tiles([rows, depth]).tma(false), b.tiles([columns, depth]).tma(false));
     let mut acc = Tile::<f32>::zeros([rows, columns, depth]);
-    let (mut start, mut end) = (scalar(0), a.count(1) as u32);
-    if c.dims().len() == 3 {
-        let share = end.div_ceil(c.size(0) as u32);
-        start = c.indices()[0] as u32 * share;
-        end = end.min(start + share);
-    }
+    let [start, end] = match c.dims().len() {
+        3 => share(c, a.count(1)),
+        _ => [scalar(0), a.count(1) as u32],
+    };
     for k in start..end {
         let left = a.load((i, k)).cast::<f32>().reshape([rows, 1, depth]);
         acc = left.mul_add(b.load((j, k)).cast::<f32>().reshape([1, columns, depth]), acc);

@@ -35,6 +35,13 @@ pub fn store<U: Element>(
     c.store(finished.cast::<U>());
 }
 
+/// The first of the `steps` along K that go into this block's matrix of `c`, and the one after the last.
+pub fn share<U: Element>(c: &OutTile<U>, steps: Scalar<i32>) -> [Scalar<u32>; 2] {
+    let [steps, parts, part] = [steps, c.size(0), c.indices()[0]].map(|it| it.cast::<u32>());
+    let each = steps.div_ceil(parts);
+    [part * each, ((part + 1) * each).min(steps)]
+}
+
 /// With `is_split`, each matrix of `c` is the product over its share of K.
 #[kernel]
 fn gemm<T: GemmElement, U: Element>(
@@ -42,9 +49,10 @@ fn gemm<T: GemmElement, U: Element>(
     a: &View<T>,
     b: &View<T>,
     terms: Terms<Scalar<f32>, FloatView>,
-    (accumulation, is_split): (Accumulation, bool),
+    (accumulation, is_split, order): (Accumulation, bool, Order),
     activation: impl Fn(Tile<f32>) -> Tile<f32>,
 ) {
+    order.wait();
     let ([rows, columns], [i, j], batch) = (last(&c.dims()), last(&c.indices()), c.indices()[0]);
     let depth = STEP_BYTES / T::TYPE.bytes();
     let steps = a.tiles(ending_in(&vec![1; a.rank()], [rows, depth])).count(a.rank() - 1);
@@ -54,8 +62,8 @@ fn gemm<T: GemmElement, U: Element>(
     };
     let mut acc = Tile::<f32>::zeros([rows, columns]);
     if is_split {
-        let share = (steps as u32).div_ceil(c.size(0) as u32);
-        for k in batch as u32 * share..((batch as u32 + 1) * share).min(steps as u32) {
+        let [start, end] = share(c, steps);
+        for k in start..end {
             let left = load_matrix(a, [rows, depth], batch, (i, k));
             acc = multiply(left, load_matrix(b, [depth, columns], batch, (k, j)), acc);
         }
@@ -76,7 +84,7 @@ pub fn tile_for(size: [usize; 2]) -> [usize; 2] {
 pub fn launch<T: GemmElement, U: Element>(
     c: &mut Tensor<U>,
     [a, b]: [&Tensor<T>; 2],
-    options: (Accumulation, bool),
+    options: (Accumulation, bool, Order),
     (epilogue, activation): (&Epilogue, impl Activation),
 ) -> Launch {
     let (size, [depth]) = (last(c.shape()), last(a.shape()));
