@@ -48,7 +48,9 @@ pub fn lower(
     let graph = import::import(module, kernel, options)?;
     let options = options.with_hints(kernel, target.arch());
     let job = Job { module, kernel, target, options };
-    job.lower(&Mined { graph, remarks: Vec::new() }, &[Sinks::Tiles, Sinks::Products])
+    // A strip of a factor may itself be a product, whose own factors the next cut then takes.
+    let cuts = [Sinks::Tiles, Sinks::Products, Sinks::Products, Sinks::Products];
+    job.lower(&Mined { graph, remarks: Vec::new() }, &cuts)
 }
 
 struct Job<'a> {
@@ -89,7 +91,7 @@ impl Job<'_> {
                 outcome = emit::kernel(self.module, self.kernel, &plain);
             }
             if let Some(cut) = cut.filter(|_| lacks_shared(&outcome)) {
-                return self.lower(&cut, &[]);
+                return self.lower(&cut, &cuts[..cuts.len() - 1]);
             }
         }
         let mut lowered = outcome?;

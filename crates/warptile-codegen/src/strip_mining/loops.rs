@@ -1,10 +1,10 @@
-//! Strips of a loop's variables. Each trip of the sink's loop runs a copy of that loop, which carries
-//! only the strips, as a smaller block of a GEMM would.
+//! Strips of the variables of a loop or a branch. Each trip of the sink's loop runs a copy of it, which
+//! carries only the strips, as a smaller block of a GEMM would.
 
-use super::{Miner, STRIP_BITS, Strip};
+use super::{Miner, STRIP_BITS, Strip, fixed};
 use crate::ir::{Graph, Kind, Value};
 
-/// Whether `value` is in the body of the loop `owner`, or is one of its variables.
+/// Whether `value` is in the body of `owner`, or is one of its variables.
 fn belongs(graph: &Graph, owner: Value, value: Value) -> bool {
     graph.contains(owner, value) || graph[value].kind == Kind::Carried { owner }
 }
@@ -39,7 +39,7 @@ impl Miner<'_> {
         let is_large = |value: Value| graph[value].bits > STRIP_BITS;
         let is_wanted =
             self.is_copied(owner) || is_large(strip.0) || graph.inside(owner).any(is_large);
-        let is_plain = graph[owner].kind == Kind::For
+        let is_plain = matches!(graph[owner].kind, Kind::For | Kind::If { .. })
             && graph.inside(owner).all(|value| !matches!(graph[value].kind, Kind::Jump(_)));
         if !is_wanted || !is_plain || graph.contains(owner, self.site.sink) {
             return None;
@@ -49,38 +49,54 @@ impl Miner<'_> {
         *self.made.get(&strip)?
     }
 
-    /// Adds the copy of a counted loop. Each of its variables has a first value, and maybe a next one.
+    /// Adds the copy of a counted loop, each of whose variables has a first value and maybe a next one,
+    /// or of a branch, whose variables have a value from each arm.
     fn copy(&mut self, owner: Value) -> Option<()> {
-        let graph = self.site.graph;
+        let (graph, node) = (self.site.graph, &self.site.graph[owner]);
         let (own, outer): (Vec<Strip>, Vec<Strip>) =
             self.needs.inputs[&owner].iter().cloned().partition(|it| belongs(graph, owner, it.0));
         outer.iter().for_each(|(value, picks)| _ = self.strip(*value, picks));
-        let trips = self.whole(graph[owner].operands[0])?;
-        let first = own.iter().map(|(value, picks)| self.strip(graph[*value].operands[0], picks));
-        let first: Vec<Value> = first.collect::<Option<_>>()?;
-        let variables = Vec::from_iter(first.iter().map(|first| self.ir.variable(*first)));
+        let operand = self.whole(node.operands[0])?;
+        let first = if node.is_loop() { self.given(&own, 0)? } else { Vec::new() };
+        let variables = Vec::from_iter(own.iter().map(|(value, picks)| {
+            let bits = graph[*value].bits - fixed(picks).count_ones();
+            self.ir.push(Kind::Carried { owner }, graph[*value].ty, bits, Vec::new())
+        }));
         self.ir.assign(&variables, &first);
         for (strip, variable) in own.iter().zip(&variables) {
             self.made.insert(strip.clone(), Some(*variable));
         }
 
-        self.ir.span = graph[owner].span.clone();
-        let copy = self.ir.own(Kind::For, vec![trips], &variables);
-        let (scope, made, counter) = (self.ir.open(copy), self.made.mark(), Value(owner.0 + 1));
-        let trip = self.ir.push(Kind::Argument, graph[counter].ty, 0, Vec::new());
-        self.made.insert((counter, vec![0; self.site.picks.len()]), Some(trip));
-        self.open.push(owner);
-        let next = own.iter().map(|(value, picks)| {
-            self.strip(graph[*value].operands.get(1).copied().unwrap_or(*value), picks)
+        self.ir.span = node.span.clone();
+        let copy = self.ir.own(node.kind.clone(), vec![operand], &variables);
+        let is_whole = (usize::from(node.is_loop())..2).all(|nth| {
+            let (scope, made) = (self.ir.open(copy), self.made.mark());
+            if node.is_loop() {
+                let counter = Value(owner.0 + 1);
+                let trip = self.ir.push(Kind::Argument, graph[counter].ty, 0, Vec::new());
+                self.made.insert((counter, vec![0; self.site.picks.len()]), Some(trip));
+            } else {
+                self.ir.graph.nodes[copy].kind = Kind::If { middle: self.ir.graph.end() };
+            }
+            self.open.push(owner);
+            let next = self.given(&own, nth);
+            self.open.pop();
+            self.made.rewind(made);
+            next.iter().for_each(|next| self.ir.assign(&variables, next));
+            self.ir.close(copy, scope);
+            next.is_some()
         });
-        let next: Option<Vec<Value>> = next.collect();
-        self.open.pop();
-        self.made.rewind(made);
-        next.iter().for_each(|next| self.ir.assign(&variables, next));
-        self.ir.close(copy, scope);
-        if next.is_none() {
+        if !is_whole {
             own.into_iter().for_each(|strip| self.made.insert(strip, None));
         }
-        next.map(drop)
+        is_whole.then_some(())
+    }
+
+    /// The strips of the `nth` value that each of `variables` is given.
+    fn given(&mut self, variables: &[Strip], nth: usize) -> Option<Vec<Value>> {
+        let strip = |(variable, picks): &Strip| {
+            self.strip(*self.site.graph[*variable].operands.get(nth).unwrap_or(variable), picks)
+        };
+        variables.iter().map(strip).collect()
     }
 }

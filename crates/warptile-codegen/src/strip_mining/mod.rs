@@ -72,7 +72,7 @@ impl Mined {
             if let Some((owner, results)) = outcome {
                 inserted.push((sink, start..ir.graph.end()));
                 replaced.extend(results);
-                if node.has_effect() {
+                if node.has_effect() || sinks == Sinks::Products {
                     ir.erase(sink);
                 }
                 let choice = Choice::Strips { count: 1 << picks.len() };
