@@ -42,7 +42,8 @@ macro_rules! native {
                     });
                 }
                 Op::RemF { .. } => |a, b| a % b,
-                Op::FPowF { .. } => <$float>::powf,
+                // Some C libraries make an exception for a signalling NaN, and a GPU does not.
+                Op::FPowF { .. } => |a, b| if a == 1.0 || b == 0.0 { 1.0 } else { a.powf(b) },
                 Op::Atan2 { .. } => <$float>::atan2,
                 Op::Ceil { .. } => |x, _| x.ceil(),
                 Op::Floor { .. } => |x, _| x.floor(),

@@ -11,6 +11,13 @@ fn assert_same(found: &[f32], expected: &[f32]) {
 }
 
 #[test]
+fn a_power_of_one_or_to_zero_ignores_a_signalling_nan() {
+    let signalling = f32::from_bits(0x7f80_0001);
+    let found = binary(&[1.0, signalling], &[signalling, 0.0], |lhs, rhs| Op::FPowF { lhs, rhs });
+    assert_same(&found.unwrap(), &[1.0, 1.0]);
+}
+
+#[test]
 fn f32_functions_give_what_rust_gives() {
     let xs = [0.3, -2.5, 17.0, -0.0, 1e-40, 1e30, f32::INFINITY, NAN];
     let ys = [1.5, 0.7, -3.0, 2.0, 3.0, 1e30, 2.0, 1.0];
