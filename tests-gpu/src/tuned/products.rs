@@ -1,13 +1,14 @@
 //! Batched, fused, split, grouped and quantised products, of small whole numbers so that every sum is exact.
 
 use warptile::prelude::*;
+use warptile::target::Arch;
 use warptile::{f8e4m3fn, tf32};
 use warptile_kernels::{self as kernels, Gemm, GemmElement, Half, QuantisedWeights, Result};
 
 use super::gemm::whole;
 use super::{assert_only_the_view_was_written, case, case_for, padded, widened};
 use crate::random::exactly;
-use crate::{Case, Rig};
+use crate::{Case, Need, Rig};
 
 /// Whole numbers from -3 to 3, on the device and on the host.
 fn numbers<T: Element>(rig: &Rig, seed: u64, shape: &[usize]) -> Result<(Tensor<T>, Vec<f32>)> {
@@ -190,17 +191,35 @@ pub(super) fn cases() -> Vec<Case> {
             batched(rig, [2, 5, 72, 1300], false)
         }),
         case("products::fused::split_odd", |rig| fused::<bf16, f32>(rig, [1, 21, 5001], [1, 0])),
-        case("products::fused::thin", |rig| fused::<bf16, bf16>(rig, [3, 45, 3001], [0, 1])),
+        case("products::fused::thin", |rig| fused::<f32, bf16>(rig, [3, 45, 3001], [0, 1])),
         case("products::fused::thin_and_long", |rig| {
-            fused::<bf16, f32>(rig, [2, 1, 16_391], [0, 1])
+            fused::<f32, f32>(rig, [2, 1, 16_391], [0, 1])
         }),
         case("products::fused::thin_and_tall", |rig| {
             fused::<f8e4m3fn, f32>(rig, [70, 2, 333], [0, 1])
         }),
         case("products::fused::split_wider", |rig| fused::<bf16, f32>(rig, [6, 21, 1001], [0, 1])),
-        case("products::fused::realigned", |rig| fused::<bf16, bf16>(rig, [271, 263, 257], [0, 1])),
+        case("products::fused::realigned", |rig| fused::<bf16, bf16>(rig, [471, 363, 101], [0, 1])),
+        case("products::fused::unaligned", |rig| fused::<bf16, bf16>(rig, [771, 43, 258], [0, 1])),
+        case("products::fused::unaligned_and_wide", |rig| {
+            fused::<bf16, f32>(rig, [70, 1030, 8195], [0, 1])
+        })
+        .needs(Need::Gpu(Arch::SM_90)),
+        case("products::fused::unaligned_by_four", |rig| {
+            fused::<f16, f32>(rig, [40, 300, 900], [0, 1])
+        }),
+        case_for("products::fused::unaligned_in_parts", 132, |rig| {
+            fused::<f16, f32>(rig, [13, 66, 9003], [0, 1])
+        }),
+        case("products::fused::in_tall_tiles", |rig| {
+            fused::<bf16, bf16>(rig, [300, 232, 136], [0, 1])
+        }),
+        case("products::fused::in_pairs_of_tall_tiles", |rig| {
+            fused::<bf16, bf16>(rig, [1350, 3073, 520], [0, 1])
+        })
+        .needs(Need::Gpu(Arch::SM_90)),
         case_for("products::fused::realigned_in_parts", 132, |rig| {
-            fused::<f16, f32>(rig, [65, 66, 9001], [0, 1])
+            fused::<tf32, f32>(rig, [65, 66, 4001], [0, 1])
         }),
         case_for("products::fused::realigned_persistent", 2, |rig| {
             fused::<f8e4m3fn, bf16>(rig, [520, 512, 67], [0, 1])

@@ -13,6 +13,7 @@ mod scaled;
 mod split;
 mod thin;
 mod tiles;
+mod unaligned;
 
 pub use block_scaled::block_scaled_gemm;
 pub use epilogue::FloatTensor;

@@ -58,8 +58,13 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// How many `wgmma`s' rows each warpgroup has. Four warpgroups would have too few registers.
+    pub fn slabs(&self) -> usize {
+        self.tile[0].div_ceil(3 * GROUP_ROWS)
+    }
+
     pub fn consumers(&self) -> usize {
-        self.tile[0] / GROUP_ROWS
+        self.tile[0] / GROUP_ROWS / self.slabs()
     }
 
     /// The blocks of a cluster along M and N. Those along one axis share the other axis's operand.
@@ -161,11 +166,18 @@ impl<'a, T: MmaInto<f32>> Operands<'a, T> {
                 }
             }
         };
-        if !self.stage.is_transposed[side] {
-            return copy(to, [corner[side] + share, k]);
+        // Sums past the edge are dropped, and TMA is much slower to pad a box than to load one. So a box
+        // that lies wholly past the edge takes the last real rows.
+        let is_transposed = self.stage.is_transposed[side];
+        let size = map.size(self.ranks[side] - 2 + usize::from(is_transposed));
+        let last =
+            (size - (if is_transposed { depth } else { map.elements() / depth }) as i32).max(0);
+        let within = |row: Scalar<i32>| row.lt(size).select(row, last);
+        if !is_transposed {
+            return copy(to, [within(corner[side] + share), k]);
         }
         for first in (0..self.stage.tile[side]).step_by(depth) {
-            copy(to.offset(first * depth), [k + share, corner[side] + first as i32]);
+            copy(to.offset(first * depth), [k + share, within(corner[side] + first as i32)]);
         }
     }
 
@@ -182,8 +194,8 @@ impl<'a, T: MmaInto<f32>> Operands<'a, T> {
         accumulates: Scalar<bool>,
     ) {
         let [depth, _] = depths::<T>();
-        let starts =
-            [self.buffers[0].offset(warp / 4 * (GROUP_ROWS * depth) as u32), self.buffers[1]];
+        let top = warp / 4 * (self.stage.slabs() * GROUP_ROWS * depth) as u32;
+        let starts = [self.buffers[0].offset(top), self.buffers[1]];
         let [left, right] = [0, 1].map(|side| {
             let first = match self.stage.is_transposed[side] {
                 true => Descriptor::mn_major(starts[side], SWIZZLE, depth * depth),
@@ -224,7 +236,10 @@ impl<'a, T: MmaInto<f32>> Operands<'a, T> {
         for k in (0..depth).step_by(slice) {
             let along = self.stage.is_transposed.map(|it| if it { k * depth } else { k });
             let [left, right] = [0, 1].map(|side| matrices[side].offset(along[side]));
-            wgmma::mma(acc, left, right, if k == 0 { accumulates } else { scalar(true) });
+            for (slab, acc) in acc.chunks_mut(self.stage.tile[1] / 2).enumerate() {
+                let left = left.offset(slab * GROUP_ROWS * depth);
+                wgmma::mma(acc, left, right, if k == 0 { accumulates } else { scalar(true) });
+            }
         }
         wgmma::commit();
     }

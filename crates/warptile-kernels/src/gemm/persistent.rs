@@ -11,7 +11,7 @@ use warptile::{Launch, Result};
 
 use super::epilogue::{self, Activation, Epilogue, FloatView, Terms};
 use super::operands::{Operands, Stage, boxes, depths, in_one_matrix};
-use super::plan::{BAND, Persistent, STORE_BUFFERS};
+use super::plan::{BAND, PRODUCER_REGISTERS, Persistent, STORE_BUFFERS, TRADED_REGISTERS};
 use crate::Order;
 use crate::hopper::*;
 use crate::numbers::words;
@@ -132,7 +132,7 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
 
     if warp >= 4 * consumers as u32 {
         if consumers > 1 {
-            wgmma::shrink_registers(40);
+            wgmma::shrink_registers(PRODUCER_REGISTERS);
         }
         in_elected_thread(warp, 4 * consumers, || {
             let (mut index, mut at) = (cluster_id_u32()[0], Cursor::start());
@@ -150,7 +150,7 @@ unsafe fn gemm<T: MmaInto<f32>, U: Element>(
         });
     } else {
         if consumers > 1 {
-            wgmma::grow_registers(232);
+            wgmma::grow_registers(TRADED_REGISTERS);
         }
         let (mut index, mut at) = (cluster_id_u32()[0], Cursor::start());
         let (length, in_box) = (stage.tile[1] / 2, tma_store.words_in_box());

@@ -14,6 +14,10 @@ pub const BAND: usize = 16;
 /// How many TMA stores each warp can have in flight.
 pub const STORE_BUFFERS: usize = 2;
 
+/// The registers of each of two consumer warpgroups, and of the producer's that gives them its own.
+pub const TRADED_REGISTERS: usize = 232;
+pub const PRODUCER_REGISTERS: usize = 40;
+
 /// The most choices that a thread remembers. Making one takes longer than a launch.
 const REMEMBERED: usize = 4096;
 
@@ -27,6 +31,8 @@ pub struct Problem {
     pub matrices: usize,
     pub is_batch: bool,
     pub is_transposed: [bool; 2],
+    /// The greatest power of 2, up to the bytes of a cache line, that an operand's rows are a multiple of apart.
+    pub alignment: [usize; 2],
     pub output_bytes: usize,
     /// Whether the persistent kernel can make the output, and whether TMA can store it. If not, the
     /// tile kernel takes its place.
@@ -81,43 +87,40 @@ impl Problem {
                 chosen.clear();
             }
             *chosen.entry(self).or_insert_with(|| {
-                let persistent = self.may_persist.then(|| Plan::Persistent(self.persistent()));
+                let persistent = self.persistent().filter(|_| self.may_persist);
                 let splits = [self.splits(false), self.splits(true)].into_iter().flatten();
-                persistent.into_iter().chain(splits.map(Plan::Split)).min_by_key(|it| self.cost(it))
+                let plans = persistent.map(Plan::Persistent).chain(splits.map(Plan::Split));
+                plans.min_by_key(|it| self.cost(it))
             })
         })
     }
 
-    fn persistent(&self) -> Persistent {
+    fn persistent(&self) -> impl Iterator<Item = Persistent> {
         let Problem { size, is_transposed, output_bytes, promotes, .. } = *self;
         let rows = if size[0] <= GROUP_ROWS { GROUP_ROWS } else { 2 * GROUP_ROWS };
         // A transposed operand comes in boxes of 64.
         let step = if is_transposed[1] { 64 } else { 32 };
-        let candidates = (64..=256).step_by(step).map(|columns| {
-            let tile = [rows, columns];
-            let counts = [0, 1].map(|axis| size[axis].div_ceil(tile[axis]));
-            let sharers = match counts.map(|count| count % 2 == 0 || count > 16) {
-                [true, _] => [1, 2],
-                [_, true] => [2, 1],
-                _ => [1, 1],
-            };
-            let store_bytes = if (columns * output_bytes).is_multiple_of(ROW_BYTES) {
-                ROW_BYTES
-            } else {
-                ROW_BYTES / 2
-            };
-            let room = SHARED_BYTES - rows * STORE_BUFFERS * store_bytes;
-            let count = (room / ((rows + columns) * ROW_BYTES)).min(8);
-            // With one band, no column of the right operand is wanted again later.
-            let is_streamed = [false, counts[0] <= BAND];
-            let stage = Stage { tile, sharers, is_transposed, is_streamed, promotes, count };
-            // Partial sums take the registers that a finished tile would wait in.
-            Persistent { stage, store_bytes, defers: output_bytes == 2 && !promotes }
-        });
-        // A narrower tile loads more bytes for each multiplication, which costs about as much as 32 more columns.
-        let cost =
-            |plan: &Persistent| self.turns(&plan.stage, false, [1; 2]) * (plan.stage.tile[1] + 32);
-        candidates.min_by_key(cost).expect("there are candidates")
+        let pairs = move |columns| [[1, 2], [2, 1], [1, 1]].map(|sharers| (columns, sharers));
+        // The tile kernel has only the one shape.
+        let has_choice = self.has_aligned_output;
+        let shapes = (64..=256).step_by(step).flat_map(pairs);
+        shapes.filter(move |it| has_choice || *it == (128, [1, 1])).map(
+            move |(columns, sharers)| {
+                let tile = [rows, columns];
+                let store_bytes = if (columns * output_bytes).is_multiple_of(ROW_BYTES) {
+                    ROW_BYTES
+                } else {
+                    ROW_BYTES / 2
+                };
+                let room = SHARED_BYTES - rows * STORE_BUFFERS * store_bytes;
+                let count = (room / ((rows + columns) * ROW_BYTES)).min(8);
+                // With one band, no column of the right operand is wanted again later.
+                let is_streamed = [false, size[0] <= BAND * rows];
+                let stage = Stage { tile, sharers, is_transposed, is_streamed, promotes, count };
+                // Partial sums take the registers that a finished tile would wait in.
+                Persistent { stage, store_bytes, defers: output_bytes == 2 && !promotes }
+            },
+        )
     }
 
     /// How many tiles the busiest multiprocessor takes, if each is shared by so many `blocks` of so many `clusters`.
@@ -131,11 +134,12 @@ impl Problem {
     fn stages(&self, is_swapped: bool) -> impl Iterator<Item = Stage> {
         let size = oriented(self.size, is_swapped);
         let is_transposed = oriented(self.is_transposed, is_swapped);
-        // The warpgroups of a block, and the blocks that share the right operand.
-        let heights =
-            [[1, 1], [2, 1], [2, 2], [3, 1], [3, 2]].into_iter().filter(move |[groups, pair]| {
-                size[0] > (groups * pair - 1) * GROUP_ROWS && (groups * pair <= 2 || size[1] > 64)
-            });
+        // The rows of a block in those of a `wgmma`, and the blocks that share the right operand.
+        let heights = [[1, 1], [1, 2], [2, 1], [2, 2], [2, 4], [3, 1], [3, 2], [4, 1], [4, 2]];
+        let heights = heights.into_iter().filter(move |[groups, pair]| {
+            size[0] > (groups * (pair - 1)).max(groups - 1) * GROUP_ROWS
+                && (*groups <= 2 && *pair == 1 || size[1] > 64)
+        });
         // TMA is slow to pad a tall box, so a thin operand goes on the right.
         let is_too_thin = size[0] < size[1].min(48);
         heights.filter(move |_| !is_too_thin).flat_map(move |[groups, pair]| {
@@ -143,7 +147,11 @@ impl Problem {
             let filling = size[1].div_ceil((self.multiprocessors / down).max(1)).clamp(64, 256);
             [64, 128, 192, 256, filling.next_multiple_of(16)].map(|most| {
                 let even = size[1].div_ceil(size[1].div_ceil(most));
-                let step = if is_transposed[1] { 64 } else { even.next_multiple_of(8).min(16) };
+                let step = if is_transposed[1] {
+                    64
+                } else {
+                    even.next_multiple_of(8).min(16).max(8 * pair)
+                };
                 let tile = [groups * GROUP_ROWS, even.next_multiple_of(step)];
                 let is_streamed = [tile[1] >= size[1], down == pair];
                 let (sharers, promotes) = ([1, pair], self.promotes);
@@ -156,10 +164,11 @@ impl Problem {
         self.stages(is_swapped).flat_map(move |stage| {
             let [down, across] = stage.tiles(oriented(self.size, is_swapped));
             let within = [1, 2, 3, 4, 5, 6, 8].map(|blocks| [blocks, 1]);
-            let beyond = [[1, 2], [4, 1], [4, 2], [8, 1], [8, 2]].map(|[blocks, share]| {
-                let resident = resident_blocks(blocks, self.multiprocessors);
-                [blocks, resident / share / (down * across * blocks)]
-            });
+            let beyond =
+                [[1, 1], [1, 2], [2, 1], [4, 1], [4, 2], [8, 1], [8, 2]].map(|[blocks, share]| {
+                    let resident = resident_blocks(blocks, self.multiprocessors);
+                    [blocks, resident / share / (down * across * blocks)]
+                });
             let beyond =
                 beyond.into_iter().filter(|it| it[1] > 1 && self.may_allocate && !self.is_batch);
             within.into_iter().chain(beyond).filter_map(move |parts @ [blocks, clusters]| {
@@ -185,8 +194,12 @@ fn fitted(stage: Stage, occupancy: usize) -> Option<Stage> {
     let room = (SHARED_BYTES + 2048) / occupancy - 2048;
     let (count, partial_sums) = ((room / stage.size()).min(12), (rows + 4) * (columns + 4) * 4);
     // Each quarter of a multiprocessor has 512 registers a lane, and holds whole warps.
-    let registers = (512 / (occupancy * (rows / WARP_ROWS + 1)).div_ceil(4)) & !7;
-    let sums = columns + if stage.promotes { stage.promoted_columns() } else { 0 };
+    let registers = match stage.slabs() {
+        1 => (512 / (occupancy * (rows / WARP_ROWS + 1)).div_ceil(4)) & !7,
+        _ if occupancy > 1 || stage.promotes => return None,
+        _ => TRADED_REGISTERS,
+    };
+    let sums = stage.slabs() * columns + if stage.promotes { stage.promoted_columns() } else { 0 };
     (count >= 3 && room >= partial_sums && registers >= sums / 2 + 32)
         .then_some(Stage { count, ..stage })
 }

@@ -7,6 +7,7 @@ use warptile::{Backend, Launch};
 use super::epilogue::{Activation, Epilogue};
 use super::operands::{can_read, is_transposed};
 use super::plan::{Plan, Problem};
+use super::unaligned::{self, Unaligned};
 use super::{Accumulation, GemmElement, persistent, realign, split, thin, tiles};
 use crate::views::{aligned, last};
 use crate::{Order, Result};
@@ -61,6 +62,10 @@ impl<T: GemmElement> Product<T> {
             steps: self.steps(),
             matrices: c.len() / size[0] / size[1],
             is_transposed: operands.map(is_transposed),
+            alignment: operands.map(|it| {
+                let pitch = last::<_, 2>(it.strides())[usize::from(is_transposed(it))];
+                1 << (pitch * T::TYPE.bytes()).trailing_zeros().min(7)
+            }),
             output_bytes: U::TYPE.bytes(),
             may_persist: persistent::can_write(c),
             has_aligned_output: persistent::can_store(c),
@@ -80,6 +85,14 @@ impl<T: GemmElement> Product<T> {
         }
         let operands = [self.operands[1].transpose()?, self.operands[0].transpose()?];
         Ok(Some(Product { operands, is_turned: true, copies: Vec::new(), ..*self }))
+    }
+
+    /// The plan of the [`unaligned`] version, if that is the one for this product.
+    fn unaligned(&self, may_allocate: bool) -> Result<Option<Unaligned>> {
+        let [a, b] = &self.along_k()?;
+        let is_readable = can_read(a)? && can_read(b)?;
+        let all = self.hopper().filter(|_| !is_readable);
+        Ok(all.and_then(|all| Unaligned::new([a, b], all, may_allocate)))
     }
 
     /// The multiprocessors, if the [`thin`] version is the one for `c`.
@@ -129,6 +142,9 @@ impl<T: GemmElement> Product<T> {
             Some((Plan::Persistent(plan), all)) if persistent::can_store(c) => {
                 persistent::launch(c, [a, b], (plan, all, Order::SERIAL), epilogue)?
             }
+            None if let Some(plan) = self.unaligned(false)? => {
+                unaligned::launch(c, [a, b], plan, epilogue)
+            }
             None if let Some(all) = self.thin(c, [a, b]) => thin::launch(c, [a, b], all, epilogue),
             _ => self.in_tiles(c, false, epilogue),
         })
@@ -172,8 +188,12 @@ impl<T: GemmElement> Product<T> {
             return turned.queue(&mut c.transpose()?, (&epilogue.0.transposed()?, epilogue.1));
         }
         let (size, [depth]) = (last(c.shape()), last(self.operands[0].shape()));
+        let unaligned = self.unaligned(true)?;
         // Below this, an extra launch costs more than Hopper's kernels save.
-        if self.hopper().is_some() && c.len().saturating_mul(depth) >= 1 << 24 {
+        if self.hopper().is_some()
+            && unaligned.is_none()
+            && c.len().saturating_mul(depth) >= 1 << 24
+        {
             self.align_operands(size, c.device())?;
         }
         let ([a, b], plain) = (&self.along_k()?, (&Epilogue::default(), |acc| acc));
@@ -193,6 +213,14 @@ impl<T: GemmElement> Product<T> {
             }
             // The tile kernel is persistent too, and can write any rows.
             Some((Plan::Persistent(_), _)) => self.in_tiles(c, false, epilogue),
+            None if let Some(plan) = unaligned => match plan.clusters {
+                1 => unaligned::launch(c, [a, b], plan, epilogue),
+                parts => {
+                    return self.in_parts(c, parts, epilogue, |_, sums| {
+                        Ok(unaligned::launch(sums, [a, b], plan, plain))
+                    });
+                }
+            },
             None if let Some(all) = self.thin(c, [a, b]) => match thin::parts(size, depth, all) {
                 1 => thin::launch(c, [a, b], all, epilogue),
                 parts => {

@@ -12,10 +12,13 @@ use warptile::{Launch, Result};
 
 use super::epilogue::{self, Activation, Epilogue, FloatView, Terms};
 use super::operands::{Operands, Stage, boxes, depths};
-use super::plan::{Split, oriented};
+use super::plan::{PRODUCER_REGISTERS, Split, TRADED_REGISTERS, oriented};
 use crate::Order;
 use crate::hopper::*;
 use crate::views::last;
+
+/// What each of three warpgroups has before and after they trade.
+const LAUNCHED_REGISTERS: usize = (2 * TRADED_REGISTERS + PRODUCER_REGISTERS) / 3;
 
 /// What the kernel is specialised on.
 #[derive(Clone, Copy, Staged)]
@@ -58,7 +61,9 @@ pub fn launch<T: MmaInto<f32>, U: Element>(
     // SAFETY: The shapes agree, the boxes and the launch follow the plan, and the launch checks `c`.
     let launch =
         unsafe { split_gemm(c, inputs?, weights?, share, epilogue.terms(), shape, activation) };
-    let launch = launch.threads(128 * stage.consumers() as u32 + 32).occupancy(occupancy as u32);
+    let producers = if stage.slabs() > 1 { 128 } else { 32 };
+    let launch =
+        launch.threads(128 * stage.consumers() as u32 + producers).occupancy(occupancy as u32);
     let grid = [down, across * blocks, matrices].map(|it| it as u32);
     Ok(launch.exclusive_outputs().cluster([stage.sharers[1] as u32, blocks as u32]).grid(grid))
 }
@@ -103,6 +108,9 @@ unsafe fn split_gemm<T: MmaInto<f32>, U: Element>(
     let (first, end) = (part * share, (part * share + share).min(operands.steps()));
     let slots = memory.cast::<f32>();
     if warp >= 4 * consumers as u32 {
+        if stage.slabs() > 1 {
+            wgmma::shrink_registers(PRODUCER_REGISTERS);
+        }
         in_elected_thread(warp, 4 * consumers, || {
             let (place, mut next) = ((matrix as i32, corner), first);
             let k = |step: Scalar<u32>| step * depth as u32;
@@ -131,23 +139,45 @@ unsafe fn split_gemm<T: MmaInto<f32>, U: Element>(
                 at = pipeline.next(at);
             }
         });
+        // These warps help to add the sums up, once the consumers have given the registers back.
+        if stage.slabs() > 1 {
+            sync_named(2, 384);
+            wgmma::grow_registers(LAUNCHED_REGISTERS);
+        }
     } else {
-        let (mut acc, mut at) = (vec![scalar(0.0); stage.tile[1] / 2], Cursor::start());
-        for _ in (first..end).no_unroll() {
+        if stage.slabs() > 1 {
+            wgmma::grow_registers(TRADED_REGISTERS);
+        }
+        let length = stage.tile[1] / 2;
+        let mut acc = vec![scalar(0.0); stage.slabs() * length];
+        let (mut at, mut last) = (Cursor::start(), Cursor::start());
+        for step in (first..end).no_unroll() {
             operands.multiply(&mut acc, (&pipeline, at), warp, scalar(true));
-            if !stage.promotes {
+            if !stage.promotes && consumers > 1 {
                 wgmma::wait(0);
                 pipeline.release(at);
+            } else if !stage.promotes {
+                // No other warpgroup keeps the tensor cores busy, so this step stays in flight.
+                wgmma::wait(1);
+                if step > first {
+                    pipeline.release(last);
+                }
             }
-            at = pipeline.next(at);
+            (last, at) = (at, pipeline.next(at));
         }
+        wgmma::wait(0);
         // The sums take the place of the stages, which the other warps may still be reading.
         sync_named(1, 128 * consumers);
         for (index, sum) in acc.into_iter().enumerate() {
-            let [row, column] = wgmma::position(index);
-            let row = row + (warp / 4 * GROUP_ROWS as u32) as i32;
+            let (slab, [row, column]) = (index / length, wgmma::position(index % length));
+            let slab = warp / 4 * stage.slabs() as u32 + slab as u32;
+            let row = row + (slab * GROUP_ROWS as u32) as i32;
             let place = oriented([row, column], is_swapped);
             partials.place(slots, scalar(0), place).store(sum);
+        }
+        if stage.slabs() > 1 {
+            wgmma::shrink_registers(LAUNCHED_REGISTERS);
+            sync_named(2, 384);
         }
     }
     // The next kernel starts only now, so that its blocks are spread over multiprocessors that are all free.

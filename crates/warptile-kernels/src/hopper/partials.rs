@@ -14,6 +14,8 @@ use crate::views::{ending_in, has_vector_rows, last};
 
 /// The neighbours along a row that a thread adds up at one time.
 const RUN: usize = 4;
+/// The most loads of runs that a thread starts before it stores any, so that their waits overlap.
+const LOADS: usize = 12;
 
 /// How a block's partial sums lie in shared memory, and how the output takes them.
 #[derive(Clone, Copy, Debug, Staged)]
@@ -78,41 +80,48 @@ impl Partials {
         } else {
             sync_block();
         }
-        while run < rows * across {
+        let (stride, parts) = ((blocks * threads) as u32, blocks * self.slices);
+        let most = (self.tile[0] * across as usize).div_ceil(blocks * threads);
+        let load = |run: Scalar<u32>| {
+            let run = run.min(self.tile[0] as u32 * across - 1);
             let [row, column] = [run / across, run % across * RUN as u32].map(|it| it as i32);
-            let index = |nth: usize| ending_in(origin, [top + row, left + column + nth as i32]);
-            let room = output.size(rank - 1) - left - column;
-            if room > 0 {
-                let parts = (0..blocks * self.slices).map(|part| {
-                    let own = self.place(slots, scalar((part / blocks) as i32), [row, column]);
-                    match blocks {
-                        1 => own.load_vector(),
-                        _ => ptx!(
-                            "ld.shared::cluster.v4.f32",
-                            own.in_block(
-                                cluster_rank_u32() % tiles as u32 + (part % blocks * tiles) as u32
-                            )
-                        ),
-                    }
-                });
-                let add = |a: [Scalar<f32>; RUN], b: [_; RUN]| std::array::from_fn(|n| a[n] + b[n]);
-                let sums = parts.reduce(add).expect("a block has a slice");
-                let values: [_; RUN] = std::array::from_fn(|nth| finish(sums[nth], &index(nth)));
-                if self.has_vectors {
-                    let (to, words) = (at(output, &index(0)).cast::<u32>(), words::<U>(&values));
-                    match words[..] {
-                        [a, b] => to.store_vector([a, b]),
-                        _ => to.store_vector([0, 1, 2, 3].map(|nth| words[nth])),
-                    }
-                } else {
-                    for (nth, value) in values.into_iter().enumerate() {
-                        if room > nth as i32 {
-                            at(output, &index(nth)).store(value.cast::<U>());
+            let parts = (0..parts).map(|part| {
+                let own = self.place(slots, scalar((part / blocks) as i32), [row, column]);
+                let block = cluster_rank_u32() % tiles as u32 + (part % blocks * tiles) as u32;
+                match blocks {
+                    1 => own.load_vector(),
+                    _ => ptx!("ld.shared::cluster.v4.f32", own.in_block(block)),
+                }
+            });
+            let add = |a: [Scalar<f32>; RUN], b: [_; RUN]| std::array::from_fn(|n| a[n] + b[n]);
+            ([row, column], parts.reduce(add).expect("a block has a slice"))
+        };
+        let at_once = (LOADS / parts).clamp(1, most.min(4)) as u32;
+        while run < rows * across {
+            let loaded = Vec::from_iter((0..at_once).map(|nth| load(run + nth * stride)));
+            for ([row, column], sums) in loaded {
+                let index = |nth: usize| ending_in(origin, [top + row, left + column + nth as i32]);
+                let room = output.size(rank - 1) - left - column;
+                if (room > 0) & (run < rows * across) {
+                    let values: [_; RUN] =
+                        std::array::from_fn(|nth| finish(sums[nth], &index(nth)));
+                    if self.has_vectors {
+                        let (to, words) =
+                            (at(output, &index(0)).cast::<u32>(), words::<U>(&values));
+                        match words[..] {
+                            [a, b] => to.store_vector([a, b]),
+                            _ => to.store_vector([0, 1, 2, 3].map(|nth| words[nth])),
+                        }
+                    } else {
+                        for (nth, value) in values.into_iter().enumerate() {
+                            if room > nth as i32 {
+                                at(output, &index(nth)).store(value.cast::<U>());
+                            }
                         }
                     }
                 }
+                run += stride;
             }
-            run += (blocks * threads) as u32;
         }
         // The other blocks may still be reading this one's slots, or signalling its barriers.
         if tiles * blocks > 1 {
