@@ -8,13 +8,14 @@ use std::fs;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Failed, Trial};
-use warptile::Device;
 use warptile::interp::{self, Arg, Buffer};
 use warptile::ir::{Module, Op, OpInfo, text};
+use warptile::prelude::*;
+use warptile::raw::{Access, AtomicMode, Memory};
 use warptile::target::{Arch, BytecodeVersion, CudaVersion};
 use warptile::toolchain::{Assembler, Ptxas};
 use warptile_tests_gpu::generated::{self, Recipe, SEEDS};
-use warptile_tests_gpu::{plain, safe};
+use warptile_tests_gpu::{Rig, cases, plain, safe};
 
 const OLDEST_PTXAS: &str = "WARPTILE_OLDEST_PTXAS";
 
@@ -78,6 +79,32 @@ fn the_native_back_end_agrees_on_the_simulator() {
     }
 }
 
+/// Each lane takes a ticket from one of two counters.
+#[kernel]
+unsafe fn take_tickets(tickets: &mut OutTile<bf16>, counters: &Memory<bf16>) {
+    let places = counters.ptr().offset(Tile::<i32>::iota(64) % 2);
+    let ones = Tile::<bf16>::zeros([64]) + bf16::ONE;
+    tickets.store(unsafe { places.atomic_rmw(AtomicMode::AddF, ones, Access::unordered()) }.0);
+}
+
+fn bf16_is_added_atomically_before_hopper() {
+    for arch in ["sm_75".parse().unwrap(), Arch::SM_80] {
+        let device = Device::interpreter().with_native_target(arch);
+        let [mut tickets, mut counters] = [[256], [2]].map(|shape| device.zeros(shape).unwrap());
+        unsafe { take_tickets(tickets.partition([64]), &mut counters) }.launch(&device).unwrap();
+        let mut taken = Vec::from_iter(tickets.to_vec().unwrap().iter().map(|it| it.to_f32()));
+        taken.sort_by(f32::total_cmp);
+        assert!(taken.into_iter().eq((0..256).map(|at| (at / 2) as f32)));
+        assert_eq!(counters.to_vec().unwrap(), [bf16::from_f32(128.0); 2]);
+    }
+}
+
+fn turing_has_room_for_the_backward_pass() {
+    let device = Device::interpreter().with_native_target("sm_75".parse().unwrap());
+    let case = cases().into_iter().find(|it| it.name == "plain::attention-dkdv::ragged").unwrap();
+    (case.run)(&Rig::new(device, None)).unwrap();
+}
+
 /// Printing and parsing a module verifies it.
 fn reread(module: &Module) -> Module {
     let printed = text::print(&module.without_locations(), BytecodeVersion::V13_4).to_string();
@@ -135,6 +162,9 @@ fn the_oldest_ptxas_takes_native_code() -> Result<(), Failed> {
         let (random, name) = (Recipe::Random(nth as u64).generate(), ["sm_75", "sm_90a"][nth % 2]);
         ptxas.assemble(random.ptx(name[..5].parse()?)?.text(), name, &Default::default())?;
     }
+    // This one adds bf16 atomically.
+    let ptx = Recipe::Random(208_014).generate().ptx("sm_75".parse()?)?;
+    ptxas.assemble(ptx.text(), "sm_75", &Default::default())?;
     Ok(())
 }
 
@@ -201,6 +231,8 @@ fn main() -> ExitCode {
             "the_native_back_end_agrees_on_the_simulator",
             the_native_back_end_agrees_on_the_simulator,
         ),
+        plain("bf16_is_added_atomically_before_hopper", bf16_is_added_atomically_before_hopper),
+        plain("turing_has_room_for_the_backward_pass", turing_has_room_for_the_backward_pass),
         plain("the_plain_way_is_the_fast_way", the_plain_way_is_the_fast_way),
         assembling.with_ignored_flag(is_ignored),
         Trial::test("the_oldest_ptxas_takes_native_code", the_oldest_ptxas_takes_native_code)

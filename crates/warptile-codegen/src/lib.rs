@@ -93,6 +93,10 @@ impl Job<'_> {
             if let Some(cut) = cut.filter(|_| lacks_shared(&outcome)) {
                 return self.lower(&cut, &cuts[..cuts.len() - 1]);
             }
+            if lacks_shared(&outcome) {
+                let frugal = Plan::new(&analysis, false).staging_at_each_use();
+                outcome = emit::kernel(self.module, self.kernel, &frugal);
+            }
         }
         let mut lowered = outcome?;
         lowered.kernel.remarks.extend(remarks);

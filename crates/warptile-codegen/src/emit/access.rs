@@ -1,12 +1,12 @@
 //! Loads, stores and atomic updates of global memory.
 
 use warptile_dtype::ScalarType;
-use warptile_simt::{Op, PtxOperand, Scalar, Var};
-use warptile_tile_ir::{AtomicMode, MemoryOrder, MemoryScope};
+use warptile_simt::{Action, Op, PtxOperand, Scalar, Unroll, Var};
+use warptile_tile_ir::{AtomicMode, MemoryOrder, MemoryScope, Rounding};
 
 use super::{Emitter, Threads, Tile};
 use crate::Choice;
-use crate::ir::{Access, Effect, Value};
+use crate::ir::{Access, Effect, Float, Value};
 use crate::layout::{spanned, union};
 use crate::scalar::{Code, Elem, TRUE, Word, carrier, constant};
 
@@ -204,6 +204,14 @@ impl<'a> Emitter<'a> {
             (value, access.mask),
             is_used,
             |this, Vector { address, mask, indices }| {
+                if (access.effect, ty) == (Effect::Update(AtomicMode::AddF), ScalarType::BF16)
+                    && this.plan.kernel.arch() < 90
+                {
+                    let addend = this.elements(value, access.data, indices)[0];
+                    let guard = this.code.binary(Op::And, *mask, is_owner);
+                    let old = this.add_by_swapping(access, address, addend, guard);
+                    return Vec::from_iter(is_used.then_some(old));
+                }
                 let is_lone_half = ty.bytes() * indices.len() == 2;
                 let half = if ty == ScalarType::F16 { Scalar::F16 } else { Scalar::U16 };
                 let mut operands = vec![address.clone()];
@@ -239,6 +247,36 @@ impl<'a> Emitter<'a> {
                 }
             },
         )
+    }
+
+    /// Adds a bf16 atomically on a GPU that has no instruction for it, and gives the old value.
+    fn add_by_swapping(
+        &mut self,
+        access: &Access,
+        address: &PtxOperand,
+        addend: Elem,
+        guard: Word,
+    ) -> Elem {
+        let name = format!("atom{}{}.cas.b16", semantics(access), self.space());
+        let add = Float::Math { op: Op::Add, rounding: Rounding::NearestEven, flushes: false };
+        // A wrong guess costs one trip, as a load would.
+        let old = self.code.variable(Word::Const(Scalar::U16, 0));
+        self.code.when(guard, |code| {
+            let body = code.block(|code| {
+                let guess = code.snapshot(old);
+                let widened = code.widened(guess);
+                let sum = code.float(add, ScalarType::BF16, &[widened, addend]);
+                let sum = code.half(sum, Scalar::U16);
+                let inputs = vec![address.clone(), code.register(guess), code.register(sum)];
+                let found = code.result_of(&name, Scalar::U16, inputs);
+                let is_swapped = code.test(Op::Eq, found, guess);
+                code.when(is_swapped, |code| code.ir.push(Action::Break));
+                code.ir.set(old, found);
+            });
+            code.ir.push(Action::Loop { unroll: Unroll::Never, body });
+        });
+        let old = self.code.snapshot(old);
+        self.code.widened(old)
     }
 
     pub(super) fn access(&mut self, value: Value) {

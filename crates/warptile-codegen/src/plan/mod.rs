@@ -111,6 +111,15 @@ impl<'a> Plan<'a> {
         }
     }
 
+    /// The plan with only one product's factors in shared memory at a time. It is slower, since a factor
+    /// that a loop does not change is written again on each trip.
+    pub fn staging_at_each_use(mut self) -> Plan<'a> {
+        for hoisted in self.consumer.hoisted.values_mut() {
+            hoisted.retain(|it| !matches!(it, Hoisted::Factor(..)));
+        }
+        self
+    }
+
     pub fn has_wgmma(&self) -> bool {
         self.products.values().any(|method| matches!(method.unit, Unit::Warpgroup { .. }))
     }
