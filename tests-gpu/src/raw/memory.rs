@@ -5,10 +5,9 @@ use warptile::raw::{
     self, Access, AtomicMode, Global, Memory, MemoryOrder, MemoryScope, PointerClass, Predicate,
     Ptr, TensorView, Token,
 };
-use warptile::target::Feature;
-use warptile::{Result, f4e2m1fn};
+use warptile::{Backend, Result, f4e2m1fn};
 
-use crate::{Case, EXPECTED_OUTPUT, Isolation, Need, Rig, case};
+use crate::{Case, EXPECTED_OUTPUT, Isolation, Rig, case};
 
 pub fn cases() -> Vec<Case> {
     vec![
@@ -19,7 +18,7 @@ pub fn cases() -> Vec<Case> {
         case!(globals_start_as_declared),
         case!(rows_are_gathered_and_scattered),
         case!(strided_tiles_overlap_and_reduce),
-        case!(tiles_of_four_bit_elements_may_split_bytes).needs(Need::Feature(Feature::Fp4)),
+        case!(tiles_of_four_bit_elements_may_split_bytes),
         case!(a_view_of_rank_four_can_be_transposed_and_ordered),
         case!(tokens_order_safe_and_raw_accesses),
         case!(a_kernel_returns_from_inside_loops),
@@ -223,7 +222,11 @@ fn tiles_of_four_bit_elements_may_split_bytes(rig: &Rig) -> Result<()> {
     let row = |at: usize| (at as u32 + 1).wrapping_mul(0x9e37_79b9);
     let from = rig.tensor(&[32], |at| row(at / 4).to_le_bytes()[at % 4])?;
     let mut to = rig.tensor(&[32], |_| 0x5a)?;
-    rig.run(|| unsafe { shift(&mut to, &from) }.grid([8, 1, 1]))?;
+    // tileiras refuses such tiles.
+    let native = rig.device.arch().map(|_| rig.device.with_backend(Backend::Native));
+    unsafe { shift(&mut to, &from) }
+        .grid([8, 1, 1])
+        .launch(native.as_ref().unwrap_or(&rig.device))?;
     assert!(to.to_vec()?.into_iter().eq((0..8).flat_map(|at| (row(at) >> 4).to_le_bytes())));
     Ok(())
 }
