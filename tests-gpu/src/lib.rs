@@ -33,7 +33,11 @@ pub use warptile_examples::{generate, kernels, layer};
 
 /// GPU 0. With `WARPTILE_TEST_TARGET=sm_80`, it runs the native back end's code for that earlier GPU.
 pub fn gpu() -> miette::Result<warptile::Device> {
-    let device = warptile::Device::cuda(0)?;
+    retargeted(warptile::Device::cuda(0)?)
+}
+
+/// `device`, with the native back end's code for the architecture in `WARPTILE_TEST_TARGET` if that is set.
+pub fn retargeted(device: warptile::Device) -> miette::Result<warptile::Device> {
     let Ok(arch) = std::env::var("WARPTILE_TEST_TARGET") else { return Ok(device) };
     Ok(device.with_native_target(miette::IntoDiagnostic::into_diagnostic(arch.parse())?))
 }

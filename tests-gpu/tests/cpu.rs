@@ -3,6 +3,7 @@
 //! The assembler tests are ignored unless all four are installed, or `WARPTILE_REQUIRE_TOOLS=1`
 //! makes that a failure. They take a sample of the cases, and give each kernel to one assembler.
 //! `WARPTILE_TEST_FULL=1` gives every kernel to all four, and runs the cases that need gigabytes.
+//! `WARPTILE_TEST_TARGET=sm_75` simulates the native back end's code for that GPU.
 
 use std::process::ExitCode;
 
@@ -12,7 +13,7 @@ use warptile::target::CudaVersion;
 use warptile::toolchain::{Assembler, Nvrtc, RECOMMENDED};
 use warptile::{Backend, Device, Error, RecordingError};
 use warptile_probes::digest;
-use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases};
+use warptile_tests_gpu::{Case, Isolation, Need, Rig, cases, retargeted};
 
 fn is_set(variable: &str) -> bool {
     std::env::var_os(variable).is_some_and(|value| value == "1")
@@ -80,7 +81,10 @@ fn main() -> ExitCode {
             .for_each(|all| all.retain(|it| !is_slow || it.version() >= CudaVersion::V13_4));
         trial("assemblers", case, Device::interpreter(), assemblers)
     });
-    let simulator = || Device::interpreter().with_backend(Backend::Native);
+    let simulator = || {
+        retargeted(Device::interpreter().with_backend(Backend::Native))
+            .expect("it is an architecture")
+    };
     let native =
         cases().into_iter().filter(|case| !matches!(case.need, Some(Need::Threads { .. })));
     let native = native.map(|case| trial("native", case, simulator(), Some(Vec::new())));

@@ -19,7 +19,7 @@ impl Gpu {
             return Some(Gpu { arch: Arch::SM_90, multiprocessors });
         }
         let multiprocessors = device.stream()?.context().device().multiprocessors as usize;
-        Some(Gpu { arch: device.arch()?, multiprocessors })
+        Some(Gpu { arch: device.target_arch()?, multiprocessors })
     }
 
     /// The multiprocessors, if the Hopper kernels can run on it. Their clusters have two blocks.

@@ -85,9 +85,8 @@ fn lack(
         }
         Need::RunIket { prebuilt } => lack_of_run_iket(arch, prebuilt),
         Need::Memory(gib) => (memory >> 30 < gib).then(|| format!("{gib} GiB of GPU memory")),
-        Need::Gpu(oldest) => {
-            (arch.number() < oldest.number()).then(|| format!("{oldest} or newer"))
-        }
+        Need::Gpu(oldest) => (rig.device.target_arch().unwrap_or(arch).number() < oldest.number())
+            .then(|| format!("{oldest} or newer")),
         Need::Exactly(wanted) => (arch != wanted).then(|| wanted.to_string()),
         Need::Tileiras => (arch != Arch::SM_90 || Assembler::find(Some(arch)).is_err())
             .then(|| "sm_90 and tileiras".to_owned()),

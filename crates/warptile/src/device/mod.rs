@@ -163,7 +163,7 @@ impl Device {
     /// How many multiprocessors it has, if it is a Hopper GPU or stands for one.
     pub fn hopper_multiprocessors(&self) -> Option<usize> {
         match &self.0 {
-            Engine::Cuda(cuda) => (cuda.gpu.arch == Arch::SM_90)
+            Engine::Cuda(cuda) => ([cuda.gpu.arch, cuda.kernels.arch] == [Arch::SM_90; 2])
                 .then(|| cuda.gpu.context.device().multiprocessors as usize),
             Engine::Interpreter(interpreter) => interpreter.hopper,
         }
@@ -177,6 +177,15 @@ impl Device {
     /// The GPU's architecture. The interpreter has none.
     pub fn arch(&self) -> Option<Arch> {
         self.gpu().map(|gpu| gpu.arch)
+    }
+
+    /// The architecture that its tile kernels are compiled for. That is the GPU's, unless
+    /// [`with_native_target`](Self::with_native_target) named another. The interpreter compiles none.
+    pub fn target_arch(&self) -> Option<Arch> {
+        match &self.0 {
+            Engine::Cuda(cuda) => Some(cuda.kernels.arch),
+            Engine::Interpreter(cpu) => cpu.native,
+        }
     }
 
     /// The stream that its work goes to, for events and for other libraries. A
