@@ -8,31 +8,31 @@ use crate::hopper::GROUP_ROWS;
 
 /// For each stage: a product of a row and a column, the wait for a warpgroup's products, and the way
 /// from memory, which the stages in flight share.
-const PRODUCT: f32 = 0.0152;
-const WAIT: f32 = 71.1;
-const LATENCY: f32 = 965.0;
+const PRODUCT: f32 = 0.0154;
+const WAIT: f32 = 47.7;
+const LATENCY: f32 = 984.0;
 
 /// For 128 bytes: into or out of shared memory, and out of the GPU's memory.
-const SHARED_ACCESS: f32 = 0.326;
-const MEMORY_LOAD: f32 = 0.0369;
+const SHARED_ACCESS: f32 = 0.392;
+const MEMORY_LOAD: f32 = 0.0374;
 /// The same into one multiprocessor, and out of the whole L2 cache. The three figures are for rows that
 /// are whole cache lines apart, whole sectors of 32 bytes, and neither.
-const BLOCK_LOAD: [f32; 3] = [0.2, 0.74, 1.24];
-const CACHE_LOAD: [f32; 3] = [0.0117, 0.014, 0.0191];
+const BLOCK_LOAD: [f32; 3] = [0.2, 0.689, 1.18];
+const CACHE_LOAD: [f32; 3] = [0.0104, 0.0127, 0.0187];
 
 /// A fixed time, and one for each element.
 type Overhead = [f32; 2];
 
 /// Starting and ending a tile, in each kernel, and starting a cluster that shares loads.
-const PERSISTENT_TILE: Overhead = [2020.0, 0.057];
-const SPLIT_TILE: Overhead = [1840.0, 0.109];
-const MULTICAST: Overhead = [271.0, 0.0];
+const PERSISTENT_TILE: Overhead = [2470.0, 0.0421];
+const SPLIT_TILE: Overhead = [1560.0, 0.15];
+const MULTICAST: Overhead = [208.0, 0.0];
 /// Adding partial sums within a cluster, and in a second launch, which also takes time for each part.
-const CLUSTER_SUM: Overhead = [336.0, 0.0308];
-const LAUNCHED_SUM: Overhead = [2920.0, 0.00122];
-const PART: Overhead = [33.1, 0.0];
+const CLUSTER_SUM: Overhead = [379.0, 0.0446];
+const LAUNCHED_SUM: Overhead = [3140.0, 0.00182];
+const PART: Overhead = [40.0, 0.0];
 /// What an output that TMA cannot write adds, in the tile kernel and in the split one.
-const NARROW_STORES: [Overhead; 2] = [[863.0, 0.000383], [0.0, 0.166]];
+const NARROW_STORES: [Overhead; 2] = [[537.0, 0.00026], [0.0, 0.143]];
 
 impl Problem {
     pub fn cost(&self, plan: &Plan) -> u64 {
