@@ -212,10 +212,10 @@ pub(super) fn cases() -> Vec<Case> {
             fused::<f16, f32>(rig, [13, 66, 9003], [0, 1])
         }),
         case("products::fused::in_tall_tiles", |rig| {
-            fused::<bf16, bf16>(rig, [300, 232, 136], [0, 1])
+            fused::<bf16, bf16>(rig, [300, 232, 264], [0, 1])
         }),
         case("products::fused::in_pairs_of_tall_tiles", |rig| {
-            fused::<bf16, bf16>(rig, [1350, 3073, 520], [0, 1])
+            fused::<bf16, bf16>(rig, [2450, 2433, 520], [0, 1])
         })
         .needs(Need::Gpu(Arch::SM_90)),
         case_for("products::fused::realigned_in_parts", 132, |rig| {
