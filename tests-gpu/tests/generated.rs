@@ -80,10 +80,14 @@ fn the_native_back_end_agrees_on_the_simulator() {
 }
 
 /// Each lane takes a ticket from one of two counters.
+///
+/// # Safety
+/// `counters` has two elements.
 #[kernel]
 unsafe fn take_tickets(tickets: &mut OutTile<bf16>, counters: &Memory<bf16>) {
     let places = counters.ptr().offset(Tile::<i32>::iota(64) % 2);
     let ones = Tile::<bf16>::zeros([64]) + bf16::ONE;
+    // SAFETY: The places exist, and every access to them is atomic.
     tickets.store(unsafe { places.atomic_rmw(AtomicMode::AddF, ones, Access::unordered()) }.0);
 }
 
@@ -91,6 +95,7 @@ fn bf16_is_added_atomically_before_hopper() {
     for arch in ["sm_75".parse().unwrap(), Arch::SM_80] {
         let device = Device::interpreter().with_native_target(arch);
         let [mut tickets, mut counters] = [[256], [2]].map(|shape| device.zeros(shape).unwrap());
+        // SAFETY: There are two counters.
         unsafe { take_tickets(tickets.partition([64]), &mut counters) }.launch(&device).unwrap();
         let mut taken = Vec::from_iter(tickets.to_vec().unwrap().iter().map(|it| it.to_f32()));
         taken.sort_by(f32::total_cmp);

@@ -125,11 +125,19 @@ fn the_gemm_needs_its_synchronisation() -> Result<()> {
 #[test]
 fn the_split_gemm_needs_its_synchronisation() -> Result<()> {
     let zeros = |shape: [usize; 2]| Device::interpreter().zeros::<bf16>(shape);
-    let (a, b, mut c) = (zeros([8, 9000])?, zeros([128, 9000])?.transpose()?, zeros([8, 128])?);
     let gpu = Some(Gpu { arch: Arch::SM_90, multiprocessors: 4 });
-    // SAFETY: It runs on the simulator.
-    let launch = unsafe { Gemm::new(&a, &b).into_launch(gpu, &mut c) }.unwrap();
-    assert_eq!(survivors(launch), [""; 0]);
+    let unreported = [
+        // One warpgroup has this barrier only in case its warps finish a product at different times.
+        (64, "bar.sync"),
+        // Two have nothing in flight after their loop.
+        (128, "wgmma.wait_group.sync.aligned"),
+    ];
+    for (n, unneeded) in unreported {
+        let (a, b, mut c) = (zeros([8, 9000])?, zeros([n, 9000])?.transpose()?, zeros([8, n])?);
+        // SAFETY: It runs on the simulator.
+        let launch = unsafe { Gemm::new(&a, &b).into_launch(gpu, &mut c) }.unwrap();
+        assert_eq!(survivors(launch), [unneeded]);
+    }
     Ok(())
 }
 
