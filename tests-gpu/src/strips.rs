@@ -1,4 +1,5 @@
-//! Tiles that are too large for registers, which the native back end takes a strip at a time.
+//! Tiles that are too large for registers, which the native back end takes a strip at a time,
+//! and tiles that only just fit, which it must leave whole.
 
 use warptile::codegen::Choice;
 use warptile::prelude::*;
@@ -18,6 +19,9 @@ pub fn cases() -> Vec<Case> {
         case!(a_large_accumulator_takes_a_loop_for_each_strip),
         case!(deep_factors_are_multiplied_in_parts),
         case!(a_loop_carries_strips_of_its_rows_and_their_maxima),
+        case!(an_accumulator_that_two_loops_carry_is_counted_once),
+        case!(an_epilogue_may_fill_the_registers),
+        case!(loads_keep_their_buffers_before_stores_do),
     ]
 }
 
@@ -200,4 +204,69 @@ fn a_loop_carries_strips_of_its_rows_and_their_maxima(rig: &Rig) -> Result<()> {
         assert!(found.iter().copied().eq((0..256).map(|at| sum(at) * maxima[2])), "in row {row}");
     }
     Ok(())
+}
+
+/// What follows the loop of a GEMM whose accumulator takes half the registers.
+#[derive(Clone, Copy, PartialEq, Staged)]
+enum Sequel {
+    SameLoop,
+    Residual,
+    /// One more product, of the first 16 along K.
+    ShallowProduct,
+}
+
+/// Checks the result, and that the kernel is pipelined with no strips.
+fn stays_whole(rig: &Rig, depth: usize, sequel: Sequel) -> Result<()> {
+    #[kernel]
+    fn gemm(c: &mut OutTile<f32>, [a, b]: [View<f16>; 2], r: &View<f32>, how: (usize, Sequel)) {
+        let ([rows, columns], [i, j], (depth, sequel)) = (c.shape(), c.index(), how);
+        let step = |depth: usize, k: Scalar<i32>, acc| {
+            mma(a.tiles([rows, depth]).load([i, k]), b.tiles([depth, columns]).load([k, j]), acc)
+        };
+        let mut acc = Tile::<f32>::zeros([rows, columns]);
+        for _ in unroll(0..1 + usize::from(sequel == Sequel::SameLoop)) {
+            for k in 0..a.tiles([rows, depth]).count(1) {
+                acc = step(depth, k, acc);
+            }
+        }
+        c.store(match sequel {
+            Sequel::SameLoop => acc,
+            Sequel::Residual => acc + r.load_like(c),
+            Sequel::ShallowProduct => step(16, scalar(0), acc),
+        });
+    }
+
+    let ([m, n, k], value) =
+        ([120, 232, 2 * depth + 16], |at: usize| (at / 3 * 7 % 5) as f32 - 2.0);
+    let [a, b] = [[m, k], [k, n]].map(|shape| rig.tensor(&shape, |at| f16::from_f32(value(at))));
+    let (a, b, r, mut c) = (a?, b?, rig.tensor(&[m, n], value)?, rig.device.zeros([m, n])?);
+    let mut make = || gemm(c.partition([128, 256]), [&a, &b], &r, (depth, sequel));
+    assert_eq!(strips(rig, &mut make)?.len(), 0);
+    let kernel = warptile::explain(make(), Arch::SM_90)?.expect("it has tiles").kernel;
+    assert!(kernel.remarks.iter().any(|it| matches!(it.choice, Choice::Ring { .. })), "{kernel}");
+    let expected = (0..m * n).map(|at| {
+        let sum =
+            |end| (0..end).map(|p| value(at / n * k + p) * value(p * n + at % n)).sum::<f32>();
+        sum(k)
+            + match sequel {
+                Sequel::SameLoop => sum(k),
+                Sequel::Residual => value(at),
+                Sequel::ShallowProduct => sum(16),
+            }
+    });
+    assert!(c.to_vec()?.into_iter().eq(expected));
+    Ok(())
+}
+
+fn an_accumulator_that_two_loops_carry_is_counted_once(rig: &Rig) -> Result<()> {
+    stays_whole(rig, 64, Sequel::SameLoop)
+}
+
+fn an_epilogue_may_fill_the_registers(rig: &Rig) -> Result<()> {
+    stays_whole(rig, 64, Sequel::Residual)
+}
+
+/// The buffers of these loads leave no room for those of a TMA store.
+fn loads_keep_their_buffers_before_stores_do(rig: &Rig) -> Result<()> {
+    stays_whole(rig, 128, Sequel::ShallowProduct)
 }

@@ -64,6 +64,7 @@ pub struct Remark {
 
 impl fmt::Display for Choice {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let plural = |count: u32| if count == 1 { "" } else { "s" };
         match *self {
             Choice::Block { warps, producers: 0, shared_bytes } => {
                 write!(f, "a block has {warps} warps and {shared_bytes} bytes of shared memory")
@@ -73,14 +74,14 @@ impl fmt::Display for Choice {
                 "a block has {warps} warps that compute, {producers} that load, and {shared_bytes} bytes of shared memory"
             ),
             Choice::Residency { blocks, is_persistent } => {
-                let stay = if is_persistent { ", which stay for tile after tile" } else { "" };
-                write!(f, "a multiprocessor holds {blocks} blocks{stay}")
+                let stay = if is_persistent { " at a time, for tile after tile" } else { "" };
+                write!(f, "a multiprocessor holds {blocks} block{}{stay}", plural(blocks))
             }
             Choice::LongestFirst => write!(f, "the tiles with the longest loops start first"),
             Choice::Turns => write!(f, "two warpgroups take turns on the tensor cores"),
             Choice::Rotated => write!(f, "it runs during the next trip's arithmetic"),
             Choice::Ring { stages, bytes } => {
-                write!(f, "loads run ahead into {stages} buffers of {bytes} bytes")
+                write!(f, "loads run ahead into {stages} buffer{} of {bytes} bytes", plural(stages))
             }
             Choice::Tma => write!(f, "copied by TMA"),
             Choice::Async { bytes } => write!(f, "copied by cp.async, {bytes} bytes at a time"),

@@ -24,6 +24,7 @@ pub use warptile_ptx::Target;
 use warptile_simt as simt;
 use warptile_tile_ir as tile;
 
+use crate::plan::Asynchronous::{self, Loads, LoadsAndStores, Nothing};
 use crate::plan::resources::ROOMY_REGISTERS;
 use crate::plan::{Analysis, Plan};
 use crate::strip_mining::{Mined, Sinks};
@@ -72,20 +73,25 @@ impl Job<'_> {
     /// Lowers `mined`, after those of the `cuts` that it needs to fit a multiprocessor.
     fn lower(&self, mined: &Mined, cuts: &[Sinks]) -> Result<Lowered, Faults> {
         let analysis = self.analyse(&mined.graph);
-        let plan = Plan::new(&analysis, true);
+        let plan = Plan::new(&analysis, LoadsAndStores);
         for (nth, sinks) in cuts.iter().enumerate().filter(|_| plan.overflows()) {
-            let words = |cut: &Mined| Plan::new(&self.analyse(&cut.graph), true).tile_words();
+            let words =
+                |cut: &Mined| Plan::new(&self.analyse(&cut.graph), LoadsAndStores).tile_words();
             if let Some(cut) = mined.cut(*sinks).filter(|cut| words(cut) < plan.tile_words()) {
                 return self.lower(&cut, &cuts[nth + 1..]);
             }
         }
         let remarks = mined.remarks.iter().filter(|(owner, _)| plan.consumer.live[*owner]);
         let remarks = Vec::from_iter(remarks.map(|(_, remark)| remark.clone()));
-        let is_pipelined = plan.producer.is_some();
-        let mut outcome = self.emit(plan);
+        let (is_pipelined, stages_stores) = (plan.producer.is_some(), !plan.stores.is_empty());
+        let mut outcome = self.emit(plan, LoadsAndStores);
+        if lacks_shared(&outcome) && stages_stores {
+            // The loads gain far more from their buffers than the stores do.
+            outcome = self.emit(Plan::new(&analysis, Loads), Loads);
+        }
         if lacks_shared(&outcome) {
             // The rings may leave no room for the rest. Registers then hold the factors, if they can.
-            let plain = is_pipelined.then(|| Plan::new(&analysis, false));
+            let plain = is_pipelined.then(|| Plan::new(&analysis, Nothing));
             let cut = cuts.last().and_then(|sinks| mined.cut(*sinks));
             if let Some(plain) = plain.filter(|plain| cut.is_none() || !plain.overflows()) {
                 outcome = emit::kernel(self.module, self.kernel, &plain);
@@ -94,7 +100,7 @@ impl Job<'_> {
                 return self.lower(&cut, &cuts[..cuts.len() - 1]);
             }
             if lacks_shared(&outcome) {
-                let frugal = Plan::new(&analysis, false).staging_at_each_use();
+                let frugal = Plan::new(&analysis, Nothing).staging_at_each_use();
                 outcome = emit::kernel(self.module, self.kernel, &frugal);
             }
         }
@@ -104,10 +110,10 @@ impl Job<'_> {
     }
 
     /// Emits `plan`, or a faster variant of it.
-    fn emit(&self, plan: Plan) -> Result<Lowered, Faults> {
+    fn emit(&self, plan: Plan, asynchronous: Asynchronous) -> Result<Lowered, Faults> {
         let batched = plan.has_wgmma().then(|| batch::batched(plan.kernel.graph)).flatten();
         let batched = batched.as_ref().map(|graph| self.analyse(graph));
-        let batched = batched.as_ref().map(|analysis| Plan::new(analysis, true));
+        let batched = batched.as_ref().map(|analysis| Plan::new(analysis, asynchronous));
         let plan = batched.filter(|it| it.tile_registers <= ROOMY_REGISTERS).unwrap_or(plan);
         emit::kernel(self.module, self.kernel, &plan)
     }

@@ -49,6 +49,14 @@ impl<'a> Analysis<'a> {
     }
 }
 
+/// Which accesses may run beside the kernel's work. Their buffers take shared memory.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Asynchronous {
+    LoadsAndStores,
+    Loads,
+    Nothing,
+}
+
 pub struct Plan<'a> {
     pub kernel: &'a Analysis<'a>,
     pub pipeline: Pipeline,
@@ -59,6 +67,8 @@ pub struct Plan<'a> {
     pub producer: Option<Role>,
     /// The most registers that the tiles which are alive together need, in each consumer thread.
     pub tile_registers: u32,
+    /// The [words](resources::Peak) that tiles need only outside the main loops.
+    slack: u64,
     pub schedule: Schedule,
     /// The stores that TMA does.
     pub stores: BTreeMap<Value, BulkStore>,
@@ -66,10 +76,13 @@ pub struct Plan<'a> {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(kernel: &'a Analysis<'a>, may_pipeline: bool) -> Plan<'a> {
-        let pipeline = if may_pipeline { Pipeline::new(kernel) } else { Pipeline::default() };
+    pub fn new(kernel: &'a Analysis<'a>, asynchronous: Asynchronous) -> Plan<'a> {
+        let pipeline = match asynchronous {
+            Asynchronous::Nothing => Pipeline::default(),
+            _ => Pipeline::new(kernel),
+        };
         let live = live::consumer(kernel, &pipeline);
-        let words = resources::peak_words(kernel, &pipeline, &live);
+        let resources::Peak { words, slack } = resources::peak(kernel, &pipeline, &live);
         let thread_bits = LANE_BITS + resources::warp_bits(kernel, &pipeline, &live, words);
         let mut tile_registers = (words >> thread_bits) as u32;
         let products = products::choose(kernel, &pipeline, &live, thread_bits, &mut tile_registers);
@@ -81,8 +94,8 @@ impl<'a> Plan<'a> {
         });
         let schedule =
             producer.as_ref().map_or_else(Schedule::default, |_| Schedule::new(kernel, &pipeline));
-        let accesses =
-            kernel.graph.values().filter(|value| consumer.live[*value] && producer.is_some());
+        let may_store = producer.is_some() && asynchronous == Asynchronous::LoadsAndStores;
+        let accesses = kernel.graph.values().filter(|value| consumer.live[*value] && may_store);
         let stores: BTreeMap<Value, BulkStore> = accesses
             .filter_map(|value| {
                 Some((value, kernel.bulk_store(value, &consumer.layouts[value], thread_bits)?))
@@ -105,6 +118,7 @@ impl<'a> Plan<'a> {
             consumer,
             producer,
             tile_registers,
+            slack,
             schedule,
             stores,
             maps,

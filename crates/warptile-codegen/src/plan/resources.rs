@@ -1,5 +1,7 @@
 //! The model of a kernel's needs, from which its warps, registers and stages are chosen.
 
+use std::collections::BTreeSet;
+
 use super::pipeline::Pipeline;
 use super::products::{Unit, WGMMA_ROW_BITS};
 use super::{Analysis, Plan, WARPGROUP_BITS};
@@ -26,7 +28,13 @@ const MANY_LOADS: usize = 16;
 pub const ROOMY_REGISTERS: u32 = MAX_REGISTERS - 32;
 
 /// The most 32-bit words that the tiles in registers hold at one time.
-pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) -> u64 {
+pub struct Peak {
+    pub words: u64,
+    /// How many fewer they hold in the main loops, which are those with a product.
+    pub slack: u64,
+}
+
+pub fn peak(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) -> Peak {
     let graph = kernel.graph;
     let mut changes = vec![0i64; graph.end().0 as usize + 1];
     // The assembler takes each element through a chain of such nodes before it starts the next.
@@ -56,8 +64,9 @@ pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) 
         }
         let is_held = !streamed[value] && pipeline.load(value).is_none();
         if is_held && !matches!(node.kind, Kind::Fold(_)) {
-            // A variable is dead between its last read in a trip and the trip's end.
-            let starts = [value, if owner == value { value } else { graph[owner].end }];
+            // A variable starts with its loop, so it can take over the registers of its first value.
+            // It is dead between its last read in a trip and the trip's end.
+            let starts = [owner, if owner == value { value } else { graph[owner].end }];
             for (start, end) in
                 starts.into_iter().zip(last[value]).filter(|(start, end)| start < end)
             {
@@ -68,9 +77,14 @@ pub fn peak_words(kernel: &Analysis, pipeline: &Pipeline, live: &PerNode<bool>) 
     }
     let totals = changes.iter().scan(0, |total, change| {
         *total += change;
-        Some(*total)
+        Some(*total as u64)
     });
-    totals.max().unwrap_or(0) as u64
+    let totals = PerNode(totals.collect());
+    let words = totals.0.iter().copied().max().unwrap_or(0);
+    let products = graph.values().filter(|value| live[*value] && graph[*value].product().is_some());
+    let main_loops = BTreeSet::from_iter(products.filter_map(|value| graph.innermost_loop(value)));
+    let inside = main_loops.into_iter().flat_map(|main| graph.inside(main));
+    Peak { words, slack: inside.map(|value| totals[value]).max().map_or(0, |most| words - most) }
 }
 
 /// The bits of a consumer warp's number.
@@ -168,9 +182,11 @@ impl Plan<'_> {
         self.tile_registers << self.consumer.thread_bits
     }
 
-    /// Whether the tiles leave too few registers for anything else.
+    /// Whether the tiles leave too few registers for anything else. An epilogue may fill them all, since
+    /// its few spills cost less than a main loop for each strip.
     pub fn overflows(&self) -> bool {
-        self.tile_words() > REGISTER_FILE / 4 * 3
+        let (words, file) = (u64::from(self.tile_words()), u64::from(REGISTER_FILE));
+        words > file.min(file / 4 * 3 + self.slack)
     }
 
     /// Whether a thread has so many loads in its loops that ptxas, left to choose how many registers to
