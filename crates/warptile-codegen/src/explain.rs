@@ -25,6 +25,8 @@ pub enum Obstacle {
     Ordered,
     #[error("its address depends on a product or a reduction, so it cannot run ahead")]
     DependsOnResults,
+    #[error("its value decides what the next trip loads, so it cannot run ahead")]
+    DependsOnItself,
     #[error("a jump lies between it and its last use, so it cannot run ahead")]
     EarlyExit,
 }

@@ -15,6 +15,7 @@ pub fn cases() -> Vec<Case> {
         case!(loads_agree_for_any_index::<u64>),
         case!(a_gather_takes_its_fill_from_a_tile),
         case!(an_input_with_stride_0_repeats_up_to_its_edge),
+        case!(a_load_may_give_its_own_next_index_beside_a_product),
     ]
 }
 
@@ -115,5 +116,28 @@ fn an_input_with_stride_0_repeats_up_to_its_edge(rig: &Rig) -> Result<()> {
         }));
         assert_eq!([loaded.to_vec()?, gathered.to_vec()?], [expected.clone(), expected]);
     }
+    Ok(())
+}
+
+fn a_load_may_give_its_own_next_index_beside_a_product(rig: &Rig) -> Result<()> {
+    #[kernel]
+    fn follow(y: &mut OutTile<f32>, x: &View<f16>, next: &View<i32>) {
+        let (x, mut acc) = (x.tiles([64, 64]), Tile::<f32>::zeros([64, 64]));
+        let mut links = Tile::<i32>::iota(64);
+        for k in 0..x.count(1) {
+            let factor = x.load((0, k));
+            acc = mma(factor, factor.transpose(), acc);
+            links = next.gather([links]);
+        }
+        y.store(acc + links.cast::<f32>());
+    }
+
+    let next = |at: usize| (at * 5 + 3) % 64;
+    let (x, links) =
+        (rig.tensor(&[64, 192], |_| f16::ONE)?, rig.tensor(&[64], |at| next(at) as i32)?);
+    let mut y = rig.device.zeros([64, 64])?;
+    rig.run(|| follow(y.partition([64, 64]), &x, &links))?;
+    let expected = (0..64 * 64).map(|at| (192 + next(next(next(at % 64)))) as f32);
+    assert!(y.to_vec()?.into_iter().eq(expected));
     Ok(())
 }

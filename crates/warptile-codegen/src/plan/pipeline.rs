@@ -203,7 +203,9 @@ fn runs_ahead(
     needed: &PerNode<bool>,
 ) -> Result<([Value; 2], PerNode<bool>), Obstacle> {
     let graph = kernel.graph;
-    let slice = live::closure(kernel, [load], |_| None);
+    let inputs = graph[load].operands.iter().chain(&graph[load].parent).copied();
+    let mut slice = live::closure(kernel, inputs, |_| None);
+    let needs_itself = std::mem::replace(&mut slice[load], true);
     for node in graph.values().filter(|value| slice[*value]).map(|value| &graph[value]) {
         match &node.kind {
             Kind::Access(access) if !access.is_weak_load() => return Err(Obstacle::Ordered),
@@ -213,6 +215,10 @@ fn runs_ahead(
             Kind::Product(_) | Kind::Fold(_) => return Err(Obstacle::DependsOnResults),
             _ => {}
         }
+    }
+    // The producer never reads a buffer back.
+    if needs_itself {
+        return Err(Obstacle::DependsOnItself);
     }
     let in_block = |reader: Value| {
         let mut around = std::iter::once(reader).chain(graph.ancestors(reader));
