@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -257,7 +258,11 @@ pub fn compare(device: &Device, recipes: &[Recipe]) -> warptile::Result<Comparis
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 while let Some(recipe) = next() {
-                    let Err(error) = run(recipe) else { continue };
+                    let Ok(outcome) = catch_unwind(AssertUnwindSafe(|| run(recipe))) else {
+                        found.lock().unwrap().failures.push(format!("{recipe:?} panicked"));
+                        continue;
+                    };
+                    let Err(error) = outcome else { continue };
                     let mut found = found.lock().unwrap();
                     match error {
                         Error::Toolchain(_) if !is_native => {

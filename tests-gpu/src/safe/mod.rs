@@ -14,6 +14,7 @@ mod shapes;
 mod tensors;
 
 use std::ops::Range;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Mutex;
 
 use warptile::target::Arch;
@@ -140,9 +141,12 @@ pub fn compare(generate: Generator, gpu: &Device, seeds: Range<u64>) -> Tally {
         for _ in 0..std::thread::available_parallelism().map_or(1, usize::from) {
             scope.spawn(|| {
                 for seed in std::iter::from_fn(next) {
-                    if let Some(error) = run(seed).err().filter(|it| !is_assembler_crash(it)) {
-                        tally.lock().unwrap().failures.push(format!("seed {seed}: {error}"));
-                    }
+                    let failure = match catch_unwind(AssertUnwindSafe(|| run(seed))) {
+                        Ok(Err(error)) if !is_assembler_crash(&error) => error.to_string(),
+                        Ok(_) => continue,
+                        Err(_) => "it panicked".to_owned(),
+                    };
+                    tally.lock().unwrap().failures.push(format!("seed {seed}: {failure}"));
                 }
             });
         }
