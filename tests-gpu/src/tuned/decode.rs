@@ -55,18 +55,16 @@ fn a_layer_steps(rig: &Rig, shape: Shape, overlaps: bool) -> Result<()> {
     Ok(())
 }
 
-fn attends(rig: &Rig, [batch, heads, shared, keys, size]: [usize; 5]) -> Result<()> {
+fn attends(rig: &Rig, [batch, heads, shared, keys, size]: [usize; 5], order: Order) -> Result<()> {
     let shapes = [vec![batch, heads, size], vec![batch, shared, keys, size]];
     let [q, k, v] = [(1, 0), (2, 1), (3, 1)]
         .map(|(seed, which)| normal::<bf16>(seed, shapes[which].iter().product()));
     let cached = |values| padded(rig, &shapes[1], &[0, 2, 1, 3], 0, values);
     let mut out = padded(rig, &shapes[0], &[0, 1, 2], 0, &q)?;
     let inputs = [&rig.device.tensor(&shapes[0], &q)?, &cached(&k)?[0], &cached(&v)?[0]];
-    DecodeAttention::new(&rig.device, [batch, heads, size], keys + 200)?.run(
-        &mut out[0],
-        inputs,
-        Order::SERIAL,
-    )?;
+    let mut decoder = DecodeAttention::new(&rig.device, [batch, heads, size], keys + 200)?;
+    rig.device.synchronize()?;
+    decoder.run(&mut out[0], inputs, order)?;
     for (row, (found, query)) in
         widened(&out[0].to_vec()?).chunks(size).zip(q.chunks(size)).enumerate()
     {
@@ -89,16 +87,21 @@ pub(super) fn cases() -> Vec<Case> {
         [1, 1, 1, 1, 128],
         [2, 6, 2, 301, 128],
         [1, 8, 1, 4200, 64],
+        [1, 2, 1, 16_500, 40],
     ];
-    let attention = sizes.map(|sizes| {
-        case(&format!("decode::{}", sizes.map(|size| size.to_string()).join("x")), move |rig| {
-            attends(rig, sizes)
-        })
-    });
+    let attending = |group: &str, sizes: [usize; 5], order| {
+        let name = sizes.map(|size| size.to_string()).join("x");
+        case(&format!("{group}::{name}"), move |rig| attends(rig, sizes, order))
+    };
+    let attention = sizes.map(|sizes| attending("decode", sizes, Order::SERIAL));
+    // SAFETY: `attends` waits for all earlier work, so no kernel writes the keys or the values.
+    let early = unsafe { Order::overlapped() };
+    let hopper = Need::Gpu(warptile::target::Arch::SM_90);
+    let dependent = sizes.map(|sizes| attending("decode::overlapped", sizes, early).needs(hopper));
     let overlapped = [("small", SMALL), ("first_token", FIRST_TOKEN)].map(|(name, shape)| {
         case(&format!("layer::overlapped::{name}"), move |rig| a_layer_steps(rig, shape, true))
-            .needs(Need::Gpu(warptile::target::Arch::SM_90))
+            .needs(hopper)
     });
     let serial = case("layer::serial", |rig| a_layer_steps(rig, SMALL, false));
-    attention.into_iter().chain(overlapped).chain([serial]).collect()
+    attention.into_iter().chain(dependent).chain(overlapped).chain([serial]).collect()
 }

@@ -1,15 +1,17 @@
 //! Attention for one new token. The keys are split among many blocks, whose parts are then merged.
 
+mod merge;
 mod threads;
 mod tiles;
 
+use warptile::Backend;
 use warptile::prelude::*;
 
 use crate::attention::check_keys;
 use crate::attention::scores::{Factors, Scoring};
 use crate::cache::{PlaceTensors, Places, capacity};
 use crate::error::{Check, require_apart};
-use crate::{Half, KvCache, Order, Result};
+use crate::{Gpu, Half, KvCache, Order, Result};
 
 const CHECK: Check = Check("DecodeAttention");
 
@@ -152,9 +154,14 @@ impl DecodeAttention {
             stats: by_part(&self.stats, 2)?,
             factors: self.scoring.factors(CHECK, size)?,
         };
-        let launches = threads::launches(&mut split, order);
-        let [attend, merge] = launches.unwrap_or_else(|| tiles::launches(&mut split, order));
-        order.queue(attend, if places.is_none() { &["cache"] } else { &[] }, q.device())?;
-        order.queue(merge, &[], q.device())
+        let (device, early) = (q.device(), if places.is_none() { &["cache"][..] } else { &[] });
+        let attend = threads::launch(&mut split, order);
+        order.queue(attend.unwrap_or_else(|| tiles::launch(&mut split, order)), early, device)?;
+        if order.overlaps() || Gpu::of(device).and_then(Gpu::hopper).is_none() {
+            return order.queue(merge::launch(&mut split, made[2], order), &[], device);
+        }
+        // A dependent launch saves a microsecond, but not every release of tileiras has them.
+        let merge = merge::launch(&mut split, made[2], Order::WAITING).backend(Backend::Native);
+        Order::WAITING.queue(merge, &[], device)
     }
 }

@@ -1,4 +1,4 @@
-//! The thread-level version. A block has its keys and values in registers before it waits.
+//! The thread-level version of the kernel that makes the parts. A block has its keys and values in registers before it waits.
 //!
 //! A sum does not care about the order of its terms, so a lane feeds the tensor cores the vectors
 //! that it loaded, and the operands never pass through shared memory.
@@ -13,7 +13,7 @@ use warptile::thread::*;
 use super::{KEYS, Reach, Split, seen_keys, used_parts};
 use crate::cache::Places;
 use crate::numbers::{exp2, exponent, words};
-use crate::row_partition::{ADD, at, has_aligned_rows, warp_reduce};
+use crate::row_partition::{ADD, at, has_aligned_rows};
 use crate::{Half, Order};
 
 const WARP_KEYS: usize = 16;
@@ -55,7 +55,7 @@ unsafe fn vectors<T: Half>(
 }
 
 /// # Safety
-/// The tensors are those of a [`Split`] that [`launches`] takes, and the grid is as it makes it.
+/// The tensors are those of a [`Split`] that [`launch`] takes, and the grid is as it makes it.
 #[kernel(threads = 256, occupancy = 2)]
 unsafe fn attend<T: Half>(
     parts: &Memory<f32>,
@@ -168,78 +168,17 @@ unsafe fn attend<T: Half>(
     }
 }
 
-/// # Safety
-/// The tensors are those of a [`Split`] that [`launches`] takes. The grid is `[group, heads, batch]`,
-/// and there is a thread for each element of a head.
-#[kernel(threads = 128, occupancy = 4)]
-unsafe fn merge<T: Half>(
-    out: &Memory<T>,
-    parts: &View<f32>,
-    stats: &View<f32>,
-    (reach, keys): (Reach<Scalar<i32>, Places>, Scalar<i32>),
-    (scale, order): (Scalar<f32>, Order),
-) {
-    order.begin();
-    let [row, head, batch] = block_id();
-    let start = |all: &View<f32>| at(&all.raw(), &[batch, head, scalar(0), row]);
-    let (own, apart) = (start(parts).offset(thread_id()), parts.stride(2) as i32);
-    order.wait();
-    let [skipped, count] =
-        used_parts(seen_keys(&reach, keys, |lengths| at(&lengths.raw(), &[batch]).load()));
-    let (mut row_max, mut total, mut sum) = (scalar(f32::MIN), scalar(0.0), scalar(0.0));
-    for round in (0..(count - skipped).div_ceil(32)).no_unroll() {
-        let first = skipped + round * 32;
-        let part = first + lane_id();
-        let [part_max, part_total] =
-            start(stats).offset(part.min(count - 1) as i64 * stats.stride(2)).load_vector();
-        let values: [_; 32] =
-            std::array::from_fn(|lane| own.read((first + lane as i32).min(count - 1) * apart));
-        let part_max = part.lt(count).select(part_max, f32::NEG_INFINITY);
-        let higher = row_max.max(warp_reduce([part_max], Scalar::max));
-        let [weight, decay] = [part_max, row_max].map(|it| exp2(exponent(it, higher, scale)));
-        total = total.mul_add(decay, warp_reduce([part_total * weight], ADD));
-        (row_max, sum) = (higher, sum * decay);
-        for (lane, value) in values.into_iter().enumerate() {
-            sum = value.mul_add(shuffle(weight, lane), sum);
-        }
-    }
-    // The total is at least 1, unless nothing was weighed.
-    let factor: Scalar<f32> = ptx!("rcp.approx.ftz.f32", total.max(1.0));
-    at(out, &[batch, head, row, thread_id()]).store((sum * factor).cast::<T>());
-}
-
-/// The two launches, if this version can do the work.
-pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> Option<[Launch; 2]> {
-    let Split { out, q, cache, reach, parts, stats, factors } = split;
+/// The launch, if this version can do the work.
+pub fn launch<T: Half>(split: &mut Split<'_, T>, order: Order) -> Option<Launch> {
+    let Split { q, cache, reach, parts, stats, factors, .. } = split;
     let [batch, heads, count, group, size] = *parts.shape() else { return None };
     let fits = matches!(size, 64 | 128)
         && (1..=LARGEST_GROUP).contains(&group)
         && [batch, heads, count].iter().all(|blocks| (1..=65_535).contains(blocks))
         && [&*q, cache[0], cache[1]].into_iter().all(has_aligned_rows);
-    let [batch, heads, count] = [batch, heads, count].map(|blocks| blocks as u32);
-    // SAFETY: The sizes and the alignment fit, the grids are as asked, and the launches check `out`.
-    fits.then(|| unsafe {
-        [
-            attend(
-                &mut *parts,
-                &mut *stats,
-                &*q,
-                *cache,
-                *reach,
-                (factors.inner, factors.outer),
-                (group, size, order),
-            )
-            .grid([heads, count, batch]),
-            merge::<T>(
-                out,
-                &*parts,
-                &*stats,
-                (*reach, cache[0].shape()[2] as i32),
-                (factors.outer, order),
-            )
-            .threads(size as u32)
-            .grid([group as u32, heads, batch]),
-        ]
-        .map(Launch::exclusive_outputs)
-    })
+    let (factors, shape) = ((factors.inner, factors.outer), (group, size, order));
+    // SAFETY: The sizes and the alignment fit, the grid is as asked, and the launch checks the outputs.
+    let launch =
+        fits.then(|| unsafe { attend(parts, stats, &*q, *cache, *reach, factors, shape) })?;
+    Some(launch.grid([heads, count, batch].map(|blocks| blocks as u32)).exclusive_outputs())
 }

@@ -1,4 +1,4 @@
-//! The portable version.
+//! The portable version of the kernel that makes the parts.
 
 use warptile::prelude::*;
 use warptile::{Launch, raw};
@@ -8,9 +8,6 @@ use crate::attention::scores::Factors;
 use crate::cache::{Places, load_tile};
 use crate::numbers::exponent;
 use crate::{Half, Order};
-
-/// The parts that are merged at once.
-const PARTS: usize = 32;
 
 /// The fewest rows that the tensor cores multiply.
 const LEAST_ROWS: usize = 16;
@@ -53,55 +50,10 @@ fn attend<T: Half>(
     stats.tma(false).store(row_max.cat(weights.sum(1), 1).reshape([1, 1, 1, rows, 2]));
 }
 
-#[kernel]
-fn merge<T: Half>(
-    out: &mut OutTile<T>,
-    parts: &View<f32>,
-    stats: &View<f32>,
-    (reach, keys): (Reach<Scalar<i32>, Places>, Scalar<i32>),
-    (scale, order): (Scalar<f32>, Order),
-) {
-    order.begin();
-    order.wait();
-    let ([_, _, _, size], [batch, head, row, _]) = (out.shape(), out.index());
-    let parts = parts.tiles([1, 1, PARTS, 1, size]).tma(false);
-    let stats = stats.tiles([1, 1, PARTS, 1, 1]).tma(false);
-    let [first, end] = used_parts(seen_keys(&reach, keys, |lengths| lengths.gather([batch])));
-    let (mut row_max, mut total, mut acc) =
-        (Tile::full([1, 1], f32::MIN), Tile::zeros([1, 1]), Tile::zeros([1, size]));
-    for some in
-        first as u32 / PARTS as u32..(end as u32).div_ceil(PARTS as u32).min(parts.count(2) as u32)
-    {
-        let numbers = (some as i32 * PARTS as i32 + Tile::iota(PARTS)).reshape([PARTS, 1]);
-        let is_used = (numbers >= first) & (numbers < end);
-        let [maxima, totals] = [(0, f32::NEG_INFINITY), (1, 0.0)].map(|(which, unused)| {
-            is_used.select(stats.load((batch, head, some, row, which)).reshape([PARTS, 1]), unused)
-        });
-        let sums =
-            is_used.select(parts.load((batch, head, some, row, 0)).reshape([PARTS, size]), 0.0);
-        let higher = row_max.max(maxima.reduce_max(0));
-        let [weights, decay] = [maxima, row_max].map(|it| exponent(it, higher, scale).exp2());
-        acc = acc * decay + (sums * weights).sum(0);
-        (row_max, total) = (higher, total * decay + (totals * weights).sum(0));
-    }
-    out.tma(false).store(
-        (acc * total.eq(0.0).select(0.0, total.recip())).cast::<T>().reshape([1, 1, 1, size]),
-    );
-}
-
-pub fn launches<T: Half>(split: &mut Split<'_, T>, order: Order) -> [Launch; 2] {
-    let Split { out, q, cache, reach, parts, stats, factors } = split;
+pub fn launch<T: Half>(split: &mut Split<'_, T>, order: Order) -> Launch {
+    let Split { q, cache, reach, parts, stats, factors, .. } = split;
     let width = q.shape()[3].next_power_of_two().max(LEAST_ROWS);
     let outputs =
         (parts.partition([1, 1, 1, LEAST_ROWS, width]), stats.partition([1, 1, 1, LEAST_ROWS, 2]));
-    [
-        attend(outputs.0, outputs.1, &*q, *cache, *reach, (*factors, order)).occupancy(2),
-        merge(
-            out.partition([1, 1, 1, width]),
-            &*parts,
-            &*stats,
-            (*reach, cache[0].shape()[2] as i32),
-            (factors.outer, order),
-        ),
-    ]
+    attend(outputs.0, outputs.1, &*q, *cache, *reach, (*factors, order)).occupancy(2)
 }
