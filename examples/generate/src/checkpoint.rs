@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 
-use hf_hub::api::sync::ApiBuilder;
+use hf_hub::HFClientSync;
+use hf_hub::progress::{DownloadEvent, ProgressEvent, ProgressHandler};
+use indicatif::{ProgressBar, ProgressStyle};
 use miette::{IntoDiagnostic, Result, WrapErr, bail, ensure, miette};
 use safetensors::{Dtype, SafeTensors};
 use serde_json::Value;
@@ -114,8 +116,34 @@ fn locate(model: &str, file: &str) -> Result<PathBuf> {
         ensure!(path.exists(), "the folder has no such file");
         return Ok(path);
     }
-    let is_name = folder.is_relative() && !model.starts_with('.') && model.split('/').count() == 2;
-    ensure!(is_name, "it is neither a folder nor a Hugging Face name such as OWNER/MODEL");
-    let hub = ApiBuilder::from_env().with_progress(true).build().into_diagnostic()?;
-    hub.model(model.to_owned()).get(file).into_diagnostic()
+    let name = model.split_once('/').filter(|(_, name)| !name.contains('/'));
+    let Some((owner, name)) = name.filter(|_| folder.is_relative() && !model.starts_with('.'))
+    else {
+        bail!("it is neither a folder nor a Hugging Face name such as OWNER/MODEL");
+    };
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {bytes}/{total_bytes}");
+    let bar = ProgressBar::no_length().with_style(style.into_diagnostic()?);
+    let bar = Download(bar.with_message(file.to_owned()));
+    let repository = HFClientSync::new().into_diagnostic()?.model(owner, name);
+    let request = || repository.download_file().filename(file);
+    let cached = request().local_files_only(true).send();
+    cached.or_else(|_| request().progress(bar).send()).into_diagnostic()
+}
+
+struct Download(ProgressBar);
+
+impl ProgressHandler for Download {
+    fn on_progress(&self, event: &ProgressEvent) {
+        let ProgressEvent::Download(event) = event else { return };
+        match event {
+            DownloadEvent::Start { total_bytes, .. } => self.0.set_length(*total_bytes),
+            DownloadEvent::Progress { files } => {
+                files.iter().for_each(|file| self.0.set_position(file.bytes_completed));
+            }
+            DownloadEvent::AggregateProgress { bytes_completed, .. } => {
+                self.0.set_position(*bytes_completed);
+            }
+            DownloadEvent::Complete => self.0.finish_and_clear(),
+        }
+    }
 }
